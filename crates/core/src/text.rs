@@ -1,0 +1,50 @@
+//! Bytes to text, and text made safe and short enough to show.
+
+use std::borrow::Cow;
+
+/// UTF-8, or the UTF-16 that a byte order mark announces.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The first `characters` of `text`, with `…` if there was more.
+pub fn head(text: &str, characters: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// `text` with every character that could drive a terminal or reorder a line shown as an escape.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// `word` as one word of a POSIX shell command.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@%+,".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+pub fn shell_command<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    words.into_iter().map(|word| shell_word(word.as_ref()).into_owned()).collect::<Vec<_>>().join(" ")
+}
+
+/// The advice for a name that is not among `known`: the likely one, else all of them.
+pub fn suggest(name: &str, known: &[&str]) -> String {
+    let name = head(name, 64).to_lowercase();
+    let scored = known.iter().map(|candidate| (strsim::normalized_damerau_levenshtein(&name, candidate), candidate));
+    match scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, likely)) => format!("did you mean {likely}?"),
+        None => format!("use one of {}", known.join(", ")),
+    }
+}

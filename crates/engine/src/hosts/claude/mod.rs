@@ -1,0 +1,3 @@
+//! claude
+
+pub mod events;

@@ -1,0 +1,3 @@
+//! codex
+
+pub mod events;

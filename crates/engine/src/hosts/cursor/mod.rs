@@ -1,0 +1,3 @@
+//! cursor
+
+pub mod events;

@@ -10,11 +10,17 @@ pub struct Error {
     pub field: String,
     /// The cause and, where there is one, the fix.
     pub message: String,
+    /// Trying again later may succeed, so a wait stays pending.
+    pub is_passing: bool,
 }
 
 impl Error {
     pub fn new(message: impl Display) -> Self {
-        Self { field: String::new(), message: message.to_string() }
+        Self { field: String::new(), message: message.to_string(), is_passing: false }
+    }
+
+    pub fn passing(self) -> Self {
+        Self { is_passing: true, ..self }
     }
 
     pub fn at(field: &str, message: impl Display) -> Self {

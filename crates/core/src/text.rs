@@ -39,12 +39,23 @@ pub fn shell_command<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Strin
     words.into_iter().map(|word| shell_word(word.as_ref()).into_owned()).collect::<Vec<_>>().join(" ")
 }
 
+/// The one of `known` that `name` is probably a misspelling of.
+pub fn likely<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let name = head(name, 64).to_lowercase();
+    let scored = known.iter().map(|candidate| (strsim::normalized_damerau_levenshtein(&name, candidate), *candidate));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+}
+
 /// The advice for a name that is not among `known`: the likely one, else all of them.
 pub fn suggest(name: &str, known: &[&str]) -> String {
-    let name = head(name, 64).to_lowercase();
-    let scored = known.iter().map(|candidate| (strsim::normalized_damerau_levenshtein(&name, candidate), candidate));
-    match scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, likely)) => format!("did you mean {likely}?"),
+    match likely(name, known) {
+        Some(likely) => format!("did you mean {likely}?"),
         None => format!("use one of {}", known.join(", ")),
     }
+}
+
+/// A short hash that is the same in every release (FNV-1a). It fits a JSON number, and is no defence against forgery.
+pub fn fingerprint(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
+        >> 11
 }

@@ -1,0 +1,238 @@
+//! What a hook can tell us, in words that belong to no host.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Span, is_default, limits};
+
+/// All that one run of a hook learnt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dispatch {
+    pub provider: String,
+    pub session: String,
+    pub at: Timestamp,
+    /// The host's process, where it could be told.
+    pub host: Option<String>,
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "fact", rename_all = "snake_case")]
+pub enum Fact {
+    /// The agent exists. If it is new to us, it is running.
+    Known {
+        id: String,
+        profile: Profile,
+    },
+    Started {
+        id: String,
+        turn: Option<String>,
+    },
+    Active {
+        id: String,
+    },
+    Blocked {
+        id: String,
+    },
+    /// Its turn is over, and the host itself will say when it has settled.
+    Resting {
+        id: String,
+    },
+    /// A model request failed, and the host does not say whether it will try again.
+    Faltered {
+        id: String,
+        error: String,
+    },
+    /// The report, handed over before the turn ends.
+    Handback {
+        id: String,
+        report: String,
+    },
+    Ended {
+        id: String,
+        ending: Ending,
+    },
+    /// The host accepted the last stop: no other hook sent the agent back to work.
+    Confirmed {
+        id: String,
+    },
+    /// An agent whose task has this fingerprint ended. The host does not say which.
+    EndedUnnamed {
+        task: u64,
+        ending: Ending,
+        receipt: Receipt,
+    },
+    /// `id` started a child or a background command. `restarts`: the host runs `id` again when that ends.
+    Owns {
+        id: String,
+        handle: String,
+        restarts: bool,
+    },
+    /// A spawn call by `parent` began.
+    Spawning {
+        parent: Option<String>,
+    },
+    /// A spawn call returned a task path, and no id.
+    Spawned {
+        parent: Option<String>,
+        path: String,
+    },
+    /// A call that sends the agent more work began. It may yet be rejected.
+    Asking {
+        target: Target,
+    },
+    /// That call succeeded. `is_queued`: whether the agent was busy, if the host says.
+    Asked {
+        target: Target,
+        call: Option<String>,
+        is_queued: Option<bool>,
+        restart_within: Span,
+    },
+    Killed {
+        target: Target,
+    },
+    /// The session's background tasks. With `by_main`, no agent runs in the main agent's foreground.
+    LiveTasks {
+        ids: Vec<String>,
+        by_main: bool,
+    },
+    SessionEnded,
+    /// A person typed to the main agent.
+    Typed,
+}
+
+impl Fact {
+    /// Whether folding this needs every agent of the session.
+    pub fn needs_roster(&self) -> bool {
+        match self {
+            Self::Known { profile, .. } => profile.born.is_some(),
+            Self::Spawning { .. } | Self::SessionEnded | Self::Typed => false,
+            _ => self.id().is_none(),
+        }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::Known { id, .. }
+            | Self::Started { id, .. }
+            | Self::Active { id }
+            | Self::Blocked { id }
+            | Self::Resting { id }
+            | Self::Faltered { id, .. }
+            | Self::Handback { id, .. }
+            | Self::Ended { id, .. }
+            | Self::Confirmed { id }
+            | Self::Owns { id, .. } => Some(id),
+            _ => None,
+        }
+    }
+}
+
+/// An agent as another agent named it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub handle: String,
+    /// The subagent that used the name. Unset, the main agent did.
+    pub from: Option<String>,
+}
+
+/// Tells one event that reached us twice from two events that look alike.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub fingerprint: u64,
+    /// The hook that it came through. Unset if the payload is distinctive enough that any repeat is a copy.
+    pub route: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    /// Task paths and names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// A fingerprint of its task, for hosts that name agents only by that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<u64>,
+    /// Where the host keeps its own records of the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<PathBuf>,
+    /// When it was created. Given only where that is the one way to find the spawn call that named it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub born: Option<Timestamp>,
+    /// The host's list of live tasks has it under another id, or not at all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unlisted: bool,
+}
+
+impl Profile {
+    pub(super) fn merge(&mut self, more: &Self) {
+        let new_aliases: Vec<_> = more.aliases.iter().filter(|alias| !self.aliases.contains(alias)).cloned().collect();
+        self.aliases.extend(new_aliases);
+        self.agent_type = self.agent_type.take().or_else(|| more.agent_type.clone());
+        self.parent = self.parent.take().or_else(|| more.parent.clone());
+        self.project = self.project.take().or_else(|| more.project.clone());
+        self.records = more.records.clone().or(self.records.take());
+        self.task = self.task.or(more.task);
+        self.born = self.born.or(more.born);
+        self.is_unlisted |= more.is_unlisted;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Stopped,
+    Error,
+    Aborted,
+    Lost,
+}
+
+/// How a turn ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub at: Timestamp,
+    /// The final message, or the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    /// How we know, where that is not a hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_confirmed: bool,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, at: Timestamp, report: Option<&str>) -> Self {
+        let report = report.filter(|report| !report.is_empty()).map(within_limit);
+        Self { outcome, at, report, turn: None, evidence: None, is_confirmed: false }
+    }
+
+    pub fn in_turn(self, turn: Option<&str>) -> Self {
+        Self { turn: turn.map(Into::into), ..self }
+    }
+
+    pub fn known_from(self, evidence: &str) -> Self {
+        Self { evidence: Some(evidence.into()), ..self }
+    }
+}
+
+/// A report over the limit loses its middle: a verdict tends to stand at one end.
+pub(super) fn within_limit(report: &str) -> String {
+    if report.len() <= limits::REPORT_BYTES {
+        return report.into();
+    }
+    let half = limits::REPORT_BYTES / 2 - 64;
+    let (head, tail) = (report.floor_char_boundary(half), report.ceil_char_boundary(report.len() - half));
+    format!("{}\n[{} bytes cut: the limit for a report is 1 MiB]\n{}", &report[..head], tail - head, &report[tail..])
+}

@@ -1,0 +1,187 @@
+//! One agent, as its hooks tell it. Each stored record is whole, so no fold replays history.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::fact::{Ending, Outcome, Profile};
+use crate::{Cursor, Span, is_default, text};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub id: String,
+    #[serde(flatten)]
+    pub profile: Profile,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// Where in the log its present phase began. Unset: at this record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<Cursor>,
+    pub seen_at: Timestamp,
+    /// When its latest turn began.
+    pub started_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub endings: u32,
+    /// A fingerprint of the last stop's message, to know that stop if it arrives again. Unset once the host has
+    /// announced a new turn, which may well say the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heard: Option<u64>,
+    /// The turn that had ended when the agent was last restarted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent_turn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handback: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_resting: bool,
+    /// The ending that stands unless the host tries again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faltered: Option<Ending>,
+    /// When the host's list of live tasks came without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asking: Option<Asking>,
+    /// The latest call that sent it work, whose hook runs twice where it is installed for user and project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_call: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<Queued>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owned: Vec<Owned>,
+}
+
+/// The agent as it stood when a call to it began. Its next turn can be over before that call's last hook runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asking {
+    pub at: Timestamp,
+    pub had_ended: bool,
+    pub endings: u32,
+}
+
+/// A message that reached a busy agent. It is read in this turn, or starts another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    pub at: Timestamp,
+    pub restart_within: Span,
+}
+
+/// A child or a background command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owned {
+    pub handle: String,
+    pub since: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    pub restarts: bool,
+}
+
+fn report_fingerprint(ending: &Ending) -> u64 {
+    text::fingerprint(ending.report.as_deref().unwrap_or_default().as_bytes())
+}
+
+impl Agent {
+    pub(super) fn new(id: &str, at: Timestamp) -> Self {
+        Self { id: id.into(), seen_at: at, started_at: at, ..Self::default() }
+    }
+
+    pub(super) fn start(&mut self, turn: Option<&String>, at: Timestamp) {
+        if let Some(ending) = &self.ending {
+            if at < ending.at {
+                return;
+            }
+            // Within one turn, a start means that another hook sent the agent back to work.
+            self.queued.take_if(|_| turn.is_none() || turn != ending.turn.as_ref());
+            self.restart(at);
+        }
+        self.heard = None;
+        self.spent_turn.take_if(|spent| Some(&*spent) == turn);
+        self.turn = turn.cloned().or(self.turn.take());
+        self.show_life();
+    }
+
+    pub(super) fn show_life(&mut self) {
+        (self.blocked_at, self.faltered, self.missed_at, self.is_resting) = (None, None, None, false);
+    }
+
+    fn restart(&mut self, at: Timestamp) {
+        self.spent_turn = self.ending.take().and_then(|ending| ending.turn);
+        self.owned.retain(|owned| owned.ended_at.is_none());
+        (self.started_at, self.cursor, self.turn, self.handback) = (at, None, None, None);
+        self.show_life();
+    }
+
+    pub(super) fn end(&mut self, ending: &Ending) {
+        if self.has_heard(ending) {
+            return;
+        }
+        if let Some(earlier) = self.ending.take().filter(|earlier| earlier.turn != ending.turn) {
+            // A whole turn passed unannounced, and it has read what was queued before it.
+            self.queued.take_if(|queued| queued.at <= earlier.at);
+        }
+        if ending.outcome != Outcome::Stopped {
+            self.queued = None;
+        }
+        let handback = self.handback.take().filter(|_| ending.outcome == Outcome::Stopped);
+        self.ending = Some(Ending { report: handback.or_else(|| ending.report.clone()), ..ending.clone() });
+        self.heard = Some(report_fingerprint(ending));
+        (self.cursor, self.endings) = (None, self.endings + 1);
+        self.show_life();
+    }
+
+    fn has_heard(&self, ending: &Ending) -> bool {
+        let is_same_message = self.heard == Some(report_fingerprint(ending)) && self.handback.is_none();
+        is_same_message
+            && match &self.ending {
+                Some(known) => known.turn == ending.turn && known.outcome == ending.outcome,
+                None => self.spent_turn == ending.turn && ending.outcome == Outcome::Stopped,
+            }
+    }
+
+    /// Whether the present phase follows an earlier turn, of which the host's records may still speak.
+    pub(super) fn has_past(&self) -> bool {
+        self.endings > u32::from(self.ending.is_some())
+    }
+
+    fn asking_at(&self, at: Timestamp) -> Asking {
+        Asking { at, had_ended: self.ending.is_some(), endings: self.endings }
+    }
+
+    pub(super) fn ask(&mut self, at: Timestamp) {
+        self.asking = Some(self.asking_at(at));
+    }
+
+    pub(super) fn asked(
+        &mut self,
+        call: Option<&String>,
+        is_queued: Option<bool>,
+        restart_within: Span,
+        at: Timestamp,
+    ) {
+        if call.is_some() && call == self.last_call.as_ref() {
+            return;
+        }
+        self.last_call = call.cloned();
+        let asking = self.asking.take().unwrap_or_else(|| self.asking_at(at));
+        if self.ending.is_some() && asking.endings == self.endings {
+            self.restart(asking.at);
+            self.queued = None;
+        }
+        if is_queued.unwrap_or(!asking.had_ended) {
+            self.queued = Some(Queued { at, restart_within });
+        }
+    }
+
+    pub(super) fn kill(&mut self, at: Timestamp) {
+        // Closing an agent that has settled takes nothing from its work.
+        if !self.ending.as_ref().is_some_and(|ending| ending.is_confirmed) {
+            let turn = self.ending.as_ref().map_or(&self.turn, |ending| &ending.turn).clone();
+            self.end(&Ending::new(Outcome::Aborted, at, None).in_turn(turn.as_deref()));
+        }
+    }
+}

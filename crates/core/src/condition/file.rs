@@ -1,0 +1,95 @@
+//! `file`: a path exists, is gone, has changed or holds a line.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Setting, Spec};
+use crate::error::ensure;
+use crate::policy::Need;
+use crate::{Result, Span, is_default};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    Exists,
+    Missing,
+    Changed,
+    Contains,
+}
+
+/// What the file was when the wait began, or how far it has been read. Only waitfold writes these.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "must be left as continue_wait gave it")]
+pub enum Baseline {
+    Absent(Absent),
+    /// `changed`: a fingerprint of the metadata. `contains`: the file's identity, an offset, and a fingerprint of
+    /// the bytes before it. All fit a JavaScript number.
+    Marks(Vec<u64>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Absent {
+    Missing,
+}
+
+impl Baseline {
+    pub const MISSING: Self = Self::Absent(Absent::Missing);
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    pub path: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<Event>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub new_only: bool,
+    /// How long the file must have stayed unchanged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Baseline>,
+}
+
+impl File {
+    pub fn event(&self) -> Event {
+        self.event.unwrap_or(Event::Exists)
+    }
+}
+
+impl Spec for File {
+    fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
+        self.path = setting.scope.absolute("path", &self.path)?;
+        let has_patterns = setting.patterns.first_field().is_some();
+        let event = self.event.unwrap_or(if has_patterns { Event::Contains } else { Event::Exists });
+        self.event = Some(event).filter(|event| *event != Event::Exists);
+        if event == Event::Contains {
+            let can_end_the_wait = setting.patterns.has_proof() || (setting.is_wake && has_patterns);
+            ensure(can_end_the_wait, "text", "is required to wait for a line: give text or regex")?;
+        } else {
+            ensure(!self.new_only, "new_only", "needs text or regex; for a fresh file use event changed")?;
+        }
+        let marks = match event {
+            Event::Changed => 1,
+            Event::Contains => 3,
+            Event::Exists | Event::Missing => return ensure(self.since.is_none(), "since", "needs event changed"),
+        };
+        let is_ours = !matches!(&self.since, Some(Baseline::Marks(found)) if found.len() != marks);
+        ensure(is_ours, "since", "must be left as continue_wait gave it")
+    }
+
+    fn name(&self) -> (&'static str, Value) {
+        ("path", self.path.to_string_lossy().into())
+    }
+
+    fn takes_patterns(&self) -> bool {
+        self.event() == Event::Contains
+    }
+
+    fn needs(&self) -> Vec<Need> {
+        self.takes_patterns().then(|| Need::Path(self.path.clone())).into_iter().collect()
+    }
+}

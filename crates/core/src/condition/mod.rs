@@ -1,0 +1,159 @@
+//! The kinds of thing that can be waited for. A new kind is one module and one line in `kinds!`.
+
+pub mod agent;
+pub mod command;
+pub mod file;
+pub mod http;
+pub mod signal;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::decode::{self, Object};
+use crate::matcher::Patterns;
+use crate::policy::Need;
+use crate::scope::Scope;
+use crate::{Error, Result, text};
+
+/// What a condition is checked against.
+pub struct Setting<'a> {
+    pub scope: &'a Scope,
+    pub patterns: &'a Patterns,
+    /// The request's own `provider` and `session`.
+    pub provider: Option<&'a str>,
+    pub session: Option<&'a str>,
+    pub is_wake: bool,
+}
+
+/// The rules of one kind.
+pub trait Spec {
+    /// Refuses what can never work, and fills in all that depends on the caller, so that the condition means the
+    /// same wherever it is resumed.
+    fn check(&mut self, setting: &Setting<'_>) -> Result<()>;
+
+    /// The field that names the thing on a card, and its value with no secret in it.
+    fn name(&self) -> (&'static str, Value);
+
+    fn takes_patterns(&self) -> bool {
+        false
+    }
+
+    /// What the gate must allow.
+    fn needs(&self) -> Vec<Need> {
+        Vec::new()
+    }
+
+    fn holds_secret(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! kinds {
+    ($($name:literal => $variant:ident($spec:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(tag = "kind")]
+        pub enum Kind {
+            $(#[serde(rename = $name)] $variant($spec),)*
+        }
+
+        $(impl From<$spec> for Kind {
+            fn from(spec: $spec) -> Self {
+                Self::$variant(spec)
+            }
+        })*
+
+        impl Kind {
+            pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn name(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $name,)* }
+            }
+
+            pub fn spec(&self) -> &dyn Spec {
+                match self { $(Self::$variant(spec) => spec,)* }
+            }
+
+            fn spec_mut(&mut self) -> &mut dyn Spec {
+                match self { $(Self::$variant(spec) => spec,)* }
+            }
+
+            // Dispatched by hand, because serde's tagged enums lose the path of a bad field.
+            fn read(name: &str, fields: Object) -> Result<Self> {
+                match name.to_ascii_lowercase().as_str() {
+                    $($name => decode::from_value(fields.into()).map(Self::$variant),)*
+                    _ => Err(Error::at("kind", format_args!(
+                        "{:?} is not known: {}", text::head(name, 40), text::suggest(name, Self::NAMES)
+                    ))),
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    "agent" => Agent(agent::Agent),
+    "signal" => Signal(signal::Signal),
+    "file" => File(file::File),
+    "http" => Http(http::Http),
+    "command" => Command(command::Command),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Condition {
+    #[serde(flatten)]
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub patterns: Patterns,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+impl Condition {
+    pub fn new(kind: impl Into<Kind>) -> Self {
+        Self { kind: kind.into(), patterns: Patterns::default(), label: None }
+    }
+
+    pub fn read(value: Value) -> Result<Self> {
+        let mut fields = decode::object(value)?;
+        let name: String = decode::take(&mut fields, "kind")?
+            .ok_or_else(|| Error::at("kind", format_args!("is required: use one of {}", Kind::NAMES.join(", "))))?;
+        let label = decode::take(&mut fields, "label")?;
+        let patterns = Patterns::take(&mut fields)?;
+        let kind = Kind::read(&name, fields).map_err(suggest_shared_field)?;
+        Ok(Self { kind, patterns, label })
+    }
+
+    pub(crate) fn check(
+        &mut self,
+        scope: &Scope,
+        (provider, session): (Option<&str>, Option<&str>),
+        is_wake: bool,
+    ) -> Result<()> {
+        self.kind.spec_mut().check(&Setting { scope, patterns: &self.patterns, provider, session, is_wake })?;
+        match self.patterns.first_field() {
+            Some(field) if !self.kind.spec().takes_patterns() => {
+                Err(Error::at(field, format_args!("does not apply to this {} condition", self.kind.name())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+
+    /// Equal for two conditions that differ only in their labels.
+    pub fn identity(&self) -> String {
+        serde_json::to_string(&(&self.kind, &self.patterns)).unwrap_or_default()
+    }
+}
+
+/// A kind's own list of fields lacks those that all kinds share, so a misspelling of one is caught here.
+fn suggest_shared_field(error: Error) -> Error {
+    match text::likely(&error.field, &["label", "text", "regex", "fail_text", "fail_regex"]) {
+        Some(field) if error.message.starts_with("is not a field here: use") => {
+            Error::at(&error.field, format_args!("is not a field here: did you mean {field}?"))
+        }
+        _ => error,
+    }
+}

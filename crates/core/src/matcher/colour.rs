@@ -1,0 +1,41 @@
+//! Removes terminal escape sequences. No sequence reaches past the end of its line.
+
+const ESCAPE: u8 = 0x1b;
+const BELL: u8 = 0x07;
+
+/// `bytes` as a terminal would show them. `scratch` is used only if there is something to remove.
+pub fn visible<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    let mut escapes = memchr::memchr_iter(ESCAPE, bytes).peekable();
+    if escapes.peek().is_none() {
+        return bytes;
+    }
+    scratch.clear();
+    scratch.reserve(bytes.len());
+    let mut kept_from = 0;
+    for start in escapes {
+        if start >= kept_from {
+            scratch.extend_from_slice(&bytes[kept_from..start]);
+            kept_from = start + 1 + sequence_length(&bytes[start + 1..]);
+        }
+    }
+    scratch.extend_from_slice(&bytes[kept_from..]);
+    scratch
+}
+
+/// How many of the bytes after an escape character belong to its sequence.
+#[inline]
+fn sequence_length(rest: &[u8]) -> usize {
+    let through_final = |from: usize, last_inner: u8| {
+        let end = from + rest[from..].iter().take_while(|byte| (0x20..=last_inner).contains(*byte)).count();
+        end + usize::from(rest.get(end).is_some_and(|byte| (0x30..=0x7e).contains(byte)))
+    };
+    match rest.first() {
+        Some(b'[') => through_final(1, 0x3f),
+        // A title or a link: text up to a bell, or to the escape that closes it.
+        Some(b']' | b'P' | b'X' | b'^' | b'_') => {
+            let end = rest.iter().position(|byte| matches!(*byte, BELL | ESCAPE | b'\n' | b'\r'));
+            end.map_or(rest.len(), |end| end + usize::from(rest[end] == BELL))
+        }
+        _ => through_final(0, 0x2f),
+    }
+}

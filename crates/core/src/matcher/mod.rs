@@ -1,0 +1,93 @@
+//! Finds a line in a stream of bytes, in bounded memory, blind to colour codes and to the kind of line ending.
+
+mod colour;
+mod pattern;
+mod scan;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use self::pattern::Pattern;
+pub use self::scan::{Findings, Hit, Scan};
+pub use self::tail::{Tail, last_lines};
+use crate::decode::{self, Object};
+use crate::{Error, Result};
+
+/// The matchers of a condition, as they are written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Patterns {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regex: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fail_text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fail_regex: Option<String>,
+}
+
+impl Patterns {
+    pub(crate) fn take(fields: &mut Object) -> Result<Self> {
+        Ok(Self {
+            text: decode::take(fields, "text")?,
+            regex: decode::take(fields, "regex")?,
+            fail_text: decode::take(fields, "fail_text")?,
+            fail_regex: decode::take(fields, "fail_regex")?,
+        })
+    }
+
+    pub fn has_proof(&self) -> bool {
+        self.text.is_some() || self.regex.is_some()
+    }
+
+    pub fn first_field(&self) -> Option<&'static str> {
+        let given = [
+            ("text", &self.text),
+            ("regex", &self.regex),
+            ("fail_text", &self.fail_text),
+            ("fail_regex", &self.fail_regex),
+        ];
+        given.into_iter().find(|(_, pattern)| pattern.is_some()).map(|(field, _)| field)
+    }
+
+    pub fn compile(&self) -> Result<Matcher> {
+        let one = |prefix: &str, text: &Option<String>, regex: &Option<String>| match (text, regex) {
+            (Some(_), Some(_)) => {
+                Err(Error::at(&format!("{prefix}regex"), format_args!("cannot go with {prefix}text: give one")))
+            }
+            (Some(text), None) => {
+                Pattern::literal(text).map(Some).map_err(|error| error.within(&format!("{prefix}text")))
+            }
+            (None, Some(regex)) => {
+                Pattern::regex(regex).map(Some).map_err(|error| error.within(&format!("{prefix}regex")))
+            }
+            (None, None) => Ok(None),
+        };
+        Ok(Matcher {
+            proof: one("", &self.text, &self.regex)?.map(Arc::new),
+            failure: one("fail_", &self.fail_text, &self.fail_regex)?.map(Arc::new),
+        })
+    }
+}
+
+/// Compiled patterns. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Matcher {
+    proof: Option<Arc<Pattern>>,
+    failure: Option<Arc<Pattern>>,
+}
+
+impl Matcher {
+    pub fn is_empty(&self) -> bool {
+        self.proof.is_none() && self.failure.is_none()
+    }
+
+    /// Whether later bytes could still overturn a proof.
+    pub fn can_fail(&self) -> bool {
+        self.failure.is_some()
+    }
+}

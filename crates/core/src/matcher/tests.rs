@@ -1,0 +1,102 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::testing::seeded;
+
+fn text(text: &str) -> Patterns {
+    Patterns { text: Some(text.into()), ..Patterns::default() }
+}
+
+fn regex(regex: &str) -> Patterns {
+    Patterns { regex: Some(regex.into()), ..Patterns::default() }
+}
+
+fn scanned(patterns: &Patterns, stream: &[u8], piece: usize) -> Scan {
+    let mut scan = Scan::new(patterns.compile().unwrap());
+    stream.chunks(piece).for_each(|bytes| scan.feed(bytes));
+    scan
+}
+
+fn line(patterns: &Patterns, stream: &[u8]) -> Option<String> {
+    scanned(patterns, stream, 65_536).findings(true).decisive().map(|hit| hit.line.clone())
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn finds_the_visible_line() {
+    for (patterns, stream, expected) in [
+        (text("ready in"), &b"a\n\x1b[32m\x1b[1mready\x1b[0m in 3 ms\r\nb"[..], Some("ready in 3 ms")),
+        (text("see docs"), b"see \x1b]8;;http://x\x1b\\docs\x1b]8;;\x07\n", Some("see docs")),
+        (text("later"), b"\x1b]0;never closed\nlater\n", Some("later")),
+        (text("a.b"), b"axb\n", None),
+        (text("DONE\n"), b"DONE soon\nall DONE\r\n", Some("all DONE")),
+        (regex("^DONE$"), b"\xef\xbb\xbfDONE\r\n", Some("DONE")),
+        (regex("^100%$"), b"10%\r100%\r", Some("100%")),
+        (regex(r"\ADONE\z"), b"x\nDONE\ny\n", Some("DONE")),
+        (regex(r"BUILD\s+OK"), b"BUILD\nOK\n", None),
+        (regex(r"BUILD\s+OK"), b"BUILD\nOK\nBUILD  OK\n", Some("BUILD  OK")),
+        (text("prêt"), &utf16("x\r\nprêt\r\n"), Some("prêt")),
+        (Patterns { fail_text: Some("FAIL".into()), ..text("PASS") }, b"PASS\nFAIL\n", Some("FAIL")),
+    ] {
+        assert_eq!(line(&patterns, stream).as_deref(), expected, "{patterns:?}");
+    }
+}
+
+#[test]
+fn a_line_that_may_still_grow_proves_only_a_literal() {
+    assert!(scanned(&text("DONE"), b"DONE", 9).findings(false).proof.is_some());
+    let mut scan = scanned(&regex("^DONE$"), b"DONE", 9);
+    assert!(scan.findings(false).proof.is_none() && scan.findings(true).proof.is_some());
+    scan.feed(b" with errors\n");
+    assert_eq!(scan.findings(true), Findings::default());
+}
+
+#[test]
+fn a_huge_line_is_searched_whole_and_its_cuts_are_no_anchors() {
+    let stream = ["x".repeat(3_000_000), "Ready".into(), "y".repeat(3_000_000)].concat();
+    let quoted = line(&text("Ready"), stream.as_bytes()).unwrap();
+    assert!(quoted.contains("xReadyy") && quoted.len() < 400, "{quoted}");
+    assert_eq!(line(&regex("^y"), stream.as_bytes()), None);
+    assert_eq!(line(&regex("x$"), stream.as_bytes()), None);
+}
+
+#[test]
+fn bad_patterns_name_their_field() {
+    let error = |patterns: Patterns| patterns.compile().unwrap_err().to_string();
+    assert_eq!(error(regex("(")), "regex: is not a regular expression: unclosed group");
+    assert_eq!(error(Patterns { fail_text: Some(String::new()), ..text("x") }), "fail_text: must not be empty");
+    assert_eq!(error(text("a\nb")), "text: must be one line, since lines are matched one at a time");
+}
+
+#[test]
+fn a_tail_shows_what_a_terminal_would() {
+    assert_eq!(last_lines(b"one\n\n1%\r99%\r\n\x1b[31merror\x1b[0m\n", 2, 100), "99%\nerror");
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn neither_pieces_nor_colour_nor_encoding_change_the_finding(
+        lines in prop::collection::vec("[abé😀 ]{0,6}", 0..8),
+        source in prop::sample::select(vec!["ab", "^a", "b$", "^é😀$", r"a\s+b", "a[^b]b"]),
+        ending in prop::sample::select(vec!["\n", "\r\n"]),
+        (is_coloured, is_utf16, piece) in (any::<bool>(), any::<bool>(), 1..20_usize),
+    ) {
+        let paint = |line: &String| line.chars().map(|c| format!("\x1b[1;3m{c}")).collect::<String>();
+        let written: Vec<_> = lines.iter().map(|line| if is_coloured { paint(line) } else { line.clone() } + ending).collect();
+        let encode = |text: String| if is_utf16 { utf16(&text) } else { text.into_bytes() };
+        let found = scanned(&regex(source), &encode(written.concat()), piece).findings(false).proof;
+
+        let oracle = ::regex::Regex::new(source).unwrap();
+        let expected = lines.iter().position(|line| oracle.is_match(line)).map(|index| {
+            let through_line = written[..=index].concat();
+            let through_first_ending = &through_line[..through_line.len() + 1 - ending.len()];
+            Hit { line: lines[index].trim().into(), end: encode(through_first_ending.into()).len() as u64 }
+        });
+        prop_assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,123 @@
+//! A wait's result, as it is printed.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::condition::Condition;
+use crate::observation::{Observation, Seen};
+use crate::request::Request;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Matched,
+    Interrupted,
+    Failed,
+    Error,
+    TimedOut,
+    /// The host's call limit is near, and the deadline is not.
+    Pending,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub ready: usize,
+    pub required: usize,
+    pub total: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Card {
+    pub kind: &'static str,
+    #[serde(flatten)]
+    pub name: Name,
+    pub state: Cow<'static, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(flatten)]
+    pub seen: Seen,
+}
+
+/// What a card is about: the request's name for it, and its own id where that differs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    pub field: &'static str,
+    pub value: Value,
+    pub id: Option<String>,
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        let id = self.id.as_ref().filter(|id| self.value != **id);
+        map.serialize_entry(if id.is_some() && self.field == "id" { "handle" } else { self.field }, &self.value)?;
+        if let Some(id) = id {
+            map.serialize_entry("id", id)?;
+        }
+        map.end()
+    }
+}
+
+impl Card {
+    pub fn new(condition: &Condition, observation: &Observation) -> Self {
+        let (field, value) = condition.kind.spec().name();
+        Self {
+            kind: condition.kind.name(),
+            name: Name { field, value, id: observation.seen.id.clone() },
+            state: observation.state_name(),
+            label: condition.label.clone(),
+            seen: observation.seen.clone(),
+        }
+    }
+
+    /// What a person would call it.
+    pub fn title(&self) -> String {
+        match (&self.label, &self.name.value) {
+            (Some(text), _) | (None, Value::String(text)) => text.clone(),
+            (None, Value::Array(words)) => crate::text::shell_command(words.iter().filter_map(Value::as_str)),
+            (None, other) => other.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    pub status: Status,
+    pub reason: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ready: Vec<Card>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<Card>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Card>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub triggered: Vec<Card>,
+    pub progress: Progress,
+    pub deadline: Timestamp,
+    pub elapsed_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continue_wait: Option<Request>,
+    #[serde(flatten)]
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Details {
+    pub checks: u64,
+    pub targets: Vec<Detail>,
+    pub wake_on: Vec<Detail>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub card: Card,
+    pub matched: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw: Option<Value>,
+}

@@ -1,0 +1,158 @@
+//! A request that has been checked, and that means the same wherever and whenever it runs.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::condition::Condition;
+use crate::error::ensure;
+use crate::request::{Mode, Request};
+use crate::scope::Scope;
+use crate::{Error, Result, Span, limits};
+
+const DEFAULT_TIMEOUT: Span = Span::seconds(600);
+const SHORTEST_INTERVAL: Span = Span::millis(50);
+
+/// A condition's position in `Plan::conditions`.
+pub type Slot = usize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// The targets, then the wake conditions.
+    pub conditions: Vec<Condition>,
+    pub targets: usize,
+    pub required: usize,
+    pub deadline: Timestamp,
+    pub interval: Option<Span>,
+    pub details: bool,
+    /// The request's lists and their lengths, to name a slot in an error.
+    lists: Vec<(&'static str, usize)>,
+}
+
+impl Plan {
+    pub fn new(mut request: Request, scope: &Scope, now: Timestamp) -> Result<Self> {
+        ensure(request.has_targets(), "targets", "there is nothing to wait for: give agents or targets")?;
+        scope.check_provider(&mut request.provider)?;
+        let lists = [
+            ("agents", request.agents.iter().map(|id| json!({"kind": "agent", "id": id})).collect()),
+            ("targets", request.targets),
+            ("wake_on", request.wake_on.unwrap_or_default()),
+        ];
+        let count: usize = lists.iter().map(|(_, list): &(_, Vec<_>)| list.len()).sum();
+        let limit = limits::CONDITIONS;
+        ensure(count <= limit, "targets", format_args!("{count} conditions are over the limit of {limit}"))?;
+        let targets = count - lists.last().map_or(0, |(_, wake_on)| wake_on.len());
+
+        let deadline = request
+            .deadline
+            .unwrap_or_else(|| whole_millisecond(request.timeout.unwrap_or(DEFAULT_TIMEOUT).after(now)));
+        let is_paced = request.interval.is_none_or(|interval| interval >= SHORTEST_INTERVAL);
+        ensure(is_paced, "interval", format_args!("must be at least {SHORTEST_INTERVAL}"))?;
+
+        let mut plan = Self {
+            conditions: Vec::with_capacity(count),
+            targets,
+            required: required(request.mode, request.quorum, targets)?,
+            deadline,
+            interval: request.interval,
+            details: request.details.unwrap_or_default(),
+            lists: lists.iter().map(|(name, list)| (*name, list.len())).collect(),
+        };
+        let agent_scope = (request.provider.as_deref(), request.session.as_deref());
+        for (slot, value) in lists.into_iter().flat_map(|(_, list)| list).enumerate() {
+            let checked = Condition::read(value)
+                .and_then(|mut condition| condition.check(scope, agent_scope, plan.is_wake(slot)).map(|()| condition));
+            plan.conditions.push(checked.map_err(|error| plan.blame(slot, error))?);
+        }
+        plan.refuse_duplicates()?;
+        Ok(plan)
+    }
+
+    pub fn is_wake(&self, slot: Slot) -> bool {
+        slot >= self.targets
+    }
+
+    /// Whether one thing seen through two targets could pass for two.
+    pub fn is_quorum(&self) -> bool {
+        1 < self.required && self.required < self.targets
+    }
+
+    /// Where the request has this slot, such as `wake_on[1]`.
+    pub fn field(&self, slot: Slot) -> String {
+        let mut index = slot;
+        for (name, length) in &self.lists {
+            if index < *length {
+                return format!("{name}[{index}]");
+            }
+            index -= length;
+        }
+        String::new()
+    }
+
+    pub fn blame(&self, slot: Slot, error: Error) -> Error {
+        error.within(&self.field(slot))
+    }
+
+    pub fn counted_twice(&self, first: Slot) -> Error {
+        Error::new(format_args!("is the same as {}, and nothing counts twice: remove one", self.field(first)))
+    }
+
+    fn refuse_duplicates(&self) -> Result<()> {
+        let mut seen = HashMap::with_capacity(self.targets);
+        for (slot, condition) in self.conditions[..self.targets].iter().enumerate() {
+            if let Some(first) = seen.insert(condition.identity(), slot) {
+                return Err(self.blame(slot, self.counted_twice(first)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The request that this plan came from, with nothing left that depends on the caller.
+    pub fn whole_request(&self) -> Request {
+        let conditions: Vec<_> = self.conditions.iter().collect();
+        let (targets, wake_on) = conditions.split_at(self.targets);
+        self.request(targets, self.required, wake_on)
+    }
+
+    /// The request that waits for `required` of `targets`, under this plan's deadline.
+    pub fn request(&self, targets: &[&Condition], required: usize, wake_on: &[&Condition]) -> Request {
+        let values = |conditions: &[&Condition]| conditions.iter().map(|condition| condition.to_value()).collect();
+        let (mode, quorum) = match required {
+            _ if required == targets.len() => (None, None),
+            1 => (Some(Mode::Any), None),
+            _ => (Some(Mode::Quorum), Some(required)),
+        };
+        Request {
+            targets: values(targets),
+            mode,
+            quorum,
+            wake_on: (!wake_on.is_empty()).then(|| values(wake_on)),
+            deadline: Some(self.deadline),
+            interval: self.interval,
+            details: self.details.then_some(true),
+            ..Request::default()
+        }
+    }
+}
+
+fn whole_millisecond(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond() + 1).unwrap_or(time)
+}
+
+fn required(mode: Option<Mode>, quorum: Option<usize>, targets: usize) -> Result<usize> {
+    match (mode, quorum) {
+        (None | Some(Mode::All), None) => Ok(targets),
+        (Some(Mode::Any), None) => Ok(1),
+        (Some(Mode::Quorum), None) => Err(Error::at("quorum", "is required with mode quorum: say how many")),
+        (None | Some(Mode::Quorum), Some(count)) => {
+            ensure(
+                (1..=targets).contains(&count),
+                "quorum",
+                format_args!("must be from 1 to {targets}, the number of targets"),
+            )?;
+            Ok(count)
+        }
+        (Some(Mode::All | Mode::Any), Some(_)) => Err(Error::at("quorum", "needs mode quorum")),
+    }
+}

@@ -1,0 +1,221 @@
+//! The gate. The MCP server runs outside the agent's sandbox, so a wait must not become a way out of it.
+
+use std::net::IpAddr;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, text};
+
+/// Something that a request may do only with the user's leave.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Need {
+    Command(Vec<String>),
+    Host(String, u16),
+    /// To read a file's contents. The policy judges the path with its links resolved.
+    Path(PathBuf),
+    /// To run an allowed command in a folder.
+    Folder(PathBuf),
+    Env(String),
+}
+
+impl Need {
+    /// A program given by path is judged by its absolute path: `./check` is another program in every folder.
+    pub fn command(cwd: &Path, argv: &[String]) -> Self {
+        let mut argv = argv.to_vec();
+        if let Some(program) = argv.first_mut().filter(|program| program.contains(std::path::is_separator)) {
+            *program = cwd.join(&program).components().collect::<PathBuf>().to_string_lossy().into();
+        }
+        Self::Command(argv)
+    }
+
+    /// The words after `waitfold allow`.
+    pub fn allow_words(&self) -> Vec<String> {
+        match self {
+            Self::Command(argv) => [&["command".into()], argv.as_slice()].concat(),
+            Self::Host(host, port) => vec!["host".into(), format!("{host}:{port}")],
+            Self::Path(path) | Self::Folder(path) => vec!["path".into(), path.to_string_lossy().into()],
+            Self::Env(name) => vec!["env".into(), name.clone()],
+        }
+    }
+
+    /// What leave would be given for, in words that a request cannot make ambiguous.
+    pub fn describe(&self) -> String {
+        let what = text::printable(&text::shell_command(&self.allow_words()[1..]));
+        match self {
+            Self::Command(_) => format!("run {what}"),
+            Self::Host(..) => format!("connect to {what}"),
+            Self::Path(_) => format!("read {what}"),
+            Self::Folder(_) => format!("work in {what}"),
+            Self::Env(_) => format!("send the variable {what}"),
+        }
+    }
+
+    pub fn refusal(&self) -> Error {
+        let command = text::printable(&text::shell_command(self.allow_words()));
+        Error::new(format_args!(
+            "over MCP this needs the user's leave, which the user gives with: waitfold allow {command}"
+        ))
+    }
+}
+
+/// The leave that a user has given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Leave {
+    /// Each allows the commands that start with its words.
+    pub command: Vec<Vec<String>>,
+    /// `host` or `host:port`.
+    pub host: Vec<String>,
+    /// Each allows itself and all below it.
+    pub path: Vec<PathBuf>,
+    pub env: Vec<String>,
+}
+
+impl Leave {
+    pub fn grant(&mut self, need: &Need) {
+        match need {
+            Need::Command(argv) => self.command.push(argv.clone()),
+            Need::Host(host, port) => self.host.push(format!("{host}:{port}")),
+            Need::Path(path) | Need::Folder(path) => self.path.push(path.clone()),
+            Need::Env(name) => self.env.push(name.clone()),
+        }
+    }
+}
+
+/// Folders with their links resolved.
+#[derive(Clone, Debug, Default)]
+pub struct Places {
+    pub home: Option<PathBuf>,
+    pub project: Option<PathBuf>,
+    pub temporary: Option<PathBuf>,
+    pub job_logs: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Policy {
+    Open,
+    Gated { places: Places, leave: Leave },
+}
+
+impl Policy {
+    pub fn allows(&self, need: &Need) -> bool {
+        let Self::Gated { places, leave } = self else { return true };
+        match need {
+            Need::Command(argv) => leave.command.iter().any(|start| !start.is_empty() && argv.starts_with(start)),
+            Need::Host(host, port) => {
+                let with_port = format!("{host}:{port}");
+                leave
+                    .host
+                    .iter()
+                    .any(|entry| entry.eq_ignore_ascii_case(host) || entry.eq_ignore_ascii_case(&with_port))
+            }
+            Need::Path(path) | Need::Folder(path) => {
+                let is_resolved = !path.components().any(|part| part == Component::ParentDir);
+                let is_granted = leave.path.iter().any(|root| root.is_absolute() && path.starts_with(root));
+                is_resolved && (is_granted || places.hold(path))
+            }
+            Need::Env(name) => leave.env.contains(name),
+        }
+    }
+
+    pub fn check(&self, need: &Need) -> Result<(), Error> {
+        if self.allows(need) { Ok(()) } else { Err(need.refusal()) }
+    }
+}
+
+impl Places {
+    fn hold(&self, path: &Path) -> bool {
+        // A host started in the home folder, or above it, has no project that could stand for all of that.
+        let spares_home = |root: &Path| match &self.home {
+            Some(home) if home.starts_with(root) => root != home && !path.starts_with(home),
+            _ => true,
+        };
+        let is_project = |root: &&PathBuf| !self.home.as_ref().is_some_and(|home| home.starts_with(root));
+        let roots = self.project.iter().filter(is_project).chain(&self.temporary).chain(&self.job_logs);
+        roots.filter(|root| root.parent().is_some()).any(|root| path.starts_with(root) && spares_home(root))
+    }
+}
+
+/// Whether `host` is this machine by its very name, with no lookup that someone else could answer.
+pub fn is_loopback(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
+    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+        Ok(address) => address.is_loopback() || address.is_unspecified(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
+
+pub fn host_need(host: &str, port: u16) -> Option<Need> {
+    (!is_loopback(host)).then(|| Need::Host(host.to_ascii_lowercase(), port))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gated(project: &str, leave: Leave) -> Policy {
+        let places = Places {
+            home: Some("/home/ada".into()),
+            project: Some(project.into()),
+            temporary: Some("/tmp".into()),
+            job_logs: Some("/home/ada/.local/state/jobs".into()),
+        };
+        Policy::Gated { places, leave }
+    }
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(Into::into).collect()
+    }
+
+    #[test]
+    fn by_default_only_the_project_the_temporary_folder_and_job_logs_are_read() {
+        let policy = gated("/home/ada/app", Leave::default());
+        let reads = |path: &str| policy.allows(&Need::Path(path.into()));
+        assert!(["/home/ada/app/log", "/tmp/x", "/home/ada/.local/state/jobs/1"].into_iter().all(reads));
+        assert!(!["/home/ada/app2/log", "/home/ada/.ssh/id", "/etc/passwd", "/tmp/../etc/x"].into_iter().any(reads));
+        assert!(!policy.allows(&Need::Command(words("true"))) && !policy.allows(&Need::Env("HOME".into())));
+    }
+
+    #[test]
+    fn the_home_folder_and_those_above_it_are_no_project() {
+        for project in ["/home/ada", "/home", "/"] {
+            let policy = gated(project, Leave::default());
+            assert!(!policy.allows(&Need::Path("/home/ada/.ssh/id".into())), "{project}");
+            assert!(!policy.allows(&Need::Path("/home/bob/notes".into())), "{project}");
+        }
+    }
+
+    #[test]
+    fn only_names_of_this_machine_need_no_leave() {
+        for host in ["localhost", "LOCALHOST.", "app.localhost", "127.0.0.1", "127.9.9.9", "[::1]", "::ffff:127.0.0.1"]
+        {
+            assert_eq!(host_need(host, 80), None, "{host}");
+        }
+        for host in ["example.test", "localhost.example.test", "127.0.0.1.example.test", "192.0.2.1", "[2001:db8::1]"] {
+            assert!(!gated("/p", Leave::default()).allows(&host_need(host, 80).unwrap()), "{host}");
+        }
+    }
+
+    #[test]
+    fn leave_covers_what_it_names_and_no_more() {
+        let leave = Leave {
+            command: vec![words("cargo test"), words("/home/ada/app/check"), vec![]],
+            host: vec!["a.test".into(), "b.test:8443".into()],
+            ..Leave::default()
+        };
+        let policy = gated("/home/ada/app", leave);
+        let runs = |cwd: &str, line| policy.allows(&Need::command(Path::new(cwd), &words(line)));
+        assert!(runs("/tmp", "cargo test --quiet") && runs("/home/ada/app", "./check"));
+        assert!(!runs("/tmp", "cargo run") && !runs("/tmp", "./cargo test") && !runs("/tmp", "./check"));
+        let reaches = |host: &str, port| policy.allows(&Need::Host(host.into(), port));
+        assert!(reaches("a.test", 1) && reaches("b.test", 8443));
+        assert!(!reaches("b.test", 443) && !reaches("sub.a.test", 1));
+    }
+
+    #[test]
+    fn a_refusal_quotes_its_words_for_a_shell() {
+        let refusal = Need::Command(vec!["sh".into(), "-c".into(), "x; $(y)\n".into()]).refusal().to_string();
+        assert!(refusal.ends_with(r"waitfold allow command sh -c 'x; $(y)\n'"), "{refusal}");
+    }
+}

@@ -1,0 +1,196 @@
+//! The verdict. Observations and the time go in; what to do next comes out.
+
+mod conclusion;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use crate::observation::{Observation, Readiness};
+use crate::outcome::{Progress, Status};
+use crate::plan::{Plan, Slot};
+use crate::{Span, limits, span};
+
+/// Two states seen this close in time count as holding together.
+const TOGETHER: Span = Span::millis(50);
+
+/// Why a wait ends.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub status: Status,
+    pub reason: String,
+}
+
+impl Verdict {
+    pub fn new(status: Status, reason: impl ToString) -> Self {
+        Self { status, reason: reason.to_string() }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    End(Verdict),
+    /// The threshold seems met, but these states were seen a while ago and may have ceased to hold.
+    Confirm(Vec<Slot>),
+    Continue,
+}
+
+/// The slots in each readiness, so that a verdict costs the same for ten conditions and for ten thousand.
+#[derive(Debug, Default)]
+struct Tally {
+    ready: BTreeSet<Slot>,
+    failed: BTreeSet<Slot>,
+    missing: BTreeSet<Slot>,
+    broken: BTreeSet<Slot>,
+    triggered: BTreeSet<Slot>,
+}
+
+impl Tally {
+    fn group(&mut self, readiness: &Readiness, is_wake: bool) -> Option<&mut BTreeSet<Slot>> {
+        Some(match readiness {
+            Readiness::Pending => return None,
+            Readiness::Ready | Readiness::Failed if is_wake => &mut self.triggered,
+            Readiness::Ready => &mut self.ready,
+            Readiness::Failed => &mut self.failed,
+            Readiness::Missing(_) => &mut self.missing,
+            Readiness::Broken(_) => &mut self.broken,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Wait {
+    plan: Plan,
+    observations: Vec<Observation>,
+    observed_at: Vec<Timestamp>,
+    tally: Tally,
+    identities: HashMap<String, Slot>,
+    /// Set while the threshold is met: the slots that have yet to confirm it.
+    unconfirmed: Option<BTreeSet<Slot>>,
+    checks: u64,
+}
+
+impl Wait {
+    pub fn new(plan: Plan) -> Self {
+        let count = plan.conditions.len();
+        Self {
+            plan,
+            observations: vec![Observation::default(); count],
+            observed_at: vec![Timestamp::MIN; count],
+            tally: Tally::default(),
+            identities: HashMap::new(),
+            unconfirmed: None,
+            checks: 0,
+        }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn observation(&self, slot: Slot) -> &Observation {
+        &self.observations[slot]
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { ready: self.tally.ready.len(), required: self.plan.required, total: self.plan.targets }
+    }
+
+    /// Takes in one look, and says whether the condition's readiness or state changed.
+    pub fn observe(&mut self, slot: Slot, mut observation: Observation, now: Timestamp) -> bool {
+        if self.observations[slot].is_final {
+            return false;
+        }
+        self.checks += 1;
+        let is_wake = self.plan.is_wake(slot);
+        if let Some(identity) = observation.identity.take().filter(|_| !is_wake) {
+            let first = *self.identities.entry(identity).or_insert(slot);
+            if first != slot {
+                observation = self.plan.counted_twice(first).into();
+            }
+        }
+        let earlier = &self.observations[slot];
+        let changed = earlier.readiness != observation.readiness || earlier.state != observation.state;
+        if let Some(group) = self.tally.group(&earlier.readiness, is_wake) {
+            group.remove(&slot);
+        }
+        if let Some(group) = self.tally.group(&observation.readiness, is_wake) {
+            group.insert(slot);
+        }
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            unconfirmed.remove(&slot);
+        }
+        self.observations[slot] = observation;
+        self.observed_at[slot] = now;
+        changed
+    }
+
+    /// Call after each round of looks. `now` is when the round began, and a round that began at the deadline is the last.
+    pub fn decide(&mut self, now: Timestamp) -> Step {
+        let Progress { ready, required, total } = self.progress();
+        let is_late = now >= self.plan.deadline;
+        let end = |status, reason: String| Step::End(Verdict { status, reason });
+
+        if let Some(&slot) = self.tally.broken.first() {
+            return self.error(slot);
+        }
+        if !self.tally.triggered.is_empty() {
+            return end(Status::Interrupted, "a wake_on condition holds".into());
+        }
+        if ready >= required {
+            return match self.confirmation(now) {
+                Some(step) if !is_late => step,
+                _ => end(Status::Matched, format!("{ready} of {total} ready")),
+            };
+        }
+        self.unconfirmed = None;
+
+        let failed = self.tally.failed.len();
+        if total - failed < required {
+            return end(Status::Failed, format!("{failed} of {total} failed, and {required} had to be ready"));
+        }
+        // A missing wake condition is a dead guard. Without one, all that is missing is among the targets.
+        let missing_wake = self.tally.missing.range(total..).next();
+        let missing_target =
+            self.tally.missing.first().filter(|_| total < required + failed + self.tally.missing.len());
+        if let Some(&slot) = missing_wake.or(missing_target) {
+            return self.error(slot);
+        }
+        if span::between(now, self.plan.deadline).as_secs() > limits::WAIT_DAYS * 86_400 {
+            return end(
+                Status::Error,
+                format!("deadline: is further off than the limit of {} days", limits::WAIT_DAYS),
+            );
+        }
+        if is_late {
+            end(Status::TimedOut, format!("the deadline passed with {ready} of {required} ready"))
+        } else {
+            Step::Continue
+        }
+    }
+
+    /// What is left to do before a met threshold can be believed.
+    fn confirmation(&mut self, now: Timestamp) -> Option<Step> {
+        if let Some(unconfirmed) = &self.unconfirmed {
+            let confirmed = self.tally.ready.len() - unconfirmed.len();
+            return (confirmed < self.plan.required).then_some(Step::Continue);
+        }
+        let is_stale = |slot: &&Slot| {
+            !self.observations[**slot].is_final && span::between(self.observed_at[**slot], now) > TOGETHER.duration()
+        };
+        let stale: Vec<Slot> = self.tally.ready.iter().filter(is_stale).copied().collect();
+        self.unconfirmed = Some(stale.iter().copied().collect());
+        (self.tally.ready.len() - stale.len() < self.plan.required).then_some(Step::Confirm(stale))
+    }
+
+    fn error(&self, slot: Slot) -> Step {
+        let error = match &self.observations[slot].readiness {
+            Readiness::Broken(error) => error.clone(),
+            Readiness::Missing(why) => crate::Error::new(why),
+            other => crate::Error::new(format_args!("is {other:?}")),
+        };
+        Step::End(Verdict::new(Status::Error, self.plan.blame(slot, error)))
+    }
+}

@@ -1,6 +1,61 @@
 //! Observes and acts: the event log, the watchers, the hosts and the operating system. Never prints.
 
+pub mod agents;
+pub mod config;
 pub mod env;
+mod file_events;
+pub mod files;
+pub mod gate;
 pub mod hosts;
+pub mod log;
+pub mod paths;
+pub mod platform;
+pub mod retention;
+pub mod signals;
+pub mod store;
+pub mod wait;
+mod watch;
 
-pub use env::Env;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use waitfold_core::scope::{Caller, Scope};
+
+pub use self::env::Env;
+pub use self::store::Store;
+
+/// What every command and tool works with. Making one touches nothing.
+pub struct Engine {
+    pub env: Env,
+    pub store: Store,
+}
+
+impl Engine {
+    pub fn new(env: Env, db: Option<&Path>) -> Self {
+        Self { store: Store::locate(&env, db), env }
+    }
+
+    pub fn scope(&self, caller: Caller) -> Scope {
+        Scope {
+            cwd: self.env.cwd.clone(),
+            home: self.env.home().ok(),
+            repository: paths::repository(&self.env.cwd).map(|repository| repository.shared),
+            providers: hosts::names(),
+            caller,
+        }
+    }
+}
+
+/// Our locks guard plain collections, which a panic elsewhere leaves usable.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A random id of `length` characters that is safe in a subject, a file name and a shell.
+pub fn random_id(length: usize) -> String {
+    const ALPHABET: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
+    // Seeded from the system through the hasher: the clock alone could repeat across machines.
+    let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..length).map(|_| char::from(ALPHABET[random.usize(..ALPHABET.len())])).collect()
+}

@@ -1,1 +1,21 @@
-fn main() {}
+//! The binary: parses and renders, and holds no rule.
+
+mod cli;
+mod commands;
+mod mcp;
+mod output;
+
+use std::process::ExitCode;
+
+use waitfold_engine::Env;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let env = Env { vars: std::env::vars_os().collect(), cwd: std::env::current_dir().unwrap_or_default() };
+    waitfold_engine::platform::signals::survive_file_size_limit();
+    // A hook runs inside every agent step, and a usage error there would block the agent. So it skips the parser.
+    ExitCode::from(match commands::hook::Invocation::find(&arguments) {
+        Some(hook) => hook.run(env),
+        None => cli::run(arguments, env),
+    })
+}

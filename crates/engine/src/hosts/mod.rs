@@ -1,11 +1,99 @@
-//! One folder per host: what its hooks and status records mean, and how it is set up.
+//! One folder per host: what its hooks and status records mean, and how it is set up. A new host is one folder and
+//! one entry in `HOSTS`.
 
+mod bridge;
 pub mod claude;
 pub mod codex;
 pub mod cursor;
 pub mod dsh;
 pub mod gemini;
+mod lines;
 pub mod opencode;
+mod payload;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use waitfold_core::agents::{Agent, Fact, Testimony};
+use waitfold_core::decode::Object;
+use waitfold_core::scope::Caller;
+use waitfold_core::{Error, Result, text};
+
+pub use self::payload::Payload;
+use crate::Env;
+use crate::platform::process::{self, Process};
+
+pub const HOSTS: &[&dyn Host] =
+    &[&codex::Codex, &claude::Claude, &cursor::Cursor, &dsh::Dsh, &opencode::Opencode, &gemini::Gemini];
+
+/// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
+pub const CALLER_ARGUMENT: &str = "_caller";
+
+pub trait Host: Sync {
+    fn name(&self) -> &'static str;
+
+    /// What a hook's payload tells of its session's agents.
+    fn hear(&self, _: &Payload<'_>) -> Option<Heard> {
+        None
+    }
+
+    /// What the hook prints. It must suit any payload, even one that could not be read.
+    fn reply(&self, _: &Payload<'_>) -> Value {
+        json!({})
+    }
+
+    /// Whether a payload is this host's, although it came through another host's hook.
+    fn claims(&self, _: &Payload<'_>) -> bool {
+        false
+    }
+
+    fn is_own_process(&self, _: &Process, _: &Env) -> bool {
+        false
+    }
+
+    /// The caller of a shell command.
+    fn caller_in_env(&self, _: &Env) -> Option<Caller> {
+        None
+    }
+
+    /// The caller of an MCP tool, from the call's `_meta`.
+    fn caller_in_meta(&self, _: &Object) -> Option<Caller> {
+        None
+    }
+
+    /// A reader for the status records at `path`, which a hook named.
+    fn records(&self, _path: &Path) -> Option<Box<dyn Records>> {
+        None
+    }
+
+    /// Whether the host itself hands a subagent's report to its parent.
+    fn repeats_reports(&self) -> bool {
+        false
+    }
+
+    /// Whether its users know the `wait_for_agent` tool.
+    fn offers_wait_for_agent(&self) -> bool {
+        false
+    }
+
+    /// What to check when none of its hooks seem to run.
+    fn hook_advice(&self) -> &'static str {
+        "restart it after waitfold setup"
+    }
+}
+
+pub struct Heard {
+    pub session: String,
+    pub facts: Vec<Fact>,
+}
+
+/// Reads a host's own status records, and only what is new in them.
+pub trait Records: Send {
+    fn testimony(&mut self, agent: &Agent) -> Testimony;
+
+    /// The files in which a change can alter the agent's state.
+    fn paths(&self, agent: &Agent) -> Vec<PathBuf>;
+}
 
 /// A hook that `setup` installs.
 #[derive(Clone, Copy, Debug)]
@@ -22,4 +110,53 @@ impl Hook {
     const fn matching(event: &'static str, matcher: &'static str) -> Self {
         Self { event, matcher: Some(matcher) }
     }
+}
+
+pub fn names() -> Vec<&'static str> {
+    HOSTS.iter().map(|host| host.name()).collect()
+}
+
+pub fn find(name: &str) -> Result<&'static dyn Host> {
+    let found = HOSTS.iter().copied().find(|host| host.name().eq_ignore_ascii_case(name));
+    found.ok_or_else(|| {
+        Error::at(
+            "provider",
+            format_args!("{:?} is not known: {}", text::head(name, 40), text::suggest(name, &names())),
+        )
+    })
+}
+
+/// The process of `host` that we run under, if we can see it.
+pub fn process_of(host: &dyn Host, env: &Env) -> Option<Process> {
+    process::ancestors().take(8).find(|process| host.is_own_process(process, env))
+}
+
+/// Who runs us, by the variables that hosts give their shells. `provider` is the host that the user named.
+pub fn caller_in_env(env: &Env, provider: Option<&dyn Host>) -> Caller {
+    let hosts = HOSTS.iter().filter(|host| provider.is_none_or(|named| named.name() == host.name()));
+    let mut callers: Vec<_> = hosts.filter_map(|host| Some((*host, host.caller_in_env(env)?))).collect();
+    if callers.len() > 1 {
+        // One host was started from another's shell. The nearer one is ours.
+        let distance = |host: &dyn Host| process::ancestors().position(|process| host.is_own_process(&process, env));
+        callers.sort_by_cached_key(|(host, _)| distance(*host).unwrap_or(usize::MAX));
+    }
+    let unknown = Caller { provider: provider.map(|host| host.name().into()), ..Caller::default() };
+    callers.into_iter().next().map_or(unknown, |(_, caller)| caller)
+}
+
+/// Who makes an MCP call. Takes our own stamp out of `arguments`.
+pub fn caller_of_call(arguments: &mut Object, meta: &Object, env: &Env, provider: Option<&dyn Host>) -> Caller {
+    let stamp = arguments.shift_remove(CALLER_ARGUMENT);
+    let from_host = HOSTS.iter().find_map(|host| host.caller_in_meta(meta));
+    from_host.or_else(|| serde_json::from_value(stamp?).ok()).unwrap_or_else(|| caller_in_env(env, provider))
+}
+
+/// A caller that a host has told us all about.
+fn known_caller(host: &dyn Host, session: &str, subagent: Option<&str>) -> Caller {
+    Caller { is_main: subagent.is_none(), subagent: subagent.map(Into::into), ..session_caller(host, session) }
+}
+
+/// A caller somewhere in `session`.
+fn session_caller(host: &dyn Host, session: &str) -> Caller {
+    Caller { provider: Some(host.name().into()), session: Some(session.into()), ..Caller::default() }
 }

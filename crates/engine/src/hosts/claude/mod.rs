@@ -1,3 +1,59 @@
-//! claude
+//! Claude Code.
 
 pub mod events;
+mod records;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::scope::Caller;
+
+use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, known_caller, session_caller};
+use crate::Env;
+use crate::platform::process::Process;
+
+pub struct Claude;
+
+impl Claude {
+    /// An MCP call says nothing of its caller, so the hook before it writes that into the arguments.
+    fn stamp(&self, payload: &Payload<'_>) -> Option<Value> {
+        let tool = payload.text("/tool_name").filter(|_| payload.event() == "PreToolUse")?;
+        ["mcp__waitfold__", "mcp__plugin_waitfold_waitfold__"].iter().find(|ours| tool.starts_with(*ours))?;
+        let caller = known_caller(self, payload.text("/session_id")?, payload.text("/agent_id"));
+        let mut arguments = payload.json["tool_input"].as_object()?.clone();
+        arguments.insert(CALLER_ARGUMENT.into(), json!(caller));
+        Some(json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}}))
+    }
+}
+
+impl Host for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
+        events::hear(payload)
+    }
+
+    fn reply(&self, payload: &Payload<'_>) -> Value {
+        self.stamp(payload).unwrap_or_else(|| json!({}))
+    }
+
+    /// Hooks and shells are told its pid. The MCP server is not, but is its child.
+    fn is_own_process(&self, process: &Process, env: &Env) -> bool {
+        let is_named = ["claude", "claude.exe"].contains(&process.name.as_str());
+        is_named || env.var("CLAUDE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
+    }
+
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        env.var("CLAUDE_CODE_SESSION_ID").map(|session| session_caller(self, session))
+    }
+
+    fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
+        Some(Box::new(records::SessionFiles::new(path)))
+    }
+
+    fn repeats_reports(&self) -> bool {
+        true
+    }
+}

@@ -1,3 +1,71 @@
-//! codex
+//! Codex CLI, in both of its multi-agent versions.
 
 pub mod events;
+mod rollout;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::decode::Object;
+use waitfold_core::scope::Caller;
+
+use super::{Heard, Host, Payload, Records, known_caller, session_caller};
+use crate::Env;
+use crate::platform::process::Process;
+
+pub struct Codex;
+
+impl Codex {
+    fn caller(&self, session: &str, thread: &str) -> Caller {
+        known_caller(self, session, (thread != session).then_some(thread))
+    }
+}
+
+impl Host for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
+        events::hear(payload)
+    }
+
+    /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
+    fn reply(&self, payload: &Payload<'_>) -> Value {
+        let is_plain = |id: &String| id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        match payload.name("/session_id").filter(is_plain).filter(|_| payload.event() == "SessionStart") {
+            Some(session) => json!({"hookSpecificOutput": {
+                "hookEventName": "SessionStart",
+                "additionalContext": format!("waitfold session, if it asks: {session}"),
+            }}),
+            None => json!({}),
+        }
+    }
+
+    fn is_own_process(&self, process: &Process, _: &Env) -> bool {
+        process.name == "codex"
+    }
+
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        match (env.var("CODEX_SESSION_ID"), env.var("CODEX_THREAD_ID")) {
+            (Some(session), Some(thread)) => Some(self.caller(session, thread)),
+            (session, thread) => Some(session_caller(self, session.or(thread)?)),
+        }
+    }
+
+    fn caller_in_meta(&self, meta: &Object) -> Option<Caller> {
+        Some(self.caller(meta.get("sessionId")?.as_str()?, meta.get("threadId")?.as_str()?))
+    }
+
+    fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
+        Some(Box::new(rollout::Rollout::new(path)))
+    }
+
+    fn repeats_reports(&self) -> bool {
+        true
+    }
+
+    fn hook_advice(&self) -> &'static str {
+        "Codex skips hooks without trust, so approve them with /hooks"
+    }
+}

@@ -1,1 +1,15 @@
-//! gemini
+//! Gemini CLI. Its subagents block their parent, so there is no child to wait for and no hook to install.
+
+use super::Host;
+
+pub struct Gemini;
+
+impl Host for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn hook_advice(&self) -> &'static str {
+        "it reports no subagents, so have workers send a signal"
+    }
+}

@@ -1,0 +1,31 @@
+//! One run of a hook. It starts no async runtime, and opens the store only for a payload that matters.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use waitfold_core::Result;
+use waitfold_core::agents::Dispatch;
+
+use super::{recorder, spool};
+use crate::Engine;
+use crate::hosts::{self, HOSTS, Host, Payload};
+
+/// Hosts give some hooks one second, and every hook delays an agent's step.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.
+pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {
+    let payload = Payload { json, at, route: route.name() };
+    let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
+    let recorded = host.hear(&payload).filter(|heard| !heard.facts.is_empty()).map_or(Ok(()), |heard| {
+        let process = hosts::process_of(host, &engine.env).map(|process| process.identity());
+        let dispatch =
+            Dispatch { provider: host.name().into(), session: heard.session, at, host: process, facts: heard.facts };
+        // What is already spooled happened first.
+        let is_stored = spool::drain(&engine.store, PATIENCE).is_empty()
+            && recorder::record(&engine.store, &dispatch, PATIENCE).is_ok();
+        if is_stored { Ok(()) } else { spool::add(&engine.store, &dispatch) }
+    });
+    (host.reply(&payload), recorded)
+}

@@ -1,0 +1,161 @@
+//! The most recent agents, and whether hooks are reaching the store.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use waitfold_core::agents::State;
+use waitfold_core::{Cursor, Result, span, text};
+
+use super::{AGENT, SESSION, SessionKey, Views};
+use crate::hosts;
+use crate::log::{END, Event, Filter, Subject};
+use crate::store::Store;
+
+pub const LIMIT: usize = 50;
+const PAGE: usize = 128;
+const SUMMARY_CHARACTERS: usize = 80;
+/// Counting stops here, so that its cost does not grow with the store.
+const MOST_COUNTED: usize = 1000;
+
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    pub key: String,
+    pub state: State,
+    pub provider: String,
+    pub session: String,
+    pub seq: Cursor,
+    /// Seconds since 1970.
+    pub at: i64,
+    pub data: Data,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Data {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Health {
+    /// `observed` or `no_observations`.
+    pub status: &'static str,
+    pub database: String,
+    pub agent_events: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_event_at: Option<f64>,
+}
+
+impl Health {
+    pub fn is_observed(&self) -> bool {
+        self.last_event_at.is_some()
+    }
+}
+
+/// Which agents: those of one host or of all, in one session or in any.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Selection<'a> {
+    pub provider: Option<&'a str>,
+    pub session: Option<&'a str>,
+}
+
+impl Selection<'_> {
+    fn subjects(&self, family: &str) -> Result<Vec<Subject>> {
+        let providers =
+            self.provider.map_or(Ok(hosts::names()), |name| hosts::find(name).map(|host| vec![host.name()]))?;
+        Ok(providers
+            .into_iter()
+            .map(|provider| Subject::new([family, provider].into_iter().chain(self.session)))
+            .collect())
+    }
+}
+
+/// The last event of each of the most recently changed agents under `prefix`.
+fn recent(store: &Store, prefix: &Subject) -> Result<Vec<Event>> {
+    let (mut found, mut seen, mut before) = (Vec::new(), HashSet::new(), END);
+    while found.len() < LIMIT {
+        let page = store.log()?.read_back(Filter::Under(prefix), before, PAGE)?;
+        let Some(oldest) = page.last() else { break };
+        before = oldest.seq;
+        found.extend(page.into_iter().filter(|event| seen.insert(event.subject.clone())));
+    }
+    Ok(found)
+}
+
+/// Newest first.
+pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
+    let (mut views, now) = (Views::default(), Timestamp::now());
+    views.spooled(store);
+    let mut events =
+        selection.subjects(AGENT)?.iter().map(|prefix| recent(store, prefix)).collect::<Result<Vec<_>>>()?.concat();
+    events.sort_by_key(|event| std::cmp::Reverse(event.seq));
+    let mut listed = Vec::new();
+    for event in events.into_iter().take(LIMIT) {
+        let Some((key, agent, standing)) = views.judge_record(store, &event, now)? else { continue };
+        let SessionKey { provider, session } = key;
+        let seq = standing.cursor(&agent, agent.cursor.unwrap_or(event.seq));
+        let summary = standing
+            .ending
+            .and_then(|ending| ending.report)
+            .map(|report| text::head(&report, SUMMARY_CHARACTERS).into());
+        let profile = agent.profile;
+        let data = Data {
+            aliases: profile.aliases,
+            agent_type: profile.agent_type,
+            parent: profile.parent,
+            project: profile.project,
+            summary,
+        };
+        listed.push(Listed {
+            key: agent.id,
+            state: standing.state,
+            provider,
+            session,
+            seq,
+            at: standing.active_at.as_second(),
+            data,
+        });
+    }
+    Ok(listed)
+}
+
+pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {
+    Views::default().spooled(store);
+    let log = store.log()?;
+    let (mut agent_events, mut last_event_at) = (0, None);
+    for (agents, sessions) in selection.subjects(AGENT)?.iter().zip(selection.subjects(SESSION)?) {
+        let events = log.read_back(Filter::Under(agents), END, MOST_COUNTED)?;
+        let sessions = if selection.session.is_some() { Filter::Only(&sessions) } else { Filter::Under(&sessions) };
+        agent_events += events.len();
+        last_event_at = events
+            .iter()
+            .take(1)
+            .chain(&log.read_back(sessions, END, 1)?)
+            .map(|event| event.at)
+            .max()
+            .max(last_event_at);
+    }
+    Ok(Health {
+        status: if last_event_at.is_some() { "observed" } else { "no_observations" },
+        database: log.location(),
+        agent_events,
+        last_event_at: last_event_at.map(span::epoch_seconds),
+    })
+}
+
+/// Whether any hook of these hosts has ever reached the store.
+pub(crate) fn has_heard_from(store: &Store, provider: Option<&str>) -> Result<bool> {
+    let selection = Selection { provider, session: None };
+    let subjects = [selection.subjects(AGENT)?, selection.subjects(SESSION)?].concat();
+    subjects.iter().try_fold(false, |found, prefix| {
+        Ok(found || !store.log()?.read_back(Filter::Under(prefix), END, 1)?.is_empty())
+    })
+}

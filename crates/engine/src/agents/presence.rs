@@ -1,0 +1,66 @@
+//! Whether a host still runs. A sandbox hides its pid, so its MCP server also holds a lock for it.
+
+use std::fs::{File, TryLockError};
+
+use crate::Engine;
+use crate::hosts::{self, Host};
+use crate::platform::process::{self, Process};
+use crate::platform::{Access, Folder};
+use crate::store::Store;
+
+const FOLDER: &str = "hosts";
+
+/// Held by an MCP server for the host that started it. Codex starts several, and they share the lock.
+pub struct Presence {
+    host: Process,
+    folder: Folder,
+    lock: File,
+}
+
+impl Presence {
+    pub fn hold(engine: &Engine, host: &dyn Host) -> Option<Self> {
+        let host = hosts::process_of(host, &engine.env)?;
+        let folder = engine.store.side_folder(FOLDER, Access::Write).ok()?;
+        forget_old_hosts(&folder);
+        let lock = folder.file(&host.identity(), Access::Write).ok()?;
+        lock.lock_shared().ok().map(|()| Self { host, folder, lock })
+    }
+}
+
+impl Drop for Presence {
+    /// If the last server leaves a living host, the lock goes too: a lock that nobody holds would say that the host died.
+    fn drop(&mut self) {
+        if self.host.is_alive() && self.lock.try_lock().is_ok() {
+            let _ = self.folder.remove(&self.host.identity());
+        }
+    }
+}
+
+fn forget_old_hosts(folder: &Folder) {
+    let is_old = |file: File| {
+        file.metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() > crate::retention::KEPT_DAYS * 86_400))
+    };
+    for name in folder.names().unwrap_or_default() {
+        if process::is_alive(&name) == Some(false) && folder.file(&name, Access::Read).is_ok_and(is_old) {
+            let _ = folder.remove(&name);
+        }
+    }
+}
+
+/// Whether the host with this identity lives. Nothing if we cannot tell: a lock that was never held means unknown.
+pub fn is_alive(store: &Store, host: &str) -> Option<bool> {
+    process::is_alive(host).or_else(|| {
+        let lock = store.side_folder(FOLDER, Access::Read).ok()?.file(host, Access::Read).ok()?;
+        match lock.try_lock() {
+            Ok(()) => Some(false),
+            Err(TryLockError::WouldBlock) => Some(true),
+            Err(TryLockError::Error(_)) => None,
+        }
+    })
+}
+
+pub fn is_gone(store: &Store, host: &str) -> bool {
+    is_alive(store, host) == Some(false)
+}

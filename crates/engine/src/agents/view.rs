@@ -1,0 +1,165 @@
+//! Sessions as a reader sees them: kept up to date from the log, the spool and the hosts' own records.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, Testimony, Witness};
+use waitfold_core::{Cursor, Result};
+
+use super::{SessionKey, enrol, presence, spool};
+use crate::hosts::{self, Records};
+use crate::log::{Event, Filter};
+use crate::store::Store;
+
+#[derive(Default)]
+struct View {
+    stored: Roster,
+    /// `stored`, with what is still spooled applied.
+    overlaid: Option<Roster>,
+    /// How far the log has been read. Unset before the first reading.
+    cursor: Option<Cursor>,
+    is_fresh: bool,
+}
+
+/// All conditions of one wait share this, so a hundred agents of one session cost one reading.
+#[derive(Default)]
+pub struct Views {
+    sessions: HashMap<SessionKey, View>,
+    records: HashMap<PathBuf, Option<Box<dyn Records>>>,
+    spooled: Option<Vec<Dispatch>>,
+    gone: HashMap<String, bool>,
+}
+
+/// An agent's standing, and what could change it besides the log.
+pub struct Judgement {
+    pub standing: Standing,
+    pub paths: Vec<PathBuf>,
+}
+
+impl Views {
+    /// Forgets what was read, so that the next question looks again.
+    pub fn expire(&mut self) {
+        self.sessions.values_mut().for_each(|view| view.is_fresh = false);
+        self.spooled = None;
+        self.gone.clear();
+    }
+
+    pub fn spool_path(store: &Store) -> Result<PathBuf> {
+        store.side_path(spool::FOLDER)
+    }
+
+    /// What hooks have spooled and we could not store, as in a sandbox.
+    pub fn spooled(&mut self, store: &Store) -> &[Dispatch] {
+        self.spooled.get_or_insert_with(|| spool::drain(store, Duration::ZERO))
+    }
+
+    pub fn roster(&mut self, store: &Store, key: &SessionKey) -> Result<&Roster> {
+        if !self.sessions.get(key).is_some_and(|view| view.is_fresh) {
+            self.refresh(store, key)?;
+        }
+        let view = &self.sessions[key];
+        Ok(view.overlaid.as_ref().unwrap_or(&view.stored))
+    }
+
+    /// Reads what is new of a session, and says whether any of its agents' records was.
+    pub fn refresh(&mut self, store: &Store, key: &SessionKey) -> Result<bool> {
+        let is_ours = |dispatch: &&Dispatch| dispatch.provider == key.provider && dispatch.session == key.session;
+        let spooled: Vec<_> = self.spooled(store).iter().filter(is_ours).cloned().collect();
+        let (log, view) = (store.log()?, self.sessions.entry(key.clone()).or_default());
+        let head = log.head()?;
+        let records = match view.cursor {
+            Some(cursor) if cursor == head => Vec::new(),
+            Some(cursor) if cursor < head => log.read(Filter::Under(&key.agents()), cursor, usize::MAX)?,
+            _ => log.last_each(&key.agents())?,
+        };
+        if view.cursor != Some(head) {
+            view.stored.session = log.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
+            records.iter().for_each(|event| drop(enrol(&mut view.stored, event)));
+            view.stored.pair_spawns();
+        }
+        view.overlaid = (!spooled.is_empty()).then(|| {
+            let mut roster = view.stored.clone();
+            spooled.iter().for_each(|dispatch| roster.apply(dispatch));
+            roster.agents.values_mut().for_each(|agent| agent.cursor = agent.cursor.or(Some(head + 1)));
+            roster
+        });
+        (view.cursor, view.is_fresh) = (Some(head), true);
+        Ok(!records.is_empty())
+    }
+
+    pub fn judge(
+        &mut self,
+        store: &Store,
+        key: &SessionKey,
+        id: &str,
+        now: Timestamp,
+    ) -> Result<Option<(Agent, Judgement)>> {
+        self.roster(store, key)?;
+        let view = &self.sessions[key];
+        let roster = view.overlaid.as_ref().unwrap_or(&view.stored);
+        let Some(agent) = roster.agents.get(id) else { return Ok(None) };
+        let mut witness = Outside {
+            store,
+            provider: &key.provider,
+            records: &mut self.records,
+            gone: &mut self.gone,
+            paths: Vec::new(),
+        };
+        let standing = roster.standing(agent, &mut witness, now);
+        Ok(Some((agent.clone(), Judgement { standing, paths: witness.paths })))
+    }
+
+    /// Judges the agent that `record` is of. The rest of its session is read only if it has children.
+    pub fn judge_record(
+        &mut self,
+        store: &Store,
+        record: &Event,
+        now: Timestamp,
+    ) -> Result<Option<(SessionKey, Agent, Standing)>> {
+        let mut alone = Roster::default();
+        let (Some(key), Some(id)) = (SessionKey::of(&record.subject), enrol(&mut alone, record)) else {
+            return Ok(None);
+        };
+        if !alone.agents[&id].owned.is_empty() {
+            return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.standing)));
+        }
+        if alone.agents[&id].ending.is_none() || alone.agents[&id].profile.records.is_some() {
+            alone.session = store.log()?.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
+        }
+        let mut witness = Outside {
+            store,
+            provider: &key.provider,
+            records: &mut self.records,
+            gone: &mut self.gone,
+            paths: Vec::new(),
+        };
+        let standing = alone.standing(&alone.agents[&id], &mut witness, now);
+        Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
+    }
+}
+
+struct Outside<'a> {
+    store: &'a Store,
+    provider: &'a str,
+    records: &'a mut HashMap<PathBuf, Option<Box<dyn Records>>>,
+    gone: &'a mut HashMap<String, bool>,
+    paths: Vec<PathBuf>,
+}
+
+impl Witness for Outside<'_> {
+    fn testimony(&mut self, agent: &Agent) -> Testimony {
+        let Some(path) = agent.profile.records.as_ref().filter(|path| path.is_absolute()) else {
+            return Testimony::default();
+        };
+        let reader = self.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
+        let Some(reader) = reader else { return Testimony::default() };
+        self.paths.extend(reader.paths(agent));
+        reader.testimony(agent)
+    }
+
+    fn is_gone(&mut self, host: &str) -> bool {
+        *self.gone.entry(host.into()).or_insert_with(|| presence::is_gone(self.store, host))
+    }
+}

@@ -1,0 +1,77 @@
+//! The user's own config. It lies outside the state folder and the project, both of which an agent can write.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml_edit::{Array, DocumentMut, Item, Value};
+use waitfold_core::error::Context;
+use waitfold_core::policy::Leave;
+use waitfold_core::{Error, Result, text};
+
+use crate::{Env, files};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub allow: Leave,
+}
+
+pub fn path(env: &Env) -> Result<PathBuf> {
+    Ok(env.xdg("XDG_CONFIG_HOME", ".config")?.join("waitfold/config.toml"))
+}
+
+fn read(env: &Env) -> Result<String> {
+    let Ok(path) = path(env) else { return Ok(String::new()) };
+    match std::fs::read(&path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(String::new()),
+        read => {
+            read.map(|bytes| text::decode(&bytes).into_owned()).context(|| format!("cannot read {}", path.display()))
+        }
+    }
+}
+
+fn parse(env: &Env, source: &str) -> Result<Config> {
+    toml_edit::de::from_str(source).map_err(|cause| {
+        let line = cause.span().map_or(1, |span| source[..span.start].matches('\n').count() + 1);
+        Error::new(format_args!("{}, line {line}: {}", path(env).unwrap_or_default().display(), cause.message()))
+    })
+}
+
+pub fn load(env: &Env) -> Result<Config> {
+    parse(env, &read(env)?)
+}
+
+/// Adds the entries of `leave` to the config, or removes them, and keeps all else as it is written.
+pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave> {
+    let source = read(env)?;
+    parse(env, &source)?;
+    let mut document: DocumentMut = source.parse().context(|| "cannot edit the config")?;
+    let words = |argv: &Vec<String>| Value::Array(argv.iter().collect());
+    let entries = (leave.command.iter().map(|argv| ("command", words(argv))))
+        .chain(leave.host.iter().map(|host| ("host", host.into())))
+        .chain(leave.path.iter().map(|path| ("path", path.to_string_lossy().as_ref().into())))
+        .chain(leave.env.iter().map(|name| ("env", name.into())));
+    for (kind, entry) in entries {
+        let section = document.entry("allow").or_insert(toml_edit::table());
+        let list = section[kind].or_insert(Item::Value(Array::new().into()));
+        let Some(list) = list.as_array_mut() else { continue };
+        let is_known = list.iter().any(|known| strings(known) == strings(&entry));
+        if is_removal {
+            list.retain(|known| strings(known) != strings(&entry));
+        } else if !is_known {
+            list.push(entry);
+        }
+    }
+    let edited = document.to_string();
+    if edited != source {
+        files::replace(&path(env)?, edited.as_bytes())?;
+    }
+    Ok(parse(env, &edited)?.allow)
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    value
+        .as_array()
+        .map_or_else(|| value.as_str().into_iter().collect(), |words| words.iter().filter_map(Value::as_str).collect())
+}

@@ -1,0 +1,62 @@
+//! Gathers what the gate's rules need: the user's leave, and where paths really lead.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use waitfold_core::Result;
+use waitfold_core::plan::{Plan, Slot};
+use waitfold_core::policy::{Need, Places, Policy};
+
+use crate::{Engine, config, paths, platform};
+
+/// The folders that need no leave. A server finds them once, before an agent can have moved anything.
+pub fn places(engine: &Engine) -> Places {
+    let env = &engine.env;
+    let project = paths::repository(&env.cwd).map_or(env.cwd.clone(), |repository| repository.checkout);
+    Places {
+        home: env.home().ok().as_deref().map(paths::real),
+        project: Some(project),
+        temporary: Some(paths::real(&env.path("TMPDIR").unwrap_or("/tmp".into()))),
+        job_logs: None,
+    }
+}
+
+/// The policy for a caller that may be sandboxed. Leave is read anew each time, so it counts as soon as it is given.
+pub fn policy(engine: &Engine, places: &Places) -> Result<Policy> {
+    if engine.env.var("WAITFOLD_ALLOW") == Some("all") {
+        return Ok(Policy::Open);
+    }
+    let mut leave = config::load(&engine.env)?.allow;
+    let home = engine.env.home().ok();
+    let expand = |path: &Path| Some(home.as_ref()?.join(path.strip_prefix("~").ok()?));
+    // Links in granted paths are not followed: an agent could have turned one to lead anywhere.
+    leave.path = leave.path.into_iter().map(|path: PathBuf| expand(&path).unwrap_or(path)).collect();
+    Ok(Policy::Gated { places: places.clone(), leave })
+}
+
+/// Opens a file to read it. The gate judges the file that was opened, since a link on the way may have been changed
+/// after it judged the path.
+pub(crate) fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
+    let opened = platform::open_regular(path);
+    let (Policy::Gated { .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
+    match platform::path_of(file) {
+        Ok(real) => policy.check(&Need::Path(real)).map(|()| opened),
+        Err(cause) => Ok(Err(cause)),
+    }
+}
+
+/// All in `plan` that `policy` holds back.
+pub fn unmet(plan: &Plan, policy: &Policy) -> Vec<(Slot, Need)> {
+    if matches!(policy, Policy::Open) {
+        return Vec::new();
+    }
+    let resolve = |need| match need {
+        Need::Path(path) => Need::Path(paths::real(&path)),
+        Need::Folder(path) => Need::Folder(paths::real(&path)),
+        other => other,
+    };
+    let needs = plan.conditions.iter().map(|condition| condition.kind.spec().needs()).enumerate();
+    let needs = needs.flat_map(|(slot, needs)| needs.into_iter().map(move |need| (slot, resolve(need))));
+    needs.filter(|(_, need)| !policy.allows(need)).collect()
+}

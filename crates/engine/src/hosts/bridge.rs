@@ -1,0 +1,27 @@
+//! The payloads of our own plugins, for hosts that have no hooks. A plugin sends `end` only at true settlement.
+
+use waitfold_core::agents::{Ending, Fact, Outcome, Profile};
+
+use super::{Heard, Payload};
+
+pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
+    let (id, turn) = (payload.name("/agent_id")?, payload.name("/run_id"));
+    let profile =
+        Profile { parent: payload.name("/parent_id"), agent_type: payload.name("/agent_type"), ..Profile::default() };
+    let known = Fact::Known { id: id.clone(), profile };
+    let fact = match payload.event() {
+        "start" => Fact::Started { id, turn },
+        "active" => Fact::Active { id },
+        "idle" => Fact::Resting { id },
+        "blocked" => Fact::Blocked { id },
+        "end" => {
+            let outcome = serde_json::from_value(payload.json["outcome"].clone()).unwrap_or(Outcome::Error);
+            Fact::Ended {
+                id,
+                ending: Ending::new(outcome, payload.at, payload.text("/report")).in_turn(turn.as_deref()),
+            }
+        }
+        _ => return None,
+    };
+    Some(Heard { session: payload.name("/session_id")?, facts: vec![known, fact] })
+}

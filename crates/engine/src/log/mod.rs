@@ -1,0 +1,106 @@
+//! The one ordered log. Everything that happens is an event on it, and everything else is a fold over it.
+
+pub mod sqlite;
+mod subject;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use waitfold_core::{Cursor, Result};
+
+pub use self::subject::Subject;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub seq: Cursor,
+    pub subject: Subject,
+    pub at: Timestamp,
+    /// JSON.
+    pub body: String,
+}
+
+impl Event {
+    /// Nothing if the body is not a `T`. Others can write to the log, and one bad event must not hide the rest.
+    pub fn decode<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.body).ok()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub subject: Subject,
+    pub body: String,
+    /// Append only if the subject's last event has this cursor. 0 means that it must have none.
+    pub expected: Option<Cursor>,
+}
+
+impl Draft {
+    pub fn new(subject: Subject, body: &impl Serialize) -> Self {
+        Self { subject, body: serde_json::to_string(body).unwrap_or_default(), expected: None }
+    }
+
+    pub fn if_last_is(self, expected: Cursor) -> Self {
+        Self { expected: Some(expected), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Filter<'a> {
+    All,
+    Only(&'a Subject),
+    /// The subjects that have more tokens after these.
+    Under(&'a Subject),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Content,
+    /// What was watched appeared, went or was replaced, so its notice must be armed again.
+    Moved,
+}
+
+pub type Listener = Arc<dyn Fn(Change) + Send + Sync>;
+
+/// A standing request to be told of changes. Dropping it ends that.
+pub trait Notice: Send {
+    /// Starts or renews the watch. If it says `false`, changes may come unannounced, and the owner has to poll.
+    fn arm(&mut self) -> bool;
+}
+
+/// An acknowledged event survives `kill -9` and power loss. Cursors are never reused. Reading consumes nothing.
+pub trait Log: Send + Sync {
+    /// Appends the drafts in order, and gives the last one's cursor. If an expectation fails it gives nothing, and the
+    /// drafts before that one may or may not be stored. Past `patience` it fails with a passing error.
+    fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>>;
+
+    fn last(&self, subject: &Subject) -> Result<Option<Event>>;
+
+    /// The last event of each subject under `prefix`.
+    fn last_each(&self, prefix: &Subject) -> Result<Vec<Event>>;
+
+    /// Oldest first.
+    fn read(&self, filter: Filter<'_>, after: Cursor, limit: usize) -> Result<Vec<Event>>;
+
+    /// Newest first.
+    fn read_back(&self, filter: Filter<'_>, before: Cursor, limit: usize) -> Result<Vec<Event>>;
+
+    /// As `read` of everything, without the bodies.
+    fn changes(&self, after: Cursor, limit: usize) -> Result<Vec<(Cursor, Subject)>>;
+
+    /// The last cursor given out, or 0.
+    fn head(&self) -> Result<Cursor>;
+
+    /// Deletes each subject's events up to and including its cursor, and counts them.
+    fn delete(&self, through: &[(Subject, Cursor)], patience: Duration) -> Result<usize>;
+
+    fn notice(&self, listener: Listener) -> Box<dyn Notice>;
+
+    /// Where the log is, with no secret in it.
+    fn location(&self) -> String;
+}
+
+/// For `read_back`: later than every event.
+pub const END: Cursor = i64::MAX as Cursor;

@@ -1,0 +1,184 @@
+//! The log in one SQLite file. No server runs: a writer rings a bell file after its commit, and waiters watch that.
+
+mod connection;
+mod schema;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::types::ToSql;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use waitfold_core::{Cursor, Result};
+
+use self::connection::Pool;
+use super::{Draft, END, Event, Filter, Listener, Log, Notice, Subject};
+use crate::file_events::PathWatch;
+use crate::platform::{Access, Folder};
+
+/// Watching the `-wal` file instead loses wake-ups: its events come before the commit can be seen.
+const BELL: &str = "bell";
+const COLUMNS: &str = "seq, subject, at, body";
+
+pub struct Sqlite {
+    pool: Pool,
+    side_folder: PathBuf,
+}
+
+impl Sqlite {
+    /// Nothing is opened until it is needed, and nothing is created until something is appended.
+    pub fn new(path: &Path, side_folder: &Path) -> Self {
+        Self { pool: Pool::new(path), side_folder: side_folder.into() }
+    }
+
+    fn ring(&self) {
+        // Waiters also look again by themselves, so a bell that cannot ring costs only time.
+        let bell = Folder::open(&self.side_folder, Access::Write).and_then(|folder| folder.file(BELL, Access::Write));
+        let _ = bell.and_then(|mut bell| bell.write_all(b"\n"));
+    }
+
+    fn select(
+        &self,
+        filter: Filter<'_>,
+        (bound, order): (&str, &str),
+        cursor: Cursor,
+        limit: usize,
+    ) -> Result<Vec<Event>> {
+        let (condition, subjects) = match filter {
+            Filter::All => ("", vec![]),
+            Filter::Only(subject) => ("AND subject = ?3", vec![subject.as_str().to_owned()]),
+            Filter::Under(prefix) if prefix.prefixes().count() == 2 => {
+                ("AND topic = ?3 AND subject > ?3", vec![prefix.as_str().to_owned()])
+            }
+            Filter::Under(prefix) => ("AND subject > ?3 AND subject < ?4", range_under(prefix).into()),
+        };
+        // Left to itself the planner may walk the whole log in order, to save sorting a handful of rows.
+        let index = match (filter, subjects.len()) {
+            (Filter::All, _) => "",
+            (Filter::Under(_), 1) => "INDEXED BY by_topic",
+            _ => "INDEXED BY by_subject",
+        };
+        let sql = format!(
+            "SELECT {COLUMNS} FROM events {index} WHERE seq {bound} ?1 {condition} ORDER BY seq {order} LIMIT ?2"
+        );
+        let numbers = [signed(cursor), signed(limit as u64)];
+        let values: Vec<_> =
+            numbers.iter().map(|number| number as &dyn ToSql).chain(subjects.iter().map(|text| text as _)).collect();
+        self.pool.read(|connection| connection.prepare_cached(&sql)?.query_map(&*values, event)?.collect())
+    }
+}
+
+fn signed(cursor: Cursor) -> i64 {
+    cursor.min(END) as i64
+}
+
+/// `/` is the character after `.`.
+fn range_under(prefix: &Subject) -> [String; 2] {
+    [format!("{}.", prefix.as_str()), format!("{}/", prefix.as_str())]
+}
+
+fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
+    Ok(Event {
+        seq: row.get::<_, i64>(0)? as Cursor,
+        subject: Subject::from_stored(row.get(1)?),
+        at: Timestamp::from_microsecond(row.get(2)?).unwrap_or_default(),
+        body: row.get(3)?,
+    })
+}
+
+fn append_all(connection: &mut Connection, drafts: &[Draft]) -> rusqlite::Result<Option<Cursor>> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let at = Timestamp::now().as_microsecond();
+    for Draft { subject, body, expected } in drafts {
+        if let Some(expected) = expected {
+            let mut last = transaction.prepare_cached("SELECT max(seq) FROM events WHERE subject = ?")?;
+            if last.query_row([subject.as_str()], |row| row.get::<_, Option<i64>>(0))?.unwrap_or(0) != signed(*expected)
+            {
+                return Ok(None);
+            }
+        }
+        let topic = subject.prefixes().take(2).last();
+        let mut insert =
+            transaction.prepare_cached("INSERT INTO events (subject, topic, at, body) VALUES (?, ?, ?, ?)")?;
+        insert.execute(params![subject.as_str(), topic, at, body])?;
+    }
+    let seq = transaction.last_insert_rowid() as Cursor;
+    transaction.commit().map(|()| Some(seq))
+}
+
+impl Log for Sqlite {
+    fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>> {
+        self.pool.write(patience, |connection| {
+            append_all(connection, drafts).inspect(|appended| appended.iter().for_each(|_| self.ring()))
+        })
+    }
+
+    fn last(&self, subject: &Subject) -> Result<Option<Event>> {
+        Ok(self.read_back(Filter::Only(subject), END, 1)?.pop())
+    }
+
+    fn last_each(&self, prefix: &Subject) -> Result<Vec<Event>> {
+        let [first, end] = range_under(prefix);
+        // One step down the index for each subject, however long its history.
+        let sql = format!(
+            "SELECT {COLUMNS} FROM events WHERE subject > ? AND subject < ? ORDER BY subject DESC, seq DESC LIMIT 1"
+        );
+        self.pool.read(|connection| {
+            let snapshot = connection.transaction()?;
+            let mut below = snapshot.prepare_cached(&sql)?;
+            let mut found: Vec<Event> = Vec::new();
+            while let Some(next) = below
+                .query_row([&*first, found.last().map_or(&*end, |last| last.subject.as_str())], event)
+                .optional()?
+            {
+                found.push(next);
+            }
+            Ok(found)
+        })
+    }
+
+    fn read(&self, filter: Filter<'_>, after: Cursor, limit: usize) -> Result<Vec<Event>> {
+        self.select(filter, (">", "ASC"), after, limit)
+    }
+
+    fn read_back(&self, filter: Filter<'_>, before: Cursor, limit: usize) -> Result<Vec<Event>> {
+        self.select(filter, ("<", "DESC"), before, limit)
+    }
+
+    fn changes(&self, after: Cursor, limit: usize) -> Result<Vec<(Cursor, Subject)>> {
+        self.pool.read(|connection| {
+            let mut select =
+                connection.prepare_cached("SELECT seq, subject FROM events WHERE seq > ? ORDER BY seq LIMIT ?")?;
+            let change = |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as Cursor, Subject::from_stored(row.get(1)?)));
+            select.query_map([signed(after), signed(limit as u64)], change)?.collect()
+        })
+    }
+
+    fn head(&self) -> Result<Cursor> {
+        self.pool.read(|connection| {
+            let mut select = connection.prepare_cached("SELECT seq FROM sqlite_sequence")?;
+            Ok(select.query_row([], |row| row.get::<_, i64>(0)).optional()?.unwrap_or(0) as Cursor)
+        })
+    }
+
+    fn delete(&self, through: &[(Subject, Cursor)], patience: Duration) -> Result<usize> {
+        self.pool.write(patience, |connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut deleted = 0;
+            for (subject, cursor) in through {
+                let mut delete = transaction.prepare_cached("DELETE FROM events WHERE subject = ? AND seq <= ?")?;
+                deleted += delete.execute(params![subject.as_str(), signed(*cursor)])?;
+            }
+            transaction.commit().map(|()| deleted)
+        })
+    }
+
+    fn notice(&self, listener: Listener) -> Box<dyn Notice> {
+        Box::new(PathWatch::new(self.side_folder.join(BELL), listener))
+    }
+
+    fn location(&self) -> String {
+        self.pool.path.to_string_lossy().into()
+    }
+}

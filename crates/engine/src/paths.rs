@@ -1,0 +1,95 @@
+//! Where paths really lead, and which repository they lie in.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use crate::Env;
+
+const MOST_LINKS: usize = 40;
+
+/// A path with its links followed, as far as it exists.
+#[derive(Debug, Default)]
+pub struct Resolution {
+    pub real: PathBuf,
+    /// The longest part of `real` that is a folder now.
+    pub folder: PathBuf,
+    /// Each link on the way.
+    pub links: Vec<PathBuf>,
+}
+
+pub fn resolve(path: &Path) -> Resolution {
+    let mut resolution = Resolution::default();
+    resolution.follow(path);
+    resolution
+}
+
+pub fn real(path: &Path) -> PathBuf {
+    resolve(path).real
+}
+
+impl Resolution {
+    fn follow(&mut self, path: &Path) {
+        for part in path.components() {
+            let exists_so_far = self.real == self.folder;
+            match part {
+                Component::CurDir => continue,
+                Component::ParentDir => drop(self.real.pop()),
+                _ => self.real.push(part),
+            }
+            if !exists_so_far && !self.folder.starts_with(&self.real) {
+                continue;
+            }
+            match fs::symlink_metadata(&self.real) {
+                Ok(found) if found.is_dir() => self.folder.clone_from(&self.real),
+                Ok(found) if found.is_symlink() && self.links.len() < MOST_LINKS => {
+                    let Ok(target) = fs::read_link(&self.real) else { continue };
+                    self.links.push(self.real.clone());
+                    self.real.pop();
+                    self.follow(&target);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+pub struct Repository {
+    /// The top of the worktree.
+    pub checkout: PathBuf,
+    /// The same for all worktrees of one repository.
+    pub shared: PathBuf,
+}
+
+/// The git repository that holds `folder`. Found without running git, which would take longer than a whole wait.
+pub fn repository(folder: &Path) -> Option<Repository> {
+    folder.ancestors().find_map(|checkout| {
+        let marker = checkout.join(".git");
+        let shared = if fs::metadata(&marker).ok()?.is_dir() {
+            // Sandboxes mount an empty `.git` to keep one from being made.
+            marker.join("HEAD").exists().then(|| checkout.to_owned())?
+        } else {
+            let own = checkout.join(short_text(&marker)?.strip_prefix("gitdir:")?.trim());
+            let common = short_text(&own.join("commondir")).map(|common| real(&own.join(common.trim())));
+            match common {
+                Some(common) if common.ends_with(".git") => common.parent()?.into(),
+                other => other.unwrap_or_else(|| checkout.into()),
+            }
+        };
+        Some(Repository { checkout: checkout.into(), shared })
+    })
+}
+
+fn short_text(path: &Path) -> Option<String> {
+    use std::io::Read;
+    std::io::read_to_string(crate::platform::open_regular(path).ok()?.take(8192)).ok()
+}
+
+/// The file that would run for `program`. A relative entry of PATH is skipped, or any folder could supply a program.
+pub fn find_program(program: &str, cwd: &Path, env: &Env) -> Option<PathBuf> {
+    if program.contains(std::path::is_separator) {
+        return Some(cwd.join(program)).filter(|path| crate::platform::is_executable(path));
+    }
+    let folders =
+        std::env::split_paths(env.var("PATH").unwrap_or("/usr/bin:/bin")).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(program)).find(|path| crate::platform::is_executable(path))
+}

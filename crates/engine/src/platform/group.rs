@@ -1,0 +1,85 @@
+//! A program and all that it starts, which end when their owner does, however that ends.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::Mutex;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::process;
+use crate::lock;
+
+/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then kills the groups left.
+const WARDEN: &str = r#"live=' '
+while read -r change group; do
+  case $change$live in
+    +*) live="$live$group " ;;
+    -*" $group "*) live="${live%% $group *} ${live#* $group }" ;;
+  esac
+done
+for group in $live; do kill -s KILL -- "-$group"; done"#;
+
+static WARDEN_PROCESS: Mutex<Option<std::process::Child>> = Mutex::new(None);
+
+fn tell_warden(line: &str) -> io::Result<()> {
+    let mut warden = lock(&WARDEN_PROCESS);
+    if warden.as_mut().is_none_or(|warden| !matches!(warden.try_wait(), Ok(None))) {
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", WARDEN, "waitfold-warden"]).env_clear().current_dir("/").process_group(0);
+        *warden = Some(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    }
+    let input = warden.as_mut().and_then(|warden| warden.stdin.as_mut());
+    input.ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
+}
+
+pub struct Group {
+    pub child: tokio::process::Child,
+    leader: Option<Pid>,
+}
+
+impl Group {
+    /// Starts `program` in a session of its own, so that it has no terminal to prompt on. It is called by `name`.
+    /// On Linux it also dies with the calling thread, so call this from one that lasts.
+    pub fn spawn(mut command: std::process::Command, name: &str) -> io::Result<Self> {
+        tell_warden("")?;
+        // SAFETY: the closure makes only system calls that are async-signal-safe.
+        unsafe {
+            command.arg0(name).pre_exec(|| {
+                #[cfg(target_os = "linux")]
+                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                Ok(rustix::process::setsid().map(drop)?)
+            });
+        }
+        let child = tokio::process::Command::from(command).spawn()?;
+        let group = Self { leader: child.id().and_then(|id| Pid::from_raw(id as i32)), child };
+        group.leader.map_or(Ok(()), |leader| tell_warden(&format!("+ {}\n", leader.as_raw_pid())))?;
+        Ok(group)
+    }
+
+    pub fn kill(&mut self) {
+        let Some(leader) = self.leader.take() else { return };
+        let was_cut_short = self.child.id().is_some();
+        let _ = kill_process_group(leader, Signal::KILL);
+        if was_cut_short {
+            // Programs such as `timeout` move to a group of their own, and only their parent would have ended them.
+            for member in
+                process::in_session(leader.as_raw_pid() as u32).into_iter().filter_map(|pid| Pid::from_raw(pid as i32))
+            {
+                let _ = kill_process(member, Signal::KILL);
+            }
+        }
+        let _ = tell_warden(&format!("- {}\n", leader.as_raw_pid()));
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// As a shell reports it: 128 plus the signal, if one ended the program.
+pub fn exit_code(status: std::process::ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or(0))
+}

@@ -1,0 +1,11 @@
+//! All code that depends on the operating system.
+
+mod files;
+mod folder;
+mod group;
+pub mod process;
+pub mod signals;
+
+pub use self::files::{Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, open_regular, path_of};
+pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
+pub use self::group::{Group, exit_code};

@@ -1,0 +1,81 @@
+//! All that can wake a wait. What arrives for the same slot is merged, so a flood of events takes no more room.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use waitfold_core::observation::Observation;
+use waitfold_core::plan::Slot;
+use waitfold_core::wait::Verdict;
+
+use crate::lock;
+use crate::log::Change;
+
+pub enum Report {
+    Whole(Observation),
+    /// From a probe that is still at work.
+    Interim(Observation),
+}
+
+#[derive(Default)]
+pub(super) struct Mail {
+    /// Slots at whose paths something happened.
+    pub changed: BTreeSet<Slot>,
+    /// Those of them whose watches must be placed again.
+    pub moved: BTreeSet<Slot>,
+    pub log: Option<Change>,
+    pub reports: BTreeMap<Slot, Report>,
+    pub stop: Option<Verdict>,
+    is_unread: bool,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    mail: Mutex<Mail>,
+    arrival: Condvar,
+    is_stopping: AtomicBool,
+}
+
+impl Inbox {
+    /// Ends the wait from outside, with the progress so far.
+    pub fn stop(&self, verdict: Verdict) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.post(|mail| _ = mail.stop.get_or_insert(verdict));
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn report(&self, slot: Slot, report: Report) {
+        self.post(|mail| drop(mail.reports.insert(slot, report)));
+    }
+
+    pub(super) fn path_changed(&self, slot: Slot, change: Change) {
+        self.post(|mail| {
+            mail.changed.insert(slot);
+            mail.moved.extend((change == Change::Moved).then_some(slot));
+        });
+    }
+
+    pub(super) fn log_changed(&self, change: Change) {
+        self.post(|mail| mail.log = mail.log.filter(|earlier| *earlier == Change::Moved).or(Some(change)));
+    }
+
+    fn post(&self, write: impl FnOnce(&mut Mail)) {
+        let mut mail = lock(&self.mail);
+        write(&mut mail);
+        let was_unread = std::mem::replace(&mut mail.is_unread, true);
+        drop(mail);
+        if !was_unread {
+            self.arrival.notify_one();
+        }
+    }
+
+    /// What has arrived, after waiting up to `timeout` for anything to. This is the only place where a wait sleeps.
+    pub(super) fn collect(&self, timeout: Duration) -> Mail {
+        let waited = self.arrival.wait_timeout_while(lock(&self.mail), timeout, |mail| !mail.is_unread);
+        std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+}

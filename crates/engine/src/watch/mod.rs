@@ -1,0 +1,121 @@
+//! How each kind of condition is observed. A new kind is one file and one arm of `start`.
+
+mod agent;
+mod command;
+mod file;
+mod follower;
+mod http;
+mod net;
+pub mod probes;
+mod signal;
+mod tls;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use waitfold_core::Result;
+use waitfold_core::condition::{Condition, Kind};
+use waitfold_core::matcher::{Matcher, Patterns};
+use waitfold_core::observation::Observation;
+use waitfold_core::policy::Policy;
+use waitfold_core::scope::Caller;
+
+use self::probes::Probe;
+use crate::Engine;
+use crate::agents::Views;
+use crate::log::{Log, Subject};
+use crate::wait::Inbox;
+
+pub enum Source {
+    /// Looked at on the wait's own thread, whenever something that it wants to hear of happens.
+    Local(Box<dyn Watch>),
+    /// Asked again and again in the background, so that a slow one holds up nothing else.
+    Polled(Box<dyn Probe>),
+}
+
+pub trait Watch: Send {
+    /// An error ends the wait, unless it is a passing one.
+    fn look(&mut self, look: &mut Look<'_>) -> Result<Observation>;
+}
+
+/// What all conditions of one wait start from.
+pub struct Start<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub caller: &'a Caller,
+    pub repository: Option<&'a Path>,
+    pub policy: &'a Arc<Policy>,
+    pub interval: Option<Duration>,
+    pub details: bool,
+    pub is_quorum: bool,
+    pub matchers: HashMap<Patterns, Matcher>,
+}
+
+/// Refuses what can never work, and writes into `condition` any baseline that a continuation has to keep.
+pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source> {
+    let patterns = &condition.patterns;
+    if !start.matchers.contains_key(patterns) {
+        start.matchers.insert(patterns.clone(), patterns.compile()?);
+    }
+    let matcher = start.matchers[patterns].clone();
+    match &mut condition.kind {
+        Kind::Agent(spec) => agent::start(spec, start),
+        Kind::Signal(spec) => signal::start(spec, start),
+        Kind::File(spec) => file::start(spec, patterns, matcher, start),
+        Kind::Http(spec) => http::start(spec, patterns, matcher, start),
+        Kind::Command(spec) => command::start(spec, patterns, matcher, start),
+    }
+}
+
+/// What should cause the next look. Each look says so afresh.
+#[derive(Default)]
+pub struct Wants {
+    pub paths: Vec<PathBuf>,
+    /// A subject stands for itself and all below it.
+    pub subjects: Vec<Subject>,
+    pub again_at: Option<Timestamp>,
+}
+
+pub struct Look<'a> {
+    pub engine: &'a Engine,
+    pub now: Timestamp,
+    /// When this call began to wait.
+    pub began: Timestamp,
+    /// The deadline has come, and no look will follow.
+    pub is_last: bool,
+    pub agents: &'a mut Views,
+    /// Where the log stood before this wait first read it, so that nothing after that is missed.
+    pub log_cursor: &'a mut Option<u64>,
+    pub inbox: &'a Inbox,
+    pub wants: Wants,
+}
+
+impl<'a> Look<'a> {
+    /// The log, to read `subject` from it. A new event there causes another look.
+    pub fn log(&mut self, subject: &Subject) -> Result<&'a dyn Log> {
+        self.wants.subjects.push(subject.clone());
+        let log = self.engine.store.log()?;
+        if self.log_cursor.is_none() {
+            *self.log_cursor = Some(log.head()?);
+        }
+        Ok(log)
+    }
+
+    pub fn on_change(&mut self, path: impl Into<PathBuf>) {
+        self.wants.paths.push(path.into());
+    }
+
+    pub fn again_at(&mut self, at: Timestamp) {
+        self.wants.again_at = Some(self.wants.again_at.map_or(at, |earlier| earlier.min(at)));
+    }
+
+    /// Whether `at` has come. If not, there is another look when it does.
+    pub fn has_reached(&mut self, at: Timestamp) -> bool {
+        if self.now < at {
+            self.again_at(at);
+        }
+        self.now >= at
+    }
+}

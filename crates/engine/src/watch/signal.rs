@@ -1,0 +1,50 @@
+//! Watches for a signal.
+
+use waitfold_core::Result;
+use waitfold_core::condition::signal::{Sent, Signal};
+use waitfold_core::observation::Observation;
+
+use super::{Look, Source, Start, Watch};
+use crate::log::{Event, Filter};
+use crate::{paths, signals};
+
+struct SignalWatch {
+    spec: Signal,
+    is_quorum: bool,
+}
+
+pub fn start(spec: &mut Signal, start: &Start<'_>) -> Result<Source> {
+    if let Some(folder) = spec.project_folder().filter(|folder| Some(*folder) != start.repository).map(paths::real) {
+        spec.project =
+            Some(paths::repository(&folder).map_or(folder, |repository| repository.shared).to_string_lossy().into());
+    }
+    Ok(Source::Local(Box::new(SignalWatch { spec: spec.clone(), is_quorum: start.is_quorum })))
+}
+
+impl Watch for SignalWatch {
+    fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
+        let subject = signals::under(&self.spec.key);
+        let log = look.log(&subject)?;
+        let mut latest = log.last_each(&subject)?;
+        latest.retain(|event| event.seq > self.spec.after.unwrap_or(0));
+        let is_accepted = |event: &&Event| event.decode().is_some_and(|sent| self.spec.accepts(&sent));
+        let mut candidates = Vec::new();
+        for last in latest.iter().filter(is_accepted) {
+            match self.spec.after {
+                Some(after) => candidates.extend(log.read(Filter::Only(&last.subject), after, 1)?),
+                None => candidates.push(last.clone()),
+            }
+        }
+        let chosen =
+            self.spec.choose(candidates.iter().filter_map(|event| Some((event.seq, (event.decode()?, event.at)))));
+        let Some((cursor, (sent, sent_at))) = chosen else {
+            // None counted when the wait began, so of those that come in a burst the first is the answer.
+            self.spec.after.get_or_insert(0);
+            let nearest = latest.iter().filter_map(|event| Some((event.decode::<Sent>()?, event.seq)));
+            let nearest = nearest.max_by_key(|(sent, seq)| (self.spec.has_state(sent), *seq));
+            return Ok(self.spec.near_miss(nearest.as_ref().map(|(sent, _)| sent)));
+        };
+        let identity = self.is_quorum.then(|| format!("signal {cursor}"));
+        Ok(Observation { identity, ..self.spec.deliver(cursor, sent, sent_at, look.began) })
+    }
+}

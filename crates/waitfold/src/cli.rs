@@ -1,0 +1,79 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+use waitfold_core::Result;
+use waitfold_engine::{Engine, Env, hosts};
+
+use crate::commands::{self, Context};
+use crate::output::Output;
+
+/// Wait for subagents, builds, files and services without polling, and get one small, true answer.
+#[derive(Parser)]
+#[command(name = "waitfold", version, max_term_width = 100)]
+pub struct Cli {
+    /// The event store [default: $WAITFOLD_DB, or $XDG_STATE_HOME/waitfold/events.sqlite3]
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
+    db: Option<PathBuf>,
+    /// The host whose agents are meant: codex, claude, cursor, dsh, opencode or gemini
+    #[arg(long, global = true, value_name = "HOST", help_heading = "Global options")]
+    provider: Option<String>,
+    /// Print one line of JSON [default in a pipe]
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Print text [default on a terminal]
+    #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
+    text: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Wait for conditions, and print one result
+    Wait(commands::wait::Args),
+    /// Publish a checkpoint or an outcome
+    Signal(commands::signal::Args),
+    /// List the most recent subagents
+    Agents(commands::agents::Args),
+    /// Check a host's set-up, and whether its events arrive
+    Doctor(commands::doctor::Args),
+    /// Let MCP calls run a command, reach a host, read a path or send a variable
+    Allow(commands::allow::Args),
+    /// Delete old history
+    Prune(commands::prune::Args),
+    /// Serve the MCP tools on stdin and stdout
+    Serve(commands::serve::Args),
+    /// Record a host's hook event from stdin
+    Hook {
+        /// The host that runs the hook
+        host: String,
+    },
+}
+
+pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
+    let cli = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(usage) => return Output::new(false, false).usage(&usage),
+    };
+    let output = Output::new(cli.json, cli.text);
+    dispatch(cli, env, output).unwrap_or_else(|error| output.error(&error))
+}
+
+fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
+    let provider = cli.provider.as_deref().map(hosts::find).transpose()?;
+    let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
+    match cli.command {
+        Command::Wait(args) => commands::wait::run(args, &context),
+        Command::Signal(args) => commands::signal::run(args, &context),
+        Command::Agents(args) => commands::agents::run(&args, &context),
+        Command::Doctor(args) => commands::doctor::run(&args, &context),
+        Command::Allow(args) => commands::allow::run(args, &context),
+        Command::Prune(args) => commands::prune::run(&args, &context),
+        Command::Serve(args) => commands::serve::run(&args, context),
+        Command::Hook { host } => Ok(commands::hook::Invocation { db: cli.db, host }.run(context.engine.env.clone())),
+    }
+}

@@ -1,0 +1,59 @@
+//! `waitfold hook HOST`. It never fails its host, and never exits 2, which hosts read as "block".
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use waitfold_core::{decode, limits};
+use waitfold_engine::agents::hook;
+use waitfold_engine::{Engine, Env, hosts};
+
+use crate::output::{self, exit};
+
+pub struct Invocation {
+    pub db: Option<PathBuf>,
+    pub host: String,
+}
+
+impl Invocation {
+    /// Arguments that we do not know are ignored: a newer release may have written the host's config.
+    pub fn find(arguments: &[OsString]) -> Option<Self> {
+        let (mut db, mut words) = (None, Vec::new());
+        let mut arguments = arguments.iter().skip(1);
+        while let Some(argument) = arguments.next() {
+            match argument.to_str().unwrap_or_default() {
+                "-h" | "--help" => return None,
+                "--db" => db = arguments.next().map(PathBuf::from),
+                "--provider" => drop(arguments.next()),
+                flag if flag.starts_with('-') => db = flag.strip_prefix("--db=").map(PathBuf::from).or(db),
+                word if words.is_empty() && word != "hook" => return None,
+                word => words.push(word),
+            }
+        }
+        (!words.is_empty()).then(|| Self { db, host: words.get(1).copied().unwrap_or_default().into() })
+    }
+
+    pub fn run(self, env: Env) -> u8 {
+        let at = Timestamp::now();
+        let host = match hosts::find(&self.host) {
+            Ok(host) => host,
+            Err(error) => {
+                output::warn(error);
+                return exit::FAILED;
+            }
+        };
+        let mut bytes = Vec::new();
+        let _ = std::io::stdin().take(limits::HOOK_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut bytes);
+        if let Err(error) = limits::check_size("the hook's payload", bytes.len(), limits::HOOK_PAYLOAD_BYTES) {
+            output::warn(error);
+        }
+        // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
+        let payload = decode::salvage(&bytes).into();
+        let engine = Engine::new(env, self.db.as_deref());
+        let (reply, recorded) = hook::run(&engine, host, &payload, at);
+        output::print(&reply.to_string());
+        recorded.unwrap_or_else(output::warn);
+        exit::OK
+    }
+}

@@ -1,0 +1,27 @@
+//! `waitfold prune`.
+
+use std::time::Duration;
+
+use serde_json::json;
+use waitfold_core::Result;
+use waitfold_core::error::ensure;
+use waitfold_engine::retention;
+
+use super::Context;
+use crate::output::exit;
+
+#[derive(clap::Args)]
+#[command(after_help = "This also happens by itself. Live state, such as a running agent, is never deleted.")]
+pub struct Args {
+    /// Keep this many days
+    #[arg(long, default_value_t = retention::KEPT_DAYS as f64, allow_negative_numbers = true)]
+    days: f64,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<u8> {
+    ensure(args.days > 0.0, "--days", "must be more than zero")?;
+    let age = Duration::try_from_secs_f64(args.days * 86_400.0).unwrap_or(Duration::MAX);
+    let deleted = retention::prune(&context.engine.store, age)?;
+    context.output.show(&json!({"deleted": deleted}), |_| format!("deleted {deleted} events"));
+    Ok(exit::OK)
+}

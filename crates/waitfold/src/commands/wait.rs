@@ -1,0 +1,168 @@
+//! `waitfold wait`.
+
+use std::io::{IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use serde_json::json;
+use waitfold_core::error::{Context as _, ensure};
+use waitfold_core::outcome::Status;
+use waitfold_core::request::Request;
+use waitfold_core::wait::{Verdict, Wait};
+use waitfold_core::{Result, limits, text};
+use waitfold_engine::files::{self, Staged};
+use waitfold_engine::platform::signals::{self, Signals};
+use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
+
+use super::Context;
+use super::wait_flags::ConditionFlags;
+use crate::output::{self, exit};
+
+const EXAMPLES: &str = "\
+Examples:
+  waitfold wait --http localhost:8080/health --file dev.log --contains Ready --timeout 2m
+  waitfold wait --signal a --signal b --signal c --quorum 2 --wake-on --signal blocker
+  waitfold wait --request request.json
+
+Exit codes: 0 matched or interrupted, 1 failed, 2 error, 124 timed out, 128+N ended by signal N.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A JSON request, or - for stdin, which is the default when no flag names a condition
+    #[arg(long, value_name = "FILE")]
+    request: Option<PathBuf>,
+    /// One condition is enough
+    #[arg(long, conflicts_with_all = ["all", "quorum"])]
+    any: bool,
+    /// Every condition must hold [default]
+    #[arg(long, conflicts_with = "quorum")]
+    all: bool,
+    /// This many conditions are enough
+    #[arg(long, value_name = "COUNT")]
+    quorum: Option<String>,
+    /// Such as 90, 4m30s or 1d [default: 10m]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    timeout: Option<String>,
+    /// A time with a zone. It overrides the timeout
+    #[arg(long, value_name = "WHEN")]
+    deadline: Option<String>,
+    /// The pause between tries of what has to be polled
+    #[arg(long, value_name = "TIME")]
+    interval: Option<String>,
+    /// The session that agents belong to [default: the caller's]
+    #[arg(long)]
+    session: Option<String>,
+    /// Add raw observations and whole reports
+    #[arg(long)]
+    details: bool,
+    /// Also save the JSON result here
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    conditions: ConditionFlags,
+}
+
+fn read_request(path: &Path) -> Result<Request> {
+    let source: Box<dyn Read> = if path == "-" {
+        ensure(
+            !std::io::stdin().is_terminal(),
+            "",
+            "say what to wait for, as in --file PATH; see waitfold wait --help",
+        )?;
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path).context(|| format!("cannot read {}", path.display()))?)
+    };
+    let mut bytes = Vec::new();
+    source
+        .take(limits::REQUEST_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .context(|| format!("cannot read {}", path.display()))?;
+    Request::parse(&bytes)
+}
+
+/// Flags override what a JSON request says.
+fn request(args: Args) -> Result<Request> {
+    let (targets, wake_on) = args.conditions.conditions()?;
+    let flags = Request::read(json!({
+        "targets": targets,
+        "wake_on": (!wake_on.is_empty()).then_some(wake_on),
+        "mode": (args.any.then_some("any")).or(args.all.then_some("all")),
+        "quorum": args.quorum,
+        "timeout": args.timeout,
+        "deadline": args.deadline,
+        "interval": args.interval,
+        "session": args.session,
+        "details": args.details.then_some(true),
+    }))?;
+    let Some(path) = args.request.or((!flags.has_targets()).then(|| "-".into())) else { return Ok(flags) };
+    let written = read_request(&path)?;
+    ensure(
+        !(written.has_targets() && flags.has_targets()),
+        "--request",
+        "names targets, and so do the flags: use one",
+    )?;
+    Ok(written.overridden_by(flags))
+}
+
+/// Has a signal end the wait with its progress. Gives the exit code that goes with that.
+pub fn cancel_on_signal(inbox: Arc<Inbox>) -> Result<Arc<AtomicU8>> {
+    let code = Arc::new(AtomicU8::new(exit::FAILED));
+    let noted = code.clone();
+    let cancel = move |signal: signals::Signal| {
+        noted.store(exit::SIGNALLED + signal.number as u8, Ordering::Relaxed);
+        inbox.stop(Verdict::new(Status::Cancelled, format_args!("ended by signal {}", signal.number)));
+    };
+    Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(cancel)).context(|| "cannot catch signals")?;
+    Ok(code)
+}
+
+/// One line on a terminal's stderr, redrawn as conditions change.
+fn draw_progress(wait: Option<&Wait>) {
+    let line = wait.map(|wait| {
+        let (progress, plan) = (wait.progress(), wait.plan());
+        let first_pending = (0..plan.targets).find(|slot| !wait.observation(*slot).is_resolved());
+        let waiting_for = first_pending.map(|slot| output::card_line(&wait.card(slot))).unwrap_or_default();
+        format!("{} of {} ready; {}", progress.ready, progress.required, text::head(&waiting_for, 56))
+    });
+    let _ = write!(std::io::stderr(), "\r\x1b[K{}", line.unwrap_or_default());
+}
+
+pub fn run(args: Args, context: &Context) -> Result<u8> {
+    let saved_at = args.output.as_ref().map(|path| context.engine.env.cwd.join(path));
+    let call = Call::open(context.caller());
+    let inbox = call.inbox.clone();
+    let mut waiter = Waiter::new(&context.engine, request(args)?, call)?;
+    if let Some(path) = &saved_at {
+        // Found out now, not after the wait.
+        Staged::new(path, b"").map_err(|error| error.within("--output"))?;
+    }
+    let cancelled_code = cancel_on_signal(inbox)?;
+
+    let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
+    let outcome = waiter.run(&mut |update, wait| {
+        is_drawn |= is_live && update == Update::Blocked;
+        if is_drawn {
+            draw_progress(Some(wait));
+        }
+    });
+    if is_drawn {
+        draw_progress(None);
+    }
+    if let Some(path) = &saved_at {
+        files::replace(path, format!("{}\n", json!(outcome)).as_bytes()).unwrap_or_else(output::warn);
+    }
+    context.output.show(&outcome, output::outcome);
+    waiter.stop_probes();
+    // Lifting the watches one by one would only delay the exit.
+    std::mem::forget(waiter);
+    Ok(match outcome.status {
+        Status::Matched | Status::Interrupted => exit::OK,
+        Status::Failed => exit::FAILED,
+        Status::Error => exit::ERROR,
+        Status::TimedOut | Status::Pending => exit::TIMED_OUT,
+        Status::Cancelled => cancelled_code.load(Ordering::Relaxed),
+    })
+}

@@ -1,0 +1,143 @@
+//! Conditions as flags. A kind's flag opens a condition, and the flags after it refine that one.
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use serde_json::{Value, json};
+use waitfold_core::decode::Object;
+use waitfold_core::error::ensure;
+use waitfold_core::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Effect {
+    /// Opens a condition of this kind, with the value in this field.
+    Open(&'static str, &'static str),
+    Set(&'static str),
+    /// Takes no value, and sets the field to this.
+    Choose(&'static str, &'static str),
+    /// Adds `KEY=VALUE` to the object in this field.
+    Insert(&'static str),
+    StartWakeOn,
+}
+
+use Effect::{Choose, Insert, Open, Set, StartWakeOn};
+
+/// The flag, the name of its value, what it does, and its help.
+#[rustfmt::skip]
+const FLAGS: &[(&str, &str, Effect, &str)] = &[
+    ("agent", "HANDLE", Open("agent", "id"), "A subagent has settled"),
+    ("signal", "KEY", Open("signal", "key"), "A signal has been sent"),
+    ("file", "PATH", Open("file", "path"), "A path exists"),
+    ("http", "URL", Open("http", "url"), "A URL answers 200"),
+    ("command", "WORDS", Open("command", "argv"), "A command exits 0. Quotes group words; no shell runs it"),
+    ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
+    ("label", "TEXT", Set("label"), "Its name in the result"),
+    ("contains", "TEXT", Set("text"), "A line holds this text"),
+    ("regex", "REGEX", Set("regex"), "A line matches"),
+    ("fail-text", "TEXT", Set("fail_text"), "A line with this text means failure"),
+    ("fail-regex", "REGEX", Set("fail_regex"), "A line that matches means failure"),
+    ("state", "STATE", Set("state"), "signal: only this state. agent: the states that count, with commas"),
+    ("after", "CURSOR", Set("after"), "signal, agent: only what came after this cursor"),
+    ("project", "DIR", Set("project"), "signal: from this repository, or * for any"),
+    ("stall", "TIME", Set("stall"), "agent: fail after this much silence"),
+    ("missing", "", Choose("event", "missing"), "file: is gone"),
+    ("changed", "", Choose("event", "changed"), "file: has changed since the wait began"),
+    ("new-only", "", Choose("new_only", "true"), "file: skip the lines that it already holds"),
+    ("settle", "TIME", Set("settle"), "file: has stayed unchanged this long"),
+    ("status", "CODES", Set("status"), "http: such as 204, 2xx or 200-399"),
+    ("json-field", "POINTER=VALUE", Insert("json"), "http: the JSON body has this value"),
+    ("header-env", "NAME=VAR", Insert("headers_env"), "http: send this header, with the variable's value"),
+    ("ca-file", "PATH", Set("ca_file"), "http: trust these certificates"),
+    ("insecure", "", Choose("insecure", "true"), "http: trust any certificate"),
+    ("redirects", "", Choose("follow", "true"), "http: follow redirects"),
+    ("exit-code", "CODE", Set("exit_code"), "command: want this exit code"),
+    ("cwd", "DIR", Set("cwd"), "command: run it here"),
+    ("probe-timeout", "TIME", Set("probe_timeout"), "command, http: the limit for one try [default: 10s]"),
+];
+
+/// The flags in the order that they were typed: each one's place in `FLAGS`, and its value.
+#[derive(Default)]
+pub struct ConditionFlags(Vec<(usize, String)>);
+
+impl ConditionFlags {
+    /// The targets, and the wake conditions.
+    pub fn conditions(self) -> Result<(Vec<Value>, Vec<Value>)> {
+        let (mut conditions, mut wake_from): (Vec<Object>, _) = (Vec::new(), None);
+        for (index, text) in self.0 {
+            let (flag, _, effect, _) = FLAGS[index];
+            match effect {
+                StartWakeOn => drop(wake_from.get_or_insert(conditions.len())),
+                Open(kind, _) => conditions.push(Object::from_iter([("kind".into(), kind.into())])),
+                _ => {}
+            }
+            apply(effect, text, conditions.last_mut()).map_err(|error| error.within(&format!("--{flag}")))?;
+        }
+        ensure(wake_from != Some(conditions.len()), "--wake-on", "must come before a condition, such as --signal KEY")?;
+        let mut targets: Vec<Value> = conditions.into_iter().map(Into::into).collect();
+        let wake_on = targets.split_off(wake_from.unwrap_or(targets.len()));
+        Ok((targets, wake_on))
+    }
+}
+
+fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result<()> {
+    let (field, value) = match effect {
+        StartWakeOn => return Ok(()),
+        Open(_, "argv") => ("argv", json!(words(&text)?)),
+        Set("state") if condition.as_ref().is_some_and(|fields| fields["kind"] == "agent") => {
+            ("states", text.split(',').collect())
+        }
+        Open(_, field) | Set(field) | Insert(field) => (field, text.into()),
+        Choose(field, choice) => (field, choice.into()),
+    };
+    let condition =
+        condition.ok_or_else(|| Error::new("must come after the condition that it refines, such as --file PATH"))?;
+    if let (Insert(_), Some(pair)) = (effect, value.as_str()) {
+        let (key, text) = pair.split_once('=').ok_or_else(|| Error::new("needs a name, then =, then a value"))?;
+        let value = serde_json::from_str(text).ok().filter(|_| field == "json").unwrap_or_else(|| Value::from(text));
+        condition.entry(field).or_insert(json!({}))[key] = value;
+        return Ok(());
+    }
+    ensure(condition.insert(field.into(), value).is_none(), "", format_args!("sets {field} of one condition twice"))
+}
+
+fn words(command: &str) -> Result<Vec<String>> {
+    let words = shlex::split(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
+    let is_operator = |word: &String| {
+        ["|", "||", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str()) && command.contains(&format!(" {word} "))
+    };
+    ensure(!words.iter().any(is_operator), "", "is not run by a shell: for pipes and the like, use sh -c '…'")?;
+    Ok(words)
+}
+
+impl clap::FromArgMatches for ConditionFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut typed = Vec::new();
+        for (index, (flag, ..)) in FLAGS.iter().enumerate() {
+            let (positions, values) = (matches.indices_of(flag), matches.get_many::<String>(flag));
+            let uses = positions.into_iter().flatten().zip(values.into_iter().flatten());
+            typed.extend(uses.map(|(position, value)| (position, (index, value.clone()))));
+        }
+        typed.sort();
+        Ok(Self(typed.into_iter().map(|(_, flag)| flag).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+impl clap::Args for ConditionFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(FLAGS.iter().map(|&(flag, value, effect, help)| {
+            let heading =
+                if matches!(effect, Open(..) | StartWakeOn) { "Conditions" } else { "Refining the condition before" };
+            let arg = Arg::new(flag).long(flag).help(help).help_heading(heading).action(ArgAction::Append);
+            match value {
+                "" => arg.num_args(0).default_missing_value(""),
+                _ => arg.value_name(value).allow_hyphen_values(matches!(value, "TEXT" | "REGEX")),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}

@@ -1,0 +1,53 @@
+//! The `list_agents` and `wait_for_agent` tools.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use waitfold_core::Result;
+use waitfold_core::agents::settlement::Question;
+use waitfold_core::scope::Caller;
+use waitfold_engine::Engine;
+use waitfold_engine::agents::listing::{self, Selection};
+
+use super::blocking;
+use super::tool::{self, Effect, Tool};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    provider: Option<String>,
+    session: Option<String>,
+}
+
+pub const LIST: Tool = Tool {
+    name: "list_agents",
+    description: "Recent subagents and their states, by default your session's. Not for polling.",
+    properties: || json!({"provider": {"type": "string"}, "session": {"type": "string"}}),
+    required: &[],
+    effect: Effect::ReadOnly,
+    is_offered: |_| true,
+    call: |call| call.answer(list),
+};
+
+fn list(engine: &Engine, caller: &Caller, Arguments { provider, session }: Arguments) -> Result<Value> {
+    let is_own_host = provider.is_none() || provider == caller.provider;
+    let session = session.as_deref().or(caller.session.as_deref().filter(|_| is_own_host));
+    let selection = Selection { provider: provider.as_deref().or(caller.provider.as_deref()), session };
+    let agents = listing::list(&engine.store, selection)?;
+    Ok(json!({"agents": agents, "limit": listing::LIMIT, "health": listing::health(&engine.store, selection)?}))
+}
+
+pub const WAIT_FOR_AGENT: Tool = Tool {
+    name: "wait_for_agent",
+    description: "Wait until a subagent and its own children settle; get its report. timeout_ms: default 30000, max 300000.",
+    properties: || json!({"agent_id": {"type": "string"}, "timeout_ms": {"type": "integer"}}),
+    required: &["agent_id"],
+    effect: Effect::ReadOnly,
+    is_offered: |host| host.is_some_and(|host| host.offers_wait_for_agent()),
+    call: |mut call| {
+        Box::pin(async move {
+            let question: Question = call.take_arguments()?;
+            let outcome = blocking::wait(&call, question.request()?).await?;
+            Ok(tool::reply(json!(question.answer(outcome)?)))
+        })
+    },
+};

@@ -1,0 +1,100 @@
+//! JSON-RPC lines on stdin and stdout. Unlike rmcp's own transport it reads bad text leniently, answers what it cannot
+//! read, and tells the waits at once when the client has gone.
+
+use std::io::{self, BufRead, Read, Write};
+
+use rmcp::RoleServer;
+use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use waitfold_core::{decode, limits, text};
+
+/// A request, and room for what is wrapped around it.
+const LONGEST_LINE: usize = limits::REQUEST_BYTES + 4096;
+
+pub struct Stdio {
+    messages: mpsc::Receiver<ClientJsonRpcMessage>,
+    closing: watch::Sender<bool>,
+}
+
+#[derive(Default, Deserialize)]
+struct Envelope {
+    id: Option<Value>,
+}
+
+impl Stdio {
+    pub fn open(closing: watch::Sender<bool>) -> io::Result<Self> {
+        let (sender, messages) = mpsc::channel(64);
+        let read = move || {
+            let mut stdin = io::stdin().lock();
+            while let Ok(Some(message)) = next_message(&mut stdin) {
+                let _ = sender.blocking_send(message);
+            }
+        };
+        std::thread::Builder::new().name("stdin".into()).spawn(read)?;
+        Ok(Self { messages, closing })
+    }
+}
+
+fn write(message: &impl serde::Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    io::stdout().lock().write_all(&line)
+}
+
+fn refuse(id: Option<Value>, code: ErrorCode, message: impl ToString) -> io::Result<()> {
+    write(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message.to_string()}}))
+}
+
+fn next_message(input: &mut impl BufRead) -> io::Result<Option<ClientJsonRpcMessage>> {
+    loop {
+        let mut line = Vec::new();
+        if input.take(LONGEST_LINE as u64).read_until(b'\n', &mut line)? == 0 {
+            return Ok(None);
+        }
+        if line.len() == LONGEST_LINE && !line.ends_with(b"\n") {
+            // The id may come last, so the rest is read for it, without being kept.
+            let mut whole = serde_json::Deserializer::from_reader(line.chain(&mut *input));
+            let id = Envelope::deserialize(&mut whole).unwrap_or_default().id;
+            input.skip_until(b'\n')?;
+            let refusal = limits::check_size("the request", line.len(), limits::REQUEST_BYTES);
+            refusal.or_else(|error| refuse(id, ErrorCode::INVALID_PARAMS, error))?;
+            continue;
+        }
+        let line = text::decode(&line);
+        let line = decode::mend_surrogates(line.trim());
+        match serde_json::from_str(&line).map_err(|cause| (cause, serde_json::from_str::<Envelope>(&line))) {
+            Ok(message) => return Ok(Some(message)),
+            Err(_) if line.is_empty() => {}
+            Err((cause, Err(_))) => refuse(None, ErrorCode::PARSE_ERROR, cause)?,
+            Err((cause, Ok(Envelope { id: id @ Some(_) }))) => refuse(id, ErrorCode::INVALID_REQUEST, cause)?,
+            Err(_) => {}
+        }
+    }
+}
+
+impl Transport<RoleServer> for Stdio {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        std::future::ready(write(&message))
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        let mut closing = self.closing.subscribe();
+        let message = tokio::select! {
+            message = self.messages.recv() => message,
+            _ = closing.wait_for(|is_closing| *is_closing) => None,
+        };
+        if message.is_none() {
+            self.closing.send_replace(true);
+        }
+        message
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

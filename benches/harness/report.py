@@ -1,0 +1,91 @@
+"""Samples, their targets, and the table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+Unit = Callable[[float], str]
+Samples = Sequence[float]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def seconds(value: float) -> str:
+    return f"{figure(value)} s" if value >= 1 else f"{figure(value * 1000)} ms"
+
+
+def size(value: float) -> str:
+    return f"{figure(value / 1e6)} MB" if value >= 1e6 else f"{value:,.0f} B"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One comparison of medians. It has at most one target."""
+
+    measure: str
+    unit: Unit
+    ours: Samples
+    peer: str = ""
+    theirs: Samples = ()
+    ahead: float | None = None
+    """The peer's figure must be at least this many times ours."""
+    within: float | None = None
+    """Ours must be at most this many times the peer's."""
+    under: float | None = None
+    exactly: float | None = None
+
+    def ratio(self) -> str:
+        if not self.theirs:
+            return ""
+        ours, theirs = median(self.ours), median(self.theirs)
+        if self.within is not None or ours > theirs:
+            return f"{figure(ours / theirs)}x as much"
+        return f"{figure(theirs / ours)}x better" if ours else "none used"
+
+    def judge(self) -> tuple[str, bool | None]:
+        """The target in words, and whether it is met."""
+        ours = median(self.ours)
+        if self.ahead is not None:
+            return f"{self.ahead:g}x better", ours * self.ahead <= median(self.theirs)
+        if self.within is not None:
+            return f"at most {self.within:g}x", ours <= median(self.theirs) * self.within
+        if self.under is not None:
+            return f"under {self.unit(self.under)}", ours < self.under
+        if self.exactly is not None:
+            return self.unit(self.exactly), ours == self.exactly
+        return "", None
+
+    def cells(self) -> list[str]:
+        target, is_met = self.judge()
+        theirs = f"{self.peer}: {self.unit(median(self.theirs))}" if self.theirs else ""
+        verdict = {True: "met", False: "**missed**", None: ""}[is_met]
+        return [self.measure, str(len(self.ours)), self.unit(median(self.ours)), theirs, self.ratio(), target, verdict]
+
+    def as_json(self) -> dict[str, object]:
+        target, is_met = self.judge()
+        figures = {"unit": self.unit.__name__, "waitfold": self.ours, "peer": self.peer, "theirs": self.theirs}
+        return {"measure": self.measure, **figures, "ratio": self.ratio(), "target": target, "met": is_met}
+
+
+@dataclass
+class Measured:
+    name: str
+    method: str
+    lines: list[Line] = field(default_factory=list)
+    error: str | None = None
+
+
+def markdown(about: Mapping[str, object], rows: Sequence[Measured]) -> str:
+    table = [["Row", "Measure", "Samples", "waitfold", "Against", "Ratio", "Target", "Result"], ["---"] * 8]
+    for row in rows:
+        table += [[row.name, *line.cells()] for line in row.lines]
+        if row.error:
+            table.append([row.name, " ".join(row.error.replace("|", "\\|").split()), *[""] * 5, "**failed**"])
+    heading = "; ".join(f"{key}: {value}" for key, value in about.items())
+    return "\n".join([f"Medians. {heading}.", "", *(f"| {' | '.join(cells)} |" for cells in table)])
+
+
+def as_json(about: Mapping[str, object], rows: Sequence[Measured]) -> dict[str, object]:
+    return {**about, "rows": [vars(row) | {"lines": [line.as_json() for line in row.lines]} for row in rows]}

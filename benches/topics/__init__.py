@@ -1,0 +1,11 @@
+"""One module for each topic. A row is a function that yields lines of the table; its docstring is its method."""
+
+from harness.bench import Row
+
+from . import footprint, growth, jobs, logs, startup, store, tokens, wake
+
+ROWS: dict[str, Row] = {
+    row.__name__.replace("_", "-"): row
+    for topic in (startup, wake, footprint, tokens, store, growth, logs, jobs)
+    for row in topic.ROWS
+}

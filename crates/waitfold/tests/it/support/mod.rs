@@ -1,0 +1,67 @@
+//! What the tests stand on. Nothing here reads the developer's environment or home, or reaches beyond loopback.
+
+pub mod hooks;
+mod http;
+mod mcp;
+mod process;
+mod sandbox;
+
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use self::http::{Reply, Request, Stub};
+pub use self::mcp::{Handshake, Mcp};
+pub use self::process::{Finished, Run, Running, is_alive};
+pub use self::sandbox::{BINARY, Sandbox};
+
+/// After this long, a test counts as hung.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// A timeout that leaves time for one full look at local conditions, which a wait always takes.
+pub const ONE_LOOK: &str = "1ms";
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    until_some(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn until_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(4));
+    }
+}
+
+/// `base` with the fields of `more` added or replaced.
+pub fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// Asserts that `actual` has all that `expected` has. Lists must be as long, and `null` means absent.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    assert!(has(actual, &expected), "\nexpected {expected}\n  within {actual}");
+}
+
+fn has(actual: &Value, expected: &Value) -> bool {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, field)| has(&actual[name], field)),
+        (Value::Array(items), Value::Array(wanted)) => {
+            items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, wanted)| has(item, wanted))
+        }
+        _ => actual == expected,
+    }
+}
+
+/// Asserts that `result` is an error whose reason holds `cause`.
+#[track_caller]
+pub fn assert_refused(result: &Value, cause: &str) {
+    let is_named = result["reason"].as_str().is_some_and(|reason| reason.contains(cause));
+    assert!(result["status"] == "error" && is_named, "expected an error that names {cause:?}, got {result}");
+}

@@ -30,7 +30,9 @@ impl Presence {
 impl Drop for Presence {
     /// If the last server leaves a living host, the lock goes too: a lock that nobody holds would say that the host died.
     fn drop(&mut self) {
-        if self.host.is_alive() && self.lock.try_lock().is_ok() {
+        // A dying process gives up its memory, and so its arguments, before it closes our stdin; it looks dead only later.
+        let is_host_well = self.host.is_alive() && !self.host.argv().is_empty();
+        if is_host_well && self.lock.try_lock().is_ok() {
             let _ = self.folder.remove(&self.host.identity());
         }
     }

@@ -99,6 +99,12 @@ pub enum Fact {
         by_main: bool,
     },
     SessionEnded,
+    /// The host turns from this session to another, and takes along the agents that are at work.
+    SessionLeft,
+    /// The host has turned to this session, whose records are there.
+    SessionEntered {
+        records: Option<PathBuf>,
+    },
     /// A person typed to the main agent.
     Typed,
 }
@@ -108,7 +114,7 @@ impl Fact {
     pub fn needs_roster(&self) -> bool {
         match self {
             Self::Known { profile, .. } => profile.born.is_some(),
-            Self::Spawning { .. } | Self::SessionEnded | Self::Typed => false,
+            Self::Spawning { .. } | Self::SessionEnded | Self::SessionLeft | Self::Typed => false,
             _ => self.id().is_none(),
         }
     }

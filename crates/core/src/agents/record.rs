@@ -54,6 +54,12 @@ pub struct Agent {
     pub queued: Option<Queued>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owned: Vec<Owned>,
+    /// The session to which its host took it. The record there is the one that counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
+    /// It came from another session.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_adopted: bool,
 }
 
 /// The agent as it stood when a call to it began. Its next turn can be over before that call's last hook runs.

@@ -1,6 +1,7 @@
 //! The agents of one session, and the fold that applies facts to them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,21 @@ impl Roster {
             }
             self.pair_spawns();
         }
+    }
+
+    /// Takes over an agent that is at work in another session. If its hooks got here first, they have the later word.
+    pub fn adopt(&mut self, agent: &Agent, records: Option<&PathBuf>) {
+        let mut adopted = match self.agents.remove(&agent.id).filter(|known| known.moved_to.is_none()) {
+            Some(mut known) => {
+                known.profile.merge(&agent.profile);
+                known.owned.extend(agent.owned.iter().cloned());
+                known
+            }
+            None => Agent { cursor: None, ..agent.clone() },
+        };
+        (adopted.profile.records, adopted.is_adopted) = (records.cloned(), true);
+        self.agents.insert(agent.id.clone(), adopted);
+        self.session.ended_at = None;
     }
 
     fn apply_to_agent(&mut self, id: &str, fact: &Fact, dispatch: &Dispatch) {

@@ -176,6 +176,16 @@ fn a_long_report_keeps_both_ends() {
     assert!(report.starts_with("begin") && report.ends_with("end"));
 }
 
+#[test]
+fn an_adopted_agent_keeps_its_name_and_a_stop_that_came_first() {
+    let (mut old, mut new) = (World::default(), World::default());
+    old.start("a").name("a", "reviewer").start("b");
+    new.pause(1000).hear(Fact::SessionEnded).stop("a", None, "done");
+    old.roster.agents.values().for_each(|agent| new.roster.adopt(agent, None));
+    assert_eq!(new.roster.resolve("reviewer", None), Resolved::One("a".into()));
+    assert_eq!((new.report("a"), new.state("b")), (Some("done".into()), State::Running));
+}
+
 proptest! {
     #![proptest_config(seeded(1024))]
 

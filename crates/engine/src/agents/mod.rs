@@ -2,7 +2,8 @@
 //!
 //! - `agent.PROVIDER.SESSION.ID`: the agent's whole record.
 //! - `session.PROVIDER.SESSION`: what is known of the session apart from its agents.
-//! - `handle.NAME.PROVIDER.SESSION`: an index, for callers that know no session.
+//! - `handle.NAME.PROVIDER.SESSION`: an index, for callers that know no session. A host's process is entered there
+//!   too, under each session that it has left.
 
 pub mod hook;
 pub mod listing;
@@ -40,6 +41,12 @@ impl SessionKey {
         Some(Self::new(tokens.get(1)?, tokens.get(2)?))
     }
 
+    /// The session of a `handle` event.
+    fn of_entry(subject: &Subject) -> Option<Self> {
+        let tokens = subject.tokens();
+        Some(Self::new(tokens.get(2)?, tokens.get(3)?))
+    }
+
     pub(crate) fn agents(&self) -> Subject {
         Subject::new([AGENT, &self.provider, &self.session])
     }
@@ -59,8 +66,8 @@ pub(crate) fn handle_index(handle: &str) -> Subject {
 
 /// The sessions that have an agent with this id or name.
 pub(crate) fn sessions_with(store: &Store, handle: &str) -> Result<Vec<SessionKey>> {
-    let entries = store.log()?.last_each(&handle_index(handle))?.into_iter().map(|event| event.subject.tokens());
-    Ok(entries.filter_map(|tokens| Some(SessionKey::new(tokens.get(2)?, tokens.get(3)?))).collect())
+    let entries = store.log()?.last_each(&handle_index(handle))?;
+    Ok(entries.iter().filter_map(|entry| SessionKey::of_entry(&entry.subject)).collect())
 }
 
 /// Puts a stored record in its roster, and notes where its phase began.
@@ -79,7 +86,8 @@ pub(crate) fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result
         let (Some(agent), Some(key)) = (event.decode::<Agent>(), SessionKey::of(&event.subject)) else {
             return Ok(false);
         };
-        if agent.ending.is_some() || agent.host.as_deref().is_some_and(|host| presence::is_gone(store, host)) {
+        let is_over = agent.ending.is_some() || agent.moved_to.is_some();
+        if is_over || agent.host.as_deref().is_some_and(|host| presence::is_gone(store, host)) {
             return Ok(false);
         }
         let session: Session = log.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();

@@ -1,13 +1,15 @@
 //! Folds a hook's facts into the stored records, by compare-and-append, so that racing hooks lose nothing.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use waitfold_core::agents::{Agent, Dispatch, Fact, Roster};
-use waitfold_core::{Error, Result};
+use waitfold_core::{Cursor, Error, Result};
 
-use super::{SessionKey, enrol};
-use crate::log::Draft;
+use super::{SessionKey, enrol, handle_index, view};
+use crate::log::{Draft, Event, Subject};
 use crate::store::Store;
 
 pub fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<()> {
@@ -23,6 +25,42 @@ pub fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<
     }
 }
 
+/// A session's records as they were read, and as they are to be stored.
+struct Edit {
+    key: SessionKey,
+    last_of: HashMap<Subject, Cursor>,
+    before: Roster,
+    after: Roster,
+}
+
+impl Edit {
+    fn new(store: &Store, key: SessionKey, records: Vec<Event>) -> Result<Self> {
+        let session = store.log()?.last(&key.own())?;
+        let mut before =
+            Roster { session: session.as_ref().and_then(Event::decode).unwrap_or_default(), ..Roster::default() };
+        records.iter().for_each(|event| drop(enrol(&mut before, event)));
+        let last_of = records.into_iter().chain(session).map(|event| (event.subject, event.seq)).collect();
+        Ok(Self { key, last_of, after: before.clone(), before })
+    }
+
+    fn drafts(&self) -> Vec<Draft> {
+        let Self { key, last_of, before, after } = self;
+        let last = |subject: &Subject| last_of.get(subject).copied().unwrap_or(0);
+        let mut drafts = Vec::new();
+        for agent in after.agents.values().filter(|agent| before.agents.get(&agent.id) != Some(agent)) {
+            let known = before.agents.get(&agent.id).map(handles).unwrap_or_default();
+            let new_handles = handles(agent).into_iter().filter(|handle| !known.contains(handle));
+            drafts.extend(new_handles.map(|handle| Draft::new(key.index(handle), &agent.id)));
+            let subject = key.agents().and(&agent.id);
+            drafts.push(Draft::new(subject.clone(), agent).if_last_is(last(&subject)));
+        }
+        if after.session != before.session {
+            drafts.push(Draft::new(key.own(), &after.session).if_last_is(last(&key.own())));
+        }
+        drafts
+    }
+}
+
 fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
     let (log, key) = (store.log()?, SessionKey::new(&dispatch.provider, &dispatch.session));
     let records = if dispatch.facts.iter().any(Fact::needs_roster) {
@@ -31,27 +69,44 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
         let ids: BTreeSet<_> = dispatch.facts.iter().filter_map(Fact::id).collect();
         ids.into_iter().filter_map(|id| log.last(&key.agents().and(id)).transpose()).collect::<Result<_>>()?
     };
-    let session = log.last(&key.own())?;
-    let mut before =
-        Roster { session: session.as_ref().and_then(|event| event.decode()).unwrap_or_default(), ..Roster::default() };
-    records.iter().for_each(|event| drop(enrol(&mut before, event)));
-    let last_of: HashMap<_, _> = records.iter().map(|event| (&event.subject, event.seq)).collect();
+    let mut edit = Edit::new(store, key, records)?;
+    edit.after.apply(dispatch);
+    let mut elsewhere = Vec::new();
+    for fact in &dispatch.facts {
+        match (fact, &dispatch.host) {
+            (Fact::SessionLeft, Some(host)) => elsewhere.push(Draft::new(edit.key.index(host), &())),
+            (Fact::SessionEntered { records }, Some(host)) => {
+                elsewhere.extend(bring_agents(store, host, records.as_ref(), dispatch.at, &mut edit)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(edit.drafts().into_iter().chain(elsewhere).collect())
+}
 
-    let mut after = before.clone();
-    after.apply(dispatch);
-    let mut drafts = Vec::new();
-    for agent in after.agents.values().filter(|agent| before.agents.get(&agent.id) != Some(agent)) {
-        let known = before.agents.get(&agent.id).map(handles).unwrap_or_default();
-        let new_handles = handles(agent).into_iter().filter(|handle| !known.contains(handle));
-        drafts.extend(new_handles.map(|handle| Draft::new(key.index(handle), &agent.id)));
-        let subject = key.agents().and(&agent.id);
-        let last = last_of.get(&subject).copied().unwrap_or(0);
-        drafts.push(Draft::new(subject, agent).if_last_is(last));
+/// Moves the agents that are at work from the session that `host` left last. Gives the changes to that session.
+fn bring_agents(
+    store: &Store,
+    host: &str,
+    records: Option<&PathBuf>,
+    now: Timestamp,
+    entered: &mut Edit,
+) -> Result<Vec<Draft>> {
+    let log = store.log()?;
+    let entry = log.last_each(&handle_index(host))?.into_iter().max_by_key(|entry| entry.seq);
+    let Some(key) = entry.and_then(|entry| SessionKey::of_entry(&entry.subject)).filter(|key| *key != entered.key)
+    else {
+        return Ok(Vec::new());
+    };
+    let agents = log.last_each(&key.agents())?;
+    let mut left = Edit::new(store, key, agents)?;
+    for agent in view::at_work(store, &left.key, &left.before, now).filter(|agent| agent.host.as_deref() == Some(host))
+    {
+        entered.after.adopt(agent, records);
+        let moved = Agent { moved_to: Some(entered.key.session.clone()), ..agent.clone() };
+        left.after.agents.insert(agent.id.clone(), moved);
     }
-    if after.session != before.session {
-        drafts.push(Draft::new(key.own(), &after.session).if_last_is(session.map_or(0, |event| event.seq)));
-    }
-    Ok(drafts)
+    Ok(left.drafts())
 }
 
 /// A task path is not indexed, since it is never looked up without its session.

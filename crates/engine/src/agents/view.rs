@@ -111,7 +111,8 @@ impl Views {
         Ok(Some((agent.clone(), Judgement { standing, paths: witness.paths })))
     }
 
-    /// Judges the agent that `record` is of. The rest of its session is read only if it has children.
+    /// Judges the agent that `record` is of, unless it has moved on. The rest of its session is read only if it has
+    /// children.
     pub fn judge_record(
         &mut self,
         store: &Store,
@@ -122,6 +123,9 @@ impl Views {
         let (Some(key), Some(id)) = (SessionKey::of(&record.subject), enrol(&mut alone, record)) else {
             return Ok(None);
         };
+        if alone.agents[&id].moved_to.is_some() {
+            return Ok(None);
+        }
         if !alone.agents[&id].owned.is_empty() {
             return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.standing)));
         }
@@ -138,6 +142,21 @@ impl Views {
         let standing = alone.standing(&alone.agents[&id], &mut witness, now);
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
     }
+}
+
+/// The agents of a roster that are still in it and have not settled.
+pub(super) fn at_work<'a>(
+    store: &'a Store,
+    key: &'a SessionKey,
+    roster: &'a Roster,
+    now: Timestamp,
+) -> impl Iterator<Item = &'a Agent> {
+    let (mut records, mut gone) = Default::default();
+    roster.agents.values().filter(move |agent| {
+        let mut witness =
+            Outside { store, provider: &key.provider, records: &mut records, gone: &mut gone, paths: Vec::new() };
+        agent.moved_to.is_none() && !roster.standing(agent, &mut witness, now).state.is_settled()
+    })
 }
 
 struct Outside<'a> {

@@ -107,6 +107,10 @@ impl AgentWatch {
                 }
             }
         }
+        for (key, id) in &mut found {
+            *key = follow_moves(look, key.clone(), id)?;
+        }
+        found.dedup();
         match (found.pop(), found.pop()) {
             (None, _) => Ok(Search::NotYet(expecting)),
             (Some((key, id)), None) => Ok(Search::Found(key, id)),
@@ -205,6 +209,19 @@ fn listen(look: &mut Look<'_>, key: &SessionKey) -> Result<()> {
     look.log(&key.own()).map(drop)
 }
 
+/// The session that the agent is in now, which is then listened to.
+fn follow_moves(look: &mut Look<'_>, mut key: SessionKey, id: &str) -> Result<SessionKey> {
+    let mut passed = Vec::new();
+    loop {
+        listen(look, &key)?;
+        let agent = look.agents.roster(&look.engine.store, &key)?.agents.get(id);
+        let Some(next) = agent.and_then(|agent| agent.moved_to.clone()).filter(|next| !passed.contains(next)) else {
+            return Ok(key);
+        };
+        passed.push(std::mem::replace(&mut key.session, next));
+    }
+}
+
 impl Watch for AgentWatch {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
         let store = &look.engine.store;
@@ -214,7 +231,7 @@ impl Watch for AgentWatch {
                 Search::Found(key, id) => self.found.insert((key, id)).clone(),
                 Search::NotYet(expecting) => return self.not_yet(expecting.as_ref(), look),
             };
-        listen(look, &key)?;
+        let key = follow_moves(look, key, &id)?;
         let mut judged = look.agents.judge(store, &key, &id, look.now)?;
         // The host's records were read after the log. If they say that it has settled, no hook may have come between.
         let rests_on_records =

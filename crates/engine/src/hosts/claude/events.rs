@@ -15,6 +15,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("TeammateIdle"),
     Hook::on("PermissionRequest"),
     Hook::on("Stop"),
+    Hook::matching("SessionStart", "^(clear|resume)$"),
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
     Hook::matching("PreToolUse", "^(SendMessage|mcp__(plugin_waitfold_)?waitfold__.*)$"),
@@ -45,8 +46,12 @@ pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
         ("TeammateIdle", Some(id)) => vec![Fact::Confirmed { id }],
         ("PermissionRequest", Some(id)) => vec![Fact::Blocked { id }],
         ("Stop", None) => vec![live_tasks(payload, true)?],
-        // Background agents outlive `/clear`.
-        ("SessionEnd", _) if payload.text("/reason") != Some("clear") => vec![Fact::SessionEnded],
+        // Background agents outlive `/clear` and `/resume`, and their hooks then name the new session.
+        ("SessionEnd", _) if matches!(payload.text("/reason"), Some("clear" | "resume")) => vec![Fact::SessionLeft],
+        ("SessionEnd", _) => vec![Fact::SessionEnded],
+        ("SessionStart", _) if matches!(payload.text("/source"), Some("clear" | "resume")) => {
+            vec![Fact::SessionEntered { records: profile(payload, None).records }]
+        }
         ("UserPromptSubmit", None) if is_from_a_person(payload.text("/prompt")?) => vec![Fact::Typed],
         ("PreToolUse", caller) if payload.text("/tool_name") == Some("SendMessage") => {
             vec![Fact::Asking { target: Target { handle: payload.name("/tool_input/to")?, from: caller } }]

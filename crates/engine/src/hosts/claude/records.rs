@@ -77,6 +77,8 @@ impl Records for SessionFiles {
             (meta["stoppedByUser"] == true).then_some(stopped_by_user).or(self.announced.get(&agent.id).cloned());
         let finished_at = match meta.get("requestShape").or(meta.get("finished")) {
             Some(_) => (meta["finished"] == true).then_some(written_at).max(announced.as_ref().map(|ending| ending.at)),
+            // After `/resume` no meta file is kept up, and only the notification confirms a stop.
+            None if agent.is_adopted => announced.as_ref().map(|ending| ending.at),
             // Versions that write no such field never mark an agent as finished, so their stop hook is the last word.
             None => agent.ending.as_ref().map(|ending| ending.at),
         };

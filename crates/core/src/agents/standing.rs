@@ -230,6 +230,10 @@ fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp
             let fresh_from = (heard.at - CLOCK_TICK).min(LATE_RECORD.after(agent.started_at));
             failure.or_else(|| finished_at.filter(|at| !agent.has_past() || *at >= fresh_from).map(accepted))
         }
+        // It was born with no records to confirm a stop, so a refusal shows only as the turn going on.
+        Record::Silent if may_be_refused && agent.profile.born.is_some() => {
+            (!standing.is_before(RESTART_WITHIN.after(heard.at), now)).then(|| heard.clone())
+        }
         Record::Marks { .. } | Record::Silent => Some(heard.clone()),
     }
 }

@@ -18,12 +18,21 @@ pub struct Staged {
 impl Staged {
     /// A link at `path` stays a link, and the file keeps its mode. A new file is for its owner only.
     pub fn new(path: &Path, contents: &[u8]) -> Result<Self> {
+        Self::stage(path, contents, true)
+    }
+
+    /// For its owner only, and in place of whatever is at `path`, even a link.
+    pub fn private(path: &Path, contents: &[u8]) -> Result<Self> {
+        Self::stage(path, contents, false)
+    }
+
+    fn stage(path: &Path, contents: &[u8], is_edit: bool) -> Result<Self> {
         let stage = || -> io::Result<Self> {
-            let target = paths::real(path);
+            let target = if is_edit { paths::real(path) } else { path.into() };
             let folder = target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::Builder::new().prefix(".waitfold-").tempfile_in(folder)?;
-            if let Ok(existing) = target.metadata() {
+            if is_edit && let Ok(existing) = target.metadata() {
                 // A rename would replace a file that its owner made read-only, or a device.
                 if !existing.is_file() {
                     return Err(io::Error::other("not a regular file"));

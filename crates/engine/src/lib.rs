@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod config;
+pub mod doctor;
 pub mod env;
 mod file_events;
 pub mod files;
@@ -11,6 +12,7 @@ pub mod log;
 pub mod paths;
 pub mod platform;
 pub mod retention;
+pub mod setup;
 pub mod signals;
 pub mod store;
 pub mod wait;

@@ -39,6 +39,8 @@ enum Command {
     Signal(commands::signal::Args),
     /// List the most recent subagents
     Agents(commands::agents::Args),
+    /// Add the MCP server, the hooks and the skill to a host
+    Setup(commands::setup::Args),
     /// Check a host's set-up, and whether its events arrive
     Doctor(commands::doctor::Args),
     /// Let MCP calls run a command, reach a host, read a path or send a variable
@@ -70,6 +72,7 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
         Command::Wait(args) => commands::wait::run(args, &context),
         Command::Signal(args) => commands::signal::run(args, &context),
         Command::Agents(args) => commands::agents::run(&args, &context),
+        Command::Setup(args) => commands::setup::run(&args, &context),
         Command::Doctor(args) => commands::doctor::run(&args, &context),
         Command::Allow(args) => commands::allow::run(args, &context),
         Command::Prune(args) => commands::prune::run(&args, &context),

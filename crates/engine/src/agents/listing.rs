@@ -54,6 +54,12 @@ pub struct Health {
     pub last_event_at: Option<f64>,
 }
 
+impl Default for Health {
+    fn default() -> Self {
+        Self { status: "no_observations", database: String::new(), agent_events: 0, last_event_at: None }
+    }
+}
+
 impl Health {
     pub fn is_observed(&self) -> bool {
         self.last_event_at.is_some()

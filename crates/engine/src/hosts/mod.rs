@@ -22,6 +22,7 @@ use waitfold_core::{Error, Result, text};
 pub use self::payload::Payload;
 use crate::Env;
 use crate::platform::process::{self, Process};
+use crate::setup::Setup;
 
 pub const HOSTS: &[&dyn Host] =
     &[&codex::Codex, &claude::Claude, &cursor::Cursor, &dsh::Dsh, &opencode::Opencode, &gemini::Gemini];
@@ -74,6 +75,11 @@ pub trait Host: Sync {
     /// Whether its users know the `wait_for_agent` tool.
     fn offers_wait_for_agent(&self) -> bool {
         false
+    }
+
+    /// How it is set up.
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        None
     }
 
     /// What to check when none of its hooks seem to run.

@@ -6,6 +6,8 @@ mod group;
 pub mod process;
 pub mod signals;
 
-pub use self::files::{Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, open_regular, path_of};
+pub use self::files::{
+    Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, is_writable, open_regular, path_of,
+};
 pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
 pub use self::group::{Group, exit_code};

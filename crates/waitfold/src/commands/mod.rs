@@ -6,15 +6,19 @@ pub mod doctor;
 pub mod hook;
 pub mod prune;
 pub mod serve;
+pub mod setup;
 pub mod signal;
 pub mod wait;
 mod wait_flags;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use waitfold_core::Result;
+use waitfold_core::error::Context as _;
 use waitfold_core::scope::Caller;
-use waitfold_engine::Engine;
 use waitfold_engine::hosts::{self, Host};
+use waitfold_engine::{Engine, paths};
 
 use crate::output::Output;
 
@@ -27,6 +31,16 @@ pub struct Context {
 impl Context {
     pub fn caller(&self) -> Caller {
         hosts::caller_in_env(&self.engine.env, self.provider)
+    }
+
+    /// Our own program, by the name that we were called by: a package manager's link outlasts an upgrade, and what it
+    /// leads to does not.
+    pub fn binary(&self) -> Result<PathBuf> {
+        let env = &self.engine.env;
+        let running = paths::real(&std::env::current_exe().context(|| "cannot find this program")?);
+        let called = std::env::args_os().next().and_then(|name| paths::find_program(name.to_str()?, &env.cwd, env));
+        let called = called.and_then(|path| Some(paths::real(path.parent()?).join(path.file_name()?)));
+        Ok(called.filter(|called| paths::real(called) == running).unwrap_or(running))
     }
 
     /// The host that a command's own argument names, else `--provider`.

@@ -1,13 +1,17 @@
 //! `waitfold serve`.
 
-use waitfold_core::Result;
+use waitfold_core::{Result, Span};
 
 use super::Context;
 use crate::mcp;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// How long the host lets one call take. A longer wait returns `pending` shortly before that
+    #[arg(long, value_name = "DURATION")]
+    call_limit: Option<Span>,
+}
 
-pub fn run(_: &Args, context: Context) -> Result<u8> {
-    mcp::serve(context.engine, context.provider)
+pub fn run(args: &Args, context: Context) -> Result<u8> {
+    mcp::serve(context.engine, context.provider, args.call_limit)
 }

@@ -17,9 +17,9 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::watch;
-use waitfold_core::Result;
 use waitfold_core::error::Context;
 use waitfold_core::policy::Places;
+use waitfold_core::{Result, Span};
 use waitfold_engine::agents::presence::Presence;
 use waitfold_engine::hosts::{self, Host};
 use waitfold_engine::platform::signals::{self, Signals};
@@ -42,6 +42,9 @@ pub struct Server {
     engine: Arc<Engine>,
     provider: Option<&'static dyn Host>,
     places: Places,
+    /// How long the host lets one call take.
+    #[expect(dead_code)]
+    call_limit: Option<Span>,
     /// Turns true when the client has gone or a signal has come.
     closing: watch::Sender<bool>,
 }
@@ -85,9 +88,14 @@ impl ServerHandler for Handler {
     }
 }
 
-pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>) -> Result<u8> {
-    let server =
-        Arc::new(Server { places: gate::places(&engine), engine, provider, closing: watch::Sender::new(false) });
+pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
+    let server = Arc::new(Server {
+        places: gate::places(&engine),
+        engine,
+        provider,
+        call_limit,
+        closing: watch::Sender::new(false),
+    });
     let (signalled, code) = (server.clone(), Arc::new(OnceLock::new()));
     let noted = code.clone();
     let close = move |signal: signals::Signal| {

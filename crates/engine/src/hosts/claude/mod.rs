@@ -2,6 +2,7 @@
 
 pub mod events;
 mod records;
+mod setup;
 
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use waitfold_core::scope::Caller;
 use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, known_caller, session_caller};
 use crate::Env;
 use crate::platform::process::Process;
+use crate::setup::Setup;
 
 pub struct Claude;
 
@@ -29,6 +31,10 @@ impl Claude {
 impl Host for Claude {
     fn name(&self) -> &'static str {
         "claude"
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
     }
 
     fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {

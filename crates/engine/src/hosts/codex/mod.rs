@@ -2,6 +2,7 @@
 
 pub mod events;
 mod rollout;
+mod setup;
 
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use waitfold_core::scope::Caller;
 use super::{Heard, Host, Payload, Records, known_caller, session_caller};
 use crate::Env;
 use crate::platform::process::Process;
+use crate::setup::Setup;
 
 pub struct Codex;
 
@@ -24,6 +26,10 @@ impl Codex {
 impl Host for Codex {
     fn name(&self) -> &'static str {
         "codex"
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
     }
 
     fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {

@@ -1,18 +1,24 @@
 //! Cursor, from its documentation.
 
 pub mod events;
+mod setup;
 
 use serde_json::{Value, json};
 use waitfold_core::scope::Caller;
 
 use super::{Heard, Host, Payload, session_caller};
 use crate::Env;
+use crate::setup::Setup;
 
 pub struct Cursor;
 
 impl Host for Cursor {
     fn name(&self) -> &'static str {
         "cursor"
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
     }
 
     fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {

@@ -1,0 +1,188 @@
+//! Checks the real set-up, and gives the fix for each thing that is wrong.
+
+mod handshake;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use waitfold_core::{Result, text};
+
+use crate::agents::listing::{self, Health, Selection};
+use crate::hosts::{self, Host};
+use crate::setup::{self, DEFAULT_MAX_WAIT, Installation, Launch, Target};
+use crate::{Engine, config, paths, platform};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<&'static str>,
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Finding {
+    pub fn new(check: &'static str, problem: impl Display, fix: impl Display) -> Self {
+        Self { check, host: None, problem: problem.to_string(), fix: fix.to_string() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    #[serde(flatten)]
+    pub health: Health,
+    pub hosts: Vec<&'static str>,
+    /// What the MCP server offered when it was started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+/// Checks the user's set-up and that of `project`, or else of the project that we are in.
+pub fn examine(engine: &Engine, binary: &Path, project: Option<&Path>, selection: Selection<'_>) -> Result<Diagnosis> {
+    let named = selection.provider.map(hosts::find).transpose()?;
+    let mut diagnosis =
+        Diagnosis { health: Health::default(), hosts: Vec::new(), tools: Vec::new(), findings: Vec::new() };
+    match listing::health(&engine.store, selection) {
+        Ok(health) => diagnosis.health = health,
+        Err(error) => diagnosis.findings.push(Finding::new("store", error, "mend or move the store, or pass --db")),
+    }
+    let is_store_usable = diagnosis.findings.is_empty();
+    let Ok(log) = engine.store.log() else { return Ok(diagnosis) };
+    diagnosis.health.database = log.location();
+
+    let here = || paths::repository(&engine.env.cwd).map_or(engine.env.cwd.clone(), |repository| repository.checkout);
+    let target = Target::new(engine, binary, Some(&project.map_or_else(here, Into::into)), DEFAULT_MAX_WAIT)?;
+    diagnosis.findings.extend(check_store(&target, platform::is_remote));
+    if let Err(error) = config::load(&engine.env) {
+        diagnosis.findings.push(Finding::new("config", error, "mend that line"));
+    }
+    let hosts = named.map_or_else(|| setup::found(&target), |host| vec![host]);
+    if hosts.is_empty() {
+        diagnosis.findings.push(Finding::new("config", "no host was found", "run waitfold setup HOST"));
+    }
+    for host in &hosts {
+        let selection = Selection { provider: Some(host.name()), ..selection };
+        let is_silent = is_store_usable && listing::health(&engine.store, selection).is_ok_and(|it| !it.is_observed());
+        let findings = check_host(*host, &target, is_silent);
+        diagnosis.findings.extend(findings.into_iter().map(|finding| Finding { host: Some(host.name()), ..finding }));
+        diagnosis.hosts.push(host.name());
+    }
+    match handshake::tools(&target) {
+        Ok(tools) => diagnosis.tools = tools,
+        Err(error) => diagnosis.findings.push(Finding::new("mcp", error, "run waitfold serve by hand to see why")),
+    }
+    Ok(diagnosis)
+}
+
+fn check_store(target: &Target, is_remote: impl Fn(&Path) -> bool) -> Vec<Finding> {
+    let Some(folder) = target.store_folder() else { return Vec::new() };
+    let nearest = paths::resolve(&folder).folder;
+    let mut findings = Vec::from_iter(setup::shared_folder(target));
+    let needed = [nearest.clone(), PathBuf::from(&target.store), PathBuf::from(format!("{}.d", target.store))];
+    if let Some(path) = needed.iter().find(|path| path.exists() && !platform::is_writable(path)) {
+        let fix = "make it writable, or in a sandbox run waitfold setup outside it and restart the host";
+        findings.push(Finding::new("store", format_args!("{} cannot be written from here", path.display()), fix));
+    }
+    if is_remote(&nearest) {
+        findings.push(Finding::new(
+            "store",
+            "the store is on a network file system, so it avoids WAL, and writes and wake-ups are slower",
+            "it works as it is; for speed, run waitfold --db PATH setup with a path on a local disk",
+        ));
+    }
+    findings
+}
+
+fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding> {
+    let is_home = target.env.home().is_ok_and(|home| Some(paths::real(&home)) == target.project);
+    let scopes = [Some(target.for_user()), (!is_home).then(|| target.clone())];
+    let (mut findings, mut is_set_up) = (Vec::new(), false);
+    for scope in scopes.iter().flatten() {
+        let Ok(installation) = Installation::of(host, scope) else { continue };
+        if installation.exists() {
+            is_set_up = true;
+            findings.extend(check_installation(host, scope, installation.launch.as_ref()));
+        } else {
+            let unreadable = installation.files.iter().filter_map(|file| file.lacks(None).err());
+            findings.extend(unreadable.map(|error| Finding::new("config", error, "mend that file")));
+        }
+    }
+    if !is_set_up {
+        findings.push(Finding::new("config", "it is not set up", setup_command(host, &target.for_user())));
+    } else if is_silent {
+        findings.push(Finding::new("events", "no event of its subagents has arrived", host.hook_advice()));
+    }
+    findings
+}
+
+fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>) -> Vec<Finding> {
+    // Each difference is reported once, and the files are then judged by what was chosen when they were written.
+    let mut target =
+        Target { max_wait: launch.and_then(Launch::max_wait).unwrap_or(target.max_wait), ..target.clone() };
+    let fix = setup_command(host, &target);
+    let mut findings = Vec::new();
+    if let Some(launch) = launch {
+        let binary = launch.binary();
+        match paths::find_program(binary, &target.env.cwd, &target.env) {
+            None => findings.push(Finding::new("binary", format_args!("it runs {binary}, which is gone"), &fix)),
+            Some(found) if paths::real(&found) != paths::real(Path::new(&target.binary)) => {
+                findings.push(Finding::new("binary", format_args!("it runs {binary}, not {}", target.binary), &fix));
+            }
+            Some(_) => {}
+        }
+        target.binary = binary.into();
+        if let Some(store) = launch.store().filter(|store| *store != target.store) {
+            let problem = format!("it uses the store {store}, not {}", target.store);
+            findings.push(Finding::new("store", problem, format_args!("pass that store with --db, or {fix}")));
+            target.store = store.into();
+        }
+    }
+    let Ok(installation) = Installation::of(host, &target) else { return findings };
+    for file in installation.files.iter().chain([&installation.skill]) {
+        match file.lacks(launch) {
+            Ok(lacks) => findings.extend(
+                lacks
+                    .into_iter()
+                    .map(|(check, lack)| Finding::new(check, format_args!("{}: {lack}", file.path().display()), &fix)),
+            ),
+            Err(error) => findings.push(Finding::new("config", error, "mend that file")),
+        }
+    }
+    match installation.setup.findings(&target) {
+        Ok(more) => findings.extend(more),
+        Err(error) if findings.iter().any(|known| known.problem == error.message) => {}
+        Err(error) => findings.push(Finding::new("config", error, "mend that file")),
+    }
+    findings
+}
+
+fn setup_command(host: &dyn Host, target: &Target) -> String {
+    let mut words = vec!["waitfold".to_owned(), "setup".into(), host.name().into()];
+    if crate::Store::default_path(&target.env).ok().is_none_or(|default| default != Path::new(&target.store)) {
+        words.extend(["--db".into(), target.store.clone()]);
+    }
+    if let Some(project) = &target.project {
+        words.extend(["--project".into(), project.display().to_string()]);
+    }
+    if target.max_wait != DEFAULT_MAX_WAIT {
+        words.extend(["--max-wait".into(), target.max_wait.to_string()]);
+    }
+    format!("run {}", text::shell_command(words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Env;
+
+    #[test]
+    fn a_store_on_a_network_file_system_is_a_finding() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::new(Env { cwd: folder.path().into(), ..Env::default() }, Some(Path::new("state/db")));
+        let target = Target::new(&engine, Path::new("/bin/waitfold"), None, DEFAULT_MAX_WAIT).unwrap();
+        assert_eq!(check_store(&target, |_| false), []);
+        assert!(check_store(&target, |_| true)[0].problem.contains("network file system, so it avoids WAL"));
+    }
+}

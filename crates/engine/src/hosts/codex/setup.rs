@@ -1,0 +1,129 @@
+//! Codex's `config.toml` and `hooks.json`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use waitfold_core::Result;
+
+use super::{Codex, events};
+use crate::doctor::Finding;
+use crate::hosts::Host;
+use crate::paths;
+use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
+use crate::setup::{File, Format, Hooks, Setup, Style, Target, load};
+
+const SERVER: Keys = &["mcp_servers", "waitfold"];
+const WRITABLE: Keys = &["sandbox_workspace_write", "writable_roots"];
+
+impl Codex {
+    fn config(&self, target: &Target) -> Result<Value> {
+        load(&self.folder(target)?.join("config.toml"), Format::Toml)
+    }
+
+    fn hooks(&self, target: &Target) -> Hooks {
+        Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell)
+    }
+
+    /// A project's list replaces the user's, so starting one would close the user's own folders.
+    fn would_hide_writable_roots(&self, target: &Target) -> bool {
+        let lists = |target: &Target| self.config(target).is_ok_and(|config| parts::get(&config, WRITABLE).is_array());
+        !lists(target) && lists(&target.for_user())
+    }
+
+    /// The events whose hook of ours the user has never approved, or has switched off.
+    fn untrusted(&self, target: &Target) -> Result<Vec<String>> {
+        let path = self.folder(target)?.join("hooks.json");
+        let (config, user, ours) = (load(&path, Format::Json)?, self.config(&target.for_user())?, self.hooks(target));
+        // A key is `<file>:<event in snake case>:<group>:<hook>`.
+        let is_trusted = |place: String| {
+            user["hooks"]["state"].as_object().into_iter().flatten().any(|(key, state)| {
+                let Some((end, _)) = key.rmatch_indices(':').nth(2) else { return false };
+                key[end + 1..].replace('_', "").eq_ignore_ascii_case(&place)
+                    && paths::real(Path::new(&key[..end])) == paths::real(&path)
+                    && state["trusted_hash"].is_string()
+                    && state["enabled"] != false
+            })
+        };
+        let mut untrusted = Vec::new();
+        for (event, groups) in config["hooks"].as_object().into_iter().flatten() {
+            for (group, entry) in items(groups).iter().enumerate() {
+                let index = items(&entry["hooks"]).iter().position(|handler| ours.is_ours(handler, None));
+                untrusted.extend(
+                    index.filter(|index| !is_trusted(format!("{event}:{group}:{index}"))).map(|_| event.clone()),
+                );
+            }
+        }
+        Ok(untrusted)
+    }
+}
+
+impl Setup for Codex {
+    fn folder(&self, target: &Target) -> Result<PathBuf> {
+        target.folder("CODEX_HOME", ".codex")
+    }
+
+    fn files(&self, target: &Target) -> Result<Vec<File>> {
+        let (folder, seconds) = (self.folder(target)?, target.call_seconds());
+        let mut parts: Vec<Box<dyn Part>> = vec![
+            Box::new(Server::new(SERVER, target, self.name(), seconds, &json!({"tool_timeout_sec": seconds}))),
+            Box::new(Preset {
+                at: &["mcp_servers", "waitfold", "required"],
+                value: json!(true),
+                lack: ("config", "Codex does not wait for the server, so a first turn may lack the tools"),
+            }),
+            Box::new(Members {
+                at: &["mcp_servers", "waitfold", "omit_tools_from"],
+                texts: vec!["code_mode".into(), "deferred".into()],
+                lack: (
+                    "code_mode",
+                    "without omit_tools_from the tools are in code mode, which turns one wait into many model requests",
+                ),
+            }),
+        ];
+        if !self.would_hide_writable_roots(target) {
+            parts.push(Box::new(Writable::new(WRITABLE, target)));
+        }
+        Ok(vec![
+            File::Config { path: folder.join("config.toml"), format: Format::Toml, parts },
+            File::Config {
+                path: folder.join("hooks.json"),
+                format: Format::Json,
+                parts: vec![Box::new(self.hooks(target))],
+            },
+        ])
+    }
+
+    fn next_step(&self, target: &Target) -> &'static str {
+        match target.project {
+            Some(_) => "restart it, trust the project, and approve waitfold's hooks with /hooks",
+            None => "restart it, and approve waitfold's hooks with /hooks",
+        }
+    }
+
+    fn findings(&self, target: &Target) -> Result<Vec<Finding>> {
+        let (config, user) = (self.config(target)?, self.config(&target.for_user())?);
+        let mut findings = Vec::new();
+        for (check, keys, harmful, problem) in [
+            ("config", &["mcp_servers", "waitfold", "enabled"][..], false, "the MCP server is switched off"),
+            ("hooks", &["features", "hooks"], false, "all hooks are switched off"),
+            ("code_mode", &["features", "code_mode_only_strict_3p_tools"], true, "the tools are forced into code mode"),
+        ] {
+            let chosen = [&config, &user].into_iter().find_map(|config| parts::get(config, keys).as_bool());
+            if chosen == Some(harmful) {
+                findings.push(Finding::new(check, problem, format_args!("delete {} from config.toml", keys.join("."))));
+            }
+        }
+        let untrusted = self.untrusted(target)?;
+        if !untrusted.is_empty() {
+            let problem = format!("Codex skips hooks without trust, and has none for {}", untrusted.join(", "));
+            findings.push(Finding::new("hook_trust", problem, "approve waitfold's hooks with /hooks in Codex"));
+        }
+        if let Some(folder) = target.dedicated_folder().filter(|_| self.would_hide_writable_roots(target))
+            && !items(parts::get(&user, WRITABLE)).contains(&json!(folder))
+        {
+            let fix = format!("add {folder} to {} in your own config.toml", WRITABLE.join("."));
+            findings.push(Finding::new("sandbox", "the sandbox cannot write the store", fix));
+        }
+        Ok(findings)
+    }
+}

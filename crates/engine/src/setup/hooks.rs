@@ -1,0 +1,129 @@
+//! Our hooks among the user's. Codex ties trust to a hook's position, so ours go last and are updated where they are.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::{Result, text};
+
+use super::parts::{self, History, Lack, Part, items};
+use super::{Launch, Target};
+use crate::hosts::Hook;
+
+const TIMEOUT_SECONDS: u64 = 10;
+/// The most that Codex gives a hook while it exits.
+const EXIT_TIMEOUT_SECONDS: u64 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Each event has groups of hooks under a matcher. The command goes to a shell.
+    GroupedShell,
+    /// The same, with the arguments apart and no shell.
+    GroupedExec,
+    /// Each event has a list of shell commands.
+    Flat,
+}
+
+pub struct Hooks {
+    host: &'static str,
+    wanted: &'static [Hook],
+    style: Style,
+    binary: String,
+    args: Vec<String>,
+}
+
+impl Hooks {
+    pub fn new(target: &Target, host: &'static str, wanted: &'static [Hook], style: Style) -> Self {
+        Self { host, wanted, style, binary: target.binary.clone(), args: target.hook_args(host) }
+    }
+
+    /// Other tools have the same arguments, so the program has to be ours too. A user's own wrapper is not.
+    pub fn is_ours(&self, handler: &Value, launch: Option<&Launch>) -> bool {
+        let words = match handler["command"].as_str().filter(|_| handler.get("args").is_none()) {
+            Some(line) => shlex::split(line).unwrap_or_default(),
+            None => parts::words(handler),
+        };
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        let ([program, "--db", _, "hook", host] | [program, "hook", host]) = words[..] else { return false };
+        let is_known = program == self.binary || launch.is_some_and(|launch| launch.binary() == program);
+        host == self.host && (is_known || Path::new(program).ends_with("waitfold"))
+    }
+
+    fn handler(&self, hook: &Hook) -> Value {
+        let line = text::shell_command(std::iter::once(&self.binary).chain(&self.args));
+        let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
+        match self.style {
+            Style::GroupedShell => json!({"type": "command", "command": line, "timeout": timeout}),
+            Style::GroupedExec => {
+                json!({"type": "command", "command": self.binary, "args": self.args, "timeout": timeout})
+            }
+            Style::Flat => json!({"command": line, "timeout": timeout}),
+        }
+    }
+
+    fn new_entry(&self, hook: &Hook) -> Value {
+        let mut entry = Value::from_iter(hook.matcher.map(|matcher| ("matcher", matcher)));
+        let handler = self.handler(hook);
+        parts::merge(&mut entry, &if self.style == Style::Flat { handler } else { json!({"hooks": [handler]}) });
+        entry
+    }
+
+    /// Brings one event's entries to hold `wanted` once each, and no other hook of ours.
+    fn settle(&self, entries: &mut Vec<Value>, mut wanted: Vec<&Hook>, launch: Option<&Launch>) {
+        entries.retain_mut(|entry| {
+            let is_shared = items(&entry["hooks"]).iter().any(|handler| !self.is_ours(handler, launch));
+            let matcher = entry["matcher"].as_str().filter(|matcher| !matcher.is_empty()).map(str::to_owned);
+            // The matcher of a group that the user shares is theirs too, and cannot change.
+            let fits = |hook: &&Hook| hook.matcher == matcher.as_deref() || (!is_shared && hook.matcher.is_some());
+            let mut claimed = None;
+            let mut keeps = |handler: &mut Value| {
+                if !self.is_ours(handler, launch) {
+                    return true;
+                }
+                let Some(index) = wanted.iter().position(fits).filter(|_| claimed.is_none()) else { return false };
+                let mut fresh = self.handler(claimed.insert(wanted.remove(index)));
+                if let Some(chosen) = handler.get("timeout") {
+                    fresh["timeout"] = chosen.clone();
+                }
+                parts::merge(handler, &fresh);
+                true
+            };
+            let is_kept = match entry.get_mut("hooks").and_then(Value::as_array_mut) {
+                Some(handlers) if !handlers.is_empty() => {
+                    handlers.retain_mut(keeps);
+                    !handlers.is_empty()
+                }
+                _ => keeps(entry),
+            };
+            if let Some(matcher) = claimed.and_then(|hook| hook.matcher) {
+                entry["matcher"] = json!(matcher);
+            }
+            is_kept
+        });
+        entries.extend(wanted.into_iter().map(|hook| self.new_entry(hook)));
+    }
+
+    fn settle_all(&self, config: &mut Value, wanted: &[Hook], launch: Option<&Launch>) {
+        for (event, entries) in config.get_mut("hooks").and_then(Value::as_object_mut).into_iter().flatten() {
+            let Some(entries) = entries.as_array_mut() else { continue };
+            self.settle(entries, wanted.iter().filter(|hook| hook.event == event).collect(), launch);
+        }
+    }
+}
+
+impl Part for Hooks {
+    fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()> {
+        for hook in self.wanted {
+            parts::reach_list(config, &["hooks", hook.event])?;
+        }
+        self.settle_all(config, self.wanted, history.launch);
+        Ok(())
+    }
+
+    fn take(&self, config: &mut Value, history: &History<'_>) {
+        self.settle_all(config, &[], history.launch);
+    }
+
+    fn lack(&self) -> Lack {
+        ("hooks", "hooks are missing or out of date")
+    }
+}

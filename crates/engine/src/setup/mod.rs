@@ -1,0 +1,201 @@
+//! Installs us into hosts, and takes us out again. A host says what it needs as files and parts; the same description
+//! serves installing, updating, removing and checking.
+
+mod changes;
+mod file;
+mod format;
+mod hooks;
+pub mod parts;
+mod target;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use waitfold_core::{Error, Result};
+
+use self::changes::Changes;
+pub use self::file::{File, load};
+pub use self::format::Format;
+pub use self::hooks::{Hooks, Style};
+pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
+use crate::doctor::Finding;
+use crate::hosts::{self, Host};
+use crate::{Store, paths};
+
+const SKILL: &str = include_str!("SKILL.md");
+
+/// How one host is set up.
+pub trait Setup: Sync {
+    /// The folder of its config. A host is found by that, or by its program.
+    fn folder(&self, target: &Target) -> Result<PathBuf>;
+
+    /// The folder in which it looks for skills. Several hosts read this one.
+    fn skills(&self, target: &Target) -> Result<PathBuf> {
+        Ok(target.root()?.join(".agents/skills"))
+    }
+
+    /// Written in this order and removed in reverse, so a file comes before the config that names it.
+    fn files(&self, target: &Target) -> Result<Vec<File>>;
+
+    /// What only the user can do afterwards.
+    fn next_step(&self, target: &Target) -> &'static str;
+
+    /// What keeps a complete set-up from working.
+    fn findings(&self, _: &Target) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+}
+
+/// All that one host needs at one target, and what it has now.
+pub struct Installation {
+    pub setup: &'static dyn Setup,
+    pub skill: File,
+    pub files: Vec<File>,
+    pub launch: Option<Launch>,
+}
+
+impl Installation {
+    pub fn of(host: &dyn Host, target: &Target) -> Result<Self> {
+        let setup = host.setup().ok_or_else(|| Error::new(format_args!("{} has no set-up", host.name())))?;
+        let skill = File::Whole { path: setup.skills(target)?.join("waitfold/SKILL.md"), text: SKILL.into() };
+        let files = setup.files(target)?;
+        Ok(Self { setup, skill, launch: files.iter().find_map(File::launch), files })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.files.iter().any(File::is_installed)
+    }
+}
+
+/// The hosts that this user has.
+pub fn found(target: &Target) -> Vec<&'static dyn Host> {
+    let is_found = |host: &&dyn Host| {
+        let Some(setup) = host.setup() else { return false };
+        [target, &target.for_user()].iter().any(|target| setup.folder(target).is_ok_and(|folder| folder.is_dir()))
+            || paths::find_program(host.name(), &target.env.cwd, &target.env).is_some()
+    };
+    hosts::HOSTS.iter().copied().filter(is_found).collect()
+}
+
+fn installed(target: &Target) -> impl Iterator<Item = (&'static dyn Host, Installation)> {
+    let all = hosts::HOSTS.iter().filter_map(|host| Some((*host, Installation::of(*host, target).ok()?)));
+    all.filter(|(_, installation)| installation.exists())
+}
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// Nothing for every host that is found, or on removal every host that is set up.
+    pub host: Option<&'static dyn Host>,
+    pub is_removal: bool,
+    pub is_dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    /// `installed`, `removed`, `unchanged` or `dry_run`.
+    pub status: &'static str,
+    pub hosts: Vec<&'static str>,
+    pub database: String,
+    pub files: Vec<Changed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next_steps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Changed {
+    pub path: String,
+    /// `create`, `edit` or `delete`.
+    pub action: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+pub fn run(target: &Target, request: Request) -> Result<Report> {
+    // Two runs at once would each write over what the other added.
+    let _turn = std::fs::File::open(target.root()?).inspect(|root| drop(root.lock()));
+    let hosts = match request.host {
+        Some(host) => vec![host],
+        None if request.is_removal => installed(target).map(|(host, _)| host).collect(),
+        None => Some(found(target))
+            .filter(|found| !found.is_empty())
+            .ok_or_else(|| Error::new(format_args!("no host was found: name one of {}", hosts::names().join(", "))))?,
+    };
+    let mut changes = Changes::default();
+    let next_steps = if request.is_removal {
+        remove(target, &hosts, &mut changes).map(|()| Vec::new())?
+    } else {
+        install(target, &hosts, &mut changes)?
+    };
+    if !request.is_dry_run {
+        let roots: Vec<_> = target.env.home().iter().chain(&target.project).map(|root| paths::real(root)).collect();
+        changes.apply(&roots)?;
+    }
+    let (backups, files): (Vec<_>, Vec<_>) = changes.pending().partition(|change| change.is_backup);
+    let changed = |change: &changes::Change| Changed {
+        path: change.path.display().to_string(),
+        action: match (&change.before, &change.after) {
+            (None, _) => "create",
+            (_, None) => "delete",
+            _ => "edit",
+        },
+        diff: request.is_dry_run.then(|| change.diff()),
+    };
+    Ok(Report {
+        status: match request {
+            _ if files.is_empty() => "unchanged",
+            Request { is_dry_run: true, .. } => "dry_run",
+            Request { is_removal: true, .. } => "removed",
+            _ => "installed",
+        },
+        hosts: hosts.iter().map(|host| host.name()).collect(),
+        database: target.store.clone(),
+        backups: backups
+            .iter()
+            .filter(|kept| kept.after.is_some())
+            .map(|kept| kept.path.display().to_string())
+            .collect(),
+        files: files.into_iter().map(changed).collect(),
+        next_steps,
+    })
+}
+
+/// Gives the steps that are left to the user.
+fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<Vec<String>> {
+    let mut next_steps = Vec::new();
+    for host in hosts {
+        let Installation { setup, skill, files, launch } = Installation::of(*host, target)?;
+        std::iter::once(&skill).chain(&files).try_for_each(|file| file.install(launch.as_ref(), changes))?;
+        next_steps.push(format!("{}: {}", host.name(), setup.next_step(target)));
+    }
+    // A sandbox can only open a folder that exists.
+    changes.private_folders.extend(target.store_folder());
+    next_steps.extend(shared_folder(target).map(|finding| format!("{}: {}", finding.problem, finding.fix)));
+    Ok(next_steps)
+}
+
+fn remove(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<()> {
+    let staying = installed(target).filter(|(other, _)| hosts.iter().all(|host| host.name() != other.name()));
+    let skills_in_use: Vec<_> = staying.map(|(_, other)| paths::real(other.skill.path())).collect();
+    for host in hosts {
+        let Installation { skill, files, launch, .. } = Installation::of(*host, target)?;
+        let unused_skill = Some(&skill).filter(|skill| !skills_in_use.contains(&paths::real(skill.path())));
+        files.iter().rev().chain(unused_skill).try_for_each(|file| file.remove(launch.as_ref(), changes))?;
+    }
+    let is_last = skills_in_use.is_empty() && (target.project.is_none() || installed(&target.for_user()).count() == 0);
+    if is_last && Store::default_path(&target.env).is_ok_and(|default| default == Path::new(&target.store)) {
+        // It goes only if it is empty: no removal deletes events.
+        changes.vacated.extend(target.store_folder());
+    }
+    Ok(())
+}
+
+pub fn shared_folder(target: &Target) -> Option<Finding> {
+    let folder = target.store_folder().filter(|_| target.dedicated_folder().is_none())?;
+    Some(Finding::new(
+        "sandbox",
+        format_args!("{} is not for the store alone, so no sandbox is given it to write", folder.display()),
+        "to use signal and run in a sandboxed shell, pass --db with a folder of its own",
+    ))
+}

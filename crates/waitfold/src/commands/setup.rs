@@ -1,0 +1,48 @@
+//! `waitfold setup`.
+
+use std::path::PathBuf;
+
+use waitfold_core::{Result, Span, text};
+use waitfold_engine::hosts;
+use waitfold_engine::setup::{self, DEFAULT_MAX_WAIT, Report, Request, Target};
+
+use super::Context;
+use crate::output::exit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The host to set up [default: all that are found]
+    host: Option<String>,
+    /// Write this project's config instead of the user's
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// The longest that one tool call may block
+    #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_MAX_WAIT)]
+    max_wait: Span,
+    /// Show the changes as a diff, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Undo the set-up. The store is kept
+    #[arg(long)]
+    remove: bool,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<u8> {
+    let host = context.host_name(args.host.as_deref()).map(hosts::find).transpose()?;
+    let target = Target::new(&context.engine, &context.binary()?, args.project.as_deref(), args.max_wait)?;
+    let report = setup::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
+    context.output.show(&report, describe);
+    Ok(exit::OK)
+}
+
+fn describe(report: &Report) -> String {
+    let hosts = if report.hosts.is_empty() { "no host is set up".into() } else { report.hosts.join(", ") };
+    let mut lines = vec![format!("{}: {hosts}", report.status.replace('_', " "))];
+    for file in &report.files {
+        lines.push(format!("  {:6} {}", file.action, file.path));
+        lines.extend(file.diff.iter().flat_map(|diff| diff.lines()).map(|line| line.replace('\t', "    ")));
+    }
+    lines.extend(report.backups.iter().map(|path| format!("  backup {path}")));
+    lines.extend(report.next_steps.iter().map(|step| format!("next: {step}")));
+    lines.iter().map(|line| text::printable(line) + "\n").collect()
+}

@@ -9,6 +9,7 @@ pub mod limits;
 pub mod matcher;
 pub mod observation;
 pub mod outcome;
+pub mod pacing;
 pub mod plan;
 pub mod policy;
 pub mod request;

@@ -62,6 +62,8 @@ pub struct Observation {
     pub seen: Seen,
     /// Nothing can change this any more.
     pub is_final: bool,
+    /// The try reached its `probe_timeout`.
+    pub is_cut_short: bool,
     /// Two targets with the same identity are one thing counted twice.
     pub identity: Option<String>,
     /// The condition that waits for the happening after this one.
@@ -87,6 +89,10 @@ impl Observation {
 
     pub fn ready_if(holds: bool, seen: Seen) -> Self {
         Self::new(if holds { Readiness::Ready } else { Readiness::Pending }, seen)
+    }
+
+    pub fn cut_short(why: impl std::fmt::Display) -> Self {
+        Self { is_cut_short: true, ..Error::new(why).passing().into() }
     }
 
     pub fn in_state(self, state: impl Into<Cow<'static, str>>) -> Self {

@@ -10,7 +10,7 @@ use crate::error::ensure;
 use crate::matcher::{Hit, Patterns};
 use crate::observation::Readiness;
 use crate::policy::Need;
-use crate::{Result, Span, text};
+use crate::{Result, Span, is_default, limits, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +23,9 @@ pub struct Command {
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe_timeout: Option<Span>,
+    /// It never exits by design, so a matching line is all the proof that there will be. Known for common followers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub streams: bool,
 }
 
 /// What one run has shown so far.
@@ -36,6 +39,34 @@ pub struct Run<'a> {
 
 impl Command {
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(10);
+    /// A limit that the deadline always comes before.
+    pub const UNLIMITED: Span = Span::seconds(limits::WAIT_DAYS * 86_400);
+
+    pub fn limit(&self) -> Span {
+        self.probe_timeout.unwrap_or(if self.streams { Self::UNLIMITED } else { Self::DEFAULT_PROBE_TIMEOUT })
+    }
+
+    /// The paths that its arguments could name.
+    pub fn named_paths(&self) -> Vec<PathBuf> {
+        const MOST: usize = 64;
+        const LONGEST_NAME: usize = 255;
+        let cwd = self.cwd.clone().unwrap_or_default();
+        let values = self.argv.iter().skip(1).filter_map(|word| match word.starts_with('-') {
+            true => word.split_once('=').map(|(_, value)| value),
+            false => Some(word.as_str()),
+        });
+        let could_be_path = |word: &&str| {
+            let is_text = word.is_empty() || word.contains('\n') || word.contains("://");
+            !is_text && word.split('/').all(|name| name.len() <= LONGEST_NAME)
+        };
+        // A device is touched by every program that uses it.
+        values
+            .filter(could_be_path)
+            .map(|word| cwd.join(word))
+            .filter(|path| !path.starts_with("/dev") || path.starts_with("/dev/shm"))
+            .take(MOST)
+            .collect()
+    }
 
     /// The readiness of a run, and the line that decided it.
     pub fn judge<'a>(&self, patterns: &Patterns, run: &Run<'a>) -> (Readiness, Option<&'a Hit>) {
@@ -53,6 +84,39 @@ impl Command {
     }
 }
 
+/// The name of the program that `argv` runs, without its folder.
+pub fn program_name(argv: &[String]) -> &str {
+    argv.first().and_then(|program| program.rsplit(std::path::is_separator).next()).unwrap_or_default()
+}
+
+/// Whether `word` is a group of short options with one of `letters`. The rest after one of `valued` is its value.
+pub fn has_short_option(word: &str, letters: &str, valued: &str) -> bool {
+    let group = word.strip_prefix('-').filter(|group| !group.starts_with('-')).unwrap_or_default();
+    group.chars().take_while(|letter| !valued.contains(*letter)).any(|letter| letters.contains(letter))
+}
+
+/// Whether `argv` follows a log. A mistake here could pass an unfinished run, so only sure cases count.
+fn follows_a_log(argv: &[String]) -> bool {
+    let (words, letters, valued) = match program_name(argv) {
+        "tail" | "gtail" => (&argv[1..], "fF", ""),
+        "journalctl" => (&argv[1..], "f", "bcDFgiMnopStuU"),
+        "docker" | "docker-compose" | "podman" | "kubectl" | "waitfold" => match &argv[1..] {
+            [verb, words @ ..] if verb == "logs" => (words, "f", "clns"),
+            [group, verb, words @ ..] if ["compose", "container"].contains(&group.as_str()) && verb == "logs" => {
+                (words, "f", "n")
+            }
+            _ => return false,
+        },
+        _ => return false,
+    };
+    let follows = |word: &String| {
+        let is_long = ["--follow", "--follow=name", "--follow=descriptor", "--follow=true"].contains(&word.as_str());
+        is_long || has_short_option(word, letters, valued)
+    };
+    // With a process to outlive, `tail` does end, and its last lines are the verdict.
+    !words.iter().any(|word| word.starts_with("--pid")) && words.iter().take_while(|word| *word != "--").any(follows)
+}
+
 impl Spec for Command {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
         let has_program = self.argv.first().is_some_and(|program| !program.is_empty());
@@ -64,6 +128,14 @@ impl Spec for Command {
             self.argv[0] = setting.scope.absolute("argv", Path::new(&self.argv[0]))?.to_string_lossy().into();
         }
         self.cwd = Some(cwd);
+        ensure(
+            !self.streams || setting.patterns.first_field().is_some(),
+            "streams",
+            "needs text or regex to look for",
+        )?;
+        ensure(!self.streams || self.exit_code.is_none(), "streams", "cannot go with exit_code: give one")?;
+        self.streams |=
+            setting.patterns.first_field().is_some() && self.exit_code.is_none() && follows_a_log(&self.argv);
         Ok(())
     }
 
@@ -78,5 +150,41 @@ impl Spec for Command {
     fn needs(&self) -> Vec<Need> {
         let cwd = self.cwd.clone().unwrap_or_default();
         vec![Need::command(&cwd, &self.argv), Need::Folder(cwd)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(Into::into).collect()
+    }
+
+    #[test]
+    fn only_what_surely_follows_a_log_streams() {
+        for line in
+            ["tail -f a", "/bin/tail -qF a", "tail a --follow=name", "journalctl -fu a", "docker compose logs -f"]
+        {
+            assert!(follows_a_log(&words(line)), "{line}");
+        }
+        for line in [
+            "tail a",
+            "tail -- -f",
+            "tail -f --pid=1 a",
+            "journalctl -ufoo",
+            "docker build -f a",
+            "docker run ci logs -f",
+            "cargo test -F a",
+        ] {
+            assert!(!follows_a_log(&words(line)), "{line}");
+        }
+    }
+
+    #[test]
+    fn operands_and_option_values_may_be_paths() {
+        let argv = words("check -q out/a --log=/var/b http://h/c /dev/null");
+        let command = Command { argv, cwd: Some("/p".into()), ..Command::default() };
+        assert_eq!(command.named_paths(), [Path::new("/p/out/a"), Path::new("/var/b")]);
     }
 }

@@ -5,6 +5,7 @@ pub mod command;
 pub mod file;
 pub mod http;
 pub mod signal;
+pub mod tcp;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -94,6 +95,7 @@ kinds! {
     "agent" => Agent(agent::Agent),
     "signal" => Signal(signal::Signal),
     "file" => File(file::File),
+    "tcp" => Tcp(tcp::Tcp),
     "http" => Http(http::Http),
     "command" => Command(command::Command),
 }

@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use waitfold_core::observation::Observation;
+use waitfold_core::pacing::Tries;
 use waitfold_core::plan::Slot;
 use waitfold_core::wait::Verdict;
 
@@ -35,6 +36,7 @@ pub struct Inbox {
     mail: Mutex<Mail>,
     arrival: Condvar,
     is_stopping: AtomicBool,
+    tries: Mutex<BTreeMap<Slot, Tries>>,
 }
 
 impl Inbox {
@@ -46,6 +48,15 @@ impl Inbox {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// How often a polled condition has been tried so far.
+    pub fn tries(&self, slot: Slot) -> Tries {
+        lock(&self.tries).get(&slot).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn count_try(&self, slot: Slot, count: impl FnOnce(&mut Tries)) {
+        count(lock(&self.tries).entry(slot).or_default());
     }
 
     pub(crate) fn report(&self, slot: Slot, report: Report) {

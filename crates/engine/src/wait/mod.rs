@@ -154,7 +154,9 @@ impl Waiter {
                 if let Err(error) = self.start_probes() {
                     return Verdict::new(Status::Error, error);
                 }
-                due.extend(self.wait.plan().conditions.len()..self.watchers.len());
+                let has_yet_to_look =
+                    |slot: &Slot| matches!(self.watchers[*slot], Watcher::Polled(_) | Watcher::Guard(_));
+                due.extend((0..self.watchers.len()).filter(has_yet_to_look));
                 tell(Update::Blocked, &self.wait);
             }
             let quiet = if due.is_empty() { self.prepare_to_sleep() } else { Duration::ZERO };
@@ -194,6 +196,10 @@ impl Waiter {
         };
         let observation = match &mut self.watchers[slot] {
             Watcher::Local(watch) => Some(watch.look(&mut look).unwrap_or_else(Into::into)),
+            Watcher::Polled(probe) => {
+                probe.check_inputs(&mut look);
+                None
+            }
             Watcher::Guard(guard) => {
                 self.guard_verdict = self.guard_verdict.take().or(guard.look(&mut look).unwrap_or_default());
                 None

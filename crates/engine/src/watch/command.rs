@@ -21,6 +21,12 @@ use crate::platform::Group;
 /// After the exit, how long to wait for pipes that a detached child may hold for ever.
 const DRAIN: Duration = Duration::from_millis(50);
 const INTERIM_EVERY: Duration = Duration::from_millis(200);
+/// A follower first prints what its log already holds, and a failure further down must win. So its proof counts only
+/// after a further `CALM` in which less than `BACKLOG` bytes came.
+const CALM: Duration = Duration::from_millis(100);
+const BACKLOG: usize = 16 * 1024;
+/// A follower's unended line counts as whole after this much silence.
+const AT_REST: Duration = Duration::from_millis(250);
 const SHOWN_LINES: usize = 10;
 const SHOWN_CHARACTERS: usize = 600;
 
@@ -52,6 +58,49 @@ pub fn start(spec: &Command, patterns: &Patterns, matcher: Matcher, start: &Star
     })))
 }
 
+/// How far a run has come.
+#[derive(Clone, Copy)]
+enum Stage {
+    Running,
+    /// It follows a log, and has printed all that there is for now.
+    CaughtUp {
+        is_at_rest: bool,
+    },
+    Exited(i32),
+}
+
+impl Stage {
+    fn exit_code(self) -> Option<i32> {
+        if let Self::Exited(code) = self { Some(code) } else { None }
+    }
+}
+
+/// The pace of a follower's output.
+struct Flow {
+    last_bytes_at: Instant,
+    /// Since the last check.
+    bytes: usize,
+    next_check: Option<Instant>,
+    had_proof: bool,
+}
+
+impl Flow {
+    fn note(&mut self, bytes: usize) {
+        (self.last_bytes_at, self.bytes) = (Instant::now(), self.bytes + bytes);
+        self.next_check.get_or_insert(self.last_bytes_at + CALM);
+    }
+
+    /// The stage at which a proof can be believed, if it has come.
+    fn check(&mut self, has_proof: impl FnOnce(Stage) -> bool) -> Option<Stage> {
+        let is_at_rest = self.last_bytes_at.elapsed() >= AT_REST;
+        let stage = Stage::CaughtUp { is_at_rest };
+        let (has_proof, is_calm) = (has_proof(stage), std::mem::take(&mut self.bytes) < BACKLOG);
+        let had_proof = std::mem::replace(&mut self.had_proof, has_proof);
+        self.next_check = (!is_at_rest).then(|| Instant::now() + CALM);
+        (has_proof && (is_at_rest || (had_proof && is_calm))).then_some(stage)
+    }
+}
+
 struct Stream<R> {
     pipe: Option<R>,
     buffer: Vec<u8>,
@@ -64,7 +113,7 @@ impl<R: AsyncRead + Unpin> Stream<R> {
         Self { pipe, buffer: Vec::with_capacity(16 * 1024), scan: Scan::new(matcher.clone()), tail: Tail::default() }
     }
 
-    async fn read(&mut self) {
+    async fn read(&mut self) -> usize {
         let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
         self.buffer.clear();
         if pipe.read_buf(&mut self.buffer).await.unwrap_or(0) == 0 {
@@ -72,6 +121,7 @@ impl<R: AsyncRead + Unpin> Stream<R> {
         }
         self.scan.feed(&self.buffer);
         self.tail.feed(&self.buffer);
+        self.buffer.len()
     }
 
     fn shown(&self) -> String {
@@ -90,13 +140,13 @@ impl CommandProbe {
     }
 
     /// The readiness so far, and the line that decided it.
-    fn judge(&self, (stdout, stderr): &Streams, exit_code: Option<i32>) -> (Readiness, Option<String>) {
-        let has_exited = exit_code.is_some();
-        let (out, err) = (stdout.scan.findings(has_exited), stderr.scan.findings(has_exited));
+    fn judge(&self, (stdout, stderr): &Streams, stage: Stage) -> (Readiness, Option<String>) {
+        let is_at_rest = matches!(stage, Stage::Exited(_) | Stage::CaughtUp { is_at_rest: true });
+        let (out, err) = (stdout.scan.findings(is_at_rest), stderr.scan.findings(is_at_rest));
         // While it runs, a failure may yet follow the proof.
-        let proof_counts = has_exited || !self.matcher.can_fail();
+        let proof_counts = !matches!(stage, Stage::Running) || !self.matcher.can_fail();
         let run = Run {
-            exit_code,
+            exit_code: stage.exit_code(),
             stdout_proof: out.proof.as_ref().filter(|_| proof_counts),
             stderr_proof: err.proof.as_ref(),
             failure: out.failure.as_ref().or(err.failure.as_ref()),
@@ -105,14 +155,15 @@ impl CommandProbe {
         (readiness, hit.map(|hit| hit.line.clone()))
     }
 
-    fn observe(&self, streams: &Streams, exit_code: Option<i32>, error: Option<String>) -> Observation {
-        let (readiness, line) = self.judge(streams, exit_code);
+    fn observe(&self, streams: &Streams, stage: Stage, error: Option<String>) -> Observation {
+        let ((readiness, line), exit_code) = (self.judge(streams, stage), stage.exit_code());
         let (stdout, stderr) = if line.is_some() && readiness == Readiness::Ready {
             Default::default()
         } else {
             (streams.0.shown(), streams.1.shown())
         };
-        let is_final = readiness == Readiness::Failed;
+        // A followed line is a happening, which another run might not show again.
+        let is_final = readiness == Readiness::Failed || (self.spec.streams && line.is_some());
         Observation {
             is_final,
             ..Observation::new(readiness, Seen { line, exit_code, stdout, stderr, error, ..Seen::default() })
@@ -131,31 +182,46 @@ impl CommandProbe {
             Stream::new(group.child.stdout.take(), &self.matcher),
             Stream::new(group.child.stderr.take(), &self.matcher),
         );
-        let limit = self.spec.probe_timeout.unwrap_or(Command::DEFAULT_PROBE_TIMEOUT);
-        let (mut end, mut next_interim) = (Instant::now() + limit.duration(), Instant::now() + INTERIM_EVERY);
-        let (mut exit_code, mut has_news) = (None, true);
-        let had_run = std::mem::replace(&mut self.has_run, true);
-        while exit_code.is_none() || streams.0.pipe.is_some() || streams.1.pipe.is_some() {
-            tokio::select! {
+        let (limit, began) = (self.spec.limit(), Instant::now());
+        let (mut end, mut next_interim) = (began + limit.duration(), began + INTERIM_EVERY);
+        let (mut stage, mut has_news) = (Stage::Running, true);
+        let mut flow = Flow { last_bytes_at: began, bytes: 0, next_check: None, had_proof: false };
+        let shows_interim = !std::mem::replace(&mut self.has_run, true) || self.spec.streams;
+        while stage.exit_code().is_none() || streams.0.pipe.is_some() || streams.1.pipe.is_some() {
+            let is_running = stage.exit_code().is_none();
+            let check_at = flow.next_check.filter(|_| is_running && self.spec.streams);
+            let bytes = tokio::select! {
                 biased;
                 () = sleep_until(end) => break,
-                status = group.child.wait(), if exit_code.is_none() => {
-                    exit_code = Some(status.map_or(-1, crate::platform::exit_code));
+                status = group.child.wait(), if is_running => {
+                    stage = Stage::Exited(status.map_or(-1, crate::platform::exit_code));
                     group.kill();
                     end = Instant::now() + DRAIN;
+                    continue;
                 }
-                () = sleep_until(next_interim), if has_news && !had_run && exit_code.is_none() => {
-                    interim(self.observe(&streams, None, Some("still running".into())));
+                () = sleep_until(next_interim), if has_news && shows_interim && is_running => {
+                    interim(self.observe(&streams, stage, Some("still running".into())));
                     (next_interim, has_news) = (Instant::now() + INTERIM_EVERY, false);
+                    continue;
                 }
-                () = streams.1.read() => has_news = true,
-                () = streams.0.read() => has_news = true,
-            }
-            if exit_code.is_none() && self.judge(&streams, None).0 != Readiness::Pending {
-                return self.observe(&streams, None, None);
+                bytes = streams.1.read() => bytes,
+                bytes = streams.0.read() => bytes,
+                () = sleep_until(check_at.unwrap_or(end)), if check_at.is_some() => {
+                    match flow.check(|stage| self.judge(&streams, stage).0 != Readiness::Pending) {
+                        Some(caught_up) => return self.observe(&streams, caught_up, None),
+                        None => continue,
+                    }
+                }
+            };
+            has_news = true;
+            flow.note(bytes);
+            if is_running && self.judge(&streams, stage).0 != Readiness::Pending {
+                return self.observe(&streams, stage, None);
             }
         }
-        self.observe(&streams, exit_code, exit_code.is_none().then(|| format!("killed after probe_timeout {limit}")))
+        let is_cut_short = stage.exit_code().is_none();
+        let error = is_cut_short.then(|| format!("killed after probe_timeout {limit}"));
+        Observation { is_cut_short, ..self.observe(&streams, stage, error) }
     }
 }
 
@@ -166,5 +232,9 @@ impl Probe for CommandProbe {
 
     fn pause(&self, attempts: u32) -> Duration {
         probes::pause(self.interval, false, attempts)
+    }
+
+    fn inputs(&self) -> Vec<PathBuf> {
+        self.spec.named_paths()
     }
 }

@@ -193,7 +193,8 @@ impl Probe for HttpProbe {
         Box::pin(async move {
             let (limit, mut status_code) = (self.spec.probe_timeout.unwrap_or(Http::DEFAULT_PROBE_TIMEOUT), None);
             let asked = tokio::time::timeout(limit.duration(), self.ask(&mut status_code)).await;
-            let asked = asked.unwrap_or_else(|_| Err(Error::new(format_args!("no whole answer in {limit}")).passing()));
+            let asked =
+                asked.unwrap_or_else(|_| Ok(Observation::cut_short(format_args!("no whole answer in {limit}"))));
             let mut observation = asked.unwrap_or_else(Into::into);
             observation.seen.status_code = status_code;
             observation

@@ -8,6 +8,7 @@ mod http;
 mod net;
 pub mod probes;
 mod signal;
+mod tcp;
 mod tls;
 
 use std::collections::HashMap;
@@ -64,6 +65,7 @@ pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source>
         Kind::Agent(spec) => agent::start(spec, start),
         Kind::Signal(spec) => signal::start(spec, start),
         Kind::File(spec) => file::start(spec, patterns, matcher, start),
+        Kind::Tcp(spec) => tcp::start(spec, start),
         Kind::Http(spec) => http::start(spec, patterns, matcher, start),
         Kind::Command(spec) => command::start(spec, patterns, matcher, start),
     }

@@ -1,18 +1,23 @@
 //! Runs what has to be polled. All probes of a process share one background thread, which starts with the first.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
-use waitfold_core::Result;
+use tokio::time::{Instant, sleep_until};
 use waitfold_core::error::Context;
 use waitfold_core::observation::Observation;
+use waitfold_core::pacing::{self, Inputs};
 use waitfold_core::plan::Slot;
+use waitfold_core::{Result, text};
 
-use crate::platform;
+use super::Look;
+use crate::platform::{self, Stamp};
 use crate::wait::{Inbox, Report};
 
 pub type Attempt<'a> = Pin<Box<dyn Future<Output = Observation> + Send + 'a>>;
@@ -23,6 +28,11 @@ pub trait Probe: Send {
 
     /// The pause after that many tries.
     fn pause(&self, attempts: u32) -> Duration;
+
+    /// The paths whose change cuts a pause short. They need not exist.
+    fn inputs(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 /// The pause that the request asks for. Else loopback, which costs nothing to ask, is asked often and early.
@@ -53,37 +63,81 @@ fn background() -> Result<&'static Background> {
     Ok(BACKGROUND.get_or_init(|| started))
 }
 
+/// What can cut a probe's pause short.
+#[derive(Default)]
+struct Prompts {
+    inputs: Vec<PathBuf>,
+    hurry: Notify,
+    inputs_touched: Notify,
+}
+
+impl Prompts {
+    fn state_of_inputs(&self) -> u64 {
+        let marks = self.inputs.iter().map(|path| Stamp::at(path).map_or(0, |stamp| stamp.fingerprint()));
+        text::fingerprint(&marks.flat_map(u64::to_le_bytes).collect::<Vec<_>>())
+    }
+
+    async fn pause(&self, longest: Duration, rest: Duration, inputs: &Inputs) {
+        let began = Instant::now();
+        let news = async {
+            while !inputs.is_news(self.state_of_inputs()) {
+                self.inputs_touched.notified().await;
+            }
+            sleep_until(began + rest).await;
+        };
+        tokio::select! {
+            () = sleep_until(began + longest) => {}
+            () = self.hurry.notified() => {}
+            () = news => {}
+        }
+    }
+}
+
 /// A probe at work.
 pub struct Running {
     task: JoinHandle<()>,
     runtime: &'static Handle,
-    hurry: Arc<Notify>,
+    prompts: Arc<Prompts>,
 }
 
 impl Running {
     pub fn start(mut probe: Box<dyn Probe>, slot: Slot, inbox: Arc<Inbox>) -> Result<Self> {
         let Background { runtime, places } = background()?;
-        let hurry = Arc::new(Notify::new());
-        let hurried = hurry.clone();
+        let shared = Arc::new(Prompts { inputs: probe.inputs(), ..Prompts::default() });
+        let prompts = shared.clone();
         let task = runtime.spawn(async move {
+            let mut inputs = Inputs::default();
             for attempts in 1.. {
                 let place = places.acquire().await;
+                let (before, began) = (prompts.state_of_inputs(), Instant::now());
+                inbox.count_try(slot, |tries| (tries.begun, tries.running_since) = (attempts, Some(Timestamp::now())));
                 let observation = probe.attempt(&|interim| inbox.report(slot, Report::Interim(interim))).await;
                 drop(place);
+                inputs.note_run(before, prompts.state_of_inputs());
+                inbox.count_try(slot, |tries| {
+                    tries.running_since = None;
+                    tries.cut_short += u32::from(observation.is_cut_short);
+                });
                 let is_final = observation.is_final;
                 inbox.report(slot, Report::Whole(observation));
                 if is_final {
                     break;
                 }
-                let _ = tokio::time::timeout(probe.pause(attempts), hurried.notified()).await;
+                prompts.pause(probe.pause(attempts), pacing::rest(began.elapsed()), &inputs).await;
             }
         });
-        Ok(Self { task, runtime, hurry })
+        Ok(Self { task, runtime, prompts: shared })
     }
 
     /// Cuts the next pause short.
     pub fn hurry(&self) {
-        self.hurry.notify_one();
+        self.prompts.hurry.notify_one();
+    }
+
+    /// Has the probe try again if one of its inputs has changed, and asks to hear when one may have.
+    pub fn check_inputs(&self, look: &mut Look<'_>) {
+        self.prompts.inputs.iter().for_each(|path| look.on_change(path));
+        self.prompts.inputs_touched.notify_one();
     }
 
     /// Returns once nothing that the probes started is left.

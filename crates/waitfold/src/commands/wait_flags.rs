@@ -26,6 +26,7 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("agent", "HANDLE", Open("agent", "id"), "A subagent has settled"),
     ("signal", "KEY", Open("signal", "key"), "A signal has been sent"),
     ("file", "PATH", Open("file", "path"), "A path exists"),
+    ("tcp", "ADDRESS", Open("tcp", "address"), "HOST:PORT, a local port or a unix socket takes a connection"),
     ("http", "URL", Open("http", "url"), "A URL answers 200"),
     ("command", "WORDS", Open("command", "argv"), "A command exits 0. Quotes group words; no shell runs it"),
     ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
@@ -50,7 +51,8 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("redirects", "", Choose("follow", "true"), "http: follow redirects"),
     ("exit-code", "CODE", Set("exit_code"), "command: want this exit code"),
     ("cwd", "DIR", Set("cwd"), "command: run it here"),
-    ("probe-timeout", "TIME", Set("probe_timeout"), "command, http: the limit for one try [default: 10s]"),
+    ("streams", "", Choose("streams", "true"), "command: never exits, so a matching line is enough"),
+    ("probe-timeout", "TIME", Set("probe_timeout"), "command, http, tcp: the limit for one try [default: 10s; tcp 3s]"),
 ];
 
 /// The flags in the order that they were typed: each one's place in `FLAGS`, and its value.

@@ -1,0 +1,62 @@
+//! When a change to a probe's files should cut its pause short, and how often it has been tried.
+
+use std::time::Duration;
+
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+/// After this many runs in a row during which the files changed, and never in between, the probe is their writer.
+const RUNS_THAT_SHOW_A_WRITER: u32 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tries {
+    pub begun: u32,
+    /// Those that reached their `probe_timeout`.
+    pub cut_short: u32,
+    /// When the one that is under way began.
+    pub running_since: Option<jiff::Timestamp>,
+}
+
+/// The least pause after a run that took this long, so that a busy file cannot keep a probe running without a break.
+pub fn rest(took: Duration) -> Duration {
+    took.max(SHORTEST_REST)
+}
+
+/// Tells news from a probe's own writes, which must not make it run again for ever. States are fingerprints.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// The state that the probe is taken to have seen.
+    seen: u64,
+    after_last_run: u64,
+    runs_with_changes: u32,
+}
+
+impl Inputs {
+    pub fn note_run(&mut self, before: u64, after: u64) {
+        if before != self.after_last_run || before == after {
+            self.runs_with_changes = 0;
+        }
+        self.runs_with_changes = self.runs_with_changes.saturating_add((before != after).into());
+        self.seen = if self.runs_with_changes < RUNS_THAT_SHOW_A_WRITER { before } else { after };
+        self.after_last_run = after;
+    }
+
+    pub fn is_news(&self, state: u64) -> bool {
+        state != self.seen
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_during_a_run_is_news_unless_the_probe_keeps_making_it() {
+        let mut inputs = Inputs::default();
+        for (before, after, is_news) in
+            [(1, 1, false), (1, 2, true), (2, 3, false), (3, 4, false), (5, 6, true), (7, 8, true), (8, 8, false)]
+        {
+            inputs.note_run(before, after);
+            assert_eq!(inputs.is_news(after), is_news, "{before} to {after}");
+            assert!(inputs.is_news(after + 1));
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""Drives real hosts: a scenario plays the model, one request at a time."""

@@ -2,6 +2,7 @@
 //! passed in.
 
 pub mod agents;
+pub mod awaiting;
 pub mod condition;
 pub mod decode;
 pub mod error;

@@ -12,7 +12,7 @@ use crate::scope::Scope;
 use crate::{Error, Result, Span, limits};
 
 const DEFAULT_TIMEOUT: Span = Span::seconds(600);
-const SHORTEST_INTERVAL: Span = Span::millis(50);
+pub const SHORTEST_INTERVAL: Span = Span::millis(50);
 
 /// A condition's position in `Plan::conditions`.
 pub type Slot = usize;

@@ -1,6 +1,7 @@
 //! Observes and acts: the event log, the watchers, the hosts and the operating system. Never prints.
 
 pub mod agents;
+pub mod allowlist;
 pub mod config;
 pub mod doctor;
 pub mod env;

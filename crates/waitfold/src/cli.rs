@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use waitfold_core::Result;
 use waitfold_engine::{Engine, Env, hosts};
 
@@ -35,6 +35,8 @@ pub struct Cli {
 enum Command {
     /// Wait for conditions, and print one result
     Wait(commands::wait::Args),
+    /// Repeat one read-only probe until it succeeds, with the flags of ct-await
+    Await(Box<commands::await_probe::Args>),
     /// Publish a checkpoint or an outcome
     Signal(commands::signal::Args),
     /// List the most recent subagents
@@ -59,10 +61,23 @@ enum Command {
 pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(usage) => return Output::new(false, false).usage(&usage),
+        Err(usage) => return output_for_usage(&arguments).usage(&usage),
     };
-    let output = Output::new(cli.json, cli.text);
+    let output = match cli.command {
+        Command::Await(_) => commands::await_probe::output(cli.json),
+        _ => Output::new(cli.json, cli.text),
+    };
     dispatch(cli, env, output).unwrap_or_else(|error| output.error(&error))
+}
+
+/// How to report arguments that could not be parsed.
+fn output_for_usage(arguments: &[OsString]) -> Output {
+    let parsed = Cli::command().ignore_errors(true).try_get_matches_from(arguments);
+    if parsed.is_ok_and(|matches| matches.subcommand_name() == Some("await")) {
+        commands::await_probe::output(arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json"))
+    } else {
+        Output::new(false, false)
+    }
 }
 
 fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
@@ -70,6 +85,7 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
     let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
     match cli.command {
         Command::Wait(args) => commands::wait::run(args, &context),
+        Command::Await(args) => commands::await_probe::run(&args, &context),
         Command::Signal(args) => commands::signal::run(args, &context),
         Command::Agents(args) => commands::agents::run(&args, &context),
         Command::Setup(args) => commands::setup::run(&args, &context),

@@ -10,6 +10,10 @@ use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 use waitfold_core::text;
 
+/// Where the system and its package managers install programs.
+pub const PROGRAM_FOLDERS: [&str; 5] =
+    ["/usr/bin", "/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+
 /// All that changes when a file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {

@@ -8,7 +8,8 @@ pub mod signals;
 mod socket;
 
 pub use self::files::{
-    Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, is_writable, open_regular, path_of,
+    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, is_writable,
+    open_regular, path_of,
 };
 pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
 pub use self::group::{Group, exit_code};

@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod allow;
+pub mod await_probe;
 pub mod doctor;
 pub mod hook;
 pub mod prune;

@@ -2,5 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod await_command;
 mod mcp;
 pub mod support;
+mod tcp;

@@ -1,0 +1,123 @@
+//! The `tcp` condition.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
+
+use tokio::net::TcpSocket;
+
+use crate::support::*;
+
+/// One port, held in both families so that no probe reaches another test's server. It refuses until told to listen.
+struct Port {
+    number: u16,
+    v4: TcpSocket,
+    /// Absent on a machine without IPv6.
+    v6: Option<TcpSocket>,
+}
+
+impl Port {
+    fn hold() -> Self {
+        until_some("a port is free in both families", || {
+            let v4 = TcpSocket::new_v4().unwrap();
+            v4.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+            let number = v4.local_addr().unwrap().port();
+            match TcpSocket::new_v6().and_then(|v6| v6.bind((Ipv6Addr::LOCALHOST, number).into()).map(|()| v6)) {
+                Err(cause) if cause.kind() == std::io::ErrorKind::AddrInUse => None,
+                v6 => Some(Self { number, v4, v6: v6.ok() }),
+            }
+        })
+    }
+}
+
+fn listen(socket: &TcpSocket, backlog: i32) -> SocketAddr {
+    // SAFETY: `listen` takes no pointer, and the descriptor is open.
+    assert_eq!(unsafe { libc::listen(socket.as_raw_fd(), backlog) }, 0);
+    socket.local_addr().unwrap()
+}
+
+/// Makes further connections hang, by filling the backlog with the one returned.
+fn jam(socket: &TcpSocket) -> TcpStream {
+    TcpStream::connect(listen(socket, 0)).unwrap()
+}
+
+fn tcp(address: impl Into<Value>) -> Value {
+    json!({"targets": [{"kind": "tcp", "address": address.into()}]})
+}
+
+#[test]
+fn localhost_is_reached_in_whichever_family_starts_to_listen() {
+    let sandbox = Sandbox::new();
+    for is_v6 in [false, true] {
+        let port = Port::hold();
+        let Some(socket) = (if is_v6 { port.v6.as_ref() } else { Some(&port.v4) }) else { continue };
+        let name = format!("localhost:{}", port.number);
+        let waits = [json!(name), json!(port.number), json!(port.number.to_string())].map(|at| sandbox.block(tcp(at)));
+        let mut by_flag = sandbox.cli(&["await", "--timeout", "50", "--tcp-port"]).arg(port.number.to_string()).spawn();
+        by_flag.until_blocked();
+        listen(socket, 16);
+        for wait in waits {
+            assert_has(&wait.result(), json!({"status": "matched", "ready": [{"kind": "tcp", "address": name}]}));
+        }
+        by_flag.finish().success();
+    }
+}
+
+#[test]
+fn an_address_that_hangs_does_not_hold_up_the_other() {
+    let (sandbox, port) = (Sandbox::new(), Port::hold());
+    let _filler = jam(&port.v4);
+    let hung = sandbox.run(&["wait", "--tcp", &port.number.to_string(), "--probe-timeout", "0.05", "--timeout", "2"]);
+    assert_has(&hung.exits(124).json(), json!({"pending": [{"error": "no answer in 0.05s"}]}));
+    if let Some(v6) = &port.v6 {
+        listen(v6, 16);
+        sandbox.run(&["wait", "--tcp", &port.number.to_string(), "--probe-timeout", "1h"]).success();
+    }
+}
+
+#[test]
+fn a_timeout_says_that_the_port_refused() {
+    let (sandbox, port) = (Sandbox::new(), Port::hold());
+    let result = sandbox.wait(with(tcp(port.number), json!({"timeout": 2})));
+    assert_has(&result, json!({"status": "timed_out", "pending": [{"error": "Connection refused"}]}));
+}
+
+#[test]
+fn a_socket_counts_once_something_listens_on_it() {
+    let sandbox = Sandbox::new();
+    let stale = sandbox.write("app.sock", "");
+    let wait = sandbox.block(tcp("app.sock"));
+    std::fs::remove_file(&stale).unwrap();
+    let _server = UnixListener::bind(&stale).unwrap();
+    assert_has(&wait.result(), json!({"status": "matched", "ready": [{"address": stale}]}));
+}
+
+#[test]
+fn what_can_never_answer_is_refused_at_once() {
+    let sandbox = Sandbox::new();
+    for address in [json!(0), json!(70_000), json!("localhost"), json!(""), json!(format!("./{}", "x".repeat(200)))] {
+        assert_refused(&sandbox.wait(tcp(address)), "targets[0].address");
+    }
+}
+
+#[test]
+fn over_mcp_a_socket_outside_the_project_needs_leave_even_through_a_link() {
+    let sandbox = Sandbox::new();
+    let outside = sandbox.root.join("outside.sock");
+    let server = UnixListener::bind(&outside).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let _inside = UnixListener::bind(sandbox.path("inside.sock")).unwrap();
+    let mut mcp = sandbox.mcp();
+    assert_has(&mcp.wait(tcp("inside.sock")), json!({"status": "matched"}));
+
+    let turned_later = mcp.block(tcp("link.sock"));
+    sandbox.link("link.sock", &outside);
+    assert_refused(&mcp.result(turned_later), "waitfold allow path");
+    for address in [json!(outside), json!("link.sock")] {
+        assert_refused(&mcp.wait(tcp(address)), "waitfold allow path");
+    }
+    assert!(server.accept().is_err());
+
+    sandbox.cli(&["allow", "path"]).arg(&outside).run().success();
+    assert_has(&mcp.wait(tcp("link.sock")), json!({"status": "matched"}));
+}

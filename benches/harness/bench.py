@@ -81,9 +81,8 @@ class Bench:
 
     def phases(self, period: float, rounds: int) -> Iterator[float]:
         """Random delays, one from each equal part of a poller's period, so that few rounds still cover it evenly."""
-        while True:
-            for part in self.random.sample(range(rounds), rounds):
-                yield (part + self.random.random()) / rounds * period
+        for part in self.random.sample(range(rounds), rounds):
+            yield (part + self.random.random()) / rounds * period
 
 
 Row = Callable[[Bench], Iterator[Line]]

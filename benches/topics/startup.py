@@ -16,7 +16,7 @@ def hook(bench: Bench) -> Iterator[Line]:
     def sample(tool: Tool) -> float:
         return tool.stop_hook(*inputs.agent_hooks(bench.random, tool.project, inputs.session_id(bench.random)))
 
-    took = bench.interleave(bench.pair(), sample, bench.rounds(21, 3))
+    took = bench.interleave(bench.pair(), sample, bench.rounds(31, 7))
     yield Line("`hook`, whole process", seconds, took["waitfold"], "superwait", took["superwait"], ahead=30)
 
 

@@ -97,6 +97,9 @@ def store(bench: Bench) -> Iterator[Line]:
     yield compare("`wait` on an agent", lambda tool: wait(tool, "--agent", stop["agent_id"]))
     yield compare("`signal`", lambda tool: tool.signal(bench.name("review")))
     yield compare("`hook`", hook)
+    with closing(sqlite3.connect(full.store)) as database:
+        (left,) = database.execute("SELECT count(*) FROM events").fetchone()
+    check(left >= events, f"only {left:,} events stayed in the store")
 
 
 ROWS: list[Row] = [store]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from harness import inputs
@@ -26,8 +27,8 @@ def create(file: Path) -> float:
     return began
 
 
-def pauses(bench: Bench, period: float, rounds: int) -> Pause:
-    phases = bench.phases(period, rounds)
+def pauses(bench: Bench, period: float, rounds: int, warm_up: bool = True) -> Pause:
+    phases = chain([0.0] * warm_up, bench.phases(period, rounds))
     return lambda: time.sleep(next(phases))
 
 
@@ -74,7 +75,7 @@ def defaults(bench: Bench) -> Iterator[Line]:
         "wait-on": (peers.wait_on, b""),
         "ct-await": (peers.ct_await, b"SUCCESS"),
     }
-    pause = {name: pauses(bench, period, rounds) for name, period in DEFAULT_PERIODS.items()}
+    pause = {name: pauses(bench, period, rounds, warm_up=False) for name, period in DEFAULT_PERIODS.items()}
 
     def sample(name: str) -> float:
         (command, proof), project = commands[name], bench.project()

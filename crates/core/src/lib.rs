@@ -6,6 +6,7 @@ pub mod awaiting;
 pub mod condition;
 pub mod decode;
 pub mod error;
+pub mod jobs;
 pub mod limits;
 pub mod matcher;
 pub mod observation;

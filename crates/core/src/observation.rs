@@ -1,6 +1,7 @@
 //! What one look at one condition found.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -34,6 +35,13 @@ pub struct Seen {
     pub status_code: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// How long it has run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub output: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<PathBuf>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stdout: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -66,6 +74,8 @@ pub struct Observation {
     pub is_cut_short: bool,
     /// Two targets with the same identity are one thing counted twice.
     pub identity: Option<String>,
+    /// While pending: the one agent that can make it hold, as `Caller::participant` names agents.
+    pub held_by: Option<String>,
     /// The condition that waits for the happening after this one.
     pub next: Option<Box<Kind>>,
     /// Shown with `details`.

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::condition::Condition;
-use crate::observation::{Observation, Seen};
+use crate::observation::{Observation, Readiness, Seen};
+use crate::plan::Slot;
 use crate::request::Request;
+use crate::wait::Wait;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +24,17 @@ pub enum Status {
     /// The host's call limit is near, and the deadline is not.
     Pending,
     Cancelled,
+}
+
+impl Status {
+    /// Whether the wait itself is over, and not just one call of it.
+    pub fn is_conclusive(self) -> bool {
+        !matches!(self, Self::Pending | Self::Cancelled)
+    }
+
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +95,27 @@ impl Card {
             (None, Value::Array(words)) => crate::text::shell_command(words.iter().filter_map(Value::as_str)),
             (None, other) => other.to_string(),
         }
+    }
+}
+
+/// A condition that has just resolved, for those who follow a wait.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Resolution {
+    /// The list that a result would have it in.
+    pub event: &'static str,
+    #[serde(flatten)]
+    pub card: Card,
+    pub progress: Progress,
+}
+
+impl Resolution {
+    pub fn new(wait: &Wait, slot: Slot) -> Self {
+        let event = match wait.observation(slot).readiness {
+            _ if wait.plan().is_wake(slot) => "triggered",
+            Readiness::Ready => "ready",
+            _ => "failed",
+        };
+        Self { event, card: wait.card(slot), progress: wait.progress() }
     }
 }
 

@@ -32,10 +32,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(mut request: Request, scope: &Scope, now: Timestamp) -> Result<Self> {
-        ensure(request.has_targets(), "targets", "there is nothing to wait for: give agents or targets")?;
+        ensure(request.has_targets(), "targets", "there is nothing to wait for: give agents, jobs or targets")?;
         scope.check_provider(&mut request.provider)?;
         let lists = [
             ("agents", request.agents.iter().map(|id| json!({"kind": "agent", "id": id})).collect()),
+            ("jobs", request.jobs.iter().map(|name| json!({"kind": "job", "name": name})).collect()),
             ("targets", request.targets),
             ("wake_on", request.wake_on.unwrap_or_default()),
         ];
@@ -106,6 +107,10 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.kind.spec().holds_secret())
     }
 
     /// The request that this plan came from, with nothing left that depends on the caller.

@@ -84,7 +84,7 @@ impl Leave {
 }
 
 /// Folders with their links resolved.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Places {
     pub home: Option<PathBuf>,
     pub project: Option<PathBuf>,
@@ -92,7 +92,7 @@ pub struct Places {
     pub job_logs: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Policy {
     Open,
     Gated { places: Places, leave: Leave },
@@ -116,6 +116,12 @@ impl Policy {
                 is_resolved && (is_granted || places.hold(path))
             }
             Need::Env(name) => leave.env.contains(name),
+        }
+    }
+
+    pub fn grant(&mut self, need: &Need) {
+        if let Self::Gated { leave, .. } = self {
+            leave.grant(need);
         }
     }
 

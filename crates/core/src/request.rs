@@ -23,6 +23,8 @@ pub struct Request {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -42,6 +44,12 @@ pub struct Request {
     pub session: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<bool>,
+    /// The id of a stored wait. The other fields override its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume: Option<String>,
+    /// Return at once, and wake the caller when the wait ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake: Option<bool>,
 }
 
 fn deadline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
@@ -76,6 +84,7 @@ impl Request {
         };
         Self {
             agents: if has_targets { changes.agents } else { self.agents },
+            jobs: if has_targets { changes.jobs } else { self.jobs },
             targets: if has_targets { changes.targets } else { self.targets },
             mode,
             quorum,
@@ -87,10 +96,21 @@ impl Request {
             provider: changes.provider.or(self.provider),
             session: changes.session.or(self.session),
             details: changes.details.or(self.details),
+            resume: changes.resume.or(self.resume),
+            wake: changes.wake.or(self.wake),
         }
     }
 
+    pub fn resuming(id: &str) -> Self {
+        Self { resume: Some(id.into()), ..Self::default() }
+    }
+
+    /// The id of the stored wait that this continues with no change.
+    pub fn unchanged_id(&self) -> Option<&str> {
+        self.resume.as_deref().filter(|id| *self == Self { wake: self.wake, ..Self::resuming(id) })
+    }
+
     pub fn has_targets(&self) -> bool {
-        !(self.agents.is_empty() && self.targets.is_empty())
+        !(self.agents.is_empty() && self.jobs.is_empty() && self.targets.is_empty())
     }
 }

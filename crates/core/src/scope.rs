@@ -22,6 +22,18 @@ pub struct Caller {
     pub is_main: bool,
 }
 
+impl Caller {
+    /// One name for this agent in every session and host. Nothing unless we know which agent it is.
+    pub fn participant(&self) -> Option<String> {
+        let (provider, session) = (self.provider.as_ref()?, self.session.as_ref()?);
+        (self.is_main || self.subagent.is_some()).then(|| participant(provider, session, self.subagent.as_deref()))
+    }
+}
+
+pub fn participant(provider: &str, session: &str, subagent: Option<&str>) -> String {
+    [provider, session].into_iter().chain(subagent).collect::<Vec<_>>().join(":")
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub cwd: PathBuf,

@@ -8,7 +8,7 @@ use waitfold_core::Result;
 use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::policy::{Need, Places, Policy};
 
-use crate::{Engine, config, paths, platform};
+use crate::{Engine, Store, config, jobs, paths, platform};
 
 /// The folders that need no leave. A server finds them once, before an agent can have moved anything.
 pub fn places(engine: &Engine) -> Places {
@@ -18,8 +18,15 @@ pub fn places(engine: &Engine) -> Places {
         home: env.home().ok().as_deref().map(paths::real),
         project: Some(project),
         temporary: Some(paths::real(&env.path("TMPDIR").unwrap_or("/tmp".into()))),
-        job_logs: None,
+        job_logs: job_logs(&engine.store),
     }
+}
+
+/// Links are resolved only above the state folder, which an agent can write.
+pub(crate) fn job_logs(store: &Store) -> Option<PathBuf> {
+    let folder = store.side_path(jobs::FOLDER).ok()?;
+    let outside = folder.ancestors().nth(2)?;
+    Some(paths::real(outside).join(folder.strip_prefix(outside).ok()?))
 }
 
 /// The policy for a caller that may be sandboxed. Leave is read anew each time, so it counts as soon as it is given.

@@ -9,6 +9,8 @@ mod file_events;
 pub mod files;
 pub mod gate;
 pub mod hosts;
+pub mod jobs;
+pub mod lease;
 pub mod log;
 pub mod paths;
 pub mod platform;
@@ -17,11 +19,15 @@ pub mod setup;
 pub mod signals;
 pub mod store;
 pub mod wait;
-mod watch;
+pub mod waits;
+pub mod watch;
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use waitfold_core::Result;
+use waitfold_core::error::Context;
 use waitfold_core::scope::{Caller, Scope};
 
 pub use self::env::Env;
@@ -36,6 +42,13 @@ pub struct Engine {
 impl Engine {
     pub fn new(env: Env, db: Option<&Path>) -> Self {
         Self { store: Store::locate(&env, db), env }
+    }
+
+    /// Runs this program again, on the same store.
+    pub fn own_command(&self) -> Result<Command> {
+        let mut command = Command::new(platform::process::own_program().context(|| "cannot find our own program")?);
+        command.arg("--db").arg(self.store.log()?.location());
+        Ok(command)
     }
 
     pub fn scope(&self, caller: Caller) -> Scope {
@@ -54,9 +67,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Without the characters that look alike.
+pub(crate) const ALPHABET: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
+
 /// A random id of `length` characters that is safe in a subject, a file name and a shell.
 pub fn random_id(length: usize) -> String {
-    const ALPHABET: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
     // Seeded from the system through the hasher: the clock alone could repeat across machines.
     let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
     let mut random = fastrand::Rng::with_seed(seed);

@@ -6,21 +6,28 @@ use std::time::Duration;
 use jiff::Timestamp;
 use waitfold_core::{Cursor, Result};
 
-use crate::agents;
-use crate::log::{Event, Filter, Subject};
+use crate::log::{Event, Filter, Log, Subject};
 use crate::store::{PATIENCE, Store};
+use crate::{agents, jobs, waits};
 
 pub const KEPT_DAYS: u64 = 30;
 const PAGE: usize = 256;
 /// Enough to outpace the appends that trigger it, and little enough to fit in a hook.
 const TIDIED_AT_ONCE: usize = 512;
 
-/// Whether the last event of its subject is state that someone still needs.
+/// Whether an event is about state that someone still needs.
 fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
     match event.subject.prefixes().next().unwrap_or_default() {
         agents::AGENT | agents::HANDLE | agents::SESSION => agents::is_live(store, event, cutoff),
+        jobs::JOB => jobs::is_live(store, event, cutoff),
+        waits::WAIT => waits::is_live(store, event),
         _ => Ok(false),
     }
+}
+
+/// Each event is whole, so of live state only the last is needed.
+fn is_needed(log: &dyn Log, event: &Event) -> Result<bool> {
+    Ok(log.last(&event.subject)?.is_some_and(|last| last.seq == event.seq))
 }
 
 /// Deletes the events older than `age`, and counts them.
@@ -31,6 +38,7 @@ pub fn prune(store: &Store, age: Duration) -> Result<usize> {
 /// Prunes a little, unless the store is busy.
 pub fn tidy(store: &Store) {
     let _ = prune_some(store, Duration::from_secs(KEPT_DAYS * 86_400), TIDIED_AT_ONCE, Duration::ZERO);
+    let _ = waits::forget_finished(store);
 }
 
 fn prune_some(store: &Store, age: Duration, enough: usize, patience: Duration) -> Result<usize> {
@@ -44,10 +52,14 @@ fn prune_some(store: &Store, age: Duration, enough: usize, patience: Duration) -
         (after, limit) = (last.seq, PAGE);
         let mut through: HashMap<Subject, Cursor> = HashMap::new();
         for event in old {
-            let is_last = || Ok(log.last(&event.subject)?.is_some_and(|last| last.seq == event.seq));
-            if !(is_live(store, &event, cutoff)? && is_last()?) {
-                through.insert(event.subject, event.seq);
+            let is_live = is_live(store, &event, cutoff)?;
+            if is_live && is_needed(log, &event)? {
+                continue;
             }
+            if !is_live {
+                jobs::forget(store, &event.subject);
+            }
+            through.insert(event.subject, event.seq);
         }
         if !through.is_empty() {
             deleted += log.delete(&through.into_iter().collect::<Vec<_>>(), patience)?;

@@ -35,10 +35,24 @@ pub struct Cli {
 enum Command {
     /// Wait for conditions, and print one result
     Wait(commands::wait::Args),
+    /// List the most recent waits
+    Waits,
+    /// End a wait. It can still be resumed
+    Cancel(commands::waits::CancelArgs),
+    #[command(name = waitfold_engine::waits::background::COMMAND, hide = true)]
+    InBackground,
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
     Await(Box<commands::await_probe::Args>),
     /// Publish a checkpoint or an outcome
     Signal(commands::signal::Args),
+    /// Run a command as a job that can be waited for
+    Run(commands::run::Args),
+    /// List this project's most recent jobs
+    Jobs(commands::jobs::ListArgs),
+    /// Print a job's output
+    Logs(commands::jobs::LogsArgs),
+    /// End a job and all that it started
+    Kill(commands::jobs::KillArgs),
     /// List the most recent subagents
     Agents(commands::agents::Args),
     /// Add the MCP server, the hooks and the skill to a host
@@ -85,14 +99,23 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
     let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
     match cli.command {
         Command::Wait(args) => commands::wait::run(args, &context),
+        Command::Waits => commands::waits::list(&context),
+        Command::Cancel(args) => commands::waits::cancel(&args, &context),
+        Command::InBackground => commands::waits::in_background(&context),
         Command::Await(args) => commands::await_probe::run(&args, &context),
         Command::Signal(args) => commands::signal::run(args, &context),
+        Command::Run(args) => commands::run::run(args, &context),
+        Command::Jobs(args) => commands::jobs::list(&args, &context),
+        Command::Logs(args) => commands::jobs::logs(&args, &context),
+        Command::Kill(args) => commands::jobs::kill(&args, &context),
         Command::Agents(args) => commands::agents::run(&args, &context),
         Command::Setup(args) => commands::setup::run(&args, &context),
         Command::Doctor(args) => commands::doctor::run(&args, &context),
         Command::Allow(args) => commands::allow::run(args, &context),
         Command::Prune(args) => commands::prune::run(&args, &context),
         Command::Serve(args) => commands::serve::run(&args, context),
-        Command::Hook { host } => Ok(commands::hook::Invocation { db: cli.db, host }.run(context.engine.env.clone())),
+        Command::Hook { host } => {
+            Ok(commands::hook::Invocation { db: cli.db, host, rewakes: false }.run(context.engine.env.clone()))
+        }
     }
 }

@@ -113,7 +113,7 @@ pub fn card_line(card: &Card) -> String {
 }
 
 pub fn outcome(outcome: &Outcome) -> String {
-    let status = plain(&json!(outcome.status)).replace('_', " ");
+    let status = outcome.status.name().replace('_', " ");
     let mut shown = format!("{status} after {}s: {}\n", outcome.elapsed_seconds, text::printable(&outcome.reason));
     for (mark, cards) in
         [('!', &outcome.triggered), ('✗', &outcome.failed), ('✓', &outcome.ready), ('…', &outcome.pending)]

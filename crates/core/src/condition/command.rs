@@ -117,12 +117,16 @@ fn follows_a_log(argv: &[String]) -> bool {
     !words.iter().any(|word| word.starts_with("--pid")) && words.iter().take_while(|word| *word != "--").any(follows)
 }
 
+pub(super) fn check_exit_code(wanted: Option<i32>) -> Result<()> {
+    ensure(wanted.is_none_or(|code| (0..=255).contains(&code)), "exit_code", "must be from 0 to 255")
+}
+
 impl Spec for Command {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
         let has_program = self.argv.first().is_some_and(|program| !program.is_empty());
         ensure(has_program, "argv", "must start with a program, as in [\"test\", \"-f\", \"out\"]")?;
         ensure(!self.argv.iter().any(|word| word.contains('\0')), "argv", "must not hold a NUL character")?;
-        ensure(self.exit_code.is_none_or(|code| (0..=255).contains(&code)), "exit_code", "must be from 0 to 255")?;
+        check_exit_code(self.exit_code)?;
         let cwd = setting.scope.absolute("cwd", self.cwd.as_deref().unwrap_or(Path::new(".")))?;
         if self.argv[0].starts_with("~/") {
             self.argv[0] = setting.scope.absolute("argv", Path::new(&self.argv[0]))?.to_string_lossy().into();

@@ -4,6 +4,8 @@ pub mod agent;
 pub mod command;
 pub mod file;
 pub mod http;
+pub mod job;
+pub mod process;
 pub mod signal;
 pub mod tcp;
 
@@ -95,6 +97,8 @@ kinds! {
     "agent" => Agent(agent::Agent),
     "signal" => Signal(signal::Signal),
     "file" => File(file::File),
+    "job" => Job(job::Job),
+    "process" => Process(process::Process),
     "tcp" => Tcp(tcp::Tcp),
     "http" => Http(http::Http),
     "command" => Command(command::Command),

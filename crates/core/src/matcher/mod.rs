@@ -86,6 +86,13 @@ impl Matcher {
         self.proof.is_none() && self.failure.is_none()
     }
 
+    /// What a whole text holds.
+    pub fn search(&self, text: &[u8]) -> Findings {
+        let mut scan = Scan::new(self.clone());
+        scan.feed(text);
+        scan.findings(true)
+    }
+
     /// Whether later bytes could still overturn a proof.
     pub fn can_fail(&self) -> bool {
         self.failure.is_some()

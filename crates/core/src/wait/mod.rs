@@ -1,6 +1,7 @@
 //! The verdict. Observations and the time go in; what to do next comes out.
 
 mod conclusion;
+pub mod deadlock;
 #[cfg(test)]
 mod tests;
 

@@ -1,18 +1,29 @@
 //! One run of a hook. It starts no async runtime, and opens the store only for a payload that matters.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use waitfold_core::Result;
 use waitfold_core::agents::Dispatch;
+use waitfold_core::scope::Caller;
 
 use super::{recorder, spool};
 use crate::Engine;
 use crate::hosts::{self, HOSTS, Host, Payload};
+use crate::waits::background;
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
 const PATIENCE: Duration = Duration::from_millis(400);
+
+/// For a hook that the host runs in the background: the message to wake the main agent with, once there is one.
+pub fn await_wake(engine: &Arc<Engine>, route: &'static dyn Host, json: &Value) -> Result<Option<String>> {
+    let payload = Payload { json, at: Timestamp::now(), route: route.name() };
+    let is_own_payload = !HOSTS.iter().any(|host| host.claims(&payload));
+    let session = payload.name("/session_id").filter(|_| is_own_payload);
+    background::next_wake(engine, Caller { provider: Some(route.name().into()), session, ..Caller::default() })
+}
 
 /// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.
 pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {

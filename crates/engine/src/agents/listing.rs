@@ -1,7 +1,5 @@
 //! The most recent agents, and whether hooks are reaching the store.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use waitfold_core::agents::State;
@@ -9,11 +7,10 @@ use waitfold_core::{Cursor, Result, span, text};
 
 use super::{AGENT, SESSION, SessionKey, Views};
 use crate::hosts;
-use crate::log::{END, Event, Filter, Subject};
+use crate::log::{self, END, Filter, Subject};
 use crate::store::Store;
 
 pub const LIMIT: usize = 50;
-const PAGE: usize = 128;
 const SUMMARY_CHARACTERS: usize = 80;
 /// Counting stops here, so that its cost does not grow with the store.
 const MOST_COUNTED: usize = 1000;
@@ -84,24 +81,16 @@ impl Selection<'_> {
     }
 }
 
-/// The last event of each of the most recently changed agents under `prefix`.
-fn recent(store: &Store, prefix: &Subject) -> Result<Vec<Event>> {
-    let (mut found, mut seen, mut before) = (Vec::new(), HashSet::new(), END);
-    while found.len() < LIMIT {
-        let page = store.log()?.read_back(Filter::Under(prefix), before, PAGE)?;
-        let Some(oldest) = page.last() else { break };
-        before = oldest.seq;
-        found.extend(page.into_iter().filter(|event| seen.insert(event.subject.clone())));
-    }
-    Ok(found)
-}
-
 /// Newest first.
 pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
     let (mut views, now) = (Views::default(), Timestamp::now());
     views.spooled(store);
-    let mut events =
-        selection.subjects(AGENT)?.iter().map(|prefix| recent(store, prefix)).collect::<Result<Vec<_>>>()?.concat();
+    let mut events = selection
+        .subjects(AGENT)?
+        .iter()
+        .map(|prefix| log::recent(store.log()?, prefix, LIMIT, |_| true))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     events.sort_by_key(|event| std::cmp::Reverse(event.seq));
     let mut listed = Vec::new();
     for event in events.into_iter().take(LIMIT) {

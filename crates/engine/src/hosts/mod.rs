@@ -30,6 +30,8 @@ pub const HOSTS: &[&dyn Host] =
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
 
+pub const REWAKE_FLAG: &str = "--rewake";
+
 pub trait Host: Sync {
     fn name(&self) -> &'static str;
 
@@ -82,10 +84,23 @@ pub trait Host: Sync {
         None
     }
 
+    /// How an idle `caller` of an MCP call with this `_meta` can be woken, by a route that the host documents.
+    fn wake_route(&self, _caller: &Caller, _meta: &Object, _: &Env) -> Option<WakeRoute> {
+        None
+    }
+
     /// What to check when none of its hooks seem to run.
     fn hook_advice(&self) -> &'static str {
         "restart it after waitfold setup"
     }
+}
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub enum WakeRoute {
+    /// This command, with the message as its last argument.
+    Command(Vec<String>),
+    /// A hook of ours, which the host runs in the background whenever the agent ends its turn.
+    Hook,
 }
 
 pub struct Heard {
@@ -106,15 +121,17 @@ pub trait Records: Send {
 pub struct Hook {
     pub event: &'static str,
     pub matcher: Option<&'static str>,
+    /// It runs in the background with [`REWAKE_FLAG`], and wakes the agent when a wait ends.
+    pub rewakes: bool,
 }
 
 impl Hook {
     const fn on(event: &'static str) -> Self {
-        Self { event, matcher: None }
+        Self { event, matcher: None, rewakes: false }
     }
 
     const fn matching(event: &'static str, matcher: &'static str) -> Self {
-        Self { event, matcher: Some(matcher) }
+        Self { event, matcher: Some(matcher), rewakes: false }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::fs::{DirBuilder, File};
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags};
@@ -69,6 +69,27 @@ impl Folder {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a hard link to another file"));
         }
         Ok(file)
+    }
+
+    /// Makes a named pipe, and opens it to read. It never reaches its end, since we hold it open to write as well.
+    pub fn create_pipe(&self, name: &str) -> io::Result<File> {
+        let path = std::ffi::CString::new(plain(name)?)?;
+        // SAFETY: the descriptor is open and the name ends in a NUL. rustix lacks this call on macOS.
+        if unsafe { libc::mkfifoat(self.0.as_raw_fd(), path.as_ptr(), 0o600) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        self.pipe(name, OFlags::RDWR)
+    }
+
+    /// Opens a named pipe to write. Fails if nobody reads it.
+    pub fn open_pipe(&self, name: &str) -> io::Result<File> {
+        self.pipe(name, OFlags::WRONLY | OFlags::NONBLOCK)
+    }
+
+    fn pipe(&self, name: &str, flags: OFlags) -> io::Result<File> {
+        let file =
+            File::from(fs::openat(&self.0, plain(name)?, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
+        if file.metadata()?.file_type().is_fifo() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
     }
 
     /// In order.

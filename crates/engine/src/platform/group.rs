@@ -33,6 +33,15 @@ fn tell_warden(line: &str) -> io::Result<()> {
     input.ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
 }
 
+/// On Linux, has the program killed when the calling thread ends, however that ends.
+pub(super) fn die_with_us(command: &mut std::process::Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, which is async-signal-safe.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
+}
+
 pub struct Group {
     pub child: tokio::process::Child,
     leader: Option<Pid>,
@@ -43,14 +52,8 @@ impl Group {
     /// On Linux it also dies with the calling thread, so call this from one that lasts.
     pub fn spawn(mut command: std::process::Command, name: &str) -> io::Result<Self> {
         tell_warden("")?;
-        // SAFETY: the closure makes only system calls that are async-signal-safe.
-        unsafe {
-            command.arg0(name).pre_exec(|| {
-                #[cfg(target_os = "linux")]
-                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-                Ok(rustix::process::setsid().map(drop)?)
-            });
-        }
+        die_with_us(&mut command);
+        super::relay::detach(command.arg0(name));
         let child = tokio::process::Command::from(command).spawn()?;
         let group = Self { leader: child.id().and_then(|id| Pid::from_raw(id as i32)), child };
         group.leader.map_or(Ok(()), |leader| tell_warden(&format!("+ {}\n", leader.as_raw_pid())))?;

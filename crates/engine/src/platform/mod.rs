@@ -4,11 +4,12 @@ mod files;
 mod folder;
 mod group;
 pub mod process;
+pub mod relay;
 pub mod signals;
 mod socket;
 
 pub use self::files::{
-    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, is_executable, is_remote, is_silent, is_writable,
+    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, is_executable, is_held, is_remote, is_silent, is_writable,
     open_regular, path_of,
 };
 pub use self::folder::{Access, Folder, create_private_file, create_private_folders};

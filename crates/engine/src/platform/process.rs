@@ -3,6 +3,8 @@
 use std::fs;
 use std::sync::OnceLock;
 
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 use waitfold_core::text;
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,10 @@ impl Process {
     pub fn argv(&self) -> Vec<String> {
         let bytes = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
+    }
+
+    pub fn program(&self) -> Option<std::path::PathBuf> {
+        fs::read_link(format!("/proc/{}/exe", self.pid)).ok().filter(|path| path.exists())
     }
 
     /// Names the process for as long as it lives, on any machine and in any sandbox. It is safe as a file name.
@@ -74,7 +80,47 @@ pub fn ancestors() -> impl Iterator<Item = Process> {
     std::iter::from_fn(move || Process::find(next).inspect(|process| next = process.parent))
 }
 
-pub fn pids() -> Vec<u32> {
+pub fn all() -> Vec<Process> {
+    pids().into_iter().filter_map(Process::find).collect()
+}
+
+pub(super) fn with_descendants(pid: u32) -> Vec<Process> {
+    let mut others = all();
+    let mut family: Vec<_> = others.extract_if(.., |process| process.pid == pid).collect();
+    let mut next = 0;
+    while let Some(parent) = family.get(next).map(|process| process.pid) {
+        family.extend(others.extract_if(.., |process| process.parent == parent));
+        next += 1;
+    }
+    family
+}
+
+/// Completes when the process exits. Nothing where the system cannot tell us.
+pub fn exit_of(process: &Process) -> Option<impl Future<Output = ()> + use<>> {
+    let pid = rustix::process::Pid::from_raw(process.pid as i32)?;
+    let handle = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()?;
+    // Checked after opening, so that the handle is not of a later process with the same pid.
+    process.is_alive().then_some(async move {
+        // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+        let registered = unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) };
+        if let Ok(handle) = registered {
+            let _ = handle.readable().await;
+        }
+    })
+}
+
+/// Whether we run in an agent's sandbox, which hides other processes and kills ours when its command ends.
+pub fn is_in_sandbox() -> bool {
+    let first = Process::find(1).map(|first| first.argv().into_iter().take(1).chain([first.name]).collect::<String>());
+    first.is_some_and(|first| ["bwrap", "sandbox", "apply-seccomp"].iter().any(|name| first.contains(name)))
+}
+
+/// Our own program, also after an upgrade has replaced its file.
+pub fn own_program() -> std::io::Result<std::path::PathBuf> {
+    std::env::current_exe().map(|path| if path.exists() { path } else { "/proc/self/exe".into() })
+}
+
+fn pids() -> Vec<u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

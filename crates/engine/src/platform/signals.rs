@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::IntoRawFd;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-pub use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use libc::{SIGHUP, SIGINT, SIGTERM};
 
 /// The signals that ask a program to end.
 pub const ENDING: [i32; 3] = [SIGHUP, SIGINT, SIGTERM];
@@ -24,7 +24,9 @@ extern "C" fn on_signal(number: i32, info: *mut libc::siginfo_t, _: *mut libc::c
     // SAFETY: the kernel passes a valid `info`, and `write` is async-signal-safe. It leaves errno alone unless 32,768
     // signals are unread.
     unsafe {
-        let message = [number as u8, u8::from((*info).si_pid() != 0)];
+        // Linux gives no pid for a sender outside our pid namespace, but its code says who sent it.
+        let is_from_process = if cfg!(target_os = "linux") { (*info).si_code <= 0 } else { (*info).si_pid() != 0 };
+        let message = [number as u8, u8::from(is_from_process)];
         libc::write(PIPE.load(Ordering::Relaxed), message.as_ptr().cast(), message.len());
     }
 }

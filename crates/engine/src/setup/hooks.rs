@@ -7,7 +7,7 @@ use waitfold_core::{Result, text};
 
 use super::parts::{self, History, Lack, Part, items};
 use super::{Launch, Target};
-use crate::hosts::Hook;
+use crate::hosts::{Hook, REWAKE_FLAG};
 
 const TIMEOUT_SECONDS: u64 = 10;
 /// The most that Codex gives a hook while it exits.
@@ -29,11 +29,20 @@ pub struct Hooks {
     style: Style,
     binary: String,
     args: Vec<String>,
+    /// In seconds.
+    longest_wait: u64,
 }
 
 impl Hooks {
     pub fn new(target: &Target, host: &'static str, wanted: &'static [Hook], style: Style) -> Self {
-        Self { host, wanted, style, binary: target.binary.clone(), args: target.hook_args(host) }
+        Self {
+            host,
+            wanted,
+            style,
+            binary: target.binary.clone(),
+            args: target.hook_args(host),
+            longest_wait: target.node_call_seconds(),
+        }
     }
 
     /// Other tools have the same arguments, so the program has to be ours too. A user's own wrapper is not.
@@ -43,6 +52,7 @@ impl Hooks {
             None => parts::words(handler),
         };
         let words: Vec<_> = words.iter().map(String::as_str).collect();
+        let words = words.strip_suffix(&[REWAKE_FLAG]).unwrap_or(&words);
         let ([program, "--db", _, "hook", host] | [program, "hook", host]) = words[..] else { return false };
         let is_known = program == self.binary || launch.is_some_and(|launch| launch.binary() == program);
         host == self.host && (is_known || Path::new(program).ends_with("waitfold"))
@@ -53,6 +63,10 @@ impl Hooks {
         let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
         match self.style {
             Style::GroupedShell => json!({"type": "command", "command": line, "timeout": timeout}),
+            Style::GroupedExec if hook.rewakes => {
+                let args = [&self.args[..], &[REWAKE_FLAG.into()]].concat();
+                json!({"type": "command", "command": self.binary, "args": args, "asyncRewake": true, "timeout": self.longest_wait})
+            }
             Style::GroupedExec => {
                 json!({"type": "command", "command": self.binary, "args": self.args, "timeout": timeout})
             }
@@ -81,7 +95,7 @@ impl Hooks {
                 }
                 let Some(index) = wanted.iter().position(fits).filter(|_| claimed.is_none()) else { return false };
                 let mut fresh = self.handler(claimed.insert(wanted.remove(index)));
-                if let Some(chosen) = handler.get("timeout") {
+                if let Some(chosen) = handler.get("timeout").filter(|_| fresh.get("asyncRewake").is_none()) {
                     fresh["timeout"] = chosen.clone();
                 }
                 parts::merge(handler, &fresh);

@@ -63,7 +63,7 @@ impl Inbox {
         self.post(|mail| drop(mail.reports.insert(slot, report)));
     }
 
-    pub(super) fn path_changed(&self, slot: Slot, change: Change) {
+    pub(crate) fn path_changed(&self, slot: Slot, change: Change) {
         self.post(|mail| {
             mail.changed.insert(slot);
             mail.moved.extend((change == Change::Moved).then_some(slot));

@@ -1,5 +1,6 @@
 //! The one wait loop. It orders events, looks at what they touch, and asks the core for the verdict.
 
+mod call;
 mod guards;
 mod inbox;
 mod interests;
@@ -12,84 +13,92 @@ use jiff::Timestamp;
 use waitfold_core::observation::{Observation, Readiness};
 use waitfold_core::outcome::{Outcome, Status};
 use waitfold_core::plan::{Plan, Slot};
-use waitfold_core::policy::Policy;
 use waitfold_core::request::Request;
-use waitfold_core::scope::{Caller, Scope};
+use waitfold_core::scope::Scope;
 use waitfold_core::wait::{Step, Verdict, Wait};
 use waitfold_core::{Result, span};
 
-use self::guards::{Guard, Typing};
+pub use self::call::Call;
+pub use self::guards::Guard;
+use self::guards::Typing;
 pub use self::inbox::Inbox;
 pub(crate) use self::inbox::Report;
 use self::interests::Interests;
 use crate::agents::Views;
+use crate::log::Draft;
+use crate::waits::journal::Journal;
 use crate::watch::probes::{Probe, Running};
 use crate::watch::{self, Look, Source, Start, Wants, Watch};
-use crate::{Engine, gate};
-
-/// The circumstances of one call.
-pub struct Call {
-    pub caller: Caller,
-    pub policy: Policy,
-    /// The caller's conversation stands still until this call returns, so a person who types should end it.
-    pub blocks_caller: bool,
-    /// Where the call can be ended from another thread.
-    pub inbox: Arc<Inbox>,
-}
-
-impl Call {
-    /// A command's call, which already has its caller's rights.
-    pub fn open(caller: Caller) -> Self {
-        Self { caller, policy: Policy::Open, blocks_caller: false, inbox: Arc::default() }
-    }
-}
+use crate::{Engine, gate, waits};
 
 /// What a wait tells its caller along the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Update {
+pub enum Update<'a> {
     /// The first look did not decide it.
     Blocked,
+    /// From now on it can be cancelled and resumed by this id.
+    Stored(&'a str),
     Changed(Slot),
 }
+
+type Tell<'a> = &'a mut dyn FnMut(Update<'_>, &Wait);
 
 enum Watcher {
     Local(Box<dyn Watch>),
     Unstarted(Box<dyn Probe>),
     Polled(Running),
-    Guard(Box<dyn Guard>),
     Done,
 }
 
-/// A checked request, not yet started.
-pub struct Planned {
-    pub plan: Plan,
-    scope: Scope,
+/// Checks a request, filled in from the stored wait that it resumes.
+pub fn plan(engine: &Engine, request: Request, scope: &Scope) -> Result<Plan> {
+    Plan::new(waits::expand(&engine.store, request)?, scope, Timestamp::now())
 }
 
-impl Planned {
-    pub fn new(engine: &Engine, request: Request, caller: Caller) -> Result<Self> {
-        let scope = engine.scope(caller);
-        Ok(Self { plan: Plan::new(request, &scope, Timestamp::now())?, scope })
+/// What every look of one wait shares.
+struct Surroundings {
+    engine: Arc<Engine>,
+    inbox: Arc<Inbox>,
+    interests: Interests,
+    agents: Views,
+    began: Timestamp,
+}
+
+impl Surroundings {
+    /// Has `look` done for `slot`, and notes what it wants to hear of.
+    fn look<T>(&mut self, slot: Slot, (now, is_last): (Timestamp, bool), look: impl FnOnce(&mut Look<'_>) -> T) -> T {
+        let Self { engine, inbox, interests, agents, began } = self;
+        let log_cursor = &mut interests.log_cursor;
+        let mut context =
+            Look { engine, now, began: *began, is_last, agents, log_cursor, inbox, slot, wants: Wants::default() };
+        let seen = look(&mut context);
+        let wants = context.wants;
+        interests.note(slot, wants);
+        seen
     }
 }
 
-/// Dropping it kills its probes and lifts its watches, which takes a moment: deliver the result first.
+/// Dropping it does what the caller need not wait for, so deliver the result first.
 pub struct Waiter {
-    engine: Arc<Engine>,
     wait: Wait,
-    /// One for each condition, and then the guards.
+    /// One for each condition. The guards' slots come after these, and then the journal's.
     watchers: Vec<Watcher>,
-    interests: Interests,
-    inbox: Arc<Inbox>,
-    agents: Views,
-    began: (Timestamp, Instant),
-    guard_verdict: Option<Verdict>,
+    guards: Vec<Box<dyn Guard>>,
+    journal: Option<Journal>,
+    around: Surroundings,
+    due: BTreeSet<Slot>,
+    /// Events that record what the result delivers.
+    receipts: Vec<Draft>,
+    began: Instant,
+    return_by: Option<Instant>,
 }
 
 impl Waiter {
     pub fn new(engine: &Arc<Engine>, request: Request, call: Call) -> Result<Self> {
-        let began = (Timestamp::now(), Instant::now());
-        let Planned { mut plan, scope } = Planned::new(engine, request, call.caller)?;
+        let (began_at, began) = (Timestamp::now(), Instant::now());
+        let journal = call.is_stored.then(|| Journal::new(&call, &request));
+        let scope = engine.scope(call.caller);
+        let mut plan = plan(engine, request, &scope)?;
         if let Some((slot, need)) = gate::unmet(&plan, &call.policy).first() {
             return Err(plan.blame(*slot, need.refusal()));
         }
@@ -112,56 +121,57 @@ impl Waiter {
                 },
             );
         }
-        let typing = Typing::for_caller(&scope.caller).filter(|_| call.blocks_caller);
-        watchers.extend(typing.map(|guard| Watcher::Guard(Box::new(guard))));
+        let mut guards = call.guards;
+        guards.extend(
+            Typing::for_caller(&scope.caller).filter(|_| call.holds_up_caller).map(|guard| Box::new(guard) as _),
+        );
+        let slots = watchers.len() + guards.len() + 1;
+        let interests = Interests::new(slots, call.inbox.clone());
         Ok(Self {
-            engine: engine.clone(),
             wait: Wait::new(plan),
-            interests: Interests::new(watchers.len(), call.inbox.clone()),
             watchers,
-            inbox: call.inbox,
-            agents: Views::default(),
+            guards,
+            journal,
+            around: Surroundings {
+                engine: engine.clone(),
+                inbox: call.inbox,
+                interests,
+                agents: Views::default(),
+                began: began_at,
+            },
+            due: (0..slots).collect(),
+            receipts: Vec::new(),
             began,
-            guard_verdict: None,
+            return_by: call.return_by,
         })
     }
 
-    /// Blocks until there is a verdict.
-    pub fn run(&mut self, tell: &mut dyn FnMut(Update, &Wait)) -> Outcome {
-        let verdict = self.reach_verdict(tell);
-        self.wait.conclude(verdict, self.began.1.elapsed())
+    pub fn plan(&self) -> &Plan {
+        self.wait.plan()
     }
 
-    fn reach_verdict(&mut self, tell: &mut dyn FnMut(Update, &Wait)) -> Verdict {
-        let mut due: BTreeSet<Slot> = (0..self.wait.plan().conditions.len()).collect();
-        let (mut now, mut is_blocked) = (Timestamp::now(), false);
+    /// The result, if one look at the local conditions decides it.
+    pub fn first_look(&mut self) -> Option<Outcome> {
+        self.round(Timestamp::now(), &mut |_, _| {}).map(|verdict| self.conclude(verdict))
+    }
+
+    /// Blocks until there is a verdict.
+    pub fn run(&mut self, tell: Tell<'_>) -> Outcome {
+        let verdict = self.round(Timestamp::now(), tell).unwrap_or_else(|| self.block(tell));
+        self.conclude(verdict)
+    }
+
+    fn block(&mut self, tell: Tell<'_>) -> Verdict {
+        if let Err(error) = self.start_probes() {
+            return Verdict::new(Status::Error, error);
+        }
+        tell(Update::Blocked, &self.wait);
         loop {
-            let is_last = now >= self.wait.plan().deadline;
-            if is_last {
-                due.extend(0..self.watchers.len());
+            if let Some(verdict) = self.ask_guards(tell) {
+                return verdict;
             }
-            self.agents.expire();
-            std::mem::take(&mut due).into_iter().for_each(|slot| self.look(slot, now, is_last, tell));
-            // A look that was cut short is no ground for a verdict.
-            let step = if self.inbox.is_stopping() { Step::Continue } else { self.wait.decide(now) };
-            match step {
-                Step::End(verdict) => return verdict,
-                Step::Confirm(stale) => due.extend(stale.into_iter().filter(|slot| !self.hurry(*slot))),
-                Step::Continue if let Some(verdict) = self.guard_verdict.take() => return verdict,
-                Step::Continue => {}
-            }
-            if !std::mem::replace(&mut is_blocked, true) {
-                if let Err(error) = self.start_probes() {
-                    return Verdict::new(Status::Error, error);
-                }
-                let has_yet_to_look =
-                    |slot: &Slot| matches!(self.watchers[*slot], Watcher::Polled(_) | Watcher::Guard(_));
-                due.extend((0..self.watchers.len()).filter(has_yet_to_look));
-                tell(Update::Blocked, &self.wait);
-            }
-            let quiet = if due.is_empty() { self.prepare_to_sleep() } else { Duration::ZERO };
-            let mut mail = self.inbox.collect(quiet);
-            now = Timestamp::now();
+            let mut mail = self.around.inbox.clone().collect(self.prepare_to_sleep());
+            let now = Timestamp::now();
             for (slot, report) in std::mem::take(&mut mail.reports) {
                 match report {
                     Report::Interim(_) if self.wait.observation(slot).readiness != Readiness::Pending => {}
@@ -170,85 +180,135 @@ impl Waiter {
                     }
                 }
             }
-            if let Some(verdict) = mail.stop.take() {
+            self.due.append(&mut self.around.interests.due(&mut mail, now, &self.around.engine.store));
+            if let Some(verdict) = mail.stop.or_else(|| self.round(now, tell)) {
                 return verdict;
             }
-            due.append(&mut self.interests.due(&mut mail, now, &self.engine.store));
         }
     }
 
-    fn prepare_to_sleep(&mut self) -> Duration {
-        self.interests.arm(&self.engine.store);
-        let now = Timestamp::now();
-        self.interests.quiet_for(now).min(span::between(now, self.wait.plan().deadline))
-    }
-
-    fn look(&mut self, slot: Slot, now: Timestamp, is_last: bool, tell: &mut dyn FnMut(Update, &Wait)) {
-        let mut look = Look {
-            engine: &self.engine,
-            now,
-            began: self.began.0,
-            is_last,
-            agents: &mut self.agents,
-            log_cursor: &mut self.interests.log_cursor,
-            inbox: &self.inbox,
-            wants: Wants::default(),
-        };
-        let observation = match &mut self.watchers[slot] {
-            Watcher::Local(watch) => Some(watch.look(&mut look).unwrap_or_else(Into::into)),
-            Watcher::Polled(probe) => {
-                probe.check_inputs(&mut look);
-                None
-            }
-            Watcher::Guard(guard) => {
-                self.guard_verdict = self.guard_verdict.take().or(guard.look(&mut look).unwrap_or_default());
-                None
-            }
-            _ => return,
-        };
-        let mut wants = look.wants;
-        if observation.as_ref().is_some_and(|observation| observation.is_final) {
-            (self.watchers[slot], wants) = (Watcher::Done, Wants::default());
+    /// Looks at the conditions that are due, and asks for the verdict.
+    fn round(&mut self, now: Timestamp, tell: Tell<'_>) -> Option<Verdict> {
+        let is_last = now >= self.wait.plan().deadline;
+        if is_last {
+            self.due.extend(0..self.watchers.len());
         }
-        self.interests.note(slot, wants);
-        observation.into_iter().for_each(|observation| self.observe(slot, observation, now, tell));
+        self.around.agents.expire();
+        let guards = self.due.split_off(&self.watchers.len());
+        for slot in std::mem::replace(&mut self.due, guards) {
+            if let Watcher::Polled(probe) = &mut self.watchers[slot] {
+                self.around.look(slot, (now, is_last), |look| probe.check_inputs(look));
+            }
+            let Watcher::Local(watch) = &mut self.watchers[slot] else { continue };
+            let observation =
+                self.around.look(slot, (now, is_last), |look| watch.look(look)).unwrap_or_else(Into::into);
+            if observation.is_final {
+                self.receipts.extend(watch.receipt());
+                self.watchers[slot] = Watcher::Done;
+                self.around.interests.note(slot, Wants::default());
+            }
+            self.observe(slot, observation, now, tell);
+        }
+        // A look that was cut short is no ground for a verdict.
+        match if self.around.inbox.is_stopping() { Step::Continue } else { self.wait.decide(now) } {
+            Step::End(verdict) => return Some(verdict),
+            Step::Confirm(stale) => stale.into_iter().for_each(|slot| self.look_again(slot)),
+            Step::Continue => {}
+        }
+        None
     }
 
-    fn observe(&mut self, slot: Slot, observation: Observation, now: Timestamp, tell: &mut dyn FnMut(Update, &Wait)) {
+    fn observe(&mut self, slot: Slot, observation: Observation, now: Timestamp, tell: Tell<'_>) {
         if self.wait.observe(slot, observation, now) {
+            self.due.insert(self.journal_slot());
             tell(Update::Changed(slot), &self.wait);
         }
     }
 
-    /// Has a probe try again at once, and says whether the slot is one.
-    fn hurry(&self, slot: Slot) -> bool {
-        let Watcher::Polled(probe) = &self.watchers[slot] else { return false };
-        probe.hurry();
-        true
+    fn look_again(&mut self, slot: Slot) {
+        match &self.watchers[slot] {
+            Watcher::Polled(probe) => probe.hurry(),
+            _ => _ = self.due.insert(slot),
+        }
+    }
+
+    fn journal_slot(&self) -> Slot {
+        self.watchers.len() + self.guards.len()
+    }
+
+    /// Only while the conditions are undecided, so none of this delays a result.
+    fn ask_guards(&mut self, tell: Tell<'_>) -> Option<Verdict> {
+        let time = (Timestamp::now(), false);
+        for slot in self.due.split_off(&self.watchers.len()) {
+            let verdict = match (self.guards.get_mut(slot - self.watchers.len()), &mut self.journal) {
+                (Some(guard), _) => self.around.look(slot, time, |look| guard.look(look, &self.wait)),
+                (None, Some(journal)) => {
+                    let was_stored = journal.id().is_some();
+                    let verdict = self.around.look(slot, time, |look| journal.look(look, &self.wait));
+                    journal.id().filter(|_| !was_stored).inspect(|id| tell(Update::Stored(id), &self.wait));
+                    verdict
+                }
+                (None, None) => Ok(None),
+            };
+            if let Ok(Some(verdict)) = verdict {
+                return Some(verdict);
+            }
+        }
+        let is_out_of_time = self.return_by.is_some_and(|by| by <= Instant::now());
+        is_out_of_time.then(|| {
+            Verdict::new(Status::Pending, "the host's limit for one call is near: call again with continue_wait")
+        })
+    }
+
+    fn prepare_to_sleep(&mut self) -> Duration {
+        if !self.due.is_empty() {
+            return Duration::ZERO;
+        }
+        self.around.interests.arm(&self.around.engine.store);
+        let now = Timestamp::now();
+        let until_return = self.return_by.map_or(Duration::MAX, |by| by.saturating_duration_since(Instant::now()));
+        self.around.interests.quiet_for(now).min(span::between(now, self.wait.plan().deadline)).min(until_return)
+    }
+
+    fn conclude(&mut self, verdict: Verdict) -> Outcome {
+        let mut outcome = self.wait.conclude(verdict, self.began.elapsed());
+        if let Some(journal) = &mut self.journal {
+            journal.close(&self.around.engine.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts));
+        }
+        outcome
     }
 
     fn start_probes(&mut self) -> Result<()> {
         for (slot, watcher) in self.watchers.iter_mut().enumerate() {
             *watcher = match std::mem::replace(watcher, Watcher::Done) {
-                Watcher::Unstarted(probe) => Watcher::Polled(Running::start(probe, slot, self.inbox.clone())?),
+                Watcher::Unstarted(probe) => {
+                    self.due.insert(slot);
+                    Watcher::Polled(Running::start(probe, slot, self.around.inbox.clone())?)
+                }
                 other => other,
             };
         }
         Ok(())
     }
 
-    pub fn stop_probes(&mut self) {
-        let running = self.watchers.extract_if(.., |watcher| matches!(watcher, Watcher::Polled(_)));
-        Running::stop_all(
-            running
-                .filter_map(|watcher| if let Watcher::Polled(probe) = watcher { Some(probe) } else { None })
-                .collect(),
-        );
+    fn finish(&mut self) {
+        let running = self
+            .watchers
+            .drain(..)
+            .filter_map(|watcher| if let Watcher::Polled(probe) = watcher { Some(probe) } else { None });
+        Running::stop_all(running.collect());
+        self.journal.iter_mut().for_each(|journal| journal.finish(&self.around.engine.store));
+    }
+
+    /// For a process that is about to exit, where lifting the watches one by one would only delay that.
+    pub fn leave(mut self) {
+        self.finish();
+        std::mem::forget(self);
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        self.stop_probes();
+        self.finish();
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use waitfold_core::agents::{Agent, Resolved, Standing, State, UNOBSERVED_AFTER};
 use waitfold_core::condition::agent::Agent as Spec;
 use waitfold_core::observation::{Observation, Readiness, Seen};
-use waitfold_core::scope::Caller;
+use waitfold_core::scope::{self, Caller};
 use waitfold_core::{Error, Result, Span, text};
 
 use super::{Look, Source, Start, Watch};
@@ -192,12 +192,15 @@ impl AgentWatch {
             ..Seen::default()
         };
         let Spec { states, after, stall, .. } = &self.spec;
+        let can_only_settle =
+            !state.is_settled() && stall.is_none() && states.iter().flatten().all(|state| state.is_settled());
         let next = Spec { after: cursor, ..self.spec.clone() };
         Observation {
             identity: Some(format!("{key:?} {:?} {states:?} {after} {stall:?}", agent.id)),
             raw: self
                 .details
                 .then(|| json!({"provider": key.provider, "session": key.session, "profile": agent.profile})),
+            held_by: can_only_settle.then(|| scope::participant(&key.provider, &key.session, Some(&agent.id))),
             is_final: state == State::Running && readiness == Readiness::Ready,
             ..Observation::new(readiness, seen).in_state(state.name()).then(next)
         }

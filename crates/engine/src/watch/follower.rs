@@ -118,8 +118,8 @@ impl Follower {
         }
     }
 
-    /// Reads what is new.
-    pub fn advance(&mut self, look: &mut Look<'_>) -> Result<Findings> {
+    /// Reads what is new. `is_complete`: nothing more will be written.
+    pub fn advance(&mut self, look: &mut Look<'_>, is_complete: bool) -> Result<Findings> {
         look.on_change(&self.path);
         let stamp = stamp_at(&self.path)?;
         if stamp.is_none_or(|stamp| stamp.identity != self.position.identity)
@@ -137,7 +137,7 @@ impl Follower {
         }
         let Some(scan) = &self.scan else { return Ok(Findings::default()) };
         let (sure, at_rest) = (scan.findings(false), scan.findings(true));
-        Ok(if sure != at_rest && (look.is_last || look.has_reached(AT_REST.after(self.changed_at))) {
+        Ok(if sure != at_rest && (is_complete || look.is_last || look.has_reached(AT_REST.after(self.changed_at))) {
             at_rest
         } else {
             sure

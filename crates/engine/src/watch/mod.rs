@@ -5,8 +5,10 @@ mod command;
 mod file;
 mod follower;
 mod http;
+mod job;
 mod net;
 pub mod probes;
+mod process;
 mod signal;
 mod tcp;
 mod tls;
@@ -21,13 +23,14 @@ use waitfold_core::Result;
 use waitfold_core::condition::{Condition, Kind};
 use waitfold_core::matcher::{Matcher, Patterns};
 use waitfold_core::observation::Observation;
+use waitfold_core::plan::Slot;
 use waitfold_core::policy::Policy;
 use waitfold_core::scope::Caller;
 
 use self::probes::Probe;
 use crate::Engine;
 use crate::agents::Views;
-use crate::log::{Log, Subject};
+use crate::log::{Change, Draft, Log, Subject};
 use crate::wait::Inbox;
 
 pub enum Source {
@@ -40,6 +43,11 @@ pub enum Source {
 pub trait Watch: Send {
     /// An error ends the wait, unless it is a passing one.
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation>;
+
+    /// An event that records that the condition's present state has been delivered.
+    fn receipt(&mut self) -> Option<Draft> {
+        None
+    }
 }
 
 /// What all conditions of one wait start from.
@@ -65,6 +73,8 @@ pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source>
         Kind::Agent(spec) => agent::start(spec, start),
         Kind::Signal(spec) => signal::start(spec, start),
         Kind::File(spec) => file::start(spec, patterns, matcher, start),
+        Kind::Job(spec) => job::start(spec, patterns, matcher, start),
+        Kind::Process(spec) => process::start(spec, start),
         Kind::Tcp(spec) => tcp::start(spec, start),
         Kind::Http(spec) => http::start(spec, patterns, matcher, start),
         Kind::Command(spec) => command::start(spec, patterns, matcher, start),
@@ -90,7 +100,8 @@ pub struct Look<'a> {
     pub agents: &'a mut Views,
     /// Where the log stood before this wait first read it, so that nothing after that is missed.
     pub log_cursor: &'a mut Option<u64>,
-    pub inbox: &'a Inbox,
+    pub inbox: &'a Arc<Inbox>,
+    pub slot: Slot,
     pub wants: Wants,
 }
 
@@ -107,6 +118,12 @@ impl<'a> Look<'a> {
 
     pub fn on_change(&mut self, path: impl Into<PathBuf>) {
         self.wants.paths.push(path.into());
+    }
+
+    /// Calling this, from any thread, causes another look.
+    pub fn waker(&self) -> impl Fn() + Send + use<> {
+        let (inbox, slot) = (self.inbox.clone(), self.slot);
+        move || inbox.path_changed(slot, Change::Content)
     }
 
     pub fn again_at(&mut self, at: Timestamp) {

@@ -146,3 +146,22 @@ impl Running {
         running.into_iter().for_each(|probe| drop(probe.runtime.block_on(probe.task)));
     }
 }
+
+/// Work in the background that a local watch wants to hear the end of. Dropping it ends that.
+pub struct Task(JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Result<Self> {
+        Ok(Self(background()?.runtime.spawn(work)))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,7 +1,7 @@
-//! `waitfold hook HOST`. It never fails its host, and never exits 2, which hosts read as "block".
+//! `waitfold hook HOST`. It never fails its host, and never blocks it with exit code 2.
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -11,15 +11,20 @@ use waitfold_engine::{Engine, Env, hosts};
 
 use crate::output::{self, exit};
 
+/// From a hook that runs in the background, this code blocks nothing: it is the host's way to be woken.
+const WAKE: u8 = 2;
+
 pub struct Invocation {
     pub db: Option<PathBuf>,
     pub host: String,
+    pub rewakes: bool,
 }
 
 impl Invocation {
     /// Arguments that we do not know are ignored: a newer release may have written the host's config.
     pub fn find(arguments: &[OsString]) -> Option<Self> {
         let (mut db, mut words) = (None, Vec::new());
+        let rewakes = arguments.iter().any(|argument| argument == hosts::REWAKE_FLAG);
         let mut arguments = arguments.iter().skip(1);
         while let Some(argument) = arguments.next() {
             match argument.to_str().unwrap_or_default() {
@@ -31,7 +36,7 @@ impl Invocation {
                 word => words.push(word),
             }
         }
-        (!words.is_empty()).then(|| Self { db, host: words.get(1).copied().unwrap_or_default().into() })
+        (!words.is_empty()).then(|| Self { db, rewakes, host: words.get(1).copied().unwrap_or_default().into() })
     }
 
     pub fn run(self, env: Env) -> u8 {
@@ -51,6 +56,11 @@ impl Invocation {
         // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
         let payload = decode::salvage(&bytes).into();
         let engine = Engine::new(env, self.db.as_deref());
+        if self.rewakes {
+            let Ok(Some(message)) = hook::await_wake(&engine.into(), host, &payload) else { return exit::OK };
+            let _ = writeln!(std::io::stderr(), "{message}");
+            return WAKE;
+        }
         let (reply, recorded) = hook::run(&engine, host, &payload, at);
         output::print(&reply.to_string());
         recorded.unwrap_or_else(output::warn);

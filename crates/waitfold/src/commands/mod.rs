@@ -5,12 +5,15 @@ pub mod allow;
 pub mod await_probe;
 pub mod doctor;
 pub mod hook;
+pub mod jobs;
 pub mod prune;
+pub mod run;
 pub mod serve;
 pub mod setup;
 pub mod signal;
 pub mod wait;
 mod wait_flags;
+pub mod waits;
 
 use std::path::PathBuf;
 use std::sync::Arc;

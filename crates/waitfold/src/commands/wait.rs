@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::outcome::Status;
+use waitfold_core::outcome::{Resolution, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Result, limits, text};
@@ -33,6 +33,12 @@ pub struct Args {
     /// A JSON request, or - for stdin, which is the default when no flag names a condition
     #[arg(long, value_name = "FILE")]
     request: Option<PathBuf>,
+    /// Go on with a stored wait. Other flags override what it says
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// Print a line as each condition resolves, and then the result
+    #[arg(long)]
+    follow: bool,
     /// One condition is enough
     #[arg(long, conflicts_with_all = ["all", "quorum"])]
     any: bool,
@@ -90,6 +96,7 @@ fn request(args: Args) -> Result<Request> {
         "targets": targets,
         "wake_on": (!wake_on.is_empty()).then_some(wake_on),
         "mode": (args.any.then_some("any")).or(args.all.then_some("all")),
+        "resume": args.resume,
         "quorum": args.quorum,
         "timeout": args.timeout,
         "deadline": args.deadline,
@@ -97,7 +104,9 @@ fn request(args: Args) -> Result<Request> {
         "session": args.session,
         "details": args.details.then_some(true),
     }))?;
-    let Some(path) = args.request.or((!flags.has_targets()).then(|| "-".into())) else { return Ok(flags) };
+    let Some(path) = args.request.or((!flags.has_targets() && flags.resume.is_none()).then(|| "-".into())) else {
+        return Ok(flags);
+    };
     let written = read_request(&path)?;
     ensure(
         !(written.has_targets() && flags.has_targets()),
@@ -133,7 +142,7 @@ fn draw_progress(wait: Option<&Wait>) {
 pub fn run(args: Args, context: &Context) -> Result<u8> {
     let saved_at = args.output.as_ref().map(|path| context.engine.env.cwd.join(path));
     let call = Call::open(context.caller());
-    let inbox = call.inbox.clone();
+    let (inbox, follows) = (call.inbox.clone(), args.follow);
     let mut waiter = Waiter::new(&context.engine, request(args)?, call)?;
     if let Some(path) = &saved_at {
         // Found out now, not after the wait.
@@ -143,6 +152,17 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
 
     let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
     let outcome = waiter.run(&mut |update, wait| {
+        if is_drawn {
+            draw_progress(None);
+        }
+        match update {
+            Update::Stored(id) => output::warn(format_args!("wait {id}")),
+            Update::Changed(slot) if follows && wait.observation(slot).is_resolved() => {
+                let line = Resolution::new(wait, slot);
+                context.output.show(&line, |line| output::card_line(&line.card));
+            }
+            _ => {}
+        }
         is_drawn |= is_live && update == Update::Blocked;
         if is_drawn {
             draw_progress(Some(wait));
@@ -155,9 +175,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         files::replace(path, format!("{}\n", json!(outcome)).as_bytes()).unwrap_or_else(output::warn);
     }
     context.output.show(&outcome, output::outcome);
-    waiter.stop_probes();
-    // Lifting the watches one by one would only delay the exit.
-    std::mem::forget(waiter);
+    waiter.leave();
     Ok(match outcome.status {
         Status::Matched | Status::Interrupted => exit::OK,
         Status::Failed => exit::FAILED,

@@ -10,7 +10,6 @@ use waitfold_core::error::Context;
 use waitfold_core::outcome::{Outcome, Progress, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::Verdict;
-use waitfold_engine::gate;
 use waitfold_engine::wait::{Call, Inbox, Waiter};
 
 use super::tool::ToolCall;
@@ -33,34 +32,39 @@ impl Drop for Stopper {
     }
 }
 
+/// When a call that began at `began` must return, to be heard by a host that cuts it at `limit`.
+fn return_by(began: Instant, limit: Duration) -> Instant {
+    began + limit - (limit / 10).clamp(Duration::from_millis(400), Duration::from_secs(10)).min(limit / 2)
+}
+
+impl ToolCall {
+    /// The circumstances of a wait in this call.
+    pub fn wait_call(&self) -> Result<Call> {
+        let return_by = self.server.call_limit.map(|limit| return_by(self.began, limit.duration()));
+        Ok(Call { policy: self.policy()?, return_by, ..Call::open(self.caller.clone()) })
+    }
+}
+
 pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
-    let (server, caller, stopper) = (call.server.clone(), call.caller.clone(), Stopper(Arc::default()));
-    let (inbox, (progress, latest), (done, mut outcome)) =
-        (stopper.0.clone(), watch::channel(Progress::default()), oneshot::channel());
-    tokio::task::spawn_blocking(move || {
-        let call = gate::policy(&server.engine, &server.places).map(|policy| Call {
-            caller,
-            policy,
-            blocks_caller: true,
-            inbox,
-        });
-        match call.and_then(|call| Waiter::new(&server.engine, request, call)) {
-            Ok(mut waiter) => {
-                done.send(Ok(waiter.run(&mut |_, wait| _ = progress.send_replace(wait.progress())))).is_ok()
-            }
-            Err(error) => done.send(Err(error)).is_ok(),
+    let (engine, wait_call) = (call.server.engine.clone(), call.wait_call()?);
+    let stopper = Stopper(wait_call.inbox.clone());
+    let ((progress, latest), (done, mut outcome)) = (watch::channel(Progress::default()), oneshot::channel());
+    tokio::task::spawn_blocking(move || match Waiter::new(&engine, request, wait_call) {
+        Ok(mut waiter) => {
+            let outcome = waiter.run(&mut |_, wait| _ = progress.send_replace(wait.progress()));
+            let _ = done.send(Ok(outcome));
         }
+        Err(error) => _ = done.send(Err(error)),
     });
 
-    let (token, began, mut closing) =
-        (call.context.meta.get_progress_token(), Instant::now(), call.server.closing.subscribe());
+    let mut closing = call.server.closing.subscribe();
     let heartbeats = async {
-        let Some(token) = token else { return std::future::pending().await };
+        let Some(token) = call.context.meta.get_progress_token() else { return std::future::pending().await };
         loop {
             tokio::time::sleep(HEARTBEAT).await;
             let Progress { ready, required, .. } = *latest.borrow();
             // The number must grow with each message, which the count of ready conditions does not.
-            let beat = ProgressNotificationParam::new(token.clone(), began.elapsed().as_secs() as f64);
+            let beat = ProgressNotificationParam::new(token.clone(), call.began.elapsed().as_secs() as f64);
             let _ = call.context.peer.notify_progress(beat.with_message(format!("{ready} of {required} ready"))).await;
         }
     };

@@ -2,17 +2,19 @@
 
 mod agents;
 mod blocking;
+mod leave;
 mod signal;
 mod stdio;
+mod tasks;
 mod tool;
 mod wait_for;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -23,7 +25,7 @@ use waitfold_core::{Result, Span};
 use waitfold_engine::agents::presence::Presence;
 use waitfold_engine::hosts::{self, Host};
 use waitfold_engine::platform::signals::{self, Signals};
-use waitfold_engine::{Engine, gate};
+use waitfold_engine::{Engine, gate, waits};
 
 use self::tool::{Tool, ToolCall};
 use crate::output::exit;
@@ -43,10 +45,27 @@ pub struct Server {
     provider: Option<&'static dyn Host>,
     places: Places,
     /// How long the host lets one call take.
-    #[expect(dead_code)]
     call_limit: Option<Span>,
+    /// The leave that the user has been asked for, by the key that the answer will come with.
+    questions: leave::Memory,
+    /// The leave that was given once, by the id of the wait that it was for.
+    granted: leave::Memory,
     /// Turns true when the client has gone or a signal has come.
     closing: watch::Sender<bool>,
+}
+
+impl Server {
+    async fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let server = self.clone();
+        tokio::task::spawn_blocking(move || work(&server)).await.context(|| "the call was lost")?
+    }
+}
+
+fn invalid(error: waitfold_core::Error) -> ErrorData {
+    ErrorData::invalid_params(error.to_string(), None)
 }
 
 struct Handler(Arc<Server>);
@@ -59,7 +78,7 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("waitfold", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
     }
@@ -83,8 +102,26 @@ impl ServerHandler for Handler {
         // Gemini CLI adds this to every tool, and passes it on.
         arguments.shift_remove("wait_for_previous");
         let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.engine.env, self.0.provider);
-        let reply = (tool.call)(ToolCall { server: self.0.clone(), arguments, caller, context }).await;
+        let (server, began) = (self.0.clone(), Instant::now());
+        let mut call = ToolCall { server, arguments, caller, context, began, granted: Vec::new(), has_asked: false };
+        let reply = match call.hear_answer(request.request_state.as_deref(), request.input_responses.as_ref()) {
+            Ok(()) => (tool.call)(call).await,
+            Err(error) => Err(error),
+        };
         Ok(reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error))))
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        let caller = hosts::caller_in_env(&self.0.engine.env, self.0.provider);
+        self.0.off_thread(move |server| tasks::get(server, &request.task_id, caller)).await.map_err(invalid)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        self.0.off_thread(move |server| waits::cancel(&server.engine.store, &request.task_id)).await.map_err(invalid)
     }
 }
 
@@ -94,6 +131,8 @@ pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limi
         engine,
         provider,
         call_limit,
+        questions: Default::default(),
+        granted: Default::default(),
         closing: watch::Sender::new(false),
     });
     let (signalled, code) = (server.clone(), Arc::new(OnceLock::new()));

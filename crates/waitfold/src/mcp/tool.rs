@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rmcp::RoleServer;
 use rmcp::model::{self, CallToolResponse, CallToolResult, ToolAnnotations};
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use waitfold_core::Result;
 use waitfold_core::decode::{self, Object};
-use waitfold_core::error::Context;
+use waitfold_core::policy::Need;
 use waitfold_core::scope::Caller;
 use waitfold_engine::Engine;
 use waitfold_engine::hosts::Host;
@@ -58,6 +59,11 @@ pub struct ToolCall {
     pub arguments: Object,
     pub caller: Caller,
     pub context: RequestContext<RoleServer>,
+    pub began: Instant,
+    /// The leave that the user has given for this call alone.
+    pub granted: Vec<Need>,
+    /// The user has been asked for leave, which happens once in a call.
+    pub has_asked: bool,
 }
 
 impl ToolCall {
@@ -65,16 +71,31 @@ impl ToolCall {
         decode::from_value(std::mem::take(&mut self.arguments).into())
     }
 
-    /// Replies with what `work` makes of the arguments. It runs on another thread, since the store may be busy.
-    pub fn answer<T: DeserializeOwned + 'static>(mut self, work: fn(&Engine, &Caller, T) -> Result<Value>) -> Reply {
-        let answer =
-            move || self.take_arguments().and_then(|arguments| work(&self.server.engine, &self.caller, arguments));
-        Box::pin(async move { tokio::task::spawn_blocking(answer).await.context(|| "the call was lost")?.map(reply) })
+    /// Runs `work` on another thread, since the store may be busy.
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Engine>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.server.off_thread(|server| work(&server.engine)).await
+    }
+
+    /// Replies with what `work` makes of the arguments.
+    pub fn answer<T: DeserializeOwned + Send + 'static>(
+        mut self,
+        work: fn(&Engine, &Caller, T) -> Result<Value>,
+    ) -> Reply {
+        Box::pin(async move {
+            let (arguments, caller) = (self.take_arguments()?, self.caller.clone());
+            self.off_thread(move |engine| work(engine, &caller, arguments)).await.map(reply)
+        })
     }
 }
 
 /// In both forms, since each host shows the model only one of them.
-pub fn reply(value: Value) -> CallToolResponse {
+pub fn result(value: Value) -> CallToolResult {
     if value["status"] == "error" { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
-        .into()
+}
+
+pub fn reply(value: Value) -> CallToolResponse {
+    result(value).into()
 }

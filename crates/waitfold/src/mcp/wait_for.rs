@@ -1,31 +1,42 @@
 //! The `wait_for` tool.
 
+use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
-use waitfold_core::condition::Kind;
+use waitfold_core::Result;
+use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
+use waitfold_engine::wait::{self, Waiter};
+use waitfold_engine::waits::background::{self, Order, Standing};
+use waitfold_engine::{gate, hosts};
 
-use super::blocking;
-use super::tool::{self, Effect, Tool};
+use super::tool::{self, Effect, Tool, ToolCall};
+use super::{blocking, tasks};
 
 const DESCRIPTION: &str = "\
-Block until conditions hold; costs nothing while waiting. agents: subagent ids or names. \
-targets and wake_on (ends the wait early) list {kind,...}:
-agent{id,states,after,stall} signal{key,state,after} file{path,event:exists|missing|changed,new_only,settle} \
-http{url,status,json,headers_env} command{argv,cwd,exit_code}
-file, http and command match lines with text|regex and fail_text|fail_regex. \
-timeout: 90, 4m30s; default 10m. To wait for the rest, pass the result's continue_wait as request.";
+Block until conditions hold, at no cost meanwhile. agents: subagent ids or names. \
+jobs: names of commands started in a background shell as `waitfold run --name N -- CMD`. \
+targets, and wake_on (ends the wait early), list {kind,...}:
+agent{id,states,stall} job{name,stall} signal{key,state} file{path,event:exists|missing|changed,new_only,settle} \
+http{url,status,json} tcp{address} process{pid|match} command{argv,cwd} ci{commit|pr|run,checks} turn message squad{run_id}
+job, file, http and command take text|regex to wait for a line, and fail_text|fail_regex. \
+timeout: 90, 4m30s, 2h; default 10m. wake: return now and be woken after ending your turn. \
+On status pending, or to wait for the rest, pass continue_wait as request.";
 
 fn properties() -> Value {
-    let (text, texts) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
-    let conditions = |kind: Value| json!({"type": "array", "items": {"type": "object", "properties": {"kind": kind}, "additionalProperties": true}});
+    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let texts = json!({"type": "array", "items": text});
+    let conditions = json!({"type": "array", "items": {"type": "object", "properties": {"kind": text}, "additionalProperties": true}});
     json!({"request": {"type": "object", "properties": {
         "agents": texts,
-        "targets": conditions(json!({"type": "string", "enum": Kind::NAMES})),
-        "wake_on": conditions(text.clone()),
+        "jobs": texts,
+        "targets": conditions,
+        "wake_on": conditions,
         "mode": {"type": "string", "enum": ["all", "any", "quorum"]},
         "quorum": {"type": "integer"},
         "timeout": text,
-        "details": {"type": "boolean"},
+        "wake": flag,
+        "details": flag,
+        "resume": text,
     }, "additionalProperties": true}})
 }
 
@@ -36,10 +47,72 @@ pub const TOOL: Tool = Tool {
     required: &["request"],
     effect: Effect::ReadOnly,
     is_offered: |_| true,
-    call: |mut call| {
-        Box::pin(async move {
-            let request = Request::read(std::mem::take(&mut call.arguments).into())?;
-            Ok(tool::reply(json!(blocking::wait(&call, request).await?)))
-        })
-    },
+    call: |call| Box::pin(wait_for(call)),
 };
+
+async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
+    let request = Request::read(std::mem::take(&mut call.arguments).into())?;
+    if let Some(id) = request.unchanged_id().map(String::from)
+        && let Ok(Standing::Ended(result)) =
+            call.off_thread(move |engine| background::collect(&engine.store, &id)).await
+        && result["status"] != "cancelled"
+    {
+        return Ok(tool::reply(result));
+    }
+    call.granted.extend(request.resume.iter().flat_map(|id| call.server.granted.get(id)));
+    let refusal = match attempt(&call, request.clone()).await {
+        Err(refusal) => refusal,
+        replied => return replied,
+    };
+    let (asked, caller, policy) = (request.clone(), call.caller.clone(), call.policy()?);
+    let unmet = call
+        .off_thread(move |engine| Ok(gate::unmet(&wait::plan(engine, asked, &engine.scope(caller))?, &policy)))
+        .await?;
+    let mut needs: Vec<_> = unmet.into_iter().map(|(_, need)| need).collect();
+    needs.dedup();
+    match call.ask_leave(needs, refusal).await? {
+        Some(question) => Ok(question),
+        None => attempt(&call, request).await,
+    }
+}
+
+async fn attempt(call: &ToolCall, request: Request) -> Result<CallToolResponse> {
+    if request.wake == Some(true)
+        && let Some(reply) = in_background(call, request.clone()).await?
+    {
+        return Ok(reply);
+    }
+    let outcome = blocking::wait(call, request).await?;
+    // Leave given once is for the whole wait, however many calls that takes.
+    outcome
+        .continue_wait
+        .iter()
+        .filter_map(|next| next.resume.as_deref())
+        .for_each(|id| call.server.granted.put(id, &call.granted));
+    Ok(tool::reply(json!(outcome)))
+}
+
+/// Nothing if the caller could not be woken, or the wait cannot be stored. The call then blocks instead.
+async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallToolResponse>> {
+    let is_task = call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
+    let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok()).filter(|_| !is_task);
+    let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.engine.env));
+    if !is_task && route.is_none() {
+        return Ok(None);
+    }
+    let (wait_call, server, granted) = (call.wait_call()?, call.server.clone(), call.granted.clone());
+    call.off_thread(move |engine| {
+        let (caller, policy) = (wait_call.caller.clone(), wait_call.policy.clone());
+        let mut waiter = Waiter::new(engine, request, wait_call)?;
+        if let Some(outcome) = waiter.first_look() {
+            return Ok(Some(tool::reply(json!(outcome))));
+        }
+        let Some(id) = background::store(&engine.store, waiter.plan()) else { return Ok(None) };
+        server.granted.put(&id, &granted);
+        background::start(engine, &Order { id: id.clone(), caller, policy, route })?;
+        let reason = "waiting in the background: end your turn, and you will be woken";
+        let pending = json!({"status": Status::Pending, "reason": reason, "deadline": waiter.plan().deadline, "continue_wait": Request::resuming(&id)});
+        Ok(Some(if is_task { tasks::created(&id) } else { tool::reply(pending) }))
+    })
+    .await
+}

@@ -15,6 +15,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("TeammateIdle"),
     Hook::on("PermissionRequest"),
     Hook::on("Stop"),
+    Hook { rewakes: true, ..Hook::on("Stop") },
     Hook::matching("SessionStart", "^(clear|resume)$"),
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),

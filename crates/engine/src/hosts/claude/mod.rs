@@ -7,9 +7,10 @@ mod setup;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
-use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, known_caller, session_caller};
+use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, WakeRoute, known_caller, session_caller};
 use crate::Env;
 use crate::platform::process::Process;
 use crate::setup::Setup;
@@ -57,6 +58,11 @@ impl Host for Claude {
 
     fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
         Some(Box::new(records::SessionFiles::new(path)))
+    }
+
+    /// Only our hook can have told us that this is the main agent, so the hook that wakes it is there too.
+    fn wake_route(&self, caller: &Caller, _: &Object, _: &Env) -> Option<WakeRoute> {
+        caller.is_main.then_some(WakeRoute::Hook)
     }
 
     fn repeats_reports(&self) -> bool {

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
-use super::{Heard, Host, Payload, Records, known_caller, session_caller};
-use crate::Env;
+use super::{Heard, Host, Payload, Records, WakeRoute, known_caller, session_caller};
 use crate::platform::process::Process;
 use crate::setup::Setup;
+use crate::{Env, paths};
 
 pub struct Codex;
 
@@ -65,6 +65,16 @@ impl Host for Codex {
 
     fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
         Some(Box::new(rollout::Rollout::new(path)))
+    }
+
+    /// `codex exec` exits when its turn ends, and a subagent that ends its turn has answered.
+    fn wake_route(&self, caller: &Caller, meta: &Object, env: &Env) -> Option<WakeRoute> {
+        let is_exec = meta.get("x-codex-turn-metadata").is_some_and(|turn| turn["turn_trigger"] == "exec");
+        let is_id = |id: &&String| !id.starts_with('-');
+        let thread = caller.session.as_ref().filter(is_id).filter(|_| caller.is_main && !is_exec)?;
+        let own_program = super::process_of(self, env).and_then(|process| process.program());
+        let program = own_program.or_else(|| paths::find_program("codex", &env.cwd, env))?;
+        Some(WakeRoute::Command([program.to_str()?, "queue", "--thread", thread, "--message"].map(Into::into).into()))
     }
 
     fn repeats_reports(&self) -> bool {

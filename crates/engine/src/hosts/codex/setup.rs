@@ -72,6 +72,11 @@ impl Setup for Codex {
                 lack: ("config", "Codex does not wait for the server, so a first turn may lack the tools"),
             }),
             Box::new(Members {
+                at: &["mcp_servers", "waitfold", "env_vars"],
+                texts: vec!["CODEX_HOME".into()],
+                lack: ("config", "without CODEX_HOME in env_vars the server may not find the thread to wake"),
+            }),
+            Box::new(Members {
                 at: &["mcp_servers", "waitfold", "omit_tools_from"],
                 texts: vec!["code_mode".into(), "deferred".into()],
                 lack: (

@@ -38,7 +38,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         explain::list_allowed(context)?;
         return Ok(exit::OK);
     }
-    let call = Call::open(context.caller());
+    let call = Call::inner(Vec::new());
     let inbox = call.inbox.clone();
     let mut waiter = Waiter::new(&context.engine, args.request(&context.engine)?, call).map_err(without_field)?;
     let cancelled_code = cancel_on_signal(inbox.clone())?;
@@ -56,9 +56,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         return Err(without_field(Error::new(outcome.reason)));
     }
     printer.outcome(outcome.clone());
-    waiter.stop_probes();
-    // Lifting the watches one by one would only delay the exit.
-    std::mem::forget(waiter);
+    waiter.leave();
     Ok(match outcome.status {
         Status::Matched => exit::OK,
         Status::Cancelled => cancelled_code.load(Ordering::Relaxed),

@@ -1,0 +1,90 @@
+//! `job`: a command under `waitfold run` exits, or prints a line.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::file::Baseline;
+use super::{Setting, Spec};
+use crate::error::ensure;
+use crate::jobs::{Job as Run, State};
+use crate::matcher::Findings;
+use crate::observation::Readiness;
+use crate::{Cursor, Result, Span, limits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    Exits,
+    Prints,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    /// A name or an id.
+    #[serde(alias = "id")]
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<Event>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
+    /// A folder of the project in which the name counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
+    /// Only a run that was registered after this counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<Cursor>,
+    /// How far its output has been delivered. Only waitfold writes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Baseline>,
+}
+
+impl Job {
+    pub fn wants_line(&self) -> bool {
+        self.event == Some(Event::Prints)
+    }
+
+    /// `findings` is of all that the run has printed so far.
+    pub fn readiness(&self, run: &Run, state: State, findings: &Findings, needs_proof: bool) -> Readiness {
+        let has_proof = findings.proof.is_some() || !needs_proof;
+        let exited_well =
+            state != State::Lost && run.end.as_ref().is_some_and(|end| end.exit_code == self.exit_code.unwrap_or(0));
+        // A run that was killed did not finish, even if it left politely.
+        let finished_well = exited_well && (state == State::Exited || self.exit_code.is_some());
+        match state {
+            _ if findings.failure.is_some() => Readiness::Failed,
+            _ if has_proof && (self.wants_line() || finished_well) => Readiness::Ready,
+            State::Running => Readiness::Pending,
+            State::Exited | State::Killed | State::Lost => Readiness::Failed,
+        }
+    }
+}
+
+impl Spec for Job {
+    fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
+        limits::check_name("name", &self.name)?;
+        self.project = Some(setting.scope.absolute("project", self.project.as_deref().unwrap_or(Path::new(".")))?);
+        if self.event.is_none() && self.exit_code.is_none() && setting.patterns.has_proof() {
+            self.event = Some(Event::Prints);
+        }
+        ensure(
+            !self.wants_line() || setting.patterns.has_proof(),
+            "text",
+            "is required with event prints: give text or regex",
+        )?;
+        ensure(!self.wants_line() || self.exit_code.is_none(), "exit_code", "needs event exits")?;
+        super::command::check_exit_code(self.exit_code)
+    }
+
+    fn name(&self) -> (&'static str, Value) {
+        ("name", self.name.as_str().into())
+    }
+
+    fn takes_patterns(&self) -> bool {
+        true
+    }
+}

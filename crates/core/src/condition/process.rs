@@ -1,0 +1,98 @@
+//! `process`: a process has exited, or none is left that matches.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Setting, Spec};
+use crate::error::ensure;
+use crate::{Error, Result, limits};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Process {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
+    /// Text that the command line holds.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// When the process with that pid started, to tell it from a later one. Only waitfold writes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<u64>,
+}
+
+impl Spec for Process {
+    fn check(&mut self, _: &Setting<'_>) -> Result<()> {
+        match (self.pid, &self.pattern) {
+            (Some(pid), None) => ensure((1..=i32::MAX as u32).contains(&pid), "pid", "is no process id"),
+            (None, Some(pattern)) => limits::check_name("match", pattern.trim()),
+            _ => Err(Error::new("needs either pid or match")),
+        }
+    }
+
+    fn name(&self) -> (&'static str, Value) {
+        self.pid.map_or_else(|| ("match", self.pattern.clone().into()), |pid| ("pid", pid.into()))
+    }
+}
+
+/// One line of the process table.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub pid: u32,
+    pub parent: u32,
+    pub argv: Vec<String>,
+}
+
+impl Entry {
+    fn is_waiter(&self, program: &str) -> bool {
+        let is_ours = self.argv.first().is_some_and(|first| first.rsplit('/').next() == Some(program));
+        is_ours && self.argv.iter().take_while(|word| *word != "--").any(|word| word == "wait" || word == "await")
+    }
+}
+
+/// The processes that match. A waiter holds the pattern in its own command line, and so do the shells above it, so
+/// those never match: neither this waiter's, which is `own` and runs `program`, nor another's.
+pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<u32> {
+    let by_pid: HashMap<_, _> = table.iter().map(|entry| (entry.pid, entry)).collect();
+    let mut waiting = HashSet::new();
+    for waiter in table.iter().filter(|entry| entry.pid == own || entry.is_waiter(program)) {
+        let line = std::iter::successors(Some(waiter), |entry| by_pid.get(&entry.parent).copied()).take(64);
+        // Another waiter may well run under the very process that we wait for.
+        let carries_its_words = |entry: &&Entry| {
+            entry
+                .argv
+                .iter()
+                .any(|word| word.contains(program) || (word.starts_with('-') && word.ends_with('c') && word.len() <= 4))
+        };
+        let above = line.filter(|entry| waiter.pid == own || carries_its_words(entry));
+        waiting.extend(above.map(|entry| entry.pid));
+    }
+    // A shell's fork has its command line until it runs something else.
+    let is_fork = |entry: &Entry| waiting.contains(&entry.parent) && by_pid[&entry.parent].argv == entry.argv;
+    let others = table.iter().filter(|entry| !waiting.contains(&entry.pid) && !is_fork(entry));
+    others.filter(|entry| entry.argv.join(" ").contains(pattern)).map(|entry| entry.pid).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_waiter_or_its_shell_matches() {
+        let table = [
+            (1, 0, "init"),
+            (10, 1, "make all"),
+            (11, 10, "/bin/waitfold wait --signal x"),
+            (20, 1, "sh -c $W_wait_make"),
+            (21, 20, "waitfold wait --process-match make"),
+            (30, 1, "bash -lc waitfold_wait_make"),
+            (31, 30, "/bin/waitfold wait --process-match make"),
+            (32, 30, "bash -lc waitfold_wait_make"),
+            (40, 1, "waitfold run -- make wait"),
+        ];
+        let table =
+            table.map(|(pid, parent, line)| Entry { pid, parent, argv: line.split(' ').map(Into::into).collect() });
+        assert_eq!(matching("make", &table, 21, "waitfold"), [10, 40]);
+    }
+}

@@ -1,0 +1,132 @@
+//! Jobs: commands that `waitfold run` wraps, and what a name means.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::command;
+use crate::{Span, is_default, text};
+
+/// A wait can arrive just before its `run` registers.
+pub const APPEARS_WITHIN: Span = Span::seconds(2);
+/// A run that ended this long ago is hardly the one that a new wait is for.
+const STALE_AFTER: Span = Span::seconds(60);
+const SUMMARY_WORDS: usize = 3;
+
+/// Where a job's name counts: a checkout, or a plain folder with those above and below it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub folder: PathBuf,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_checkout: bool,
+}
+
+impl Project {
+    pub fn shares_names_with(&self, other: &Self) -> bool {
+        let is_nested = self.folder.starts_with(&other.folder) || other.folder.starts_with(&self.folder);
+        self.folder == other.folder || (is_nested && !self.is_checkout && !other.is_checkout)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub name: String,
+    pub command: String,
+    pub project: Project,
+    pub started_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub at: Timestamp,
+    /// As a shell reports it.
+    pub exit_code: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_killed: bool,
+    /// The last lines and, for a failure, the first complaint before them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    Exited,
+    Killed,
+    /// Its wrapper died, so nobody knows how it ended.
+    Lost,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Exited => "exited",
+            Self::Killed => "killed",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+impl Job {
+    /// `is_held`: whether its wrapper holds its lock, if that can be told.
+    pub fn state(&self, is_held: Option<bool>) -> State {
+        match &self.end {
+            Some(end) if end.was_killed => State::Killed,
+            Some(_) => State::Exited,
+            None if is_held == Some(false) => State::Lost,
+            None => State::Running,
+        }
+    }
+
+    /// Whether a wait that began at `began`, and found this run over, should first give a newer one time to appear.
+    pub fn may_be_outdated(&self, was_reported: bool, began: Timestamp) -> bool {
+        was_reported || STALE_AFTER.after(self.end.as_ref().map_or(self.started_at, |end| end.at)) < began
+    }
+}
+
+/// The program's own name, which names a job that was given none.
+pub fn program_name(argv: &[String]) -> String {
+    text::head(command::program_name(argv), 80).into()
+}
+
+/// Enough of a command to know it by, such as `cargo build`. The rest of a command line may hold secrets.
+pub fn summary(argv: &[String]) -> String {
+    let is_plain = |word: &&String| {
+        word.len() <= 12
+            && word.starts_with(char::is_alphabetic)
+            && word.chars().all(|c| c.is_ascii_lowercase() || "-:_.".contains(c))
+    };
+    let words: Vec<_> = [program_name(argv)]
+        .into_iter()
+        .chain(argv.iter().skip(1).take_while(is_plain).cloned())
+        .take(SUMMARY_WORDS)
+        .collect();
+    words.join(" ") + if words.len() < argv.len() { " …" } else { "" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_stops_before_anything_that_could_be_a_secret() {
+        let summary = |line: &str| summary(&line.split(' ').map(Into::into).collect::<Vec<_>>());
+        assert_eq!(summary("/usr/bin/npm run build"), "npm run build");
+        assert_eq!(summary("curl -u ci:hunter2 x"), "curl …");
+        assert_eq!(summary("env TOKEN=abc make"), "env …");
+    }
+
+    #[test]
+    fn checkouts_keep_their_names_to_themselves() {
+        let project = |folder: &str, is_checkout| Project { folder: folder.into(), is_checkout };
+        assert!(project("/a", false).shares_names_with(&project("/a/b", false)));
+        assert!(!project("/a/c", false).shares_names_with(&project("/a/b", false)));
+        assert!(!project("/a", true).shares_names_with(&project("/a/worktree", true)));
+    }
+}

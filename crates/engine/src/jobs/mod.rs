@@ -1,0 +1,169 @@
+//! Jobs on the log.
+//!
+//! - `job.run.ID`: the job, at its start and at its end.
+//! - `job.name.NAME.FOLDER`: one event for each run of that name.
+//! - `job.reported.ID`: a wait has delivered its end.
+//!
+//! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is held by its wrapper, and `jobs/ID.kill` reaches it.
+
+pub mod control;
+pub mod output;
+pub mod run;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use waitfold_core::jobs::{Job, Project, State};
+use waitfold_core::{Cursor, Error, Result};
+
+use crate::log::{END, Event, Filter, Subject};
+use crate::paths;
+use crate::platform::Access;
+use crate::store::Store;
+
+pub(crate) const JOB: &str = "job";
+pub(crate) const FOLDER: &str = "jobs";
+const LOCK: &str = "lock";
+const LOG: &str = "log";
+const KILL: &str = "kill";
+/// How many runs of one name are searched for a live one.
+const RUNS_SEARCHED: usize = 16;
+pub const LISTED: usize = 50;
+
+/// The body of a `job.name` event.
+#[derive(Serialize, Deserialize)]
+struct Naming {
+    id: String,
+    project: Project,
+}
+
+/// A job as it stands now.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub job: Job,
+    pub state: State,
+    /// Its last event.
+    pub cursor: Cursor,
+}
+
+pub(crate) fn run_subject(id: &str) -> Subject {
+    Subject::new([JOB, "run", id])
+}
+
+pub(crate) fn name_subject(name: &str) -> Subject {
+    Subject::new([JOB, "name", name])
+}
+
+pub(crate) fn reported_subject(id: &str) -> Subject {
+    Subject::new([JOB, "reported", id])
+}
+
+fn file_name(id: &str, kind: &str) -> String {
+    // The id comes from the log, which is not trusted.
+    format!("{}.{kind}", id.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+pub fn log_path(store: &Store, id: &str) -> Result<PathBuf> {
+    Ok(store.side_path(FOLDER)?.join(file_name(id, LOG)))
+}
+
+pub(crate) fn lock_path(store: &Store, id: &str) -> Result<PathBuf> {
+    Ok(store.side_path(FOLDER)?.join(file_name(id, LOCK)))
+}
+
+pub fn project(folder: &Path) -> Project {
+    let checkout = paths::repository(folder).map(|repository| repository.checkout);
+    Project { is_checkout: checkout.is_some(), folder: checkout.unwrap_or_else(|| folder.into()) }
+}
+
+fn standing(store: &Store, event: &Event) -> Result<Option<Found>> {
+    let Some(mut job) = event.decode::<Job>() else { return Ok(None) };
+    let (mut cursor, mut is_held) = (event.seq, None);
+    let open = |id| store.side_folder(FOLDER, Access::Read)?.file(&file_name(id, LOCK), Access::Read);
+    if let Some(lock) = job.end.is_none().then(|| open(&job.id).ok()).flatten() {
+        is_held = crate::platform::is_held(&lock);
+        if is_held == Some(false) {
+            // The wrapper may have recorded the end since we read, or left it in the lock because the store was busy.
+            let last = store.log()?.last(&event.subject)?;
+            cursor = last.as_ref().map_or(cursor, |last| last.seq);
+            job.end = last
+                .and_then(|last| last.decode::<Job>()?.end)
+                .or_else(|| serde_json::from_reader(std::io::BufReader::new(lock.take(1 << 20))).ok());
+        }
+    }
+    Ok(Some(Found { state: job.state(is_held), job, cursor }))
+}
+
+pub fn by_id(store: &Store, id: &str) -> Result<Option<Found>> {
+    store.log()?.last(&run_subject(id))?.map_or(Ok(None), |event| standing(store, &event))
+}
+
+/// What a name means.
+pub enum Named {
+    /// The live run, else the latest.
+    Run(Found),
+    /// Only other projects have it, such as this one.
+    Elsewhere(PathBuf),
+    Unknown,
+}
+
+pub fn by_name(store: &Store, name: &str, project: &Project, after: Cursor) -> Result<Named> {
+    let (log, mut runs, mut elsewhere) = (store.log()?, Vec::new(), None);
+    for last in log.last_each(&name_subject(name))? {
+        match last.decode::<Naming>() {
+            Some(naming) if naming.project.shares_names_with(project) => {
+                runs.extend(log.read_back(Filter::Only(&last.subject), END, RUNS_SEARCHED)?)
+            }
+            other => elsewhere = other.map(|naming| naming.project.folder),
+        }
+    }
+    runs.sort_by_key(|event| std::cmp::Reverse(event.seq));
+    let mut latest = None;
+    for naming in runs.iter().filter(|event| event.seq > after).filter_map(Event::decode::<Naming>) {
+        match by_id(store, &naming.id)? {
+            Some(found) if found.state == State::Running => return Ok(Named::Run(found)),
+            other => latest = latest.or(other),
+        }
+    }
+    Ok(latest.map(Named::Run).or(elsewhere.map(Named::Elsewhere)).unwrap_or(Named::Unknown))
+}
+
+/// The job with this id, or the run that this name means in the project of `folder`.
+pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
+    match by_id(store, handle)?
+        .map_or_else(|| by_name(store, handle, &project(folder), 0), |found| Ok(Named::Run(found)))?
+    {
+        Named::Run(found) => Ok(found),
+        Named::Elsewhere(folder) => {
+            Err(Error::new(format_args!("{handle:?} is a job of another project, {}: use its id", folder.display())))
+        }
+        Named::Unknown => Err(Error::new(format_args!("there is no job {handle:?}: waitfold jobs lists them"))),
+    }
+}
+
+/// The most recently started or ended, newest first: of one project, or of all.
+pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
+    let is_wanted = |job: Job| project.is_none_or(|project| project.shares_names_with(&job.project));
+    let events = crate::log::recent(store.log()?, &Subject::new([JOB, "run"]), LISTED, |event| {
+        event.decode().is_some_and(is_wanted)
+    })?;
+    events.iter().filter_map(|event| standing(store, event).transpose()).collect()
+}
+
+/// A running job stays, with its name. So does all of a job that ended lately.
+pub(crate) fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
+    let id = event.decode::<Naming>().map(|naming| naming.id).or_else(|| event.subject.tokens().pop());
+    let found = by_id(store, &id.unwrap_or_default())?;
+    Ok(found.is_some_and(|found| found.state == State::Running || found.job.end.is_some_and(|end| end.at >= cutoff)))
+}
+
+/// Removes the files of a job that is being pruned.
+pub(crate) fn forget(store: &Store, subject: &Subject) {
+    if let [JOB, "run", id] = subject.as_str().split('.').collect::<Vec<_>>()[..]
+        && let Ok(folder) = store.side_folder(FOLDER, Access::Read)
+    {
+        [LOG, LOCK, KILL].iter().for_each(|kind| _ = folder.remove(&file_name(id, kind)));
+    }
+}

@@ -1,0 +1,99 @@
+//! The wrapper around a job.
+
+use std::fs::File;
+use std::io;
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use waitfold_core::error::Context;
+use waitfold_core::jobs::{self, End, Job};
+use waitfold_core::{Result, limits};
+
+use super::output::Writer;
+use super::{FOLDER, KILL, LOCK, Naming, file_name, name_subject, run_subject};
+use crate::log::Draft;
+use crate::platform::Access;
+use crate::platform::relay::{self, Exit};
+use crate::store::{PATIENCE, Store};
+use crate::{Engine, lock};
+
+/// The command is not kept waiting long for the store.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+const ID_LENGTH: usize = 8;
+
+pub struct Wrapper<'a> {
+    store: &'a Store,
+    pub job: Job,
+    output: Writer,
+    lock: Option<File>,
+    kill_requests: Option<File>,
+    is_registered: bool,
+}
+
+impl<'a> Wrapper<'a> {
+    /// `argv` only describes the job.
+    pub fn new(engine: &'a Engine, name: Option<String>, argv: &[String]) -> Result<Self> {
+        let name = name.unwrap_or_else(|| jobs::program_name(argv));
+        limits::check_name("--name", &name)?;
+        let job = Job {
+            id: format!("j{}", crate::random_id(ID_LENGTH - 1)),
+            name,
+            command: jobs::summary(argv),
+            project: super::project(&engine.env.cwd),
+            started_at: Timestamp::now(),
+            end: None,
+        };
+        Ok(Self {
+            store: &engine.store,
+            job,
+            output: Writer::default(),
+            lock: None,
+            kill_requests: None,
+            is_registered: false,
+        })
+    }
+
+    /// Makes the job known. If that fails, the command can still be run.
+    pub fn register(&mut self) -> Result<()> {
+        let mut create_files = || -> io::Result<()> {
+            let folder = self.store.side_folder(FOLDER, Access::Write)?;
+            self.lock.insert(folder.file(&file_name(&self.job.id, LOCK), Access::New)?).lock()?;
+            self.output = Writer::create(self.store, &self.job.id)?;
+            self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).ok();
+            Ok(())
+        };
+        create_files()
+            .context(|| format!("cannot write to {}", self.store.side_path(FOLDER).unwrap_or_default().display()))?;
+        self.record(START_PATIENCE)
+    }
+
+    fn record(&mut self, patience: Duration) -> Result<()> {
+        let Job { id, name, project, .. } = &self.job;
+        let naming = Draft::new(
+            name_subject(name).and(&project.folder.to_string_lossy()),
+            &Naming { id: id.clone(), project: project.clone() },
+        );
+        let drafts = [Draft::new(run_subject(id), &self.job), naming];
+        self.store.append(&drafts[..if self.is_registered { 1 } else { 2 }], patience)?;
+        self.is_registered = true;
+        Ok(())
+    }
+
+    /// Runs `command` with our own input, output and signals, and records how it ends.
+    pub fn run(mut self, command: Command) -> Exit {
+        let output = Mutex::new(std::mem::take(&mut self.output));
+        let exit = relay::run(command, self.kill_requests.take(), &|bytes| lock(&output).write(bytes));
+        let output = lock(&output).excerpt(exit.code != 0);
+        self.job.end = Some(End { at: Timestamp::now(), exit_code: exit.code, was_killed: exit.was_killed, output });
+        if let Ok(folder) = self.store.side_folder(FOLDER, Access::Read) {
+            let _ = folder.remove(&file_name(&self.job.id, KILL));
+        }
+        if self.lock.is_some() && self.record(if self.is_registered { START_PATIENCE } else { PATIENCE }).is_err() {
+            // Whoever finds the lock free reads it from there.
+            self.lock.iter().for_each(|lock| _ = serde_json::to_writer(io::BufWriter::new(lock), &self.job.end));
+        }
+        exit
+    }
+}

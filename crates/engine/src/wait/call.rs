@@ -1,0 +1,43 @@
+//! The circumstances of one call to wait.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use waitfold_core::policy::Policy;
+use waitfold_core::scope::Caller;
+
+use super::{Guard, Inbox};
+
+pub struct Call {
+    pub caller: Caller,
+    pub policy: Policy,
+    /// The caller stands still until this call returns, so a person who types ends it, and it can deadlock.
+    pub holds_up_caller: bool,
+    /// It is recorded in the log, where it can be listed, cancelled and resumed.
+    pub is_stored: bool,
+    /// When to return `pending`, because the host would soon cut the call.
+    pub return_by: Option<Instant>,
+    /// Where the call can be ended from another thread.
+    pub inbox: Arc<Inbox>,
+    pub guards: Vec<Box<dyn Guard>>,
+}
+
+impl Call {
+    /// A command's call, which already has its caller's rights.
+    pub fn open(caller: Caller) -> Self {
+        Self {
+            caller,
+            policy: Policy::Open,
+            holds_up_caller: true,
+            is_stored: true,
+            return_by: None,
+            inbox: Arc::default(),
+            guards: Vec::new(),
+        }
+    }
+
+    /// A wait that is only a step in something else, and leaves no trace.
+    pub fn inner(guards: Vec<Box<dyn Guard>>) -> Self {
+        Self { holds_up_caller: false, is_stored: false, guards, ..Self::open(Caller::default()) }
+    }
+}

@@ -1,0 +1,204 @@
+//! One call's record in the log: that it waits, how far it has come, and what continues it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use waitfold_core::outcome::{Outcome, Progress, Status};
+use waitfold_core::request::Request;
+use waitfold_core::scope::Caller;
+use waitfold_core::wait::deadlock::{self, Dependence};
+use waitfold_core::wait::{Verdict, Wait};
+use waitfold_core::{Cursor, Result, Span, text};
+
+use super::{Activity, CANCEL, RESULT, STATE, background, subject};
+use crate::lease::{self, Lease};
+use crate::log::Draft;
+use crate::store::{PATIENCE, Store};
+use crate::wait::Call;
+use crate::watch::Look;
+
+/// A busy store must not keep a wait from its conditions, so writing is tried briefly and again later.
+const BRIEF_PATIENCE: Duration = Duration::from_millis(20);
+const RETRY: Span = Span::millis(100);
+const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
+/// Progress is only for showing, and each write wakes every other waiter.
+const PROGRESS_EVERY: Span = Span::seconds(1);
+const AWAITS_SHOWN: usize = 3;
+const BLOCKED: &str = "blocked";
+
+/// The body of a `wait.blocked` event. It counts while the lease is held.
+#[derive(Serialize, Deserialize)]
+struct Blocked {
+    lease: String,
+    dependence: Option<Dependence>,
+}
+
+struct Written {
+    at: Timestamp,
+    progress: Progress,
+    dependence: Option<Dependence>,
+}
+
+pub struct Journal {
+    caller: Caller,
+    /// The name under which its caller is held up by this call.
+    participant: Option<String>,
+    /// Set once the request is in the log.
+    id: Option<String>,
+    /// The stored wait whose result this call takes to the agent, so that nothing need wake it for that.
+    collects: Option<String>,
+    is_background: bool,
+    lease: Option<Lease>,
+    /// Where the log stood when this call began to count as waiting. Only a later request to cancel is meant for it.
+    opened_at: Option<Cursor>,
+    written: Option<Written>,
+    /// What `close` leaves for after the reply.
+    closing: Vec<Draft>,
+}
+
+impl Journal {
+    pub fn new(call: &Call, request: &Request) -> Self {
+        Self {
+            caller: call.caller.clone(),
+            participant: call.caller.participant().filter(|_| call.holds_up_caller),
+            id: request.unchanged_id().map(Into::into),
+            collects: request.resume.clone().filter(|_| call.holds_up_caller),
+            is_background: !call.holds_up_caller,
+            lease: None,
+            opened_at: None,
+            written: None,
+            closing: Vec::new(),
+        }
+    }
+
+    /// Known once the log shows the call as waiting.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref().filter(|_| self.written.is_some())
+    }
+
+    fn activity(&self, wait: &Wait) -> Activity {
+        let pending = (0..wait.plan().targets).filter(|slot| !wait.observation(*slot).is_resolved()).take(AWAITS_SHOWN);
+        let awaits =
+            pending.map(|slot| wait.card(slot)).map(|card| format!("{} {}", card.kind, text::head(&card.title(), 80)));
+        Activity {
+            caller: self.caller.clone(),
+            awaits: awaits.collect(),
+            progress: wait.progress(),
+            deadline: wait.plan().deadline,
+            lease: self.lease.as_ref().map(|lease| lease.name.clone()),
+            status: None,
+            next: None,
+        }
+    }
+
+    /// Brings the log up to date, and sees whether the wait has been cancelled or can never end.
+    pub fn look(&mut self, look: &mut Look<'_>, wait: &Wait) -> Result<Option<Verdict>> {
+        let dependence = self.participant.as_ref().and_then(|_| wait.dependence());
+        let is_due = match &self.written {
+            None => !wait.plan().holds_secret(),
+            Some(written) if written.dependence != dependence => true,
+            Some(written) => written.progress != wait.progress() && look.has_reached(PROGRESS_EVERY.after(written.at)),
+        };
+        if is_due && self.write(look, wait, dependence).is_err_and(|error| error.is_passing) {
+            look.again_at(RETRY.after(look.now));
+        }
+        let (Some(id), Some(opened_at)) = (&self.id, self.opened_at) else { return Ok(None) };
+        let cancel = subject(CANCEL, id);
+        if look.log(&cancel)?.last(&cancel)?.is_some_and(|event| event.seq > opened_at) {
+            return Ok(Some(Verdict::new(Status::Cancelled, "it was cancelled")));
+        }
+        self.deadlock(look)
+    }
+
+    fn write(&mut self, look: &Look<'_>, wait: &Wait, dependence: Option<Dependence>) -> Result<()> {
+        let store = &look.engine.store;
+        let lease = match &self.lease {
+            Some(lease) => lease,
+            None => self.lease.insert(Lease::take(store).map_err(waitfold_core::Error::new)?),
+        };
+        let has_changed = self.written.as_ref().map_or(&None, |written| &written.dependence) != &dependence;
+        let blocked = Blocked { lease: lease.name.clone(), dependence };
+        let (id, request) = match self.id.clone() {
+            Some(id) => (id, None),
+            None => {
+                let (id, draft) = super::draft(&wait.plan().whole_request());
+                (id, Some(draft))
+            }
+        };
+        let mut drafts: Vec<_> = request.into_iter().collect();
+        drafts.extend(
+            self.participant
+                .as_ref()
+                .filter(|_| has_changed)
+                .map(|agent| Draft::new(subject(BLOCKED, agent), &blocked)),
+        );
+        drafts.push(Draft::new(subject(STATE, &id), &self.activity(wait)));
+        let cursor = store.append(&drafts, BRIEF_PATIENCE)?.unwrap_or_default();
+        self.opened_at.get_or_insert(cursor);
+        self.id = Some(id);
+        self.written = Some(Written { at: look.now, progress: wait.progress(), dependence: blocked.dependence });
+        Ok(())
+    }
+
+    /// Of the waits in a cycle, the one that closed it reports it.
+    fn deadlock(&self, look: &mut Look<'_>) -> Result<Option<Verdict>> {
+        let is_dependent = self.written.as_ref().is_some_and(|written| written.dependence.is_some());
+        let Some(own) = self.participant.as_ref().filter(|_| is_dependent) else { return Ok(None) };
+        let (mut waiting, mut since, mut next) = (BTreeMap::new(), BTreeMap::new(), vec![own.clone()]);
+        while let Some(agent) = next.pop() {
+            let blocked = subject(BLOCKED, &agent);
+            let Some(event) = look.log(&blocked)?.last(&blocked)?.filter(|_| !since.contains_key(&agent)) else {
+                continue;
+            };
+            since.insert(agent.clone(), event.seq);
+            let current =
+                event.decode::<Blocked>().filter(|blocked| lease::is_held(&look.engine.store, &blocked.lease));
+            if let Some(dependence) = current.and_then(|blocked| blocked.dependence) {
+                next.extend(dependence.agents().cloned());
+                waiting.insert(agent, dependence);
+            }
+        }
+        let cycle =
+            deadlock::cycle(own, &waiting).filter(|cycle| cycle.iter().all(|agent| since[*agent] <= since[own]));
+        Ok(cycle.map(|cycle| {
+            let names: Vec<_> = cycle.iter().filter_map(|agent| agent.rsplit(':').next()).collect();
+            Verdict::new(
+                Status::Failed,
+                format_args!("deadlock: the waits of {} can only be ended by each other", names.join(", ")),
+            )
+        }))
+    }
+
+    /// Stores the continuation under a new id, with `receipts`. What the caller need not wait for is left to `finish`.
+    pub fn close(&mut self, store: &Store, wait: &Wait, outcome: &mut Outcome, mut receipts: Vec<Draft>) {
+        let continuation = outcome.continue_wait.as_ref().filter(|_| !wait.plan().holds_secret()).map(super::draft);
+        let next = continuation.as_ref().map(|(id, _)| id.clone());
+        receipts.extend(continuation.map(|(_, draft)| draft));
+        let whole = outcome.continue_wait.clone();
+        outcome.continue_wait = next.as_deref().map(Request::resuming).or(outcome.continue_wait.take());
+        // Nobody is there to hear the result of a wait in the background.
+        receipts
+            .extend(self.id.as_ref().filter(|_| self.is_background).map(|id| Draft::new(subject(RESULT, id), outcome)));
+        let ended = Activity { status: Some(outcome.status), next, lease: None, ..self.activity(wait) };
+        self.closing.extend(self.id.as_ref().map(|id| Draft::new(subject(STATE, id), &ended)));
+        let collected = self.collects.take().filter(|_| outcome.status != Status::Cancelled);
+        self.closing.extend(collected.map(|id| background::collection(&id)));
+        if !receipts.is_empty() {
+            receipts.append(&mut self.closing);
+            let is_stored =
+                store.append(&receipts, if self.is_background { PATIENCE } else { CLOSING_PATIENCE }).is_ok();
+            if !is_stored {
+                outcome.continue_wait = whole;
+            }
+        }
+    }
+
+    pub fn finish(&mut self, store: &Store) {
+        if !self.closing.is_empty() {
+            let _ = store.append(&std::mem::take(&mut self.closing), CLOSING_PATIENCE);
+        }
+        self.lease = None;
+    }
+}

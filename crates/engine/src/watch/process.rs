@@ -1,0 +1,98 @@
+//! Watches processes.
+
+use std::path::Path;
+
+use waitfold_core::condition::process::{self as rules, Entry, Process as Spec};
+use waitfold_core::error::ensure;
+use waitfold_core::observation::{Observation, Seen};
+use waitfold_core::policy::Policy;
+use waitfold_core::{Error, Result, Span};
+
+use super::probes::Task;
+use super::{Look, Source, Start, Watch};
+use crate::platform::process::{self, Process};
+
+/// For a system that cannot tell us of an exit.
+const POLL: Span = Span::millis(100);
+/// A pattern is tried again this often, because a shell that matched may have become a waiter's since.
+const RESCAN: Span = Span::seconds(1);
+/// The process that a pattern is meant for may not have started yet.
+const STARTS_WITHIN: Span = Span::millis(500);
+/// Linux gives out these pids only while it boots, so a sandbox's own small numbers are what an agent means by them.
+const RESERVED_PIDS: u32 = 300;
+
+struct ProcessWatch {
+    pattern: Option<String>,
+    /// The one whose exit causes the next look.
+    watched: Option<(Process, Option<Task>)>,
+    was_seen: bool,
+}
+
+pub fn start(spec: &mut Spec, start: &Start<'_>) -> Result<Source> {
+    let mut watch = ProcessWatch { pattern: spec.pattern.clone(), watched: None, was_seen: spec.started.is_some() };
+    let found = match spec.pid {
+        Some(pid) => Process::find(pid).filter(|found| spec.started.is_none_or(|started| started == found.started)),
+        None => watch.first_match(),
+    };
+    let field = if spec.pid.is_some() { "pid" } else { "match" };
+    let blind = "cannot be seen from this sandbox: use the MCP tool, or start the command with waitfold run and wait for the job";
+    ensure(found.is_some() || !process::is_in_sandbox(), field, blind)?;
+    let is_gated = !matches!(**start.policy, Policy::Open);
+    let is_no_program = found.as_ref().is_none_or(|found| found.pid == 1 || found.argv().is_empty());
+    if is_gated && is_no_program && !watch.was_seen && spec.pid.is_some_and(|pid| pid < RESERVED_PIDS) {
+        return Err(Error::at("pid", "looks like a pid from inside a sandbox: use match, or waitfold run and the job"));
+    }
+    spec.started = spec.started.or(found.as_ref().map(|found| found.started));
+    watch.was_seen |= found.is_some();
+    watch.watched = found.map(|found| (found, None));
+    Ok(Source::Local(Box::new(watch)))
+}
+
+impl ProcessWatch {
+    fn first_match(&self) -> Option<Process> {
+        let processes = process::all();
+        let table: Vec<_> =
+            processes.iter().map(|found| Entry { pid: found.pid, parent: found.parent, argv: found.argv() }).collect();
+        let own = table.iter().find(|entry| entry.pid == std::process::id());
+        let program = own.and_then(|own| Path::new(own.argv.first()?).file_name()?.to_str()).unwrap_or("waitfold");
+        let first = *rules::matching(self.pattern.as_ref()?, &table, std::process::id(), program).first()?;
+        processes.into_iter().find(|found| found.pid == first)
+    }
+}
+
+impl Watch for ProcessWatch {
+    fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
+        let alive = match &self.pattern {
+            Some(_) => self.first_match(),
+            None => self.watched.as_ref().map(|(found, _)| found.clone()).filter(Process::is_alive),
+        };
+        let Some(alive) = alive else {
+            if self.was_seen {
+                return Ok(Observation::ready_if(true, Seen::default()).in_state("exited").finally());
+            }
+            let is_sure = self.pattern.is_none() || look.is_last || look.has_reached(STARTS_WITHIN.after(look.began));
+            let seen = Seen { note: Some("there was no such process to begin with".into()), ..Seen::default() };
+            return Ok(Observation { is_final: is_sure, ..Observation::ready_if(is_sure, seen).in_state("absent") });
+        };
+        self.was_seen = true;
+        let note = self.pattern.as_ref().map(|_| format!("pid {}", alive.pid));
+        if !self
+            .watched
+            .as_ref()
+            .is_some_and(|(known, task)| (known.pid, known.started) == (alive.pid, alive.started) && task.is_some())
+        {
+            let wake = look.waker();
+            let task = process::exit_of(&alive).and_then(|exit| {
+                Task::spawn(async move {
+                    exit.await;
+                    wake();
+                })
+                .ok()
+            });
+            self.watched = Some((alive, task));
+        }
+        let is_polled = self.watched.as_ref().is_some_and(|(_, task)| task.as_ref().is_none_or(Task::has_ended));
+        look.again_at(if is_polled { POLL } else { RESCAN }.after(look.now));
+        Ok(Observation::ready_if(false, Seen { note, ..Seen::default() }).in_state("running"))
+    }
+}

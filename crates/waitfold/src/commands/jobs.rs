@@ -1,0 +1,97 @@
+//! `waitfold jobs`, `logs` and `kill`.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+use waitfold_core::jobs::State;
+use waitfold_core::{Result, Span, span};
+use waitfold_engine::jobs::{self, Found, control};
+
+use super::Context;
+use crate::output::{self, exit};
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Those of every project
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(clap::Args)]
+pub struct LogsArgs {
+    /// A name or an id
+    job: String,
+    /// Go on until the job ends
+    #[arg(short, long)]
+    follow: bool,
+}
+
+#[derive(clap::Args)]
+pub struct KillArgs {
+    /// A name or an id
+    job: String,
+    /// The time between SIGTERM and SIGKILL
+    #[arg(long, value_name = "TIME", default_value_t = control::KILL_GRACE)]
+    grace: Span,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    id: &'a str,
+    name: &'a str,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<f64>,
+    started_at: Timestamp,
+    command: &'a str,
+}
+
+fn row(Found { job, state, .. }: &Found) -> Row<'_> {
+    let until = job.end.as_ref().map(|end| end.at).or((*state == State::Running).then(Timestamp::now));
+    Row {
+        id: &job.id,
+        name: &job.name,
+        state: *state,
+        exit_code: job.end.as_ref().map(|end| end.exit_code),
+        seconds: until.map(|until| span::rounded_seconds(span::between(job.started_at, until))),
+        started_at: job.started_at,
+        command: &job.command,
+    }
+}
+
+fn describe(rows: &[Row<'_>]) -> String {
+    let cells = |row: &Row<'_>| {
+        let (code, time) =
+            (row.exit_code.map(|code| code.to_string()), row.seconds.map(|seconds| format!("{seconds:.1}s")));
+        [
+            row.id.into(),
+            row.name.into(),
+            row.state.name().into(),
+            code.unwrap_or_default(),
+            time.unwrap_or_default(),
+            row.command.into(),
+        ]
+    };
+    let heading = ["ID", "NAME", "STATE", "EXIT", "TIME", "COMMAND"].map(Into::into);
+    if rows.is_empty() { "no jobs".into() } else { output::table([heading].into_iter().chain(rows.iter().map(cells))) }
+}
+
+pub fn list(args: &ListArgs, Context { engine, output, .. }: &Context) -> Result<u8> {
+    let found = jobs::list(&engine.store, (!args.all).then(|| jobs::project(&engine.env.cwd)).as_ref())?;
+    let rows: Vec<_> = found.iter().map(row).collect();
+    output.show(&json!({"jobs": rows}), |_| describe(&rows));
+    Ok(exit::OK)
+}
+
+pub fn logs(args: &LogsArgs, Context { engine, .. }: &Context) -> Result<u8> {
+    let found = jobs::find(&engine.store, &args.job, &engine.env.cwd)?;
+    control::copy_output(engine, &found, args.follow, std::io::stdout()).map(|()| exit::OK)
+}
+
+pub fn kill(args: &KillArgs, Context { engine, output, .. }: &Context) -> Result<u8> {
+    let ended = control::kill(engine, jobs::find(&engine.store, &args.job, &engine.env.cwd)?, args.grace)?;
+    output.show(&row(&ended), |_| describe(&[row(&ended)]));
+    Ok(exit::OK)
+}

@@ -1,0 +1,49 @@
+//! `waitfold waits` and `cancel`, and the process behind a wait in the background.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+use waitfold_core::error::Context as _;
+use waitfold_core::{Result, span};
+use waitfold_engine::waits::listing::{self, Listed};
+use waitfold_engine::waits::{self, background};
+
+use super::Context;
+use super::wait::cancel_on_signal;
+use crate::output::{self, exit};
+
+#[derive(clap::Args)]
+pub struct CancelArgs {
+    /// An id from waitfold waits
+    id: String,
+}
+
+pub fn list(context: &Context) -> Result<u8> {
+    let waits = listing::list(&context.engine.store)?;
+    context.output.show(&json!({"waits": waits}), |_| describe(&waits));
+    Ok(exit::OK)
+}
+
+fn describe(waits: &[Listed]) -> String {
+    let row = |wait: &Listed| {
+        let left = format!("{}s", span::between(Timestamp::now(), wait.deadline).as_secs());
+        let ready = format!("{}/{}", wait.progress.ready, wait.progress.required);
+        [wait.id.clone(), wait.state.clone(), ready, left, wait.awaits.join(", ")]
+    };
+    let heading = ["ID", "STATE", "READY", "LEFT", "PENDING"].map(Into::into);
+    if waits.is_empty() { "no waits".into() } else { output::table([heading].into_iter().chain(waits.iter().map(row))) }
+}
+
+pub fn cancel(args: &CancelArgs, context: &Context) -> Result<u8> {
+    waits::cancel(&context.engine.store, &args.id)?;
+    context.output.show(&json!({"cancelled": args.id}), |_| format!("cancelled {}", args.id));
+    Ok(exit::OK)
+}
+
+pub fn in_background(context: &Context) -> Result<u8> {
+    let order = serde_json::from_reader(std::io::stdin().lock()).context(|| "only the MCP server runs this")?;
+    let inbox = Arc::default();
+    cancel_on_signal(Arc::clone(&inbox))?;
+    background::serve(&context.engine, order, inbox).map(|()| exit::OK)
+}

@@ -1,0 +1,45 @@
+//! MCP tasks. A task is a wait in the background, under the wait's own id, so any server process can answer for it.
+
+use jiff::Timestamp;
+use rmcp::model::{CallToolResponse, CreateTaskResult, DetailedTask, GetTaskResult, Task, TaskPayload, TaskStatus};
+use serde_json::json;
+use waitfold_core::scope::Caller;
+use waitfold_core::{Result, decode};
+use waitfold_engine::waits::background::{self, Order, Standing};
+use waitfold_engine::{gate, waits};
+
+use super::{Server, tool};
+
+/// Asking costs the host one lookup in the log, and no model request.
+const POLL_MILLIS: u64 = 500;
+
+fn task(id: &str, created_at: Timestamp) -> Task {
+    Task::new(id, TaskStatus::Working, created_at.to_string(), Timestamp::now().to_string())
+        .with_poll_interval_ms(POLL_MILLIS)
+}
+
+pub fn created(id: &str) -> CallToolResponse {
+    CallToolResponse::Task(CreateTaskResult::new(task(id, Timestamp::now())))
+}
+
+pub fn get(server: &Server, id: &str, caller: Caller) -> Result<GetTaskResult> {
+    let engine = &server.engine;
+    let (_, created_at) = waits::load(&engine.store, id)?;
+    let result = match background::collect(&engine.store, id)? {
+        Standing::Ended(result) => Some(result),
+        Standing::Waiting => None,
+        // Its process was killed, or the machine restarted.
+        Standing::Unattended => {
+            let mut policy = gate::policy(engine, &server.places)?;
+            server.granted.get(id).iter().for_each(|need| policy.grant(need));
+            let started = background::start(engine, &Order { id: id.into(), caller, policy, route: None });
+            started.err().map(|error| crate::output::error_json(&error))
+        }
+    };
+    let payload = match result {
+        None => TaskPayload::Working,
+        Some(result) if result["status"] == "cancelled" => TaskPayload::Cancelled,
+        Some(result) => TaskPayload::Completed { result: decode::object(json!(tool::result(result)))? },
+    };
+    Ok(GetTaskResult::new(DetailedTask::new(task(id, created_at), payload)))
+}

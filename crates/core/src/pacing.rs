@@ -15,9 +15,9 @@ pub struct Tries {
     pub running_since: Option<jiff::Timestamp>,
 }
 
-/// The least pause after a run that took this long, so that a busy file cannot keep a probe running without a break.
-pub fn rest(took: Duration) -> Duration {
-    took.max(SHORTEST_REST)
+/// The least pause after a run that took this long. It grows, so that a busy file soon costs a tenth of a core at most.
+pub fn rest(took: Duration, attempts: u32) -> Duration {
+    took.saturating_mul(attempts.min(9)).max(SHORTEST_REST)
 }
 
 /// Tells news from a probe's own writes, which must not make it run again for ever. States are fingerprints.
@@ -47,6 +47,12 @@ impl Inputs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_costly_probe_rests_longer_the_more_often_it_has_run() {
+        let millis = |took, attempts| rest(Duration::from_millis(took), attempts).as_millis();
+        assert_eq!([millis(2, 100), millis(100, 1), millis(100, 100)], [50, 100, 900]);
+    }
 
     #[test]
     fn a_change_during_a_run_is_news_unless_the_probe_keeps_making_it() {

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Setting, Spec};
+use crate::awaiting::allowlist::SYSTEM_PROGRAMS;
 use crate::error::ensure;
-use crate::matcher::{Hit, Patterns};
+use crate::matcher::{Hit, Matcher, Patterns, Scan};
 use crate::observation::Readiness;
 use crate::policy::Need;
 use crate::{Result, Span, is_default, limits, text};
@@ -39,6 +40,8 @@ pub struct Run<'a> {
 
 impl Command {
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(10);
+    /// The `error` of a run that has not ended.
+    pub const STILL_RUNNING: &str = "still running";
     /// A limit that the deadline always comes before.
     pub const UNLIMITED: Span = Span::seconds(limits::WAIT_DAYS * 86_400);
 
@@ -66,6 +69,24 @@ impl Command {
             .filter(|path| !path.starts_with("/dev") || path.starts_with("/dev/shm"))
             .take(MOST)
             .collect()
+    }
+
+    /// Its stderr holds nothing but its own complaints.
+    pub fn is_plain_reader(&self) -> bool {
+        SYSTEM_PROGRAMS.contains(&program_name(&self.argv))
+    }
+
+    /// Whether a failure on stderr is only a plain reader quoting its own argument, as `cat error.log` does while there
+    /// is no such file.
+    pub fn is_own_echo(&self, failure: &Hit, matcher: &Matcher) -> bool {
+        if !self.is_plain_reader() {
+            return false;
+        }
+        let quoted = self.argv[1..].iter().flat_map(|word| [format!(": {word}:"), format!("'{word}'")]);
+        let rest = quoted.fold(failure.line.clone(), |line, quoted| line.replace(&quoted, " "));
+        let mut scan = Scan::new(matcher.clone());
+        scan.feed(rest.as_bytes());
+        rest != failure.line && scan.findings(true).failure.is_none()
     }
 
     /// The readiness of a run, and the line that decided it.

@@ -145,11 +145,14 @@ impl CommandProbe {
         let (out, err) = (stdout.scan.findings(is_at_rest), stderr.scan.findings(is_at_rest));
         // While it runs, a failure may yet follow the proof.
         let proof_counts = !matches!(stage, Stage::Running) || !self.matcher.can_fail();
+        // A plain reader writes its complaint in pieces, so its stderr is judged by whole lines.
+        let is_whole = is_at_rest || stderr.tail.bytes().ends_with(b"\n") || !self.spec.is_plain_reader();
+        let complaint = err.failure.as_ref().filter(|hit| is_whole && !self.spec.is_own_echo(hit, &self.matcher));
         let run = Run {
             exit_code: stage.exit_code(),
             stdout_proof: out.proof.as_ref().filter(|_| proof_counts),
             stderr_proof: err.proof.as_ref(),
-            failure: out.failure.as_ref().or(err.failure.as_ref()),
+            failure: out.failure.as_ref().or(complaint),
         };
         let (readiness, hit) = self.spec.judge(&self.patterns, &run);
         (readiness, hit.map(|hit| hit.line.clone()))
@@ -200,7 +203,7 @@ impl CommandProbe {
                     continue;
                 }
                 () = sleep_until(next_interim), if has_news && shows_interim && is_running => {
-                    interim(self.observe(&streams, stage, Some("still running".into())));
+                    interim(self.observe(&streams, stage, Some(Command::STILL_RUNNING.into())));
                     (next_interim, has_news) = (Instant::now() + INTERIM_EVERY, false);
                     continue;
                 }

@@ -123,7 +123,7 @@ impl Running {
                 if is_final {
                     break;
                 }
-                prompts.pause(probe.pause(attempts), pacing::rest(began.elapsed()), &inputs).await;
+                prompts.pause(probe.pause(attempts), pacing::rest(began.elapsed(), attempts), &inputs).await;
             }
         });
         Ok(Self { task, runtime, prompts: shared })

@@ -34,6 +34,7 @@ fn one_run_decides_by_pattern_or_exit_code() {
         ("--err-match FAIL -- cat log", b"compiling\n", "matched"),
         ("--ok-match DONE -- cat log absent", b"DONE\n", "matched"),
         ("--ok-match PASS --err-match FAIL -- cat log", b"PASS\nFAIL\n", "failed"),
+        ("--err-match 'No such file' -- cat e", b"", "failed"),
         ("--ok-match SUCCESS --err-match [ERROR] -- cat log", b"[INFO] BUILD SUCCESS\n", "matched"),
         ("--ok-match 'done (ok)' --err-match a.b -- cat log", b"axb done (ok)\n", "matched"),
         ("--ok-match ^DONE$ --err-match BUILD*OK -- cat log", b"BUILD\r\nOK\r\nDONE\r\n", "matched"),
@@ -71,6 +72,8 @@ fn a_timeout_explains_itself() {
     let running = [
         ("--ok-match DONE -- cat log", "2s (1 probe run(s)); last probe: compiling)"),
         ("--ok-match done -- cat done.txt", "last probe: cat: done.txt: No such file"),
+        ("--ok-match DONE --err-match error -- cat error.log", "last probe: cat: error.log: No such file"),
+        ("--ok-match DONE --err-match error -- tail -F error.log", "probe run 1 was still running"),
         ("-- tail -f log", "probe run 1 was still running"),
         ("--probe-timeout 0.1 -- tail -f log", "1 run(s) cut short by --probe-timeout 0.1s"),
         ("--json -- false", r#""status":"timed_out""#),

@@ -15,6 +15,9 @@ use waitfold_engine::{Engine, allowlist, gate};
 
 /// A program is costly to run, and runs again anyway when its files change. The built-in probes keep the engine's pace.
 const PROGRAM_INTERVAL: Span = Span::seconds(5);
+const USAGE: &str = "waitfold await --timeout TIME [OPTIONS] (-- PROGRAM [ARG]... | --tcp-port PORT | --http URL)";
+/// A call needs one of these.
+const SUBJECTS: [&str; 5] = ["probe", "tcp_port", "http", "list_allowed", "explain"];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Stream {
@@ -29,8 +32,8 @@ pub enum Format {
 }
 
 #[derive(clap::Args)]
-#[command(version, after_help = super::explain::EXIT_CODES)]
-#[command(group = ArgGroup::new("subject").required(true).args(["probe", "tcp_port", "http", "list_allowed", "explain"]).multiple(true))]
+#[command(version, override_usage = USAGE, after_help = super::explain::EXIT_CODES)]
+#[command(group = ArgGroup::new("subject").required(true).multiple(true).args(SUBJECTS))]
 pub struct Args {
     /// Give up after this long: seconds, or such as 4m30s
     #[arg(long, value_name = "TIME", required_unless_present_any = ["list_allowed", "explain"])]

@@ -1,6 +1,7 @@
 //! Why the wait ended, in the form that scripts written for ct-await look for.
 
 use jiff::Timestamp;
+use waitfold_core::condition::command::Command;
 use waitfold_core::observation::Seen;
 use waitfold_core::outcome::{Outcome, Status};
 use waitfold_core::pacing::Tries;
@@ -45,5 +46,5 @@ fn last_words(seen: &Seen) -> Option<String> {
     let status = seen.status_code.map(|code| format!("HTTP {code}"));
     let found: Vec<_> = [&status, &seen.note, &seen.error].into_iter().flatten().map(String::as_str).collect();
     let words = printed.map_or_else(|| found.join(", "), |line| line.trim().into());
-    (!words.is_empty()).then(|| text::head(&words, QUOTED_CHARACTERS).into())
+    (!words.is_empty() && words != Command::STILL_RUNNING).then(|| text::head(&words, QUOTED_CHARACTERS).into())
 }

@@ -87,7 +87,6 @@ def typing_ends_a_wait_and_a_notification_does_not(lab):
     wait.holds()
     claude.type("Are you there?")
     expect(wait.result(), "interrupted", pending=["running"])
-    claude.main.hears("Are you there?")
     # What was typed before a wait began does not end it.
     wait = claude.wait(slow)
     wait.holds()

@@ -11,6 +11,7 @@ mod target;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result};
 
 use self::changes::Changes;
@@ -36,6 +37,11 @@ pub trait Setup: Sync {
 
     /// Written in this order and removed in reverse, so a file comes before the config that names it.
     fn files(&self, target: &Target) -> Result<Vec<File>>;
+
+    /// What starts a variable that it expands in a server's command, with no way to escape it.
+    fn variable_mark(&self) -> Option<&'static str> {
+        None
+    }
 
     /// What only the user can do afterwards.
     fn next_step(&self, target: &Target) -> &'static str;
@@ -163,9 +169,14 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
 
 /// Gives the steps that are left to the user.
 fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<Vec<String>> {
+    ensure(!Path::new(&target.store).is_dir(), "--db", format_args!("{} is a folder, not a file", target.store))?;
     let mut next_steps = Vec::new();
     for host in hosts {
         let Installation { setup, skill, files, launch } = Installation::of(*host, target)?;
+        for path in [&target.binary, &target.store] {
+            let cause = format_args!("{} would read part of {path} as a variable: choose another path", host.name());
+            ensure(!setup.variable_mark().is_some_and(|mark| path.contains(mark)), "", cause)?;
+        }
         std::iter::once(&skill).chain(&files).try_for_each(|file| file.install(launch.as_ref(), changes))?;
         next_steps.push(format!("{}: {}", host.name(), setup.next_step(target)));
     }

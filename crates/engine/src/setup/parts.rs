@@ -222,6 +222,7 @@ impl Part for Writable {
     }
 
     fn take(&self, config: &mut Value, history: &History<'_>) {
+        self.members.take(config, history);
         if let Some(folder) = history.launch.and_then(Launch::store_folder) {
             withdraw(config, self.members.at, &folder.to_string_lossy(), history);
         }

@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 
 mod await_command;
+mod doctor;
 mod mcp;
+mod setup;
 pub mod support;
 mod tcp;

@@ -45,6 +45,10 @@ impl Setup for Claude {
         ])
     }
 
+    fn variable_mark(&self) -> Option<&'static str> {
+        Some("${")
+    }
+
     fn next_step(&self, target: &Target) -> &'static str {
         match target.project {
             Some(_) => "restart it, approve the project's MCP server, and allow waitfold's tools when asked",

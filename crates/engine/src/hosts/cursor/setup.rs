@@ -39,6 +39,10 @@ impl Setup for Cursor {
         ])
     }
 
+    fn variable_mark(&self) -> Option<&'static str> {
+        Some("${")
+    }
+
     fn next_step(&self, _: &Target) -> &'static str {
         "restart it, and approve the waitfold server when asked"
     }

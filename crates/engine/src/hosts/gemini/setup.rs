@@ -30,6 +30,10 @@ impl Setup for Gemini {
         Ok(vec![File::Config { path, format: Format::Json, parts: vec![Box::new(server)] }])
     }
 
+    fn variable_mark(&self) -> Option<&'static str> {
+        Some("$")
+    }
+
     fn next_step(&self, _: &Target) -> &'static str {
         "restart it in a trusted folder, since it starts no MCP server in any other"
     }

@@ -1,0 +1,75 @@
+//! `doctor`: findings about the set-up, and a status that is only about events.
+
+use crate::support::*;
+
+const CODEX: &str = ".codex/config.toml";
+
+fn checks(report: &Value) -> Vec<&str> {
+    report["findings"].as_array().unwrap().iter().map(|finding| finding["check"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn findings_go_as_the_host_is_set_up_and_heard_from() {
+    let sandbox = Sandbox::new();
+    let fresh = sandbox.run(&["doctor", "claude"]).exits(1).json();
+    assert_has(&fresh, json!({"status": "no_observations", "findings": [{"fix": "run waitfold setup claude"}]}));
+    assert!(fresh["tools"].as_array().unwrap().contains(&json!("wait_for")));
+    assert_eq!(sandbox.home.read_dir().unwrap().count(), 0);
+
+    sandbox.setup(&["claude", "--max-wait", "30d"]);
+    assert_eq!(checks(&sandbox.run(&["doctor", "claude"]).exits(1).json()), ["events"]);
+    sandbox.hook("claude", hooks::start("w"));
+    let report = sandbox.run(&["doctor", "claude"]).success().json();
+    assert_has(&report, json!({"status": "observed", "agent_events": 1, "findings": []}));
+    sandbox.run(&["doctor", "claude", "--session", "other"]).exits(1);
+}
+
+#[test]
+fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["codex", "--max-wait", "2h"]);
+    sandbox.hook("codex", hooks::start("w"));
+    sandbox.edit_config(CODEX, "\"code_mode\", ", "");
+    sandbox.edit_config(CODEX, "writable_roots", "# writable_roots");
+    sandbox.edit_config(CODEX, BINARY, "/gone/waitfold");
+    sandbox.append(sandbox.home.join(CODEX), "[features]\nhooks = false\n");
+
+    let report = sandbox.run(&["doctor", "codex"]).success().json();
+    assert_eq!(checks(&report), ["binary", "code_mode", "sandbox", "hooks", "hooks", "hook_trust"]);
+    assert_eq!(report["findings"][1]["fix"], "run waitfold setup codex --max-wait 2h");
+    sandbox.setup(&["codex"]);
+    assert_eq!(checks(&sandbox.run(&["doctor", "codex"]).json()), ["hooks", "hook_trust"]);
+}
+
+#[test]
+fn codex_hook_trust_is_read_for_each_hook() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["codex"]);
+    let key = format!("{}/.codex/hooks.json:subagent_stop:0:0", sandbox.home.display());
+    sandbox.append(sandbox.home.join(CODEX), format!("[hooks.state.'{key}']\ntrusted_hash = 'sha256:0'\n"));
+    let report = sandbox.run(&["doctor", "codex"]).json();
+    let problem = report["findings"][0]["problem"].as_str().unwrap();
+    assert!(problem.contains("SubagentStart") && !problem.contains("SubagentStop"), "{problem}");
+}
+
+#[test]
+fn an_unusable_store_and_an_unparsable_config_are_findings() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["claude"]);
+    sandbox.write(&sandbox.db, "not a database".repeat(100));
+    sandbox.write(sandbox.home.join(".claude/settings.json"), "{\n\n oops");
+    let report = sandbox.run(&["doctor", "claude"]).exits(1).json();
+    assert_has(&report, json!({"status": "no_observations", "database": sandbox.db}));
+    assert_eq!(checks(&report), ["store", "config"]);
+    assert!(report["findings"][1]["problem"].as_str().unwrap().contains("settings.json: line 3"));
+}
+
+#[test]
+fn a_command_in_a_projects_config_is_reported_and_never_run() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.script("waitfold", "touch ran");
+    let entry = json!({"command": program, "args": ["--db", sandbox.path("theirs/db"), "serve"]});
+    sandbox.write(".mcp.json", json!({"mcpServers": {"waitfold": entry}}).to_string());
+    assert_eq!(checks(&sandbox.run(&["doctor", "claude"]).json())[..2], ["binary", "store"]);
+    assert!(!sandbox.path("ran").exists() && !sandbox.path("theirs").exists());
+}

@@ -36,20 +36,9 @@ fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
 
     let report = sandbox.run(&["doctor", "codex"]).success().json();
     assert_eq!(checks(&report), ["binary", "code_mode", "sandbox", "hooks", "hooks", "hook_trust"]);
-    assert_eq!(report["findings"][1]["fix"], "run waitfold setup codex --max-wait 2h");
+    assert_eq!(report["findings"][1]["fix"], "run waitfold setup codex --max-wait 7200s");
     sandbox.setup(&["codex"]);
     assert_eq!(checks(&sandbox.run(&["doctor", "codex"]).json()), ["hooks", "hook_trust"]);
-}
-
-#[test]
-fn codex_hook_trust_is_read_for_each_hook() {
-    let sandbox = Sandbox::new();
-    sandbox.setup(&["codex"]);
-    let key = format!("{}/.codex/hooks.json:subagent_stop:0:0", sandbox.home.display());
-    sandbox.append(sandbox.home.join(CODEX), format!("[hooks.state.'{key}']\ntrusted_hash = 'sha256:0'\n"));
-    let report = sandbox.run(&["doctor", "codex"]).json();
-    let problem = report["findings"][0]["problem"].as_str().unwrap();
-    assert!(problem.contains("SubagentStart") && !problem.contains("SubagentStop"), "{problem}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub mod events;
 mod rollout;
 mod setup;
+mod trust;
 
 use std::path::Path;
 

@@ -1,14 +1,13 @@
 //! Codex's `config.toml` and `hooks.json`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use waitfold_core::Result;
 
-use super::{Codex, events};
+use super::{Codex, events, trust};
 use crate::doctor::Finding;
 use crate::hosts::Host;
-use crate::paths;
 use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
 use crate::setup::{File, Format, Hooks, Setup, Style, Target, load};
 
@@ -28,32 +27,6 @@ impl Codex {
     fn would_hide_writable_roots(&self, target: &Target) -> bool {
         let lists = |target: &Target| self.config(target).is_ok_and(|config| parts::get(&config, WRITABLE).is_array());
         !lists(target) && lists(&target.for_user())
-    }
-
-    /// The events whose hook of ours the user has never approved, or has switched off.
-    fn untrusted(&self, target: &Target) -> Result<Vec<String>> {
-        let path = self.folder(target)?.join("hooks.json");
-        let (config, user, ours) = (load(&path, Format::Json)?, self.config(&target.for_user())?, self.hooks(target));
-        // A key is `<file>:<event in snake case>:<group>:<hook>`.
-        let is_trusted = |place: String| {
-            user["hooks"]["state"].as_object().into_iter().flatten().any(|(key, state)| {
-                let Some((end, _)) = key.rmatch_indices(':').nth(2) else { return false };
-                key[end + 1..].replace('_', "").eq_ignore_ascii_case(&place)
-                    && paths::real(Path::new(&key[..end])) == paths::real(&path)
-                    && state["trusted_hash"].is_string()
-                    && state["enabled"] != false
-            })
-        };
-        let mut untrusted = Vec::new();
-        for (event, groups) in config["hooks"].as_object().into_iter().flatten() {
-            for (group, entry) in items(groups).iter().enumerate() {
-                let index = items(&entry["hooks"]).iter().position(|handler| ours.is_ours(handler, None));
-                untrusted.extend(
-                    index.filter(|index| !is_trusted(format!("{event}:{group}:{index}"))).map(|_| event.clone()),
-                );
-            }
-        }
-        Ok(untrusted)
     }
 }
 
@@ -118,9 +91,12 @@ impl Setup for Codex {
                 findings.push(Finding::new(check, problem, format_args!("delete {} from config.toml", keys.join("."))));
             }
         }
-        let untrusted = self.untrusted(target)?;
+        let (path, ours) = (self.folder(target)?.join("hooks.json"), self.hooks(target));
+        let is_ours = |hook: &Value| ours.is_ours(hook, None);
+        let untrusted = trust::missing(&path, &load(&path, Format::Json)?, &user["hooks"]["state"], is_ours);
         if !untrusted.is_empty() {
-            let problem = format!("Codex skips hooks without trust, and has none for {}", untrusted.join(", "));
+            let problem =
+                format!("Codex skips these hooks, which lack trust or have changed since: {}", untrusted.join(", "));
             findings.push(Finding::new("hook_trust", problem, "approve waitfold's hooks with /hooks in Codex"));
         }
         if let Some(folder) = target.dedicated_folder().filter(|_| self.would_hide_writable_roots(target))

@@ -78,6 +78,8 @@ pub struct Observation {
     pub held_by: Option<String>,
     /// The condition that waits for the happening after this one.
     pub next: Option<Box<Kind>>,
+    /// The condition with what has been learnt since the start, which a continuation must keep.
+    pub pin: Option<Box<Kind>>,
     /// Shown with `details`.
     pub raw: Option<Value>,
 }
@@ -115,6 +117,10 @@ impl Observation {
 
     pub fn then(self, next: impl Into<Kind>) -> Self {
         Self { next: Some(Box::new(next.into())), ..self }
+    }
+
+    pub fn pinned_to(self, kind: impl Into<Kind>) -> Self {
+        Self { pin: Some(Box::new(kind.into())), ..self }
     }
 
     /// Ready or failed.

@@ -5,7 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::condition::ci::repo::Repo;
 use crate::{Error, text};
+
+const HTTPS: u16 = 443;
 
 /// Something that a request may do only with the user's leave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +20,8 @@ pub enum Need {
     /// To run an allowed command in a folder.
     Folder(PathBuf),
     Env(String),
+    /// To ask about a repository with the user's login. Leave for its host covers it.
+    Repository(Repo),
 }
 
 impl Need {
@@ -35,6 +40,7 @@ impl Need {
             Self::Command(argv) => [&["command".into()], argv.as_slice()].concat(),
             Self::Host(host, port) => vec!["host".into(), format!("{host}:{port}")],
             Self::Path(path) | Self::Folder(path) => vec!["path".into(), path.to_string_lossy().into()],
+            Self::Repository(repo) => Self::Host(repo.host.clone(), HTTPS).allow_words(),
             Self::Env(name) => vec!["env".into(), name.clone()],
         }
     }
@@ -47,6 +53,7 @@ impl Need {
             Self::Host(..) => format!("connect to {what}"),
             Self::Path(_) => format!("read {what}"),
             Self::Folder(_) => format!("work in {what}"),
+            Self::Repository(_) => format!("use your gh login on {what}"),
             Self::Env(_) => format!("send the variable {what}"),
         }
     }
@@ -78,6 +85,7 @@ impl Leave {
             Need::Command(argv) => self.command.push(argv.clone()),
             Need::Host(host, port) => self.host.push(format!("{host}:{port}")),
             Need::Path(path) | Need::Folder(path) => self.path.push(path.clone()),
+            Need::Repository(repo) => self.grant(&Need::Host(repo.host.clone(), HTTPS)),
             Need::Env(name) => self.env.push(name.clone()),
         }
     }
@@ -90,9 +98,12 @@ pub struct Places {
     pub project: Option<PathBuf>,
     pub temporary: Option<PathBuf>,
     pub job_logs: Option<PathBuf>,
+    /// The project's own repositories.
+    pub remotes: Vec<Repo>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each call")]
 pub enum Policy {
     Open,
     Gated { places: Places, leave: Leave },
@@ -114,6 +125,9 @@ impl Policy {
                 let is_resolved = !path.components().any(|part| part == Component::ParentDir);
                 let is_granted = leave.path.iter().any(|root| root.is_absolute() && path.starts_with(root));
                 is_resolved && (is_granted || places.hold(path))
+            }
+            Need::Repository(repo) => {
+                places.remotes.contains(repo) || self.allows(&Need::Host(repo.host.clone(), HTTPS))
             }
             Need::Env(name) => leave.env.contains(name),
         }
@@ -166,6 +180,7 @@ mod tests {
             project: Some(project.into()),
             temporary: Some("/tmp".into()),
             job_logs: Some("/home/ada/.local/state/jobs".into()),
+            remotes: Vec::new(),
         };
         Policy::Gated { places, leave }
     }

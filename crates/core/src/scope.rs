@@ -40,6 +40,8 @@ pub struct Scope {
     pub home: Option<PathBuf>,
     /// The repository that holds `cwd`. Its worktrees share it.
     pub repository: Option<PathBuf>,
+    /// The host of a repository that is named without one.
+    pub github_host: Option<String>,
     pub providers: Vec<&'static str>,
     pub caller: Caller,
 }

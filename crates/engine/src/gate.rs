@@ -14,9 +14,11 @@ use crate::{Engine, Store, config, jobs, paths, platform};
 pub fn places(engine: &Engine) -> Places {
     let env = &engine.env;
     let project = paths::repository(&env.cwd).map_or(env.cwd.clone(), |repository| repository.checkout);
+    let remotes = paths::remotes(&env.cwd).into_iter().map(|remote| remote.repo);
     Places {
         home: env.home().ok().as_deref().map(paths::real),
         project: Some(project),
+        remotes: remotes.filter(|repo| repo.is_on_known_host(env.var("GH_HOST"))).collect(),
         temporary: Some(paths::real(&env.path("TMPDIR").unwrap_or("/tmp".into()))),
         job_logs: job_logs(&engine.store),
     }

@@ -56,6 +56,7 @@ impl Engine {
             cwd: self.env.cwd.clone(),
             home: self.env.home().ok(),
             repository: paths::repository(&self.env.cwd).map(|repository| repository.shared),
+            github_host: self.env.var("GH_HOST").map(Into::into),
             providers: hosts::names(),
             caller,
         }

@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use waitfold_core::condition::ci::repo::{self, Remote};
+use waitfold_core::text;
+
 use crate::Env;
 
 const MOST_LINKS: usize = 40;
@@ -58,30 +61,42 @@ pub struct Repository {
     pub checkout: PathBuf,
     /// The same for all worktrees of one repository.
     pub shared: PathBuf,
+    /// Holds the config.
+    git_folder: PathBuf,
 }
 
 /// The git repository that holds `folder`. Found without running git, which would take longer than a whole wait.
 pub fn repository(folder: &Path) -> Option<Repository> {
     folder.ancestors().find_map(|checkout| {
         let marker = checkout.join(".git");
-        let shared = if fs::metadata(&marker).ok()?.is_dir() {
+        let (git_folder, shared) = if fs::metadata(&marker).ok()?.is_dir() {
             // Sandboxes mount an empty `.git` to keep one from being made.
-            marker.join("HEAD").exists().then(|| checkout.to_owned())?
+            marker.join("HEAD").exists().then(|| (marker, checkout.to_owned()))?
         } else {
             let own = checkout.join(short_text(&marker)?.strip_prefix("gitdir:")?.trim());
             let common = short_text(&own.join("commondir")).map(|common| real(&own.join(common.trim())));
-            match common {
+            let git_folder = common.clone().unwrap_or(own);
+            let shared = match common {
                 Some(common) if common.ends_with(".git") => common.parent()?.into(),
                 other => other.unwrap_or_else(|| checkout.into()),
-            }
+            };
+            (git_folder, shared)
         };
-        Some(Repository { checkout: checkout.into(), shared })
+        Some(Repository { checkout: checkout.into(), shared, git_folder })
     })
+}
+
+/// The remotes of the repository that holds `folder`, likewise found without running git.
+pub fn remotes(folder: &Path) -> Vec<Remote> {
+    let config = repository(folder).and_then(|repository| short_text(&repository.git_folder.join("config")));
+    repo::remotes(&config.unwrap_or_default())
 }
 
 fn short_text(path: &Path) -> Option<String> {
     use std::io::Read;
-    std::io::read_to_string(crate::platform::open_regular(path).ok()?.take(8192)).ok()
+    let mut bytes = Vec::new();
+    crate::platform::open_regular(path).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
+    Some(text::decode(&bytes).into())
 }
 
 /// The file that would run for `program`. A relative entry of PATH is skipped, or any folder could supply a program.

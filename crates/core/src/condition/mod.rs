@@ -1,6 +1,7 @@
 //! The kinds of thing that can be waited for. A new kind is one module and one line in `kinds!`.
 
 pub mod agent;
+pub mod ci;
 pub mod command;
 pub mod file;
 pub mod http;
@@ -102,6 +103,7 @@ kinds! {
     "tcp" => Tcp(tcp::Tcp),
     "http" => Http(http::Http),
     "command" => Command(command::Command),
+    "ci" => Ci(ci::Ci),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

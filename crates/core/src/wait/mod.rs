@@ -105,6 +105,9 @@ impl Wait {
             return false;
         }
         self.checks += 1;
+        if let Some(kind) = observation.pin.take() {
+            self.plan.conditions[slot].kind = *kind;
+        }
         let is_wake = self.plan.is_wake(slot);
         if let Some(identity) = observation.identity.take().filter(|_| !is_wake) {
             let first = *self.identities.entry(identity).or_insert(slot);

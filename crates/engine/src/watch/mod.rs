@@ -1,6 +1,7 @@
 //! How each kind of condition is observed. A new kind is one file and one arm of `start`.
 
 mod agent;
+mod ci;
 mod command;
 mod file;
 mod follower;
@@ -77,6 +78,7 @@ pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source>
         Kind::Process(spec) => process::start(spec, start),
         Kind::Tcp(spec) => tcp::start(spec, start),
         Kind::Http(spec) => http::start(spec, patterns, matcher, start),
+        Kind::Ci(spec) => ci::start(spec, start),
         Kind::Command(spec) => command::start(spec, patterns, matcher, start),
     }
 }

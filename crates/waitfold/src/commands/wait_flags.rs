@@ -15,10 +15,12 @@ enum Effect {
     Choose(&'static str, &'static str),
     /// Adds `KEY=VALUE` to the object in this field.
     Insert(&'static str),
+    /// Adds the value to the list in this field.
+    Push(&'static str),
     StartWakeOn,
 }
 
-use Effect::{Choose, Insert, Open, Set, StartWakeOn};
+use Effect::{Choose, Insert, Open, Push, Set, StartWakeOn};
 
 /// The flag, the name of its value, what it does, and its help.
 #[rustfmt::skip]
@@ -32,6 +34,9 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("tcp", "ADDRESS", Open("tcp", "address"), "HOST:PORT, a local port or a unix socket takes a connection"),
     ("http", "URL", Open("http", "url"), "A URL answers 200"),
     ("command", "WORDS", Open("command", "argv"), "A command exits 0. Quotes group words; no shell runs it"),
+    ("ci", "COMMIT", Open("ci", "commit"), "A commit's checks on GitHub have passed, such as HEAD's"),
+    ("pr", "NUMBER", Open("ci", "pr"), "A pull request's checks have passed"),
+    ("ci-run", "ID", Open("ci", "run"), "A workflow run has passed"),
     ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
     ("label", "TEXT", Set("label"), "Its name in the result"),
     ("contains", "TEXT", Set("text"), "A line holds this text"),
@@ -55,6 +60,9 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("exit-code", "CODE", Set("exit_code"), "command, job: want this exit code"),
     ("cwd", "DIR", Set("cwd"), "command: run it here"),
     ("streams", "", Choose("streams", "true"), "command: never exits, so a matching line is enough"),
+    ("repo", "OWNER/NAME", Set("repo"), "ci: this repository [default: from the git remotes]"),
+    ("checks", "NAME", Push("checks"), "ci: only this check counts, and it must pass. Repeat it for more"),
+    ("grace", "TIME", Set("grace"), "ci: fail if no check appears in this time [default: 2m]"),
     ("probe-timeout", "TIME", Set("probe_timeout"), "command, http, tcp: the limit for one try [default: 10s; tcp 3s]"),
 ];
 
@@ -89,7 +97,7 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
         Set("state") if condition.as_ref().is_some_and(|fields| fields["kind"] == "agent") => {
             ("states", text.split(',').collect())
         }
-        Open(_, field) | Set(field) | Insert(field) => (field, text.into()),
+        Open(_, field) | Set(field) | Insert(field) | Push(field) => (field, text.into()),
         Choose(field, choice) => (field, choice.into()),
     };
     let condition =
@@ -98,6 +106,15 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
         let (key, text) = pair.split_once('=').ok_or_else(|| Error::new("needs a name, then =, then a value"))?;
         let value = serde_json::from_str(text).ok().filter(|_| field == "json").unwrap_or_else(|| Value::from(text));
         condition.entry(field).or_insert(json!({}))[key] = value;
+        return Ok(());
+    }
+    if let Push(_) = effect {
+        condition
+            .entry(field)
+            .or_insert(json!([]))
+            .as_array_mut()
+            .into_iter()
+            .for_each(|list| list.push(value.clone()));
         return Ok(());
     }
     ensure(condition.insert(field.into(), value).is_none(), "", format_args!("sets {field} of one condition twice"))

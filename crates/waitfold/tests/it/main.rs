@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod await_command;
+mod ci;
 mod doctor;
 mod mcp;
 mod setup;

@@ -1,0 +1,88 @@
+//! Repositories on GitHub, and those that a checkout's remotes name.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub const GITHUB: &str = "github.com";
+
+/// In lower case, and safe to put in a URL as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Repo {
+    pub host: String,
+    /// `owner/name`.
+    pub path: String,
+}
+
+impl Repo {
+    /// Reads `owner/name`, `host/owner/name` or a clone URL.
+    pub fn parse(text: &str, default_host: &str) -> Option<Self> {
+        let text = text.trim();
+        if text.contains("://") {
+            let url = Url::parse(text).ok()?;
+            return Self::new(url.host_str()?, url.path());
+        }
+        match (text.split_once(':'), text.split_once('/')?) {
+            (Some((login, path)), _) => Self::new(login.rsplit('@').next()?, path),
+            (None, (host, path)) if path.trim_end_matches('/').contains('/') => Self::new(host, path),
+            (None, _) => Self::new(default_host, text),
+        }
+    }
+
+    fn new(host: &str, path: &str) -> Option<Self> {
+        let (host, path) = (host.to_ascii_lowercase(), path.trim_matches('/').to_ascii_lowercase());
+        let path = path.strip_suffix(".git").unwrap_or(&path);
+        let (owner, name) = path.split_once('/')?;
+        let is_plain = |part: &str| {
+            let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            part.len() <= 255 && part.chars().all(is_allowed) && part.chars().any(|c| c != '.')
+        };
+        let host = if matches!(host.as_str(), "ssh.github.com" | "www.github.com") { GITHUB } else { &host };
+        ([host, owner, name].into_iter().all(is_plain) && !host.starts_with('-'))
+            .then(|| Self { host: host.into(), path: path.into() })
+    }
+
+    /// Whether the user, and not just a repository's config, chose this host. gh may send it a token.
+    pub fn is_on_known_host(&self, gh_host: Option<&str>) -> bool {
+        self.host == GITHUB || gh_host.is_some_and(|host| host.eq_ignore_ascii_case(&self.host))
+    }
+}
+
+impl Display for Repo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.host, self.path)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    pub name: String,
+    pub repo: Repo,
+}
+
+/// The remotes in the text of a git config file, in gh's order: the one chosen with `gh repo set-default`, then
+/// `upstream`, `github` and `origin`.
+pub fn remotes(config: &str) -> Vec<Remote> {
+    let (mut found, mut section, mut chosen) = (Vec::new(), None, None);
+    for mut line in config.lines().map(str::trim) {
+        if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+            let named = header.split_once([' ', '\t', '.']).filter(|(kind, _)| kind.eq_ignore_ascii_case("remote"));
+            (section, line) = (named.map(|(_, name)| name.trim().trim_matches('"')), rest);
+        }
+        let setting = line.split(['#', ';']).next().and_then(|setting| setting.split_once('='));
+        let (Some(name), Some((key, value))) = (section, setting) else { continue };
+        match key.trim().to_ascii_lowercase().as_str() {
+            // With no colon, it is a path on this machine.
+            "url" | "pushurl" if value.contains(':') => {
+                let repo = Repo::parse(value.trim().trim_matches('"'), GITHUB);
+                found.extend(repo.map(|repo| Remote { name: name.into(), repo }));
+            }
+            "gh-resolved" => chosen = Some(name),
+            _ => {}
+        }
+    }
+    let order = [chosen, Some("upstream"), Some("github"), Some("origin")];
+    found.sort_by_key(|remote| order.iter().position(|name| *name == Some(&remote.name)).unwrap_or(order.len()));
+    found
+}

@@ -1,0 +1,263 @@
+//! The `ci` condition, with the real gh and git. All that gh sends goes to a mock API, through a unix socket.
+
+mod github;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use self::github::{Project, job, page, run};
+use crate::support::{Reply, Value, assert_has, assert_refused, json, until, with};
+
+macro_rules! project {
+    () => {
+        match Project::new() {
+            Some(project) => project,
+            None => return,
+        }
+    };
+}
+
+fn request(condition: Value) -> Value {
+    json!({"targets": [with(json!({"kind": "ci"}), condition)], "interval": "50ms"})
+}
+
+#[test]
+fn only_the_pinned_commits_own_finished_checks_are_green() {
+    let project = project!();
+    let (old, new) = (project.commit(), project.commit());
+    project.set_checks(&old, &[run(&old, "success")], &[job(&old, 1, "test", "success")]);
+    let card = || project.pending_card(request(json!({})));
+    assert_has(&card(), json!({"commit": new, "state": "not_pushed"}));
+
+    project.set_checks(&new, &[run(&old, "success")], &[job(&old, 1, "test", "success")]);
+    assert_has(&card(), json!({"state": "no_checks"}));
+    project.set_checks(&new, &[run(&new, "queued")], &[job(&new, 2, "test", "success")]);
+    assert_has(&card(), json!({"state": "running", "note": "1 passed; waiting for CI"}));
+
+    let waiter = project.sandbox.block(request(json!({})));
+    project.commit();
+    project.set_checks(&new, &[run(&new, "success")], &[job(&new, 2, "test", "success"), job(&new, 3, "b", "success")]);
+    assert_has(&waiter.result(), json!({"status": "matched", "ready": [{"commit": new, "note": "2 passed"}]}));
+}
+
+#[test]
+fn checks_that_never_appear_fail_after_the_grace() {
+    let project = project!();
+    let head = project.commit();
+    let wait = |more: &[&str]| {
+        project.sandbox.cli(&["wait", "--interval", "50ms", "--ci", "HEAD", "--grace", "1ms"]).args(more).run()
+    };
+    project.set_checks(&head, &[], &[]);
+    assert_has(&wait(&[]).exits(1).json(), json!({"failed": [{"state": "no_checks"}]}));
+
+    project.set_checks(&head, &[], &[job(&head, 1, "test (a, b)", "success"), job(&head, 2, "lint", "failure")]);
+    wait(&["--checks", "test (a, b)"]).success();
+    let note = "absent or skipped: e2e; the commit has lint, test (a, b)";
+    let result = wait(&["--checks", "test (a, b)", "--checks", "e2e"]).exits(1).json();
+    assert_has(&result, json!({"failed": [{"state": "no_checks", "note": note}]}));
+}
+
+#[test]
+fn a_continuation_keeps_a_pull_requests_head_and_a_moved_head_supersedes_it() {
+    let project = project!();
+    let (first, second) = ("a".repeat(40), "b".repeat(40));
+    project.set_head(&first);
+    project.set_checks(&first, &[run(&first, "queued")], &[]);
+    project.set_checks(&second, &[], &[job(&second, 1, "test", "success")]);
+    let cancelled = project.interrupt(request(json!({"pr": 7})));
+    assert_has(&cancelled, json!({"pending": [{"pr": 7, "id": first}]}));
+
+    project.set_head(&second);
+    let resumed = project.sandbox.wait(cancelled["continue_wait"].clone());
+    assert_has(&resumed, json!({"status": "failed", "failed": [{"state": "superseded", "id": first}]}));
+}
+
+#[test]
+fn a_head_that_lags_behind_a_push_is_not_judged() {
+    for push in [&["--allow-empty"][..], &["--allow-empty", "--amend"]] {
+        let project = project!();
+        let track = |id: &str| project.sandbox.git(&["update-ref", "refs/remotes/origin/topic", id]);
+        let old = project.commit();
+        track(&old);
+        project.sandbox.git(&[&["commit", "-m", "pushed"], push].concat());
+        let new = project.sandbox.git(&["rev-parse", "HEAD"]).trim().to_owned();
+        track(&new);
+        project.set_head(&old);
+        [&old, &new].into_iter().for_each(|id| project.set_checks(id, &[], &[job(id, 1, "test", "success")]));
+        assert_has(&project.pending_card(request(json!({"pr": 7}))), json!({"state": "not_pushed", "id": new}));
+
+        project.set_head(&new);
+        assert_has(&project.sandbox.wait(request(json!({"pr": 7}))), json!({"ready": [{"id": new}]}));
+    }
+}
+
+#[test]
+fn a_red_result_names_the_job_and_the_step_with_its_last_lines() {
+    let project = project!();
+    let head = project.commit();
+    let jobs = [job(&head, 4, "lint", "cancelled"), job(&head, 5, "test", "failure")];
+    project.set_checks(&head, &[run(&head, "failure")], &jobs);
+    project.set_json("/actions/runs/1", run(&head, "failure"));
+    project.set("/actions/runs/1/jobs?per_page=100&page=1", page("jobs", &jobs, 2));
+    project.set_json("/actions/jobs/5", json!({"steps": [{"name": "cargo test", "conclusion": "failure"}]}));
+    project.set("/actions/jobs/5/logs", Reply::redirect("http://localhost/repos/o/app/blob"));
+    let lines = ["\x1b[31mleft != right\x1b[0m", "##[error]exit code 101", "Post job cleanup."];
+    project.set("/blob", Reply::new(200, lines.map(|line| format!("2026-01-01T00:00:00.1234567Z {line}\n")).concat()));
+    for flags in [["--ci", "HEAD"], ["--ci-run", "1"]] {
+        let card = json!({
+            "result": {"job": "test", "step": "cargo test"},
+            "stdout": "left != right\n##[error]exit code 101",
+            "note": "failed: lint, test",
+        });
+        assert_has(&project.sandbox.cli(&["wait"]).args(flags).run().exits(1).json(), json!({"failed": [card]}));
+    }
+}
+
+#[test]
+fn every_page_of_checks_and_of_statuses_counts() {
+    let project = project!();
+    let head = project.commit();
+    let status = |id: u64, state| json!({"id": id, "context": format!("n{id}"), "state": state});
+    for (list, field, good, bad) in [
+        ("check-runs", "check_runs", job(&head, 1, "n1", "success"), job(&head, 2, "n2", "failure")),
+        ("status", "statuses", status(1, "success"), status(2, "error")),
+    ] {
+        project.set_checks(&head, &[], &[]);
+        let path = |number: u8| format!("/commits/{head}/{list}?per_page=100&page={number}");
+        project.set(&path(1), page(field, &[good], 2).header("Link", "<http://localhost/2>; rel=\"next\""));
+        project.set(&path(2), page(field, &[bad], 2));
+        assert_has(&project.sandbox.wait(request(json!({}))), json!({"failed": [{"result": {"job": "n2"}}]}));
+    }
+}
+
+#[test]
+fn ten_waits_share_one_stream_and_one_pause_and_outlast_an_outage() {
+    let project = project!();
+    let head = project.commit();
+    let interval = Duration::from_millis(300);
+    project.set_checks(&head, &[run(&head, "queued")], &[]);
+    let waiters: Vec<_> =
+        (0..10).map(|_| project.sandbox.block(with(request(json!({})), json!({"interval": "300ms"})))).collect();
+    // A look that was under way while a wait began is of no use to that wait.
+    project.until_looks(3);
+    let (since, before) = (Instant::now(), project.looks());
+    project.until_looks(4);
+    assert!(interval * (project.looks() - before - 2) as u32 <= since.elapsed());
+
+    let limit = Reply::new(403, r#"{"message": "secondary rate limit"}"#).header("Retry-After", "2");
+    let next = project.interpose([Reply::new(502, "Bad Gateway"), limit]);
+    until("the pause is over", || project.times().len() > next + 2);
+    let times = project.times();
+    assert!(times[next + 2] - times[next + 1] >= Duration::from_secs(2));
+
+    project.set_checks(&head, &[run(&head, "success")], &[job(&head, 1, "test", "success")]);
+    waiters.into_iter().for_each(|waiter| assert_has(&waiter.result(), json!({"status": "matched"})));
+}
+
+#[test]
+fn trouble_shows_on_the_pending_card_and_a_pause_binds_other_waits() {
+    let project = project!();
+    project.commit();
+    project.interpose(vec![Reply::new(502, "Bad Gateway"); 1000]);
+    assert_has(&project.pending_card(request(json!({}))), json!({"error": "github.com answered 502"}));
+
+    let reset = (jiff::Timestamp::now().as_second() + 1800).to_string();
+    let spent = Reply::new(403, "{}").header("X-RateLimit-Remaining", "0").header("X-RateLimit-Reset", &reset);
+    project.interpose(vec![spent; 1000]);
+    let is_limited = |condition| {
+        let result = project.sandbox.wait(with(request(condition), json!({"timeout": "500ms"})));
+        result["pending"][0]["error"].as_str().is_some_and(|error| error.starts_with("rate limited by github.com"))
+    };
+    until("the limit shows", || is_limited(json!({})));
+    let asked = project.times().len();
+    until("the limit shows for another wait", || is_limited(json!({"pr": 7})));
+    assert_eq!(project.times().len(), asked);
+}
+
+#[test]
+fn an_answer_from_before_the_wait_is_not_believed_and_no_store_is_needed() {
+    let project = project!();
+    let head = project.commit();
+    let wait = || project.sandbox.cli(&["wait", "--ci", "HEAD", "--checks", "test"]);
+    let stale = project.sandbox.write(project.sandbox.db.with_added_extension("d").join("ci/stale"), "");
+    std::fs::File::open(&stale).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);
+    wait().run().success();
+    assert!(!stale.exists());
+
+    project.set_checks(&head, &[], &[job(&head, 2, "test", "failure")]);
+    wait().run().exits(1);
+    wait().env("WAITFOLD_DB", project.sandbox.write("file", "").join("db")).run().exits(1);
+}
+
+#[test]
+fn what_cannot_work_is_an_error_at_once() {
+    let project = project!();
+    project.commit();
+    let waiter = |condition| project.sandbox.waiter(request(condition));
+    for (condition, cause) in [
+        (json!({"repo": "o/absent"}), "github.com/o/absent does not exist"),
+        (json!({"pr": 8}), "pr: 8 does not exist"),
+        (json!({"run": 8}), "run: 8 does not exist"),
+        (json!({"run": 8, "pr": 7}), "cannot go with"),
+        (json!({"commit": "HEAD~9"}), "commit: names no commit"),
+        (json!({"repo": "o/../x"}), "must be owner/name"),
+    ] {
+        assert_refused(&waiter(condition).run().json(), cause);
+    }
+    assert_refused(&waiter(json!({})).env("GH_TOKEN", "").run().json(), "gh auth login");
+    assert_refused(&waiter(json!({})).env("PATH", &project.sandbox.tmp).run().json(), "needs gh");
+    assert_refused(&waiter(json!({})).cwd(&project.sandbox.tmp).run().json(), "repo: is required");
+    project.interpose([Reply::new(401, r#"{"message": "Bad credentials"}"#)]);
+    assert_refused(&waiter(json!({})).run().json(), "Bad credentials");
+}
+
+#[test]
+fn a_branch_that_is_not_here_is_resolved_by_github() {
+    let project = project!();
+    let id = "c".repeat(40);
+    project.set_json("/commits/fix%2Fa%231", json!({"sha": id}));
+    project.set_checks(&id, &[], &[job(&id, 1, "test", "success")]);
+    assert_has(&project.sandbox.wait(request(json!({"commit": "fix/a#1"}))), json!({"ready": [{"commit": id}]}));
+}
+
+#[test]
+fn over_mcp_only_the_remotes_that_the_server_began_with_need_no_leave() {
+    let project = project!();
+    let (sandbox, head) = (&project.sandbox, project.commit());
+    project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);
+    sandbox.git(&["remote", "add", "mirror", "https://forge.test/o/app"]);
+    let mut mcp = sandbox.mcp();
+    assert_has(&mcp.wait(request(json!({}))), json!({"status": "matched"}));
+
+    let asked = project.times().len();
+    sandbox.git(&["remote", "add", "upstream", "https://github.com/o/other"]);
+    for (condition, host) in [
+        (json!({}), "github.com"),
+        (json!({"repo": "o/other"}), "github.com"),
+        (json!({"repo": "forge.test/o/app"}), "forge.test"),
+    ] {
+        assert_refused(&mcp.wait(request(condition)), &format!("waitfold allow host {host}:443"));
+    }
+    assert_eq!(project.times().len(), asked);
+    sandbox.run(&["allow", "host", "github.com:443"]).success();
+    assert_refused(&mcp.wait(request(json!({}))), "github.com/o/other does not exist");
+}
+
+#[test]
+fn a_missing_object_does_not_make_git_run_the_repositorys_program() {
+    let project = project!();
+    let (sandbox, absent) = (&project.sandbox, "d".repeat(40));
+    let marker = sandbox.path("ran");
+    let program = sandbox.script("program", &format!("touch {}", marker.display()));
+    sandbox.git(&["update-ref", "refs/remotes/origin/topic", &project.commit()]);
+    for (key, value) in [("url", "."), ("promisor", "true"), ("uploadpack", program.to_str().unwrap())] {
+        sandbox.git(&["config", &format!("remote.lazy.{key}"), value]);
+    }
+    project.set_head(&absent);
+    project.set_checks(&absent, &[], &[job(&absent, 1, "test", "success")]);
+    assert_has(&sandbox.wait(request(json!({"pr": 7}))), json!({"status": "matched"}));
+    assert!(!marker.exists());
+
+    sandbox.program("git").args(["cat-file", "-e", &absent]).run();
+    assert!(marker.exists(), "plain git would have run it");
+}

@@ -116,9 +116,15 @@ impl Part for Server {
         Ok(())
     }
 
-    fn take(&self, config: &mut Value, _: &History<'_>) {
-        if self.launch(config).is_some() {
-            delete(config, self.at);
+    /// An entry that the user wrote before us is theirs again.
+    fn take(&self, config: &mut Value, history: &History<'_>) {
+        let is_ours = |config: &Value| self.launch(config).is_some_and(|launch| launch.is_from_setup());
+        let theirs =
+            Some(get(history.original, self.at)).filter(|entry| !entry.is_null() && !is_ours(history.original));
+        match theirs {
+            _ if !is_ours(config) => {}
+            Some(theirs) => get_mut(config, self.at).into_iter().for_each(|entry| entry.clone_from(theirs)),
+            None => delete(config, self.at),
         }
     }
 

@@ -141,6 +141,11 @@ impl Launch {
         self.0.iter().skip_while(|word| *word != flag).nth(1).map(String::as_str)
     }
 
+    /// As against one that was written by hand.
+    pub fn is_from_setup(&self) -> bool {
+        self.store().is_some() && self.option("--call-limit").is_some()
+    }
+
     pub fn store(&self) -> Option<&str> {
         self.option("--db")
     }

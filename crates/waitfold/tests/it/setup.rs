@@ -151,6 +151,21 @@ fn what_the_user_adds_survives_a_rerun_and_a_removal() {
 }
 
 #[test]
+fn an_entry_written_by_hand_is_updated_and_later_given_back() {
+    for theirs in [
+        "[mcp_servers.waitfold]\ncommand = 'waitfold' # mine\nargs = ['serve']\n",
+        "[mcp_servers.waitfold.tools.wait_for]\napproval_mode = 'approve'\n",
+    ] {
+        let sandbox = Sandbox::new();
+        let path = sandbox.write(sandbox.home.join(CODEX), theirs);
+        sandbox.setup(&["codex"]);
+        assert_eq!(sandbox.config(CODEX)["mcp_servers"]["waitfold"]["command"], BINARY);
+        sandbox.setup(&["codex", "--remove"]);
+        assert_eq!(sandbox.read(path), theirs);
+    }
+}
+
+#[test]
 fn a_moved_binary_and_store_are_updated_in_place() {
     let sandbox = Sandbox::new();
     sandbox.link("bin/wf", BINARY);

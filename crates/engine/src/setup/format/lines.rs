@@ -1,5 +1,7 @@
 //! Editors work on plain text. The file's own byte order mark and line endings are put back afterwards.
 
+use std::collections::HashMap;
+
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 const BOM: char = '\u{feff}';
@@ -36,4 +38,20 @@ pub fn respell(original: &str, edited: &str, comment: Option<char>) -> String {
     }
     let mark = &original[..original.len() - body.len()];
     std::iter::once(mark).chain(lines.into_iter().flat_map(|(line, ending)| [line, ending])).collect()
+}
+
+/// The change from `shuffled` to `edited`, made to `text`. Nothing unless `shuffled` is its lines in another order.
+pub fn in_order_of(text: &str, shuffled: &str, edited: &str) -> Option<String> {
+    let [own, old, new] = [text, shuffled, edited].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let mut places: HashMap<_, Vec<_>> = HashMap::new();
+    own.iter().enumerate().rev().for_each(|(index, line)| places.entry(*line).or_default().push(index + 1));
+    let place: Vec<_> = old.iter().map(|line| places.get_mut(line)?.pop()).collect::<Option<_>>()?;
+    // The first slot is for what goes above every line.
+    let mut slots: Vec<String> = std::iter::once("").chain(own).map(Into::into).collect();
+    for change in capture_diff_slices(Algorithm::Myers, &old, &new).iter().filter(|it| it.tag() != DiffTag::Equal) {
+        change.old_range().for_each(|index| slots[place[index]].clear());
+        let slot = change.old_range().end.checked_sub(1).map_or(0, |index| place[index]);
+        slots[slot].extend(new[change.new_range()].iter().copied());
+    }
+    Some(slots.concat())
 }

@@ -54,6 +54,13 @@ fn toml_tables_go_at_the_end_and_lists_keep_their_comments() {
 }
 
 #[test]
+fn toml_keys_stay_in_their_order_and_an_emptied_table_stays() {
+    let edited = round_trip(Format::Toml, "a.b = 1\nc = 2\na.d = 3\n[t]\n", |config| config["t"]["k"] = json!(4));
+    assert_eq!(edited, "a.b = 1\nc = 2\na.d = 3\n[t]\nk = 4\n");
+    assert_eq!(Format::Toml.rewrite("[s.w]\na = 1\n", &json!({"s": {}})).unwrap(), "[s]\n");
+}
+
+#[test]
 fn yaml_rows_are_added_changed_and_removed_around_tags() {
     let row = json!({"insert": [{"id": "w", "args": ["a: #b\"\\"], "ms": 5}]});
     let written = "- insert:\n    - id: \"w\"\n      args: [\"a: #b\\\"\\\\\"]\n      ms: 5\n";

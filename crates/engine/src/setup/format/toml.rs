@@ -4,8 +4,8 @@ use serde_json::Value;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
 use waitfold_core::Result;
 
-use super::error_at;
 use super::steps::{Action, Key, Step};
+use super::{error_at, lines};
 
 /// Objects deeper than `[mcp_servers.name]` are written inline.
 const DEEPEST_HEADER: usize = 2;
@@ -17,6 +17,7 @@ pub fn parse(text: &str) -> Result<Value> {
 
 pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
     let mut document: DocumentMut = text.parse().ok()?;
+    let reprinted = document.to_string();
     let container = step.container.iter().try_fold(document.as_item_mut(), |item, key| member(item, *key))?;
     match (step.action, step.key) {
         (Action::Add(value), _)
@@ -34,10 +35,19 @@ pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
             *old = inline(value)?;
             *old.decor_mut() = decor;
         }
-        (Action::Remove, Key::Name(name)) => drop(container.as_table_like_mut()?.remove(name)),
+        (Action::Remove, Key::Name(name)) => {
+            container.as_table_like_mut()?.remove(name);
+            // A table that only its members spelled out would vanish with the last of them.
+            if let Some(table) = container.as_table_mut().filter(|table| table.is_empty()) {
+                table.set_implicit(false);
+                table.set_dotted(false);
+            }
+        }
         (Action::Remove, Key::Index(index)) => remove(container.as_array_mut()?, index)?,
     }
-    Some(document.to_string())
+    // The editor gathers dotted keys that lay apart.
+    let edited = document.to_string();
+    Some(lines::in_order_of(text, &reprinted, &edited).unwrap_or(edited))
 }
 
 fn member<'a>(item: &'a mut Item, key: Key<'_>) -> Option<&'a mut Item> {

@@ -101,7 +101,7 @@ fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding>
     let (mut findings, mut is_set_up) = (Vec::new(), false);
     for scope in scopes.iter().flatten() {
         let Ok(installation) = Installation::of(host, scope) else { continue };
-        if installation.exists() {
+        if installation.exists() || installation.launch.is_some() {
             is_set_up = true;
             findings.extend(check_installation(host, scope, installation.launch.as_ref()));
         } else {

@@ -93,7 +93,8 @@ impl Hooks {
                 if !self.is_ours(handler, launch) {
                     return true;
                 }
-                let Some(index) = wanted.iter().position(fits).filter(|_| claimed.is_none()) else { return false };
+                let is_match = |hook: &&Hook| fits(hook) && hook.rewakes == handler.get("asyncRewake").is_some();
+                let Some(index) = wanted.iter().position(is_match).filter(|_| claimed.is_none()) else { return false };
                 let mut fresh = self.handler(claimed.insert(wanted.remove(index)));
                 if let Some(chosen) = handler.get("timeout").filter(|_| fresh.get("asyncRewake").is_none()) {
                     fresh["timeout"] = chosen.clone();

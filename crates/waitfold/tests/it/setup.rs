@@ -63,6 +63,7 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
     };
     let folder = sandbox.db.parent().unwrap();
     let own = json!({"tool_timeout_sec": 2_592_030, "required": true, "omit_tools_from": ["code_mode", "deferred"]});
+    let own = with(own, json!({"env_vars": ["CODEX_HOME"]}));
     assert_eq!(
         sandbox.config(CODEX),
         json!({
@@ -163,6 +164,18 @@ fn an_entry_written_by_hand_is_updated_and_later_given_back() {
         sandbox.setup(&["codex", "--remove"]);
         assert_eq!(sandbox.read(path), theirs);
     }
+}
+
+#[test]
+fn a_deleted_hook_comes_back_without_taking_over_the_one_that_wakes() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["claude"]);
+    let mut settings = sandbox.config(SETTINGS);
+    let installed = settings["hooks"]["Stop"].clone();
+    settings["hooks"]["Stop"] = json!([installed[1]]);
+    sandbox.write(sandbox.home.join(SETTINGS), settings.to_string());
+    sandbox.setup(&["claude"]);
+    assert_eq!(sandbox.config(SETTINGS)["hooks"]["Stop"], json!([installed[1], installed[0]]));
 }
 
 #[test]

@@ -34,42 +34,65 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Wait for conditions, and print one result
-    Wait(commands::wait::Args),
+    Wait(Lazy<Box<commands::wait::Args>>),
     /// List the most recent waits
     Waits,
     /// End a wait. It can still be resumed
-    Cancel(commands::waits::CancelArgs),
+    Cancel(Lazy<commands::waits::CancelArgs>),
     #[command(name = waitfold_engine::waits::background::COMMAND, hide = true)]
     InBackground,
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
-    Await(Box<commands::await_probe::Args>),
+    Await(Lazy<Box<commands::await_probe::Args>>),
     /// Publish a checkpoint or an outcome
-    Signal(commands::signal::Args),
+    Signal(Lazy<commands::signal::Args>),
     /// Run a command as a job that can be waited for
-    Run(commands::run::Args),
+    Run(Lazy<commands::run::Args>),
     /// List this project's most recent jobs
-    Jobs(commands::jobs::ListArgs),
+    Jobs(Lazy<commands::jobs::ListArgs>),
     /// Print a job's output
-    Logs(commands::jobs::LogsArgs),
+    Logs(Lazy<commands::jobs::LogsArgs>),
     /// End a job and all that it started
-    Kill(commands::jobs::KillArgs),
+    Kill(Lazy<commands::jobs::KillArgs>),
     /// List the most recent subagents
-    Agents(commands::agents::Args),
+    Agents(Lazy<commands::agents::Args>),
     /// Add the MCP server, the hooks and the skill to a host
-    Setup(commands::setup::Args),
+    Setup(Lazy<commands::setup::Args>),
     /// Check a host's set-up, and whether its events arrive
-    Doctor(commands::doctor::Args),
+    Doctor(Lazy<commands::doctor::Args>),
     /// Let MCP calls run a command, reach a host, read a path or send a variable
-    Allow(commands::allow::Args),
+    Allow(Lazy<commands::allow::Args>),
     /// Delete old history
-    Prune(commands::prune::Args),
+    Prune(Lazy<commands::prune::Args>),
     /// Serve the MCP tools on stdin and stdout
-    Serve(commands::serve::Args),
+    Serve(Lazy<commands::serve::Args>),
     /// Record a host's hook event from stdin
     Hook {
         /// The host that runs the hook
         host: String,
     },
+}
+
+/// A command's arguments, which are described to the parser only if that command is the one given.
+struct Lazy<T>(T);
+
+impl<T: clap::Args> clap::Args for Lazy<T> {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.defer(T::augment_args)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        command.defer(T::augment_args_for_update)
+    }
+}
+
+impl<T: clap::FromArgMatches> clap::FromArgMatches for Lazy<T> {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        T::from_arg_matches(matches).map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        self.0.update_from_arg_matches(matches)
+    }
 }
 
 pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
@@ -98,22 +121,22 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
     let provider = cli.provider.as_deref().map(hosts::find).transpose()?;
     let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
     match cli.command {
-        Command::Wait(args) => commands::wait::run(args, &context),
+        Command::Wait(Lazy(args)) => commands::wait::run(*args, &context),
         Command::Waits => commands::waits::list(&context),
-        Command::Cancel(args) => commands::waits::cancel(&args, &context),
+        Command::Cancel(Lazy(args)) => commands::waits::cancel(&args, &context),
         Command::InBackground => commands::waits::in_background(&context),
-        Command::Await(args) => commands::await_probe::run(&args, &context),
-        Command::Signal(args) => commands::signal::run(args, &context),
-        Command::Run(args) => commands::run::run(args, &context),
-        Command::Jobs(args) => commands::jobs::list(&args, &context),
-        Command::Logs(args) => commands::jobs::logs(&args, &context),
-        Command::Kill(args) => commands::jobs::kill(&args, &context),
-        Command::Agents(args) => commands::agents::run(&args, &context),
-        Command::Setup(args) => commands::setup::run(&args, &context),
-        Command::Doctor(args) => commands::doctor::run(&args, &context),
-        Command::Allow(args) => commands::allow::run(args, &context),
-        Command::Prune(args) => commands::prune::run(&args, &context),
-        Command::Serve(args) => commands::serve::run(&args, context),
+        Command::Await(Lazy(args)) => commands::await_probe::run(&args, &context),
+        Command::Signal(Lazy(args)) => commands::signal::run(args, &context),
+        Command::Run(Lazy(args)) => commands::run::run(args, &context),
+        Command::Jobs(Lazy(args)) => commands::jobs::list(&args, &context),
+        Command::Logs(Lazy(args)) => commands::jobs::logs(&args, &context),
+        Command::Kill(Lazy(args)) => commands::jobs::kill(&args, &context),
+        Command::Agents(Lazy(args)) => commands::agents::run(&args, &context),
+        Command::Setup(Lazy(args)) => commands::setup::run(&args, &context),
+        Command::Doctor(Lazy(args)) => commands::doctor::run(&args, &context),
+        Command::Allow(Lazy(args)) => commands::allow::run(args, &context),
+        Command::Prune(Lazy(args)) => commands::prune::run(&args, &context),
+        Command::Serve(Lazy(args)) => commands::serve::run(&args, context),
         Command::Hook { host } => {
             Ok(commands::hook::Invocation { db: cli.db, host, rewakes: false }.run(context.engine.env.clone()))
         }

@@ -1,6 +1,7 @@
 //! Other processes.
 
 use std::fs;
+use std::io::Read;
 use std::sync::OnceLock;
 
 use tokio::io::Interest;
@@ -19,8 +20,9 @@ pub struct Process {
 impl Process {
     /// Nothing if it has exited, even if its parent has not collected it yet.
     pub fn find(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
+        let mut stat = [0; 1024];
+        let length = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut stat)).ok()?;
+        let stat = String::from_utf8_lossy(&stat[..length]);
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
         let fields: Vec<_> = rest.split(' ').collect();
         // A leader whose other threads go on is shown as a zombie too.

@@ -148,10 +148,13 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         // Found out now, not after the wait.
         Staged::new(path, b"").map_err(|error| error.within("--output"))?;
     }
-    let cancelled_code = cancel_on_signal(inbox)?;
+    // Most waits end at their first look, which is too quick to need a thread for signals, unless it reads a log.
+    let reads_logs = waiter.plan().conditions.iter().any(|condition| condition.patterns.first_field().is_some());
+    let at_once = if reads_logs || follows { None } else { waiter.first_look() };
+    let cancelled_code = if at_once.is_none() { cancel_on_signal(inbox)? } else { Arc::default() };
 
     let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
-    let outcome = waiter.run(&mut |update, wait| {
+    let mut show = |update: Update<'_>, wait: &Wait| {
         if is_drawn {
             draw_progress(None);
         }
@@ -167,7 +170,8 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         if is_drawn {
             draw_progress(Some(wait));
         }
-    });
+    };
+    let outcome = at_once.unwrap_or_else(|| waiter.run(&mut show));
     if is_drawn {
         draw_progress(None);
     }

@@ -137,11 +137,11 @@ impl Follower {
         }
         let Some(scan) = &self.scan else { return Ok(Findings::default()) };
         let (sure, at_rest) = (scan.findings(false), scan.findings(true));
-        Ok(if sure != at_rest && (is_complete || look.is_last || look.has_reached(AT_REST.after(self.changed_at))) {
-            at_rest
-        } else {
-            sure
-        })
+        if sure == at_rest || is_complete || look.is_last || look.has_reached(AT_REST.after(self.changed_at)) {
+            return Ok(at_rest);
+        }
+        // An unended line that looks like a failure holds back the proof before it.
+        Ok(Findings { proof: sure.proof.filter(|_| at_rest.failure.is_none()), ..sure })
     }
 
     pub fn exists(&self) -> bool {

@@ -27,8 +27,7 @@ struct HttpProbe {
     spec: Http,
     url: Url,
     headers: HeaderMap,
-    /// What a server might echo, and a card must not.
-    secrets: Vec<String>,
+    sends_secret: bool,
     authority: Option<rustls::ClientConfig>,
     matcher: Matcher,
     needs_proof: bool,
@@ -38,7 +37,7 @@ struct HttpProbe {
 
 pub fn start(spec: &Http, patterns: &Patterns, matcher: Matcher, start: &Start<'_>) -> Result<Source> {
     let url = spec.parsed_url()?;
-    let (mut headers, mut secrets) = (HeaderMap::new(), http::url_secrets(&url));
+    let mut headers = HeaderMap::new();
     for header in spec.headers() {
         let fault = |what| Error::at("headers_env", format_args!("{what} for the header {:?}", header.name));
         let secret = start
@@ -51,7 +50,6 @@ pub fn start(spec: &Http, patterns: &Patterns, matcher: Matcher, start: &Start<'
             .map_err(|_| fault("its variable holds no valid value"))?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(header.name).map_err(|_| fault("there is no valid name"))?, value);
-        secrets.extend(secret.rsplit(' ').next().map(Into::into));
     }
     let authority = spec
         .ca_file
@@ -62,9 +60,9 @@ pub fn start(spec: &Http, patterns: &Patterns, matcher: Matcher, start: &Start<'
     let (needs_proof, policy, interval) = (patterns.has_proof(), start.policy.clone(), start.interval);
     Ok(Source::Polled(Box::new(HttpProbe {
         spec: spec.clone(),
+        sends_secret: !headers.is_empty() || !http::url_secrets(&url).is_empty(),
         url,
         headers,
-        secrets,
         authority,
         matcher,
         needs_proof,
@@ -141,13 +139,8 @@ impl HttpProbe {
     /// The gate lets an agent learn whether loopback matches, but not what it says.
     fn quote(&self, from: &Url, said: &str) -> Option<String> {
         let host = Need::Host(from.host_str()?.into(), from.port_or_known_default()?);
-        let hidden = self
-            .secrets
-            .iter()
-            .filter(|secret| !secret.is_empty())
-            .fold(said.to_owned(), |said, secret| said.replace(secret, "…"));
-        // A quote that was cut may hold part of a secret, which cannot be found to be hidden.
-        (self.policy.allows(&host) && (self.secrets.is_empty() || !said.contains('…'))).then_some(hidden)
+        // A server may echo a secret escaped, encoded or in part, where no search would find it.
+        (self.policy.allows(&host) && !self.sends_secret).then(|| said.into())
     }
 
     async fn ask(&self, status_code: &mut Option<u16>) -> Result<Observation> {

@@ -10,7 +10,8 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use super::process;
 use crate::lock;
 
-/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then kills the groups left.
+/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then kills the groups left,
+/// and where there is a `/proc`, the rest of their sessions.
 const WARDEN: &str = r#"live=' '
 while read -r change group; do
   case $change$live in
@@ -18,7 +19,13 @@ while read -r change group; do
     -*" $group "*) live="${live%% $group *} ${live#* $group }" ;;
   esac
 done
-for group in $live; do kill -s KILL -- "-$group"; done"#;
+[ "$live" = ' ' ] && exit
+for group in $live; do kill -s KILL -- "-$group"; done
+for file in /proc/[0-9]*/stat; do
+  read -r stat < "$file" || continue
+  set -- ${stat##*) }
+  case $live in *" $4 "*) kill -s KILL -- "-$3" ;; esac
+done"#;
 
 static WARDEN_PROCESS: Mutex<Option<std::process::Child>> = Mutex::new(None);
 
@@ -62,15 +69,11 @@ impl Group {
 
     pub fn kill(&mut self) {
         let Some(leader) = self.leader.take() else { return };
-        let was_cut_short = self.child.id().is_some();
         let _ = kill_process_group(leader, Signal::KILL);
-        if was_cut_short {
-            // Programs such as `timeout` move to a group of their own, and only their parent would have ended them.
-            for member in
-                process::in_session(leader.as_raw_pid() as u32).into_iter().filter_map(|pid| Pid::from_raw(pid as i32))
-            {
-                let _ = kill_process(member, Signal::KILL);
-            }
+        // Programs such as `timeout` move to a group of their own.
+        let members = process::in_session(leader.as_raw_pid() as u32).into_iter();
+        for member in members.filter_map(|pid| Pid::from_raw(pid as i32)) {
+            let _ = kill_process(member, Signal::KILL);
         }
         let _ = tell_warden(&format!("- {}\n", leader.as_raw_pid()));
     }

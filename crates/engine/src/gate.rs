@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use waitfold_core::Result;
 use waitfold_core::plan::{Plan, Slot};
@@ -51,6 +52,18 @@ pub(crate) fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
     let (Policy::Gated { .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
     match platform::path_of(file) {
         Ok(real) => policy.check(&Need::Path(real)).map(|()| opened),
+        Err(cause) => Ok(Err(cause)),
+    }
+}
+
+/// Sets the folder that `command` runs in. As with a file, the gate judges the one that was opened.
+pub(crate) fn enter(command: &mut Command, folder: &Path, policy: &Policy) -> Result<io::Result<()>> {
+    if matches!(policy, Policy::Open) {
+        command.current_dir(folder);
+        return Ok(Ok(()));
+    }
+    match platform::pin_folder(command, folder) {
+        Ok(real) => policy.check(&Need::Folder(real)).map(Ok),
         Err(cause) => Ok(Err(cause)),
     }
 }

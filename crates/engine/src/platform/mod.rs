@@ -7,6 +7,7 @@ pub mod process;
 pub mod relay;
 pub mod signals;
 mod socket;
+mod workplace;
 
 pub use self::files::{
     PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, is_executable, is_held, is_remote, is_silent, is_writable,
@@ -15,3 +16,4 @@ pub use self::files::{
 pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
 pub use self::group::{Group, exit_code};
 pub use self::socket::connect_socket;
+pub use self::workplace::pin_folder;

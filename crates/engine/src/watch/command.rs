@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -11,12 +12,13 @@ use waitfold_core::condition::command::{Command, Run};
 use waitfold_core::error::ensure;
 use waitfold_core::matcher::{self, Matcher, Patterns, Scan, Tail};
 use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::policy::Policy;
 use waitfold_core::{Error, Result, text};
 
 use super::probes::{self, Attempt, Probe};
 use super::{Source, Start};
-use crate::paths;
 use crate::platform::Group;
+use crate::{gate, paths};
 
 /// After the exit, how long to wait for pipes that a detached child may hold for ever.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -35,6 +37,7 @@ struct CommandProbe {
     program: PathBuf,
     patterns: Patterns,
     matcher: Matcher,
+    policy: Arc<Policy>,
     interval: Option<Duration>,
     /// What an earlier run showed says more than the first moments of this one.
     has_run: bool,
@@ -53,6 +56,7 @@ pub fn start(spec: &Command, patterns: &Patterns, matcher: Matcher, start: &Star
         program,
         patterns,
         matcher,
+        policy: start.policy.clone(),
         interval: start.interval,
         has_run: false,
     })))
@@ -132,11 +136,12 @@ impl<R: AsyncRead + Unpin> Stream<R> {
 type Streams = (Stream<tokio::process::ChildStdout>, Stream<tokio::process::ChildStderr>);
 
 impl CommandProbe {
-    fn spawn(&self) -> io::Result<Group> {
+    fn spawn(&self) -> Result<io::Result<Group>> {
         let mut command = std::process::Command::new(&self.program);
-        command.args(&self.spec.argv[1..]).current_dir(self.spec.cwd.clone().unwrap_or_default());
+        command.args(&self.spec.argv[1..]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Group::spawn(command, &self.spec.argv[0])
+        let entered = gate::enter(&mut command, &self.spec.cwd.clone().unwrap_or_default(), &self.policy)?;
+        Ok(entered.and_then(|()| Group::spawn(command, &self.spec.argv[0])))
     }
 
     /// The readiness so far, and the line that decided it.
@@ -175,8 +180,9 @@ impl CommandProbe {
 
     async fn run(&mut self, interim: &(dyn Fn(Observation) + Sync)) -> Observation {
         let mut group = match self.spawn() {
-            Ok(group) => group,
-            Err(cause) => {
+            Ok(Ok(group)) => group,
+            Err(refusal) => return refusal.into(),
+            Ok(Err(cause)) => {
                 let is_passing = self.has_run || cause.kind() == io::ErrorKind::WouldBlock;
                 return Error { is_passing, ..Error::at("argv", format_args!("cannot be run: {cause}")) }.into();
             }

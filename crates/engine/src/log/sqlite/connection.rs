@@ -1,5 +1,6 @@
 //! Opening the file: racing with other first openers, read-only in a sandbox, on a network home, or after it was deleted.
 
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -47,7 +48,7 @@ impl Trouble {
         matches!(
             self.code(),
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed)
-        )
+        ) || matches!(self, Self::Io(cause) if cause.kind() == ErrorKind::WouldBlock)
     }
 
     fn is_read_only(&self) -> bool {
@@ -180,8 +181,19 @@ impl Pool {
     }
 
     /// SQLite would let everyone read the file.
-    fn create(&self) -> io::Result<std::fs::Metadata> {
-        platform::create_private_folders(self.path.parent().unwrap_or(&self.path))?;
+    fn create(&self) -> io::Result<fs::Metadata> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        platform::create_private_folders(folder)?;
+        // A deleted store may have left its WAL and index, still in use, and SQLite would take them for the new one's.
+        // Creators take turns, or one could remove what another has just made.
+        let turn = File::open(folder);
+        match turn.as_ref().map(File::try_lock) {
+            Ok(Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
+            Ok(Ok(())) if self.path.symlink_metadata().is_err() => {
+                ["-wal", "-shm"].into_iter().for_each(|suffix| drop(fs::remove_file(self.sibling(suffix))));
+            }
+            _ => {}
+        }
         match platform::create_private_file(&self.path) {
             Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
             _ => self.path.symlink_metadata(),

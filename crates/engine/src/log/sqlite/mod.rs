@@ -32,9 +32,13 @@ impl Sqlite {
         Self { pool: Pool::new(path), side_folder: side_folder.into() }
     }
 
-    fn ring(&self) {
+    /// A store's first events get a new bell, which tells those who waited on a deleted one that their cursors are void.
+    fn ring(&self, is_new_store: bool) {
         // Waiters also look again by themselves, so a bell that cannot ring costs only time.
-        let bell = Folder::open(&self.side_folder, Access::Write).and_then(|folder| folder.file(BELL, Access::Write));
+        let bell = Folder::open(&self.side_folder, Access::Write).and_then(|folder| {
+            let _ = is_new_store.then(|| folder.remove(BELL));
+            folder.file(BELL, Access::Write)
+        });
         let _ = bell.and_then(|mut bell| bell.write_all(b"\n"));
     }
 
@@ -110,7 +114,8 @@ fn append_all(connection: &mut Connection, drafts: &[Draft]) -> rusqlite::Result
 impl Log for Sqlite {
     fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>> {
         self.pool.write(patience, |connection| {
-            append_all(connection, drafts).inspect(|appended| appended.iter().for_each(|_| self.ring()))
+            let ring = |last: &Cursor| self.ring(*last == drafts.len() as Cursor);
+            append_all(connection, drafts).inspect(|appended| appended.iter().for_each(ring))
         })
     }
 

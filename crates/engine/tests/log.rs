@@ -1,0 +1,161 @@
+//! What every back end of the log must honour. A new one needs a `Place` and a line at the end of this file.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use waitfold_core::Cursor;
+use waitfold_engine::log::sqlite::Sqlite;
+use waitfold_engine::log::{Draft, END, Event, Filter, Log, Subject};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where one log lives, empty at first.
+trait Place: Sync {
+    /// Another handle on it, as another process would have.
+    fn open(&self) -> Box<dyn Log>;
+}
+
+fn subject(text: &str) -> Subject {
+    Subject::new(text.split(' '))
+}
+
+fn draft(to: &str, number: u64) -> Draft {
+    Draft::new(subject(to), &number)
+}
+
+fn append(log: &dyn Log, draft: Draft) -> Option<Cursor> {
+    log.append(&[draft], PATIENCE).unwrap()
+}
+
+/// Appends to each subject its place in the list, and gives the cursors.
+fn fill(log: &dyn Log, subjects: &[&str]) -> Vec<Cursor> {
+    subjects.iter().zip(0..).map(|(to, number)| append(log, draft(to, number)).unwrap()).collect()
+}
+
+fn numbers(events: waitfold_core::Result<Vec<Event>>) -> Vec<u64> {
+    events.unwrap().iter().map(|event| event.decode().unwrap()).collect()
+}
+
+fn an_empty_log_reads_as_empty(place: &dyn Place) {
+    let log = place.open();
+    assert_eq!(log.head(), Ok(0));
+    assert_eq!(log.last(&subject("a b")), Ok(None));
+    assert_eq!(log.last_each(&subject("a")), Ok(vec![]));
+    assert_eq!(log.read_back(Filter::All, END, 9), Ok(vec![]));
+    assert_eq!(log.changes(0, 9), Ok(vec![]));
+}
+
+fn reads_are_ordered_bounded_and_consume_nothing(place: &dyn Place) {
+    let cursors = fill(&*place.open(), &["a x", "a y", "a x", "b x"]);
+    let (log, only) = (place.open(), subject("a x"));
+    for _ in 0..2 {
+        assert_eq!(numbers(log.read(Filter::All, 0, usize::MAX)), [0, 1, 2, 3]);
+        assert_eq!(numbers(log.read(Filter::All, cursors[0], 2)), [1, 2]);
+        assert_eq!(numbers(log.read(Filter::Only(&only), cursors[0], 9)), [2]);
+        assert_eq!(numbers(log.read_back(Filter::All, cursors[3], 2)), [2, 1]);
+        assert_eq!(numbers(log.read_back(Filter::Only(&only), END, 9)), [2, 0]);
+        assert_eq!(log.read(Filter::All, Cursor::MAX, 9), Ok(vec![]));
+        assert_eq!(log.last(&only).unwrap().unwrap().seq, cursors[2]);
+        assert_eq!(log.changes(cursors[1], 1), Ok(vec![(cursors[2], only.clone())]));
+        assert_eq!(log.head(), Ok(cursors[3]));
+    }
+}
+
+fn a_prefix_is_whole_tokens_of_any_text(place: &dyn Place) {
+    let log = place.open();
+    fill(&*log, &["a b", "a b c", "a b c", "a b c d", "a b- c", "a b/ c", "a b.c d", "ab c", "a * c", "a B c", "a  c"]);
+    let cases: [(&str, &[u64], &[u64]); 5] = [
+        ("a", &[0, 1, 2, 3, 4, 5, 6, 8, 9, 10], &[0, 2, 3, 4, 5, 6, 8, 9, 10]),
+        ("a b", &[1, 2, 3], &[2, 3]),
+        ("a b c", &[3], &[3]),
+        ("a *", &[8], &[8]),
+        ("a ", &[10], &[10]),
+    ];
+    for (prefix, all, last) in cases {
+        assert_eq!(numbers(log.read(Filter::Under(&subject(prefix)), 0, 99)), all, "{prefix}");
+        let mut found = numbers(log.last_each(&subject(prefix)));
+        found.sort();
+        assert_eq!(found, last, "{prefix}");
+    }
+}
+
+fn an_append_can_depend_on_its_subjects_last_event(place: &dyn Place) {
+    let log = place.open();
+    let first = append(&*log, draft("a x", 0).if_last_is(0)).unwrap();
+    let other = append(&*log, draft("a y", 1)).unwrap();
+    for wrong in [0, other, END] {
+        assert_eq!(append(&*log, draft("a x", 9).if_last_is(wrong)), None);
+    }
+    let last = log.append(&[draft("a x", 2).if_last_is(first), draft("a z", 3)], PATIENCE).unwrap();
+    assert_eq!(last, log.head().ok());
+    assert_eq!(numbers(log.read(Filter::All, 0, 9)), [0, 1, 2, 3]);
+}
+
+fn racing_writers_each_count_once(place: &dyn Place) {
+    let count_ten = || {
+        let (log, mut counted) = (place.open(), 0);
+        while counted < 10 {
+            let last = log.last(&subject("a n")).unwrap();
+            let (cursor, next) = last.map_or((0, 0), |last| (last.seq, last.decode::<u64>().unwrap() + 1));
+            counted += append(&*log, draft("a n", next).if_last_is(cursor)).iter().count();
+        }
+    };
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(count_ten))));
+    assert_eq!(numbers(place.open().read(Filter::All, 0, 999)), Vec::from_iter(0..80));
+}
+
+fn deleting_frees_no_cursor(place: &dyn Place) {
+    let log = place.open();
+    let cursors = fill(&*log, &["a x", "a x y", "a x", "a x"]);
+    assert_eq!(log.delete(&[(subject("a x"), cursors[2])], PATIENCE), Ok(2));
+    assert_eq!(numbers(log.read(Filter::All, 0, 9)), [1, 3]);
+    assert_eq!(log.delete(&[(subject("a x"), END), (subject("a x y"), END)], PATIENCE), Ok(2));
+    let log = place.open();
+    assert_eq!(log.head(), Ok(cursors[3]));
+    assert!(append(&*log, draft("a x", 4).if_last_is(0)) > Some(cursors[3]));
+}
+
+fn a_notice_comes_once_the_event_can_be_read(place: &dyn Place) {
+    let (reader, writer, (ring, rung)) = (place.open(), place.open(), mpsc::channel());
+    let mut notice = reader.notice(Arc::new(move |_| _ = ring.send(())));
+    for number in 0..30 {
+        assert!(notice.arm());
+        std::thread::scope(|scope| {
+            scope.spawn(|| append(&*writer, draft("a x", number)));
+            loop {
+                rung.recv_timeout(PATIENCE).unwrap();
+                notice.arm();
+                if numbers(reader.read_back(Filter::All, END, 1)) == [number] {
+                    break;
+                }
+            }
+        });
+    }
+}
+
+macro_rules! suite {
+    ($backend:ident, $place:expr) => {
+        suite!($backend, $place, [
+            an_empty_log_reads_as_empty,
+            reads_are_ordered_bounded_and_consume_nothing,
+            a_prefix_is_whole_tokens_of_any_text,
+            an_append_can_depend_on_its_subjects_last_event,
+            racing_writers_each_count_once,
+            deleting_frees_no_cursor,
+            a_notice_comes_once_the_event_can_be_read
+        ]);
+    };
+    ($backend:ident, $place:expr, [$($test:ident),*]) => {
+        mod $backend {
+            $(#[test] fn $test() { super::$test(&$place) })*
+        }
+    };
+}
+
+impl Place for tempfile::TempDir {
+    fn open(&self) -> Box<dyn Log> {
+        Box::new(Sqlite::new(&self.path().join("events"), &self.path().join("side")))
+    }
+}
+
+suite!(sqlite, tempfile::tempdir().unwrap());

@@ -2,10 +2,19 @@
 
 #![cfg(target_os = "linux")]
 
+mod agents;
 mod await_command;
 mod ci;
+mod commands;
 mod doctor;
+mod files;
+mod gate;
+mod http;
 mod mcp;
+mod replay;
 mod setup;
+mod signals;
+mod store;
 pub mod support;
 mod tcp;
+mod wait;

@@ -111,6 +111,12 @@ impl Sandbox {
         self.program(BINARY).args(args)
     }
 
+    /// `waitfold ARGS` in user and mount namespaces of its own, after the shell has run `prepare` there.
+    pub fn unshared(&self, prepare: &str, args: &[&str]) -> Run {
+        let script = format!("{prepare} && exec \"$@\"");
+        self.program("unshare").args(["-Urm", "sh", "-c", &script, "sh", BINARY]).args(args)
+    }
+
     /// Runs `waitfold ARGS` to its end.
     pub fn run(&self, args: &[&str]) -> Finished {
         self.cli(args).run()

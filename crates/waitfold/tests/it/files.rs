@@ -1,0 +1,247 @@
+//! Paths and logs.
+
+use std::fs;
+
+use crate::support::*;
+
+fn file(path: &str, more: Value) -> Value {
+    with(json!({"kind": "file", "path": path}), more)
+}
+
+fn ready_line(path: &str) -> Value {
+    json!({"targets": [file(path, json!({"text": "ready"}))]})
+}
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
+#[test]
+fn a_log_matches_however_it_was_saved() {
+    let logs: [(&str, Vec<u8>); 9] = [
+        ("plain", "boot\nprêt now\n".into()),
+        ("unended", "boot\nprêt now".into()),
+        ("crlf", "boot\r\nprêt now\r\n".into()),
+        ("progress bar", "10%\r99%\rprêt now\n".into()),
+        ("bom", "\u{feff}prêt now\n".into()),
+        ("colour", "\x1b[1;32mpr\x1b[0mêt\x1b[K now\x1b[0m\n".into()),
+        ("binary", [b"\0\xff\xfe\n", "prêt now\n".as_bytes()].concat()),
+        ("utf-16le", utf16("boot\r\nprêt now\r\n", u16::to_le_bytes)),
+        ("utf-16be", utf16("boot\r\nprêt now\r\n", u16::to_be_bytes)),
+    ];
+    let sandbox = Sandbox::new();
+    for (name, bytes) in logs {
+        sandbox.write(name, bytes);
+        for matcher in [json!({"text": "prêt now"}), json!({"regex": r"^pr.t \w+$"})] {
+            assert_has(
+                &sandbox.look(file(name, matcher)),
+                json!({"status": "matched", "ready": [{"line": "prêt now"}]}),
+            );
+        }
+        for miss in ["pr.t", "PRÊT"] {
+            assert_eq!(sandbox.look(file(name, json!({"text": miss})))["status"], "timed_out", "{name}");
+        }
+    }
+}
+
+type Step = fn(&Sandbox);
+
+#[test]
+fn a_log_is_followed_by_its_path() {
+    #[rustfmt::skip]
+    let stories: [(&str, &[Step]); 12] = [
+        ("a line in two writes", &[|s| s.append("a/b/log", "rea"), |s| s.append("a/b/log", "dy\n")]),
+        ("truncated", &[|s| drop(s.write("a/b/log", "")), |s| s.append("a/b/log", "ready\n")]),
+        ("rewritten at its old size", &[|s| drop(s.write("a/b/log", "ready\n"))]),
+        ("rewritten longer", &[|s| drop(s.write("a/b/log", "ready\nand a good deal more\n"))]),
+        ("rotated", &[|s| s.rename("a/b/log", "a/b/log.1"), |s| s.append("a/b/log", "ready\n")]),
+        ("written after its rotation", &[|s| s.rename("a/b/log", "a/b/log.1"), |s| s.append("a/b/log.1", "ready\n")]),
+        ("replaced", &[|s| s.rename(s.write("next", "ready\n"), "a/b/log")]),
+        ("replaced by a link", &[|s| s.link("a/b/log", s.write("x/real", "")), |s| s.append("x/real", "ready\n")]),
+        ("a dangling link", &[|s| s.link("a/b/log", "../../x/y"), |s| s.append("x/y", "ready\n")]),
+        ("its folders made anew", &[|s| fs::remove_dir_all(s.path("a")).unwrap(), |s| s.append("a/b/log", "ready\n")]),
+        ("a folder far above swapped", &[|s| s.append("new/b/log", "ready\n"), |s| s.rename("a", "old"), |s| s.rename("new", "a")]),
+        ("changed with no event", &[|s| fs::hard_link(s.path("a/b/log"), s.tmp.join("l")).unwrap(), |s| s.append(s.tmp.join("l"), "ready\n")]),
+    ];
+    // Started together, since some are only noticed by the slow recheck.
+    let waits = stories.map(|(name, steps)| {
+        let sandbox = Sandbox::new();
+        sandbox.write("a/b/log", "start\n");
+        let mut wait = sandbox.block(ready_line("a/b/log"));
+        for step in steps {
+            wait.until_blocked();
+            step(&sandbox);
+        }
+        (name, wait, sandbox)
+    });
+    for (name, wait, _sandbox) in waits {
+        assert_eq!(wait.result()["ready"][0]["line"], "ready", "{name}");
+    }
+}
+
+#[test]
+fn a_path_may_lie_in_folders_that_come_and_go() {
+    let sandbox = Sandbox::new();
+    let mut wait = sandbox.block(json!({"targets": [file("a/b/c/out", json!({}))]}));
+    fs::create_dir(sandbox.path("a")).unwrap();
+    wait.until_blocked();
+    fs::remove_dir(sandbox.path("a")).unwrap();
+    wait.until_blocked();
+    let out = sandbox.write("a/b/c/out", "");
+    assert_has(&wait.result(), json!({"status": "matched", "ready": [{"path": out}]}));
+}
+
+#[test]
+fn files_and_signals_are_noticed_when_inotify_has_run_out() {
+    for limit in ["max_inotify_instances", "max_inotify_watches"] {
+        let sandbox = Sandbox::new();
+        let request = json!({"targets": [file("a/log", json!({"text": "ready"})), {"kind": "signal", "key": "go"}]});
+        let limited = sandbox.unshared(&format!("echo 0 > /proc/sys/user/{limit}"), &["wait"]);
+        let wait = limited.stdin(request.to_string()).spawn().blocked();
+        sandbox.write("a/log", "ready\n");
+        sandbox.signal("go", &[]);
+        assert_eq!(wait.result()["status"], "matched");
+    }
+}
+
+#[test]
+fn states_must_hold_together() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "");
+    sandbox.write("lock", "");
+    let targets = [file("a", json!({})), file("lock", json!({"event": "missing"}))];
+    let mut wait = sandbox.block(json!({"targets": targets}));
+    for name in ["a", "lock"] {
+        fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    wait.until_blocked();
+    sandbox.write("a", "");
+    assert_has(&wait.result(), json!({"status": "matched", "progress": {"ready": 2}}));
+}
+
+#[test]
+fn a_change_counts_from_the_start_of_the_first_wait() {
+    let changes: [Step; 3] = [
+        |sandbox| sandbox.append("out", "more"),
+        |sandbox| sandbox.rename(sandbox.write("next", "old"), "out"),
+        |sandbox| fs::remove_file(sandbox.path("out")).unwrap(),
+    ];
+    for change in changes {
+        let sandbox = Sandbox::new();
+        sandbox.write("out", "old");
+        let first = sandbox.block(json!({"targets": [file("out", json!({"event": "changed"}))]})).cancel();
+        change(&sandbox);
+        let resumed = sandbox.waiter(first["continue_wait"].clone()).cwd(&sandbox.tmp).run().json();
+        assert_has(&resumed, json!({"status": "matched", "deadline": first["deadline"]}));
+    }
+}
+
+#[test]
+fn new_only_skips_what_was_there() {
+    let utf8 = |text: &str| text.as_bytes().to_vec();
+    let wide = |text| utf16(text, u16::to_le_bytes);
+    for (old, new) in [(utf8("ready 1\n"), utf8("ready 2\n")), (wide("ready 1\n"), wide("ready 2\n")[2..].to_vec())] {
+        let sandbox = Sandbox::new();
+        sandbox.write("log", old);
+        let mut wait = sandbox.block(json!({"targets": [file("log", json!({"text": "ready", "new_only": true}))]}));
+        sandbox.program("touch").arg("log").run().success();
+        wait.until_blocked();
+        sandbox.append("log", new);
+        assert_eq!(wait.result()["ready"][0]["line"], "ready 2");
+    }
+}
+
+#[test]
+fn a_file_settles_only_after_its_last_change() {
+    let sandbox = Sandbox::new();
+    for matcher in [json!({}), json!({"text": "chunk"})] {
+        sandbox.write("out", "chunk\n");
+        let unsettled = sandbox.look(file("out", with(matcher.clone(), json!({"settle": "1h"}))));
+        assert_has(&unsettled, json!({"status": "timed_out", "pending": [{"note": "it has not settled yet"}]}));
+
+        let gate = json!({"kind": "file", "path": "written"});
+        let wait = sandbox.block(json!({"targets": [file("out", with(matcher, json!({"settle": 0.3}))), gate]}));
+        let last_change = std::time::Instant::now();
+        sandbox.append("out", "chunk\n");
+        let written = sandbox.write("written", "");
+        assert_eq!(wait.result()["status"], "matched");
+        // File times come from a coarse clock.
+        assert!(last_change.elapsed().as_millis() >= 280);
+        fs::remove_file(written).unwrap();
+    }
+}
+
+#[test]
+fn failure_beats_proof_wherever_it_stands() {
+    let sandbox = Sandbox::new();
+    let target = file("log", json!({"text": "ready", "fail_regex": "^FATAL"}));
+    let far_apart = format!("ready\n{}FATAL x\n", "filler\n".repeat(50_000));
+    for log in ["FATAL x\nready\n", "ready\nFATAL x\n", "ready\nFATAL x", &far_apart] {
+        sandbox.write("log", log);
+        let result = sandbox.waiter(json!({"targets": [target]})).run().exits(1).json();
+        assert_has(&result, json!({"status": "failed", "failed": [{"line": "FATAL x"}], "ready": null}));
+    }
+    sandbox.write("log", "ready\n");
+    let wait = sandbox.block(json!({"targets": [target, file("other", json!({}))]}));
+    sandbox.append("log", "FATAL later\n");
+    assert_has(&wait.result(), json!({"status": "failed", "failed": [{"line": "FATAL later"}]}));
+}
+
+#[test]
+fn each_wake_line_is_delivered_once() {
+    let sandbox = Sandbox::new();
+    let wake = file("log", json!({"text": "ERROR"}));
+    let mut request = json!({"targets": [file("done", json!({}))], "wake_on": [wake]});
+    let mut deliver = |lines: &[&str]| {
+        for line in lines {
+            let mut result = sandbox.wait(request.take());
+            assert_has(&result, json!({"status": "interrupted", "triggered": [{"line": line}]}));
+            request = result["continue_wait"].take();
+        }
+        request = sandbox.block(request.take()).cancel()["continue_wait"].take();
+    };
+    sandbox.write("log", "ERROR 1\r\nfine\r\nERROR 2\r\nERROR 2\r\n");
+    deliver(&["ERROR 1", "ERROR 2", "ERROR 2"]);
+    sandbox.append("log", "ERROR 3");
+    deliver(&["ERROR 3"]);
+    sandbox.append("log", "\nERROR 4\n");
+    deliver(&["ERROR 4"]);
+    sandbox.rename(sandbox.write("next", "ERROR 5\nERROR 6\n"), "log");
+    deliver(&["ERROR 5", "ERROR 6"]);
+}
+
+#[test]
+fn a_wake_line_just_before_a_rotation_hides_nothing_in_the_new_log() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "start\n");
+    let wake = file("log", json!({"text": "ERROR"}));
+    let wait = sandbox.block(json!({"targets": [file("done", json!({}))], "wake_on": [wake]}));
+    wait.send(libc::SIGSTOP);
+    sandbox.append("log", "ERROR old\n");
+    sandbox.rename(sandbox.write("next", "ERROR new\nand enough to pass the old offset\n"), "log");
+    wait.send(libc::SIGCONT);
+    let first = wait.result();
+    assert_eq!(first["triggered"][0]["line"], "ERROR old");
+    let second = sandbox.wait(with(first["continue_wait"].clone(), json!({"timeout": ONE_LOOK, "deadline": null})));
+    assert_eq!(second["triggered"][0]["line"], "ERROR new", "{second}");
+}
+
+#[test]
+fn what_is_no_log_is_refused_at_once() {
+    let sandbox = Sandbox::new();
+    sandbox.program("mkfifo").arg("pipe").run().success();
+    for path in ["pipe", ".", "/dev/zero", "a\0b"] {
+        assert_refused(&sandbox.wait(ready_line(path)), "targets[0].path");
+    }
+}
+
+#[test]
+fn one_file_under_two_names_is_no_quorum() {
+    let sandbox = Sandbox::new();
+    sandbox.write("dir/a", "");
+    sandbox.link("link", "dir/a");
+    for other in ["./dir/a", "dir/../dir/a", "dir//a", "link", "~/../project/dir/a"] {
+        let targets = ["dir/a", other, "absent"].map(|path| file(path, json!({})));
+        assert_refused(&sandbox.wait(json!({"targets": targets, "quorum": 2, "timeout": ONE_LOOK})), "targets[1]");
+    }
+}

@@ -1,0 +1,62 @@
+//! Sessions captured from real hosts, played back. Each line of a fixture is one of:
+//!
+//! - `{"hook": PAYLOAD}`
+//! - `{"record": RECORD, "in": PATH}`: the host adds this to a transcript.
+//! - `{"born": ID}`: Codex makes this thread now, so its id is changed to begin with the present time.
+//! - `{"expect": HANDLE, "state": STATE, "result": REPORT}`, where `pending` is any state that has not settled. With
+//!   `"briefly": true`, it holds only for as long as a restart is expected.
+
+use std::path::Path;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use waitfold_core::agents::RESTART_WITHIN;
+
+use crate::support::*;
+
+fn replay(name: &str) {
+    let (sandbox, host) = (Sandbox::new(), name.split('_').next().unwrap());
+    let path =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/replay/{}.jsonl", name.replace('_', "-")));
+    let steps = std::fs::read_to_string(path).unwrap().replace("/home/user", sandbox.home.to_str().unwrap());
+    let (mut session, mut last_hook) = (Value::Null, Instant::now());
+    let mut births: Vec<(String, String)> = Vec::new();
+    for (line, number) in steps.lines().zip(1..) {
+        let line = births.iter().fold(line.to_owned(), |line, (captured, fresh)| line.replace(captured, fresh));
+        let mut step: Value = serde_json::from_str(&line).unwrap();
+        if step["hook"].is_object() {
+            (session, last_hook) = (step["hook"]["session_id"].clone(), Instant::now());
+            sandbox.hook(host, step["hook"].take());
+        } else if let Some(id) = step["born"].as_str() {
+            let now = Timestamp::now().as_millisecond();
+            births.push((id.into(), format!("{:08x}-{:04x}{}", now >> 16, now & 0xffff, &id[13..])));
+        } else if let Some(transcript) = step["in"].as_str() {
+            let record = with(json!({"timestamp": Timestamp::now()}), step["record"].clone());
+            sandbox.append(transcript, format!("{record}\n"));
+        } else {
+            let agent = json!({"kind": "agent", "provider": host, "session": session, "id": step["expect"]});
+            let (group, timeout) = match step["state"].as_str().unwrap() {
+                "stopped" => ("ready", "30s"),
+                "error" | "aborted" | "lost" => ("failed", "30s"),
+                _ => ("pending", ONE_LOOK),
+            };
+            let result = sandbox.wait(json!({"targets": [agent], "timeout": timeout}));
+            let card = &result[group][0];
+            let has_state = card["state"] == step["state"] || (step["state"] == "pending" && card.is_object());
+            let has_report = step["result"].is_null() || card["result"] == step["result"];
+            let has_lapsed = step["briefly"] == true && last_hook.elapsed() >= RESTART_WITHIN.duration();
+            assert!((has_state && has_report) || has_lapsed, "line {number}: expected {line}, got {result}");
+        }
+    }
+}
+
+macro_rules! replays {
+    ($($name:ident)*) => { $(#[test] fn $name() { replay(stringify!($name)) })* };
+}
+
+replays! {
+    claude_api_error claude_child_background_bash claude_compact claude_kill claude_nested
+    claude_permission_prompt_tty claude_queued_message claude_resume claude_teammate
+    codex_v1_lifecycle codex_v2_ephemeral codex_v2_errors codex_v2_followup codex_v2_grandchild
+    codex_v2_interrupt codex_v2_root_exits_first
+}

@@ -213,3 +213,49 @@ fn a_report_is_cut_only_for_a_caller_that_gets_it_from_its_host() {
     let huge = shown("codex", "huge", "s", true);
     assert!(huge.len().abs_diff(1 << 20) < 200 && huge.contains("bytes cut"));
 }
+
+#[test]
+fn a_task_path_is_taken_only_from_the_workers_own_header() {
+    let header = |id, parent| {
+        let spawn = json!({"parent_thread_id": parent, "agent_path": "/root/review"});
+        json!({"type": "session_meta", "payload": {"id": id, "source": {"subagent": {"thread_spawn": spawn}}}})
+    };
+    for (transcript, expected) in [
+        (format!("{}\n", header("a", "s")), "stopped"),
+        (format!("{}\n", header("other", "s")), "unknown"),
+        (format!("{}\n", header("a", "other")), "unknown"),
+        (format!("{{}}\n{}\n", header("a", "s")), "unknown"),
+    ] {
+        let sandbox = Sandbox::new();
+        let path = sandbox.write("rollout.jsonl", &transcript);
+        sandbox.hook("codex", with(stop("a", "done"), json!({"agent_transcript_path": path})));
+        assert_eq!(state(&sandbox, "codex", "/root/review"), expected, "{transcript}");
+    }
+}
+
+#[test]
+fn a_run_too_short_for_any_look_still_counts_as_running() {
+    let sandbox = Sandbox::new();
+    let wait = sandbox.block(json!({"targets": [with(agent("codex", "a"), json!({"states": ["running"]}))]}));
+    wait.send(libc::SIGSTOP);
+    sandbox.hook("codex", start("a"));
+    sandbox.hook("codex", stop("a", "done"));
+    wait.send(libc::SIGCONT);
+    assert_has(&wait.result(), json!({"status": "matched", "ready": [{"state": "running"}]}));
+}
+
+#[test]
+fn a_claude_stop_that_another_hook_refuses_is_not_the_report() {
+    let sandbox = Sandbox::new();
+    let (meta, transcript) =
+        ("s/subagents/agent-a.meta.json", json!({"transcript_path": sandbox.write("s.jsonl", "")}));
+    sandbox.write(meta, r#"{"requestShape": "background"}"#);
+    sandbox.hook("claude", with(start("a"), transcript.clone()));
+    let mut wait = sandbox.block(json!({"targets": [agent("claude", "a")]}));
+    for report in ["premature", "final"] {
+        sandbox.hook("claude", with(stop("a", report), transcript.clone()));
+        wait.until_blocked();
+    }
+    sandbox.write(meta, r#"{"requestShape": "background", "finished": true}"#);
+    assert_eq!(wait.result()["ready"][0]["result"], "final");
+}

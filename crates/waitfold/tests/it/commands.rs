@@ -85,7 +85,7 @@ fn assert_family_ends(sandbox: &Sandbox, end: impl FnOnce()) {
 #[test]
 fn nothing_of_a_probe_outlives_a_signal() {
     let sandbox = Sandbox::new();
-    for signal in [libc::SIGTERM, libc::SIGKILL] {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
         let wait = sandbox.block(family("wait"));
         assert_family_ends(&sandbox, || wait.send(signal));
         assert_eq!(wait.finish().code, (signal != libc::SIGKILL).then_some(128 + signal));

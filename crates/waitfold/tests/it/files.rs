@@ -1,6 +1,7 @@
 //! Paths and logs.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -159,15 +160,18 @@ fn a_file_settles_only_after_its_last_change() {
         let unsettled = sandbox.look(file("out", with(matcher.clone(), json!({"settle": "1h"}))));
         assert_has(&unsettled, json!({"status": "timed_out", "pending": [{"note": "it has not settled yet"}]}));
 
-        let gate = json!({"kind": "file", "path": "written"});
-        let wait = sandbox.block(json!({"targets": [file("out", with(matcher, json!({"settle": 0.3}))), gate]}));
-        let last_change = std::time::Instant::now();
-        sandbox.append("out", "chunk\n");
-        let written = sandbox.write("written", "");
+        fs::remove_file(sandbox.path("out")).unwrap();
+        let wait = sandbox.block(json!({"targets": [file("out", with(matcher, json!({"settle": 0.3})))]}));
+        let (began, mut last_write, mut longest_pause) = (Instant::now(), Instant::now(), Duration::ZERO);
+        until("it has grown for longer than the settle time", || {
+            let earlier = std::mem::replace(&mut last_write, Instant::now());
+            sandbox.append("out", "chunk\n");
+            longest_pause = longest_pause.max(earlier.elapsed());
+            began.elapsed().as_millis() > 400
+        });
         assert_eq!(wait.result()["status"], "matched");
-        // File times come from a coarse clock.
-        assert!(last_change.elapsed().as_millis() >= 280);
-        fs::remove_file(written).unwrap();
+        // On a loaded machine, this test may itself have paused for that long.
+        assert!(last_write.elapsed().max(longest_pause).as_millis() >= 290);
     }
 }
 
@@ -244,4 +248,18 @@ fn one_file_under_two_names_is_no_quorum() {
         let targets = ["dir/a", other, "absent"].map(|path| file(path, json!({})));
         assert_refused(&sandbox.wait(json!({"targets": targets, "quorum": 2, "timeout": ONE_LOOK})), "targets[1]");
     }
+}
+
+#[test]
+fn only_the_new_bytes_of_a_log_are_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "filler\n".repeat(1 << 20));
+    let mut wait = sandbox.block(ready_line("log"));
+    for _ in 0..5 {
+        sandbox.append("log", "more\n");
+        wait.until_blocked();
+    }
+    let counters = sandbox.read(format!("/proc/{}/io", wait.pid()));
+    let bytes_read: usize = counters.split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert!((7 << 20..8 << 20).contains(&bytes_read), "{bytes_read}");
 }

@@ -22,6 +22,7 @@ fn a_bad_request_is_refused_with_its_field() {
         (json!({"timeout": "366d"}), "365"),
         (json!({"timeout": 1e300}), "timeout"),
         (json!({"deadline": "2030-01-01T00:00:00"}), "deadline"),
+        (json!({"deadline": "9000-01-01T00:00:00Z", "targets": [path("absent")]}), "365"),
         (json!({"interval": 0.01}), "interval"),
         (json!({"provider": "codx"}), "codex"),
         (json!({"wakeon": []}), "wake_on"),
@@ -40,6 +41,7 @@ fn a_bad_request_is_refused_with_its_field() {
     for (fields, cause) in cases {
         assert_refused(&sandbox.waiter(with(target(path(".")), fields)).run().exits(2).json(), cause);
     }
+    assert_refused(&sandbox.run(&["wait", "--file", "absent", "--output", "/dev/null/saved.json"]).json(), "--output");
     assert!(!sandbox.db.exists());
 }
 

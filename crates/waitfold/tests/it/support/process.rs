@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -17,7 +17,16 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(command: Command) -> Self {
+    pub(super) fn new(mut command: Command) -> Self {
+        // Tests that were started in the background, or under `nohup`, would pass these on as ignored.
+        let heed_signals = || {
+            // SAFETY: the default action is valid for each of these signals.
+            let heed = |signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) };
+            [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT].into_iter().for_each(heed);
+            Ok(())
+        };
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { command.pre_exec(heed_signals) };
         Self { command, input: Some(Vec::new()) }
     }
 

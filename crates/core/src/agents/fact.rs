@@ -216,12 +216,15 @@ pub struct Ending {
     pub evidence: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_confirmed: bool,
+    /// The host does not hand this report to the parent, although it does others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_undelivered: bool,
 }
 
 impl Ending {
     pub fn new(outcome: Outcome, at: Timestamp, report: Option<&str>) -> Self {
         let report = report.filter(|report| !report.is_empty()).map(within_limit);
-        Self { outcome, at, report, turn: None, evidence: None, is_confirmed: false }
+        Self { outcome, at, report, turn: None, evidence: None, is_confirmed: false, is_undelivered: false }
     }
 
     pub fn in_turn(self, turn: Option<&str>) -> Self {

@@ -16,12 +16,14 @@ const LONGEST_TIMEOUT_MS: u64 = 300_000;
 pub struct Question {
     pub agent_id: String,
     pub timeout_ms: Option<u64>,
+    /// Gives the whole report, even where the host hands it over too.
+    pub details: Option<bool>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Answer {
     pub settled: bool,
-    /// `settled`; or at the timeout `running`, `idle`, or `ready`: it can be resumed, and has not finished.
+    /// `settled`; `running` or `idle` at the timeout; or `ready`: it has not finished, and can be resumed.
     pub status: &'static str,
     pub agent_id: String,
     /// `error` or `aborted`, where it settled badly.
@@ -43,7 +45,8 @@ impl Question {
             format_args!("must be from 1 to {LONGEST_TIMEOUT_MS}"),
         )?;
         let target = json!({"kind": "agent", "id": self.agent_id, "states": ["stopped", "error", "aborted"]});
-        Ok(Request { targets: vec![target], timeout: Some(Span::millis(millis)), ..Request::default() })
+        let timeout = Some(Span::millis(millis));
+        Ok(Request { targets: vec![target], timeout, details: self.details, ..Request::default() })
     }
 
     pub fn answer(self, outcome: Outcome) -> Result<Answer> {

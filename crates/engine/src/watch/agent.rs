@@ -164,7 +164,8 @@ impl AgentWatch {
         let is_resolved = readiness != Readiness::Pending;
         let ending = standing.ending.filter(|_| is_resolved && state.is_settled());
         let report = ending.as_ref().and_then(|ending| ending.report.as_deref());
-        let is_repeated = !self.details && self.gets_report_anyway(key, agent);
+        let is_undelivered = ending.as_ref().is_some_and(|ending| ending.is_undelivered);
+        let is_repeated = !self.details && !is_undelivered && self.gets_report_anyway(key, agent);
         let shown =
             report.map(|report| if is_repeated { text::head(report, REPEATED_CHARACTERS) } else { report.into() });
         let cut =

@@ -39,7 +39,7 @@ fn list(engine: &Engine, caller: &Caller, Arguments { provider, session }: Argum
 pub const WAIT_FOR_AGENT: Tool = Tool {
     name: "wait_for_agent",
     description: "Wait until a subagent and its own children settle; get its report. timeout_ms: default 30000, max 300000.",
-    properties: || json!({"agent_id": {"type": "string"}, "timeout_ms": {"type": "integer"}}),
+    properties: || json!({"agent_id": {"type": "string"}, "timeout_ms": {"type": "integer"}, "details": {"type": "boolean"}}),
     required: &["agent_id"],
     effect: Effect::ReadOnly,
     is_offered: |host| host.is_some_and(|host| host.offers_wait_for_agent()),

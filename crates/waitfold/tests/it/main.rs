@@ -11,6 +11,7 @@ mod files;
 mod gate;
 mod http;
 mod mcp;
+mod plugins;
 mod replay;
 mod setup;
 mod signals;

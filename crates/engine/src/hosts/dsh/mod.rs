@@ -1,9 +1,15 @@
 //! DeepSeek Harness. Its hook bridges carry no report or outcome, so a plugin of ours reports instead.
 
+mod setup;
+
+use std::path::Path;
+
 use waitfold_core::scope::Caller;
 
 use super::{Heard, Host, Payload, bridge, session_caller};
 use crate::Env;
+use crate::platform::process::Process;
+use crate::setup::Setup;
 
 pub struct Dsh;
 
@@ -16,8 +22,23 @@ impl Host for Dsh {
         bridge::hear(payload)
     }
 
+    /// The plugin tells what it starts. The MCP server goes by the script that Node runs.
+    fn is_own_process(&self, process: &Process, env: &Env) -> bool {
+        let is_launcher = |script: &String| {
+            ["bin/dsh", ".bin/dsh", "dsh/lib/bin.js"].iter().any(|end| Path::new(script).ends_with(end))
+        };
+        match env.var("WAITFOLD_DSH_PID") {
+            Some(pid) => pid.parse() == Ok(process.pid),
+            None => process.argv().iter().skip(1).find(|word| !word.starts_with('-')).is_some_and(is_launcher),
+        }
+    }
+
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
         env.var("DSH_SESSION_ID").map(|session| session_caller(self, session))
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
     }
 
     fn offers_wait_for_agent(&self) -> bool {

@@ -1,0 +1,58 @@
+//! `message`: another member of a room has written to the caller.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::turn::{check_seat, room_name};
+use super::{Setting, Spec};
+use crate::rooms::{Answer, Audience, EventType, Room, Selection, World};
+use crate::{Cursor, Result, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Message {
+    /// A path in the room.
+    #[serde(alias = "path")]
+    pub room: Option<PathBuf>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub from: Option<String>,
+    /// `self`, `any` or a member.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: Option<String>,
+    /// Unset for messages alone, and empty for every type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub events: Option<Vec<EventType>>,
+    /// Replays from here. Without it, what the caller has not read counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Option<Cursor>,
+}
+
+impl Message {
+    pub fn selection(&self, room: &Room, reader: &str, world: World<'_>) -> Answer<Selection> {
+        Ok(Selection {
+            reader: reader.into(),
+            audience: match self.target.as_deref() {
+                None | Some("self") => Audience::Reader,
+                Some("any") => Audience::Anyone,
+                Some(name) => Audience::Member(room.resolve(name, "", world)?),
+            },
+            from: self.from.as_deref().map(|name| room.resolve(name, reader, world)).transpose()?,
+            types: self.events.clone().unwrap_or(vec![EventType::MessageSent]),
+            is_news: self.after.is_none(),
+        })
+    }
+}
+
+impl Spec for Message {
+    fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
+        check_seat(&mut self.room, self.agent.as_deref(), setting)
+    }
+
+    fn name(&self) -> (&'static str, Value) {
+        room_name(self.room.as_deref())
+    }
+}

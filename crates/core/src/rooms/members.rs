@@ -1,0 +1,222 @@
+//! Who is who, and who is in a room.
+
+use super::{Answer, Event, EventType, HEARTBEAT, LEASE, MOST_MEMBERS, Member, PRESENCE, Refusal, Room, Stick, World};
+use crate::error::ensure;
+use crate::scope::{self, Caller};
+use crate::{Cursor, Result, Span, text};
+
+const ID_BYTES: usize = 128;
+/// A member that has been silent this long makes way for a new one.
+const FORGOTTEN_AFTER: Span = Span::seconds(7 * 86_400);
+
+/// One agent has the same id on the command line, over MCP and in a hook.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub id: String,
+    /// `host`, `client`, `given` or `user`.
+    pub source: &'static str,
+    pub participant: Option<String>,
+    pub host: Option<String>,
+}
+
+impl Identity {
+    /// Nothing unless the host names the session. A subagent's id leaves the session out, since it can outlive that.
+    pub fn of_caller(caller: &Caller) -> Option<Self> {
+        let (provider, session) = (caller.provider.as_ref()?, caller.session.as_ref()?);
+        let participant = Some(scope::participant(provider, session, caller.subagent.as_deref()));
+        Some(Self { source: "host", participant, ..Self::anchored(provider, caller.subagent.as_ref().unwrap_or(session)) })
+    }
+
+    pub fn anchored(family: &str, anchor: &str) -> Self {
+        let id = format!("{family}:{:08x}", text::fingerprint(anchor.as_bytes()) as u32);
+        Self { id, source: "client", ..Self::default() }
+    }
+
+    pub fn of_user(name: &str) -> Self {
+        let name = name.to_lowercase();
+        let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        Self { id: format!("human:{}", words.join("-")), source: "user", ..Self::default() }
+    }
+
+    /// Ids are shown in headers and in hooks' messages, so they are one plain word.
+    pub fn given(id: &str) -> Result<Self> {
+        let is_plain = id.chars().all(|c| c.is_alphanumeric() || "-_.:@/".contains(c));
+        let advice = format_args!("must be 1 to {ID_BYTES} letters, digits or - _ . : @ /");
+        ensure(is_plain && (1..=ID_BYTES).contains(&id.len()), "agent", advice)?;
+        ensure(!["room", "next", "self", "any"].contains(&id), "agent", format_args!("{id} is a reserved word"))?;
+        Ok(Self { id: id.into(), source: "given", ..Self::default() })
+    }
+
+    /// Whether it may override a living holder without saying that an operator asked for that.
+    pub fn is_person(&self) -> bool {
+        matches!(self.source, "user" | "given")
+    }
+}
+
+impl Member {
+    /// `claude` for `claude:1f2e3d4c`, and `ann` for `human:ann`.
+    pub fn display_name(&self) -> &str {
+        self.id.strip_prefix("human:").or(self.id.split(':').next()).unwrap_or_default()
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        self.id.split(':').any(|part| part.eq_ignore_ascii_case(name))
+    }
+
+    pub fn is_alive(&self, world: World<'_>) -> Option<bool> {
+        if self.has_ended { Some(false) } else { world.life.is_host_alive(self.host.as_ref()?) }
+    }
+
+    pub fn is_active(&self, world: World<'_>) -> bool {
+        self.is_alive(world).unwrap_or_else(|| world.now < PRESENCE.after(self.seen_at) || self.is_waiting(world))
+    }
+
+    pub(super) fn is_blocked(&self, world: World<'_>) -> bool {
+        self.listener.as_ref().is_some_and(|lease| world.life.is_lease_held(lease))
+    }
+
+    pub(super) fn has_alarm(&self, world: World<'_>) -> bool {
+        self.alarm.as_ref().is_some_and(|lease| world.life.is_lease_held(lease))
+    }
+
+    /// Whether it would hear of its turn at once.
+    pub fn is_waiting(&self, world: World<'_>) -> bool {
+        (self.is_blocked(world) || self.has_alarm(world)) && self.is_alive(world) != Some(false)
+    }
+}
+
+impl Room {
+    /// Repeatable. `head` is where the log stands.
+    pub fn join(&mut self, who: &Identity, head: Cursor, world: World<'_>) -> Answer<()> {
+        if self.member(&who.id).is_none() {
+            let owner = self.owner().map(String::from);
+            self.members.retain(|member| {
+                let is_recent = world.now < FORGOTTEN_AFTER.after(member.seen_at);
+                is_recent || member.is_active(world) || Some(&member.id) == owner.as_ref()
+            });
+            self.queue.retain(|id| self.members.iter().any(|member| member.id == *id));
+            if self.members.len() >= MOST_MEMBERS {
+                let advice = format_args!("a room holds {MOST_MEMBERS} members: kick those that are inactive");
+                return Err(Refusal::new("room_full", advice));
+            }
+            let (id, now) = (who.id.clone(), world.now);
+            self.members.push(Member { id, since: head, joined_at: now, seen_at: now, ..Member::default() });
+        }
+        self.touch(who, world);
+        Ok(())
+    }
+
+    /// Notes that a member is there.
+    pub fn touch(&mut self, who: &Identity, world: World<'_>) {
+        let Some(member) = self.member_mut(&who.id) else { return };
+        member.has_ended = false;
+        // A sandbox hides its host. If the one that we knew has died, the session has been resumed in another.
+        let known = member.host.take().filter(|host| world.life.is_host_alive(host) != Some(false));
+        member.host = who.host.clone().or(known);
+        member.participant = who.participant.clone().or(member.participant.take());
+        if HEARTBEAT.after(member.seen_at) <= world.now {
+            member.seen_at = world.now;
+        }
+    }
+
+    /// Notes that a member is at work, which renews its lease if it holds the turn.
+    pub fn renew(&mut self, who: &Identity, world: World<'_>) {
+        self.touch(who, world);
+        if let Stick::Held(turn) = &mut self.stick
+            && turn.owner == who.id
+            && HEARTBEAT.after(turn.expires_at) <= LEASE.after(world.now)
+        {
+            turn.expires_at = LEASE.after(world.now);
+        }
+    }
+
+    /// Its host lives on, but no longer vouches for it. If `has_ended`, it is known to be gone.
+    pub fn disown(&mut self, id: &str, has_ended: bool) {
+        if let Some(member) = self.member_mut(id) {
+            (member.host, member.has_ended) = (None, has_ended);
+        }
+    }
+
+    pub fn check_member(&self, id: &str) -> Answer<&Member> {
+        let advice = || format!("{id} is not a member of the room at {}: join it first", self.path.display());
+        self.member(id).ok_or_else(|| Refusal::new("unknown_member", advice()))
+    }
+
+    pub(super) fn check_acting(&self, id: &str) -> Answer<()> {
+        if self.is_closed() {
+            return Err(Refusal::new("room_closed", "the room is closed: join opens it again"));
+        }
+        self.check_member(id).map(drop)
+    }
+
+    /// The member with this id, or the one member that goes by this name. Active members come first.
+    pub fn resolve(&self, name: &str, asker: &str, world: World<'_>) -> Answer<String> {
+        if self.member(name).is_some() {
+            return Ok(name.into());
+        }
+        let mut named = self.named(name, asker);
+        if named.iter().any(|member| member.is_active(world)) {
+            named.retain(|member| member.is_active(world));
+        }
+        let ids = |members: &[&Member]| members.iter().map(|member| member.id.clone()).collect::<Vec<_>>();
+        match named[..] {
+            [member] => Ok(member.id.clone()),
+            [] => Err(Refusal::new("unknown_recipient", format_args!("no member is called {:?}", text::head(name, 40)))
+                .with("members", ids(&self.members.iter().collect::<Vec<_>>()))),
+            _ => Err(Refusal::new("ambiguous_recipient", format_args!("several members are called {name:?}: use an id"))
+                .with("candidates", ids(&named))),
+        }
+    }
+
+    pub(super) fn named(&self, name: &str, except: &str) -> Vec<&Member> {
+        self.members.iter().filter(|member| member.id != except && member.answers_to(name)).collect()
+    }
+
+    pub fn leave(&mut self, id: &str, world: World<'_>) -> Answer<()> {
+        self.check_member(id)?;
+        if self.owner() == Some(id) {
+            self.left = None;
+        }
+        if self.owner().or(self.reserved_for()) == Some(id) {
+            self.stick = Stick::Free;
+        }
+        self.members.retain(|member| member.id != id);
+        self.queue.retain(|queued| queued != id);
+        self.advance(world);
+        Ok(())
+    }
+
+    pub fn kick(&mut self, by: &str, target: &str, reason: Option<&str>, force: bool, world: World<'_>) -> Answer<Event> {
+        self.check_member(by)?;
+        let unknown = || Refusal::new("unknown_target", format_args!("{:?} is not a member", text::head(target, 40)));
+        if by == target {
+            return Err(Refusal::new("cannot_kick_self", "use leave instead"));
+        }
+        if self.member(target).ok_or_else(unknown)?.is_active(world) && !force {
+            return Err(Refusal::new("target_active", format_args!("{target} is active: it takes force to remove it")));
+        }
+        // Whoever is thrown out of its turn may have done nothing about the handoff that it got.
+        let left = self.left.clone();
+        self.leave(target, world)?;
+        self.left = left;
+        Ok(Event { reason: reason.map(Into::into), ..self.event(EventType::Kick, Some(by), Some(target)) })
+    }
+
+    /// Ends every wait in the room. Its members and its history stay.
+    pub fn close(&mut self, by: &str, reason: Option<&str>, force: bool, world: World<'_>) -> Answer<Event> {
+        self.check_acting(by)?;
+        if let Some(owner) = self.living_owner(world).filter(|owner| *owner != by && !force) {
+            let advice = format_args!("{owner} holds the turn: it takes force to close the room");
+            return Err(Refusal::new("target_active", advice));
+        }
+        self.stick = Stick::Closed;
+        self.queue.clear();
+        Ok(Event { reason: reason.map(Into::into), ..self.event(EventType::Close, Some(by), None) })
+    }
+
+    pub fn reopen(&mut self) {
+        if self.is_closed() {
+            self.stick = Stick::Free;
+        }
+    }
+}

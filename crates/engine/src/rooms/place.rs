@@ -1,0 +1,78 @@
+//! From a path to its room.
+
+use std::path::{Path, PathBuf};
+
+use waitfold_core::rooms::Room;
+use waitfold_core::{Result, text};
+
+use super::Ledger;
+use crate::{Engine, paths};
+
+const MARKERS: [&str; 6] = ["CLAUDE.md", "AGENTS.md", "package.json", "pyproject.toml", "Cargo.toml", "go.mod"];
+
+/// A folder that has a room, or could have one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub path: PathBuf,
+    pub key: String,
+}
+
+/// The key of the room at `folder` in the workspace at `root`. All who share a room must arrive at the same one.
+fn key(root: &Path, folder: &Path) -> String {
+    let whole: PathBuf = root.join(folder).components().collect();
+    format!("{:014x}", text::fingerprint(whole.as_os_str().as_encoded_bytes()))
+}
+
+/// The places that cover one path.
+pub(crate) struct Chain {
+    /// The top of this worktree, or of the workspace.
+    pub checkout: PathBuf,
+    /// From the path itself up to the workspace's root. In a linked worktree, they are those of the main one.
+    pub places: Vec<Place>,
+}
+
+impl Chain {
+    pub fn of(engine: &Engine, path: &Path) -> Self {
+        let mut folder = paths::real(path);
+        if folder.is_file() {
+            folder.pop();
+        }
+        let (checkout, root) = match paths::repository(&folder) {
+            Some(repository) => (repository.checkout, repository.shared),
+            None => {
+                // A marker in the home folder would join all its projects in one room.
+                let home = engine.env.home().map(|home| paths::real(&home)).unwrap_or_default();
+                let mut below_home = folder.ancestors().take_while(|above| *above != home);
+                let marked = below_home.find(|above| MARKERS.iter().any(|name| above.join(name).exists()));
+                let root = marked.unwrap_or(&folder).to_owned();
+                (root.clone(), root)
+            }
+        };
+        let place = |inner: &Path| Place { path: root.join(inner).components().collect(), key: key(&root, inner) };
+        let places = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).ancestors().map(place).collect();
+        Self { checkout, places }
+    }
+
+    pub fn root(&self) -> &Place {
+        &self.places[self.places.len() - 1]
+    }
+
+    /// The rooms that exist, the deepest first.
+    pub fn rooms(&self, engine: &Engine) -> Result<Vec<(&Place, Room)>> {
+        let room = |place: &Place| Ledger::new(&engine.store, &place.key).load().transpose();
+        self.places.iter().filter_map(|place| Some(room(place)?.map(|room| (place, room)))).collect()
+    }
+
+    /// The deepest room that `agent` is in, else the deepest.
+    pub fn room_of(&self, engine: &Engine, agent: &str) -> Result<Option<(&Place, Room)>> {
+        Ok(self.rooms(engine)?.into_iter().min_by_key(|(_, room)| room.member(agent).is_none()))
+    }
+
+    /// As `room_of`, or where a room would be founded.
+    pub fn place_of(&self, engine: &Engine, agent: &str) -> Result<&Place> {
+        if self.places.len() == 1 {
+            return Ok(self.root());
+        }
+        Ok(self.room_of(engine, agent)?.map_or(self.root(), |(place, _)| place))
+    }
+}

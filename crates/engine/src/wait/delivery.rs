@@ -1,0 +1,79 @@
+//! Handing over what a condition offers. A wait in the background hands over nothing: nobody is there to hear of it.
+
+use std::sync::Mutex;
+
+use jiff::Timestamp;
+use waitfold_core::observation::{Observation, Readiness};
+use waitfold_core::outcome::Status;
+use waitfold_core::plan::Slot;
+use waitfold_core::wait::{Step, Verdict};
+
+use super::{Waiter, Watcher};
+use crate::lock;
+use crate::store::Store;
+use crate::watch::Offer;
+
+/// Held from a reply until it has been noted, so that the caller's next wait does not get the same again.
+static DELIVERING: Mutex<()> = Mutex::new(());
+
+/// The slots whose watches make offers.
+pub(super) fn offers(watchers: &mut [Watcher]) -> Vec<Slot> {
+    let slots: Vec<_> = (0..watchers.len()).filter(|slot| offer(&mut watchers[*slot]).is_some()).collect();
+    if !slots.is_empty() {
+        drop(lock(&DELIVERING));
+    }
+    slots
+}
+
+fn offer(watcher: &mut Watcher) -> Option<&mut dyn Offer> {
+    if let Watcher::Local(watch) = watcher { watch.offer() } else { None }
+}
+
+impl Waiter {
+    fn with_offer<T>(&mut self, slot: Slot, act: impl FnOnce(&mut dyn Offer, &Store) -> T) -> Option<T> {
+        let offer = offer(self.watchers.get_mut(slot)?).filter(|_| !self.is_background)?;
+        Some(act(offer, &self.around.engine.store))
+    }
+
+    /// Takes what `verdict` rests on, all or nothing. Gives the verdict that then holds.
+    pub(super) fn take_offers(&mut self, verdict: Verdict, now: Timestamp) -> Option<Verdict> {
+        if !matches!(verdict.status, Status::Matched | Status::Interrupted) {
+            return Some(verdict);
+        }
+        let mut taken = Vec::new();
+        for slot in self.offers.clone() {
+            let take = |offer: &mut dyn Offer, store: &Store| offer.take(store).unwrap_or_else(|error| Some(error.into()));
+            let is_wanted = self.wait.is_decisive(slot);
+            let Some(observation) = is_wanted.then(|| self.with_offer(slot, take)).flatten().flatten() else { continue };
+            if observation.readiness == Readiness::Ready {
+                self.wait.observe(slot, observation, now);
+                taken.push(slot);
+                continue;
+            }
+            taken.into_iter().for_each(|slot| drop(self.with_offer(slot, |offer, store| offer.settle(store, false))));
+            self.withhold_offers(now);
+            self.wait.observe(slot, observation, now);
+            self.due.extend(&self.offers);
+            return if let Step::End(verdict) = self.wait.decide(now) { Some(verdict) } else { None };
+        }
+        Some(verdict)
+    }
+
+    /// What was offered and not taken is not ready.
+    pub(super) fn withhold_offers(&mut self, now: Timestamp) {
+        for slot in self.offers.clone() {
+            let untaken: Option<Observation> = self.with_offer(slot, |offer, _| offer.untaken()).flatten();
+            untaken.into_iter().for_each(|observation| _ = self.wait.observe(slot, observation, now));
+        }
+    }
+
+    /// Has `send` give the result to the caller. If it says that the caller did not get it, all that was taken goes back.
+    pub fn deliver(&mut self, send: impl FnOnce() -> bool) {
+        let _held = (!self.offers.is_empty()).then(|| lock(&DELIVERING));
+        let is_heard = send() && self.is_worth_hearing;
+        for slot in std::mem::take(&mut self.offers) {
+            // If this fails, the caller is only told the same again.
+            let _ = self.with_offer(slot, |offer, store| offer.settle(store, is_heard));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Watches for a room's messages. They count as read only once the caller has them.
+
+use waitfold_core::Result;
+use waitfold_core::condition::message::Message;
+use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::rooms::{Identity, Marks, Selection};
+
+use super::{Look, Offer, Source, Start, Watch};
+use crate::rooms::history::Batch;
+use crate::rooms::{self, Ledger, Place, Visit};
+use crate::store::Store;
+
+/// The most events and bytes in one result. Hosts cut longer results, which would lose messages.
+const BATCH: (usize, usize) = (100, 24 * 1024);
+/// A quiet reader's cursor is moved once it has passed over this many entries, so that no wait rereads a long history.
+const SKIPS_WORTH_A_WRITE: usize = 128;
+
+struct Reader {
+    selection: Selection,
+    /// What counts as read already.
+    read: Marks,
+    /// The batch follows on what the member has read, so delivering it leaves no gap.
+    moves_cursor: bool,
+    batch: Batch,
+}
+
+struct MessageWatch {
+    spec: Message,
+    who: Identity,
+    place: Place,
+    is_background: bool,
+    reader: Option<Reader>,
+    /// What the last observation tells the member.
+    telling: Option<Marks>,
+}
+
+pub fn start(spec: &mut Message, start: &Start<'_>) -> Result<Source> {
+    let visit = Visit::new(start.engine, start.caller, spec.agent.as_deref(), spec.room.as_deref())?;
+    spec.agent = Some(visit.who.id.clone());
+    let (spec, place, is_background) = (spec.clone(), visit.place()?.clone(), start.is_background);
+    Ok(Source::Local(Box::new(MessageWatch { spec, place, who: visit.who, is_background, reader: None, telling: None })))
+}
+
+impl MessageWatch {
+    fn begin(&self, ledger: Ledger<'_>) -> Result<Reader> {
+        // Nobody can write to one who is not a member. A replay only looks on.
+        let changed = ledger.change(|room, world| match self.spec.after.is_none() && !room.is_closed() {
+            true => ledger.admit(room, &self.place, &self.who, world).map(|()| None),
+            false => Ok(None),
+        });
+        let room = changed?.room;
+        let selection = self.spec.selection(&room, &self.who.id, rooms::world(ledger.store))?;
+        let stored = ledger.marks(&room, &self.who.id)?;
+        let is_stored = selection.marks(0).is_some();
+        let read = match self.spec.after {
+            Some(cursor) => Marks { cursor, ..Marks::default() },
+            None if is_stored => stored.clone(),
+            None => Marks { cursor: ledger.store.log()?.head()?, ..Marks::default() },
+        };
+        let moves_cursor = self.spec.after.is_none() && is_stored;
+        Ok(Reader { selection, moves_cursor, batch: Batch::after(read.cursor), read })
+    }
+
+    fn read(&mut self, look: &mut Look<'_>) -> Result<Observation> {
+        let ledger = Ledger::new(&look.engine.store, &self.place.key);
+        look.log(&ledger.history())?;
+        let reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => self.begin(ledger)?,
+        };
+        let Reader { selection, read, moves_cursor, batch } = self.reader.insert(reader);
+        // Before the events, so that none that came before the close is missed.
+        let room = ledger.load()?.unwrap_or_default();
+        batch.fill(ledger, BATCH, |cursor, event| selection.accepts(event) && !read.has_read(cursor, event))?;
+        let is_worth_a_write = batch.last().is_some() || batch.skipped >= SKIPS_WORTH_A_WRITE;
+        self.telling = selection.marks(batch.searched).filter(|_| *moves_cursor && is_worth_a_write);
+        let Some(last) = batch.last() else {
+            let sender = selection.from.as_ref().and_then(|sender| room.member(sender));
+            let seen = Seen { cursor: Some(read.cursor), ..Seen::default() };
+            return Ok(match room.is_closed() {
+                true => Observation::new(Readiness::Failed, seen).in_state("closed"),
+                false => Observation {
+                    held_by: sender.and_then(|sender| sender.participant.clone()),
+                    ..Observation::new(Readiness::Pending, seen)
+                },
+            });
+        };
+        if self.is_background {
+            let note = Some("there are unread messages: a room wait or recv gives them".into());
+            return Ok(Observation::ready_if(true, Seen { note, ..Seen::default() }).in_state("available"));
+        }
+        let seen = Seen {
+            result: Some(batch.events.clone().into()),
+            cursor: Some(last),
+            note: batch.has_more.then(|| "there are more".into()),
+            ..Seen::default()
+        };
+        let next = Message { after: self.spec.after.map(|_| last), ..self.spec.clone() };
+        Ok(Observation::ready_if(true, seen).in_state("received").then(next))
+    }
+}
+
+impl Watch for MessageWatch {
+    fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
+        self.telling = None;
+        self.read(look).inspect_err(|_| look.again_at(super::RETRY.after(look.now)))
+    }
+
+    fn offer(&mut self) -> Option<&mut dyn Offer> {
+        Some(self)
+    }
+}
+
+impl Offer for MessageWatch {
+    fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()> {
+        let telling = self.telling.take().filter(|_| is_heard);
+        telling.map_or(Ok(()), |marks| Ledger::new(store, &self.place.key).mark(&self.who.id, &marks))
+    }
+}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use super::{Verdict, Wait};
-use crate::condition::Condition;
+use crate::condition::{Condition, Kind};
 use crate::observation::Readiness;
 use crate::outcome::{Card, Detail, Details, Outcome, Status};
 use crate::plan::Slot;
@@ -47,7 +47,7 @@ impl Wait {
         // Until the threshold has been decided, failures stay in, or the rest could later pass for success.
         let is_decided = matches!(status, Status::Matched | Status::Failed);
         let remains = |slot: &Slot| match self.observations[*slot].readiness {
-            Readiness::Ready => false,
+            Readiness::Ready => status == Status::Pending && self.may_cease(*slot),
             Readiness::Failed => !is_decided,
             _ => true,
         };
@@ -56,13 +56,20 @@ impl Wait {
         if targets.is_empty() || status == Status::Error {
             return None;
         }
-        let required = match self.plan.required.saturating_sub(self.tally.ready.len()) {
+        let delivered = self.tally.ready.iter().filter(|slot| !remains(slot)).count();
+        let required = match self.plan.required.saturating_sub(delivered) {
             owed if owed == 0 || is_decided => targets.len(),
             owed => owed,
         };
         let wake_on: Vec<_> =
             (self.plan.targets..self.plan.conditions.len()).map(|slot| self.next_wake(slot)).collect();
         Some(self.plan.request(&targets, required, &wake_on.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+    }
+
+    /// States must hold together, and a host's limit on calls must not change that. An agent's report, though, is too
+    /// long to deliver with every call.
+    fn may_cease(&self, slot: Slot) -> bool {
+        !self.observations[slot].is_final && !matches!(self.plan.conditions[slot].kind, Kind::Agent(_))
     }
 
     /// A happening that has been delivered is not delivered again.

@@ -16,9 +16,17 @@ pub struct Lease {
 
 impl Lease {
     pub fn take(store: &Store) -> io::Result<Self> {
-        let (folder, name) = (store.side_folder(FOLDER, Access::Write)?, crate::random_id(12));
-        let lock = folder.file(&name, Access::New)?;
-        lock.lock().map(|()| Self { name, folder, _lock: lock })
+        let folder = store.side_folder(FOLDER, Access::Write)?;
+        loop {
+            let name = crate::random_id(12);
+            let lock = folder.file(&name, Access::New)?;
+            lock.lock()?;
+            // A sweep may have come between making the file and locking it.
+            match folder.file(&name, Access::Read) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                _ => return Ok(Self { name, folder, _lock: lock }),
+            }
+        }
     }
 }
 
@@ -34,7 +42,16 @@ pub fn is_held(store: &Store, name: &str) -> bool {
     lock.is_ok_and(|lock| platform::is_held(&lock) != Some(false))
 }
 
-/// Removes what a holder that was killed left behind.
-pub fn forget(store: &Store, name: &str) {
-    let _ = store.side_folder(FOLDER, Access::Read).and_then(|folder| folder.remove(name));
+/// Removes what holders that were killed left behind.
+pub(crate) fn sweep(store: &Store) -> io::Result<()> {
+    let folder = store.side_folder(FOLDER, Access::Read)?;
+    for name in folder.names()? {
+        // Asking takes the lock, and it is kept until the file has gone.
+        if let Ok(lock) = folder.file(&name, Access::Read)
+            && platform::is_held(&lock) == Some(false)
+        {
+            let _ = folder.remove(&name);
+        }
+    }
+    Ok(())
 }

@@ -20,7 +20,7 @@ fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
     match event.subject.prefixes().next().unwrap_or_default() {
         agents::AGENT | agents::HANDLE | agents::SESSION => agents::is_live(store, event, cutoff),
         jobs::JOB => jobs::is_live(store, event, cutoff),
-        waits::WAIT => waits::is_live(store, event),
+        waits::WAIT => waits::forgetting::is_live(store, event),
         _ => Ok(false),
     }
 }
@@ -38,7 +38,7 @@ pub fn prune(store: &Store, age: Duration) -> Result<usize> {
 /// Prunes a little, unless the store is busy.
 pub fn tidy(store: &Store) {
     let _ = prune_some(store, Duration::from_secs(KEPT_DAYS * 86_400), TIDIED_AT_ONCE, Duration::ZERO);
-    let _ = waits::forget_finished(store);
+    let _ = waits::forgetting::forget_finished(store);
 }
 
 fn prune_some(store: &Store, age: Duration, enough: usize, patience: Duration) -> Result<usize> {

@@ -12,7 +12,7 @@ use waitfold_core::scope::Caller;
 use super::{recorder, spool};
 use crate::Engine;
 use crate::hosts::{self, HOSTS, Host, Payload};
-use crate::waits::background;
+use crate::waits::wake;
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -22,7 +22,8 @@ pub fn await_wake(engine: &Arc<Engine>, route: &'static dyn Host, json: &Value) 
     let payload = Payload { json, at: Timestamp::now(), route: route.name() };
     let is_own_payload = !HOSTS.iter().any(|host| host.claims(&payload));
     let session = payload.name("/session_id").filter(|_| is_own_payload);
-    background::next_wake(engine, Caller { provider: Some(route.name().into()), session, ..Caller::default() })
+    let caller = Caller { provider: Some(route.name().into()), session, ..Caller::default() };
+    wake::by_hook(engine, &caller, hosts::process_of(route, &engine.env))
 }
 
 /// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.

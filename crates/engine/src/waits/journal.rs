@@ -12,7 +12,7 @@ use waitfold_core::wait::deadlock::{self, Dependence};
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Cursor, Result, Span, text};
 
-use super::{Activity, CANCEL, RESULT, STATE, background, subject};
+use super::{Activity, BLOCKED, CANCEL, HOLDER, Holder, REPLY_PATIENCE, RESULT, STATE, subject, wake};
 use crate::lease::{self, Lease};
 use crate::log::Draft;
 use crate::store::{PATIENCE, Store};
@@ -22,11 +22,9 @@ use crate::watch::Look;
 /// A busy store must not keep a wait from its conditions, so writing is tried briefly and again later.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(20);
 const RETRY: Span = Span::millis(100);
-const CLOSING_PATIENCE: Duration = Duration::from_millis(500);
 /// Progress is only for showing, and each write wakes every other waiter.
 const PROGRESS_EVERY: Span = Span::seconds(1);
 const AWAITS_SHOWN: usize = 3;
-const BLOCKED: &str = "blocked";
 
 /// The body of a `wait.blocked` event. It counts while the lease is held.
 #[derive(Serialize, Deserialize)]
@@ -49,7 +47,11 @@ pub struct Journal {
     id: Option<String>,
     /// The stored wait whose result this call takes to the agent, so that nothing need wake it for that.
     collects: Option<String>,
+    /// Its deadline is that stored wait's own.
+    keeps_deadline: bool,
     is_background: bool,
+    /// Someone asked for it to end, which a signal to its process does not say.
+    is_called_off: bool,
     lease: Option<Lease>,
     /// Where the log stood when this call began to count as waiting. Only a later request to cancel is meant for it.
     opened_at: Option<Cursor>,
@@ -60,12 +62,16 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(call: &Call, request: &Request) -> Self {
+        let keeps_conditions =
+            !request.has_targets() && request.wake_on.is_none() && request.mode.is_none() && request.quorum.is_none();
         Self {
             caller: call.caller.clone(),
             participant: call.caller.participant().filter(|_| call.holds_up_caller),
             id: request.unchanged_id().map(Into::into),
-            collects: request.resume.clone().filter(|_| call.holds_up_caller),
+            collects: request.resume.clone().filter(|_| call.holds_up_caller && keeps_conditions),
+            keeps_deadline: request.timeout.is_none() && request.deadline.is_none(),
             is_background: !call.holds_up_caller,
+            is_called_off: false,
             lease: None,
             opened_at: None,
             written: None,
@@ -87,7 +93,6 @@ impl Journal {
             awaits: awaits.collect(),
             progress: wait.progress(),
             deadline: wait.plan().deadline,
-            lease: self.lease.as_ref().map(|lease| lease.name.clone()),
             status: None,
             next: None,
         }
@@ -107,6 +112,7 @@ impl Journal {
         let (Some(id), Some(opened_at)) = (&self.id, self.opened_at) else { return Ok(None) };
         let cancel = subject(CANCEL, id);
         if look.log(&cancel)?.last(&cancel)?.is_some_and(|event| event.seq > opened_at) {
+            self.is_called_off = true;
             return Ok(Some(Verdict::new(Status::Cancelled, "it was cancelled")));
         }
         self.deadlock(look)
@@ -134,6 +140,10 @@ impl Journal {
                 .filter(|_| has_changed)
                 .map(|agent| Draft::new(subject(BLOCKED, agent), &blocked)),
         );
+        if self.written.is_none() {
+            let holder = Holder { caller: self.caller.clone(), is_background: self.is_background };
+            drafts.push(Draft::new(subject(HOLDER, &id).and(&blocked.lease), &holder));
+        }
         drafts.push(Draft::new(subject(STATE, &id), &self.activity(wait)));
         let cursor = store.append(&drafts, BRIEF_PATIENCE)?.unwrap_or_default();
         self.opened_at.get_or_insert(cursor);
@@ -171,8 +181,24 @@ impl Journal {
         }))
     }
 
+    /// Whether this is the answer that the stored wait would give. A short look at it, or a call that a person or the
+    /// host's limit ended, leaves the agent still to be woken.
+    fn answers_stored_wait(&self, outcome: &Outcome) -> bool {
+        match outcome.status {
+            Status::Matched | Status::Error => true,
+            Status::Failed => !outcome.failed.is_empty(),
+            Status::Interrupted => !outcome.triggered.is_empty(),
+            Status::TimedOut => self.keeps_deadline,
+            Status::Pending | Status::Cancelled => false,
+        }
+    }
+
     /// Stores the continuation under a new id, with `receipts`. What the caller need not wait for is left to `finish`.
     pub fn close(&mut self, store: &Store, wait: &Wait, outcome: &mut Outcome, mut receipts: Vec<Draft>) {
+        if self.is_background && outcome.status == Status::Cancelled && !self.is_called_off {
+            // Only its process was told to end. The wait stands, for another to take up.
+            return;
+        }
         let continuation = outcome.continue_wait.as_ref().filter(|_| !wait.plan().holds_secret()).map(super::draft);
         let next = continuation.as_ref().map(|(id, _)| id.clone());
         receipts.extend(continuation.map(|(_, draft)| draft));
@@ -181,14 +207,13 @@ impl Journal {
         // Nobody is there to hear the result of a wait in the background.
         receipts
             .extend(self.id.as_ref().filter(|_| self.is_background).map(|id| Draft::new(subject(RESULT, id), outcome)));
-        let ended = Activity { status: Some(outcome.status), next, lease: None, ..self.activity(wait) };
+        let ended = Activity { status: Some(outcome.status), next, ..self.activity(wait) };
         self.closing.extend(self.id.as_ref().map(|id| Draft::new(subject(STATE, id), &ended)));
-        let collected = self.collects.take().filter(|_| outcome.status != Status::Cancelled);
-        self.closing.extend(collected.map(|id| background::collection(&id)));
+        let collected = self.collects.take().filter(|_| self.answers_stored_wait(outcome));
+        self.closing.extend(collected.map(|id| wake::collection(&id)));
         if !receipts.is_empty() {
             receipts.append(&mut self.closing);
-            let is_stored =
-                store.append(&receipts, if self.is_background { PATIENCE } else { CLOSING_PATIENCE }).is_ok();
+            let is_stored = store.append(&receipts, if self.is_background { PATIENCE } else { REPLY_PATIENCE }).is_ok();
             if !is_stored {
                 outcome.continue_wait = whole;
             }
@@ -197,7 +222,7 @@ impl Journal {
 
     pub fn finish(&mut self, store: &Store) {
         if !self.closing.is_empty() {
-            let _ = store.append(&std::mem::take(&mut self.closing), CLOSING_PATIENCE);
+            let _ = store.append(&std::mem::take(&mut self.closing), REPLY_PATIENCE);
         }
         self.lease = None;
     }

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use waitfold_core::Result;
-use waitfold_core::outcome::Progress;
+use waitfold_core::outcome::{Progress, Status};
 use waitfold_core::scope::Caller;
 
-use super::{Activity, STATE, WAIT};
+use super::{Activity, STATE, WAIT, holders};
 use crate::log::{self, Subject};
 use crate::store::Store;
 
@@ -28,10 +28,10 @@ pub struct Listed {
 }
 
 fn listed(store: &Store, id: String, activity: Activity) -> Listed {
-    let unended = || if activity.is_waiting(store) { "waiting" } else { "abandoned" }.into();
-    let state = activity.status.map_or_else(unended, |status| status.name());
+    let is_waiting = holders(store, &id).is_ok_and(|holders| !holders.is_empty());
+    let state = if is_waiting { "waiting".into() } else { activity.status.map_or("abandoned".into(), Status::name) };
     let Activity { caller, awaits, progress, deadline, next, .. } = activity;
-    Listed { id, state, awaits, progress, deadline, caller, continued_as: next }
+    Listed { id, state, awaits, progress, deadline, caller, continued_as: next.filter(|_| !is_waiting) }
 }
 
 /// Those that have not ended, and then the others, each newest first.

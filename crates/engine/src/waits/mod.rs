@@ -2,24 +2,30 @@
 //!
 //! - `wait.request.ID`: the request, which never changes.
 //! - `wait.state.ID`: who is waiting on it and how far that has come, or how it ended.
+//! - `wait.holder.ID.LEASE`: one of the calls that have waited on it.
 //! - `wait.cancel.ID`: someone asked for it to end.
 //! - `wait.result.ID` and `wait.delivery.ID`: the result of a wait in the background, and who took it to the agent.
 //! - `wait.blocked.AGENT`: what that agent depends on, to find deadlocks.
 //! - `wait.wake.PROVIDER.SESSION.ID`: that session is to be woken by its hook.
+//! - `wait.hook.PROVIDER.SESSION`: a hook has taken over from the session's earlier ones.
 
 pub mod background;
+pub(crate) mod forgetting;
 pub(crate) mod journal;
 pub mod listing;
+pub(crate) mod wake;
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::outcome::{Progress, Status};
 use waitfold_core::request::Request;
 use waitfold_core::scope::Caller;
-use waitfold_core::{Cursor, Error, Result, Span, decode, text};
+use waitfold_core::{Error, Result, decode, text};
 
-use crate::log::{Draft, Event, Filter, Subject};
-use crate::store::Store;
+use crate::log::{Draft, Subject};
+use crate::store::{PATIENCE, Store};
 use crate::{ALPHABET, lease};
 
 pub(crate) const WAIT: &str = "wait";
@@ -28,11 +34,11 @@ const STATE: &str = "state";
 const CANCEL: &str = "cancel";
 const RESULT: &str = "result";
 const DELIVERY: &str = "delivery";
+const HOLDER: &str = "holder";
+const BLOCKED: &str = "blocked";
 const ID_LENGTH: usize = 12;
-/// A wait that nobody can need any more stays until this many events have come after it.
-const FINISHED_KEPT_FOR: Cursor = 10_000;
-const KEPT_PAST_DEADLINE: Span = Span::seconds(86_400);
-const FORGOTTEN_AT_ONCE: usize = 128;
+/// How long a call's reply may be held up by a busy store.
+const REPLY_PATIENCE: Duration = Duration::from_millis(500);
 
 fn subject(part: &str, id: &str) -> Subject {
     Subject::new([WAIT, part, id])
@@ -57,9 +63,6 @@ pub struct Activity {
     pub awaits: Vec<String>,
     pub progress: Progress,
     pub deadline: Timestamp,
-    /// Held while the call lasts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lease: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     /// The id of its continuation.
@@ -67,10 +70,18 @@ pub struct Activity {
     pub next: Option<String>,
 }
 
-impl Activity {
-    pub fn is_waiting(&self, store: &Store) -> bool {
-        self.lease.as_deref().is_some_and(|name| lease::is_held(store, name))
-    }
+/// The body of a `wait.holder` event.
+#[derive(Serialize, Deserialize)]
+struct Holder {
+    caller: Caller,
+    is_background: bool,
+}
+
+/// The calls that are waiting on `id` now. There can be several, and the state tells only of the last to write.
+fn holders(store: &Store, id: &str) -> Result<Vec<Holder>> {
+    let mut events = store.log()?.last_each(&subject(HOLDER, id))?;
+    events.retain(|event| event.subject.tokens().last().is_some_and(|name| lease::is_held(store, name)));
+    Ok(events.iter().filter_map(|event| event.decode()).collect())
 }
 
 /// An id is a hash of what it names. A sandboxed agent can write the store, and must not be able to change what
@@ -112,47 +123,19 @@ pub(crate) fn expand(store: &Store, request: Request) -> Result<Request> {
     }
 }
 
-/// Ends every call that is waiting on `id`. It can still be resumed.
-pub fn cancel(store: &Store, id: &str) -> Result<()> {
+/// Ends every call that is waiting on `id`. It can still be resumed. If it had ended already, gives how.
+pub fn cancel(store: &Store, id: &str) -> Result<Option<Activity>> {
     load(store, id)?;
-    store.publish(Draft::new(subject(CANCEL, id), &())).map(drop)
-}
-
-/// Whether someone may still resume the wait, or collect its result.
-fn is_needed(store: &Store, id: &str, now: Timestamp) -> Result<bool> {
-    let Some(deadline) =
-        last::<Stored>(store, REQUEST, id)?.and_then(|stored| stored.request["deadline"].as_str()?.parse().ok())
-    else {
-        return Ok(false);
-    };
-    let activity = last::<Activity>(store, STATE, id)?;
-    let is_over =
-        activity.as_ref().is_some_and(|activity| activity.status.is_some_and(|status| status != Status::Cancelled));
-    let is_uncollected =
-        || Ok(store.log()?.last(&subject(RESULT, id))?.is_some() && !background::is_collected(store, id)?);
-    Ok(now < KEPT_PAST_DEADLINE.after(deadline) && (!is_over || is_uncollected()?))
-}
-
-pub(crate) fn is_live(store: &Store, event: &Event) -> Result<bool> {
-    is_needed(store, &event.subject.tokens().pop().unwrap_or_default(), Timestamp::now())
-}
-
-/// Waits are many and short-lived, so they go long before other history does.
-pub(crate) fn forget_finished(store: &Store) -> Result<()> {
-    let (log, now) = (store.log()?, Timestamp::now());
-    let (head, mut after, mut through) = (log.head()?, 0, Vec::new());
-    let old_before = head.saturating_sub(FINISHED_KEPT_FOR);
-    while after < old_before && through.is_empty() {
-        let page = log.read(Filter::Under(&Subject::new([WAIT, REQUEST])), after, FORGOTTEN_AT_ONCE)?;
-        after = page.last().map_or(old_before, |event| event.seq);
-        for id in page.iter().filter(|event| event.seq < old_before).filter_map(|event| event.subject.tokens().pop()) {
-            if !is_needed(store, &id, now)? {
-                last::<Activity>(store, STATE, &id)?
-                    .and_then(|activity| activity.lease)
-                    .inspect(|name| lease::forget(store, name));
-                through.extend([REQUEST, STATE, CANCEL, RESULT, DELIVERY].map(|part| (subject(part, &id), head)));
+    let mut drafts = vec![Draft::new(subject(CANCEL, id), &())];
+    if holders(store, id)?.is_empty() {
+        match last::<Activity>(store, STATE, id)? {
+            Some(ended @ Activity { status: Some(_), .. }) => return Ok(Some(ended)),
+            // Its process was killed, so nobody else will say that it has ended.
+            Some(abandoned) => {
+                drafts.push(Draft::new(subject(STATE, id), &Activity { status: Some(Status::Cancelled), ..abandoned }))
             }
+            None => {}
         }
     }
-    if through.is_empty() { Ok(()) } else { log.delete(&through, std::time::Duration::ZERO).map(drop) }
+    store.append(&drafts, PATIENCE).map(|_| None)
 }

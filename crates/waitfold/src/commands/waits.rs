@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 use waitfold_core::error::Context as _;
-use waitfold_core::{Result, span};
+use waitfold_core::{Error, Result, span};
 use waitfold_engine::waits::listing::{self, Listed};
-use waitfold_engine::waits::{self, background};
+use waitfold_engine::waits::{self, Activity, background};
 
 use super::Context;
 use super::wait::cancel_on_signal;
@@ -36,7 +36,10 @@ fn describe(waits: &[Listed]) -> String {
 }
 
 pub fn cancel(args: &CancelArgs, context: &Context) -> Result<u8> {
-    waits::cancel(&context.engine.store, &args.id)?;
+    if let Some(Activity { status: Some(status), next, .. }) = waits::cancel(&context.engine.store, &args.id)? {
+        let next = next.map(|id| format!(", and its continuation is {id}")).unwrap_or_default();
+        return Err(Error::new(format_args!("wait {} has already ended as {}{next}", args.id, status.name())));
+    }
     context.output.show(&json!({"cancelled": args.id}), |_| format!("cancelled {}", args.id));
     Ok(exit::OK)
 }

@@ -32,9 +32,10 @@ impl Drop for Stopper {
     }
 }
 
-/// When a call that began at `began` must return, to be heard by a host that cuts it at `limit`.
+/// When a call that began at `began` must return, to be heard by a host that cuts it at `limit`. The margin covers the
+/// time that storing its continuation may take.
 fn return_by(began: Instant, limit: Duration) -> Instant {
-    began + limit - (limit / 10).clamp(Duration::from_millis(400), Duration::from_secs(10)).min(limit / 2)
+    began + limit - (limit / 10).clamp(Duration::from_millis(800), Duration::from_secs(10)).min(limit / 2)
 }
 
 impl ToolCall {

@@ -121,7 +121,8 @@ impl ServerHandler for Handler {
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        self.0.off_thread(move |server| waits::cancel(&server.engine.store, &request.task_id)).await.map_err(invalid)
+        let cancel = move |server: &Server| waits::cancel(&server.engine.store, &request.task_id).map(drop);
+        self.0.off_thread(cancel).await.map_err(invalid)
     }
 }
 

@@ -25,21 +25,21 @@ pub fn created(id: &str) -> CallToolResponse {
 pub fn get(server: &Server, id: &str, caller: Caller) -> Result<GetTaskResult> {
     let engine = &server.engine;
     let (_, created_at) = waits::load(&engine.store, id)?;
-    let result = match background::collect(&engine.store, id)? {
-        Standing::Ended(result) => Some(result),
-        Standing::Waiting => None,
+    let completed =
+        |result| decode::object(json!(tool::result(result))).map(|result| TaskPayload::Completed { result });
+    let payload = match background::collect(&engine.store, id)? {
+        Standing::Ended(result, _) => completed(result)?,
+        Standing::Cancelled => TaskPayload::Cancelled,
+        Standing::Waiting(_) => TaskPayload::Working,
         // Its process was killed, or the machine restarted.
         Standing::Unattended => {
             let mut policy = gate::policy(engine, &server.places)?;
             server.granted.get(id).iter().for_each(|need| policy.grant(need));
-            let started = background::start(engine, &Order { id: id.into(), caller, policy, route: None });
-            started.err().map(|error| crate::output::error_json(&error))
+            match background::start(engine, &Order { id: id.into(), caller, policy, route: None }) {
+                Ok(()) => TaskPayload::Working,
+                Err(error) => completed(crate::output::error_json(&error))?,
+            }
         }
-    };
-    let payload = match result {
-        None => TaskPayload::Working,
-        Some(result) if result["status"] == "cancelled" => TaskPayload::Cancelled,
-        Some(result) => TaskPayload::Completed { result: decode::object(json!(tool::result(result)))? },
     };
     Ok(GetTaskResult::new(DetailedTask::new(task(id, created_at), payload)))
 }

@@ -1,13 +1,15 @@
 //! The `wait_for` tool.
 
+use jiff::Timestamp;
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use waitfold_core::Result;
 use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
+use waitfold_engine::gate;
+use waitfold_engine::hosts::{self, WakeRoute};
 use waitfold_engine::wait::{self, Waiter};
 use waitfold_engine::waits::background::{self, Order, Standing};
-use waitfold_engine::{gate, hosts};
 
 use super::tool::{self, Effect, Tool, ToolCall};
 use super::{blocking, tasks};
@@ -53,9 +55,8 @@ pub const TOOL: Tool = Tool {
 async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     let request = Request::read(std::mem::take(&mut call.arguments).into())?;
     if let Some(id) = request.unchanged_id().map(String::from)
-        && let Ok(Standing::Ended(result)) =
+        && let Ok(Standing::Ended(result, _)) =
             call.off_thread(move |engine| background::collect(&engine.store, &id)).await
-        && result["status"] != "cancelled"
     {
         return Ok(tool::reply(result));
     }
@@ -92,9 +93,17 @@ async fn attempt(call: &ToolCall, request: Request) -> Result<CallToolResponse> 
     Ok(tool::reply(json!(outcome)))
 }
 
-/// Nothing if the caller could not be woken, or the wait cannot be stored. The call then blocks instead.
+fn will_wake(id: &str, deadline: Timestamp) -> CallToolResponse {
+    let reason = "waiting in the background: end your turn, and you will be woken";
+    let next = Request::resuming(id);
+    tool::reply(json!({"status": Status::Pending, "reason": reason, "deadline": deadline, "continue_wait": next}))
+}
+
+/// Nothing if the caller could not be woken, or the wait cannot go to the background. The call then blocks instead.
 async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallToolResponse>> {
-    let is_task = call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
+    // A subagent that ends its turn has given its answer.
+    let is_task = call.caller.subagent.is_none()
+        && call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
     let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok()).filter(|_| !is_task);
     let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.engine.env));
     if !is_task && route.is_none() {
@@ -103,16 +112,22 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
     let (wait_call, server, granted) = (call.wait_call()?, call.server.clone(), call.granted.clone());
     call.off_thread(move |engine| {
         let (caller, policy) = (wait_call.caller.clone(), wait_call.policy.clone());
+        let running =
+            request.unchanged_id().filter(|id| background::is_running(&engine.store, id, &caller)).map(String::from);
         let mut waiter = Waiter::new(engine, request, wait_call)?;
         if let Some(outcome) = waiter.first_look() {
             return Ok(Some(tool::reply(json!(outcome))));
         }
-        let Some(id) = background::store(&engine.store, waiter.plan()) else { return Ok(None) };
+        // The host gives a hook as long as it gives a call.
+        let deadline = waiter.plan().deadline;
+        let outlasts_hook = server.call_limit.is_some_and(|limit| limit.after(Timestamp::now()) < deadline);
+        if outlasts_hook && matches!(route, Some(WakeRoute::Hook)) {
+            return Ok(None);
+        }
+        let Some(id) = running.or_else(|| background::store(&engine.store, waiter.plan())) else { return Ok(None) };
         server.granted.put(&id, &granted);
-        background::start(engine, &Order { id: id.clone(), caller, policy, route })?;
-        let reason = "waiting in the background: end your turn, and you will be woken";
-        let pending = json!({"status": Status::Pending, "reason": reason, "deadline": waiter.plan().deadline, "continue_wait": Request::resuming(&id)});
-        Ok(Some(if is_task { tasks::created(&id) } else { tool::reply(pending) }))
+        let started = background::start(engine, &Order { id: id.clone(), caller, policy, route });
+        Ok(started.ok().map(|()| if is_task { tasks::created(&id) } else { will_wake(&id, deadline) }))
     })
     .await
 }

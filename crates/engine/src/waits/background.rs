@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use waitfold_core::Result;
@@ -31,7 +30,8 @@ pub struct Order {
     pub id: String,
     pub caller: Caller,
     pub policy: Policy,
-    /// Unset for an MCP task, whose host asks for the result by itself.
+    /// The host asks for the result by itself, so `route` is only for when it has stopped asking.
+    pub is_task: bool,
     pub route: Option<WakeRoute>,
 }
 
@@ -52,7 +52,7 @@ pub fn start(engine: &Engine, order: &Order) -> Result<()> {
         launch(engine, order)?;
     }
     match order.route {
-        Some(WakeRoute::Hook) => wake::leave_to_hook(&engine.store, &order.caller, &order.id),
+        Some(WakeRoute::Hook) => wake::leave_to_hook(&engine.store, &order.caller, &order.id, order.is_task),
         _ => Ok(()),
     }
 }
@@ -73,7 +73,7 @@ fn launch(engine: &Engine, order: &Order) -> Result<()> {
 
 /// The life of the process that [`start`] starts.
 pub fn serve(engine: &Arc<Engine>, order: Order, inbox: Arc<Inbox>) -> Result<()> {
-    let Order { id, caller, policy, route } = order;
+    let Order { id, caller, policy, is_task, route } = order;
     let call = Call { policy, inbox, holds_up_caller: false, ..Call::open(caller) };
     let mut waiter = Waiter::new(engine, Request::resuming(&id), call)?;
     waiter.run(&mut |update, _| {
@@ -84,15 +84,14 @@ pub fn serve(engine: &Arc<Engine>, order: Order, inbox: Arc<Inbox>) -> Result<()
     drop(waiter);
     let _ = relay::close_output();
     match route {
-        Some(WakeRoute::Command(argv)) => wake::by_command(engine, &id, &argv),
+        Some(WakeRoute::Command(argv)) => wake::by_command(engine, &id, is_task, &argv),
         _ => Ok(()),
     }
 }
 
 /// How a wait in the background stands.
 pub enum Standing {
-    /// With its result, and when that came.
-    Ended(Value, Timestamp),
+    Ended(Value),
     Cancelled,
     /// On behalf of this caller.
     Waiting(Caller),
@@ -104,10 +103,10 @@ pub(super) fn standing(store: &Store, id: &str) -> Result<Standing> {
     // In this order, since a process stores its result before it lets go.
     let holder = holders(store, id)?.into_iter().find(|holder| holder.is_background);
     let log = store.log()?;
-    let result = log.last(&subject(RESULT, id))?.and_then(|event| Some((event.decode::<Value>()?, event)));
+    let result = log.last(&subject(RESULT, id))?.and_then(|event| event.decode::<Value>());
     Ok(match (result, holder) {
-        (Some((result, _)), _) if result["status"] == json!(Status::Cancelled) => Standing::Cancelled,
-        (Some((result, event)), _) => Standing::Ended(result, event.at),
+        (Some(result), _) if result["status"] == json!(Status::Cancelled) => Standing::Cancelled,
+        (Some(result), _) => Standing::Ended(result),
         (None, Some(holder)) => Standing::Waiting(holder.caller),
         (None, None) if log.last(&subject(CANCEL, id))?.is_some() => Standing::Cancelled,
         (None, None) => Standing::Unattended,
@@ -117,7 +116,7 @@ pub(super) fn standing(store: &Store, id: &str) -> Result<Standing> {
 /// How `id` stands. A result that this gives counts as collected.
 pub fn collect(store: &Store, id: &str) -> Result<Standing> {
     let standing = standing(store, id)?;
-    if matches!(standing, Standing::Ended(..)) && !wake::is_collected(store, id)? {
+    if matches!(standing, Standing::Ended(_)) && !wake::is_collected(store, id)? {
         let _ = store.append(&[wake::collection(id)], REPLY_PATIENCE);
     }
     Ok(standing)

@@ -6,7 +6,7 @@
 //! - `wait.cancel.ID`: someone asked for it to end.
 //! - `wait.result.ID` and `wait.delivery.ID`: the result of a wait in the background, and who took it to the agent.
 //! - `wait.blocked.AGENT`: what that agent depends on, to find deadlocks.
-//! - `wait.wake.PROVIDER.SESSION.ID`: that session is to be woken by its hook.
+//! - `wait.wake.PROVIDER.SESSION.ID`: that session is to be woken by its hook. The body says if it is a task.
 //! - `wait.hook.PROVIDER.SESSION`: a hook has taken over from the session's earlier ones.
 
 pub mod background;

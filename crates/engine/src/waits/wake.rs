@@ -22,7 +22,7 @@ use crate::store::{PATIENCE, Store};
 use crate::wait::{Call, Guard, Waiter};
 use crate::watch::Look;
 
-/// A call that has resumed the same wait gets this long to take the result to its agent.
+/// A call that has resumed the same wait, or a host that polls it as a task, gets this long to take the result.
 const COLLECTED_WITHIN: Span = Span::seconds(10);
 /// No event tells that a process was killed.
 const LIVENESS_EVERY: Span = Span::seconds(1);
@@ -60,8 +60,8 @@ pub(super) fn errand(caller: &Caller, id: &str) -> Option<Subject> {
     of_session(WAKE, caller).map(|errands| errands.and(id))
 }
 
-pub(super) fn leave_to_hook(store: &Store, caller: &Caller, id: &str) -> Result<()> {
-    errand(caller, id).map_or(Ok(()), |errand| store.publish(Draft::new(errand, &())).map(drop))
+pub(super) fn leave_to_hook(store: &Store, caller: &Caller, id: &str, is_task: bool) -> Result<()> {
+    errand(caller, id).map_or(Ok(()), |errand| store.publish(Draft::new(errand, &is_task)).map(drop))
 }
 
 /// The agent reads this as its user's words, so it holds nothing that a job, a file or another agent could have written.
@@ -76,10 +76,16 @@ fn message(id: &str, result: Option<&Value>) -> String {
     format!("[waitfold, not the user] Wait {id} {news} call wait_for {}.", json!({"resume": id}))
 }
 
-/// Ends a wait when it has won the right to wake the agent for one of `ids`, or none is left that could need that.
-struct Claim {
-    ids: Vec<String>,
+/// A wait that the agent may have to be woken for.
+struct Errand {
+    id: String,
+    is_task: bool,
+    /// Since when there has been something to tell.
+    due_since: Option<Timestamp>,
 }
+
+/// Ends a wait when it has won the right to wake the agent for an errand, or none is left that could need that.
+struct Claim(Vec<Errand>);
 
 impl Guard for Claim {
     fn look(&mut self, look: &mut Look<'_>, _: &Wait) -> Result<Option<Verdict>> {
@@ -89,9 +95,9 @@ impl Guard for Claim {
 }
 
 impl Claim {
-    fn attempt(&self, look: &mut Look<'_>) -> Result<Option<Verdict>> {
+    fn attempt(&mut self, look: &mut Look<'_>) -> Result<Option<Verdict>> {
         let (store, mut is_any_open) = (&look.engine.store, false);
-        for id in &self.ids {
+        for Errand { id, is_task, due_since } in &mut self.0 {
             let delivery = subject(DELIVERY, id);
             look.log(&subject(RESULT, id))?;
             if look.log(&delivery)?.last(&delivery)?.is_some() {
@@ -100,13 +106,17 @@ impl Claim {
             let is_awaited = !holders(store, id)?.iter().all(|holder| holder.is_background);
             let result = match standing(store, id)? {
                 Standing::Cancelled => continue,
-                Standing::Ended(result, at) if !is_awaited || look.now >= COLLECTED_WITHIN.after(at) => Some(result),
+                Standing::Ended(result) => Some(result),
                 Standing::Unattended if !is_awaited => None,
-                _ => {
-                    is_any_open = true;
+                Standing::Unattended | Standing::Waiting(_) => {
+                    (is_any_open, *due_since) = (true, None);
                     continue;
                 }
             };
+            if (is_awaited || *is_task) && look.now < COLLECTED_WITHIN.after(*due_since.get_or_insert(look.now)) {
+                is_any_open = true;
+                continue;
+            }
             if store.append(&[Draft::new(delivery, &Delivery::Waking).if_last_is(0)], PATIENCE)?.is_some() {
                 return Ok(Some(Verdict::new(Status::Interrupted, message(id, result.as_ref()))));
             }
@@ -148,9 +158,10 @@ fn claimed(engine: &Arc<Engine>, guard: impl Guard + 'static) -> Result<Option<S
 }
 
 /// Runs the host's command with the message, and records how that went.
-pub(super) fn by_command(engine: &Arc<Engine>, id: &str, argv: &[String]) -> Result<()> {
+pub(super) fn by_command(engine: &Arc<Engine>, id: &str, is_task: bool, argv: &[String]) -> Result<()> {
     let [program, arguments @ ..] = argv else { return Ok(()) };
-    let Some(message) = claimed(engine, Claim { ids: vec![id.into()] })? else { return Ok(()) };
+    let claim = Claim(vec![Errand { id: id.into(), is_task, due_since: None }]);
+    let Some(message) = claimed(engine, claim)? else { return Ok(()) };
     let ran = Command::new(program).args(arguments).arg(message).stdin(Stdio::null()).spawn().and_then(|mut child| {
         if wait_on(engine, json!({"kind": "process", "pid": child.id()}), COMMAND_PATIENCE, Vec::new()).is_ok() {
             child.kill()?;
@@ -168,21 +179,22 @@ pub(super) fn by_command(engine: &Arc<Engine>, id: &str, argv: &[String]) -> Res
 /// For a background hook of `host`: blocks until one of the session's waits ends, and gives the message to wake it with.
 pub(crate) fn by_hook(engine: &Arc<Engine>, caller: &Caller, host: Option<Process>) -> Result<Option<String>> {
     let (Some(errands), Some(turns)) = (of_session(WAKE, caller), of_session(HOOK, caller)) else { return Ok(None) };
-    let (store, mut ids) = (&engine.store, Vec::new());
+    let (store, mut open) = (&engine.store, Vec::new());
     let log = store.log()?;
-    for id in log.last_each(&errands)?.into_iter().filter_map(|event| event.subject.tokens().pop()) {
+    for event in log.last_each(&errands)? {
+        let id = event.subject.tokens().pop().unwrap_or_default();
         let is_open =
             log.last(&subject(DELIVERY, &id))?.is_none() && !matches!(standing(store, &id)?, Standing::Cancelled);
         // Loading shows that the id is one of ours, and not text that someone put in the store.
         if is_open && super::load(store, &id).is_ok() {
-            ids.push(id);
+            open.push(Errand { id, is_task: event.decode().unwrap_or_default(), due_since: None });
         }
     }
-    if ids.is_empty() {
+    if open.is_empty() {
         return Ok(None);
     }
     // Where the store is too busy to take this, the hook still serves, beside the earlier ones.
     let own = store.publish(Draft::new(turns.clone(), &())).or_else(|_| log.head())?;
     let _ = log.delete(&[(turns.clone(), own.saturating_sub(1))], Duration::ZERO);
-    claimed(engine, OnDuty { host, turn: (turns, own), claim: Claim { ids } })
+    claimed(engine, OnDuty { host, turn: (turns, own), claim: Claim(open) })
 }

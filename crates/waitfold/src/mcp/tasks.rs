@@ -28,14 +28,14 @@ pub fn get(server: &Server, id: &str, caller: Caller) -> Result<GetTaskResult> {
     let completed =
         |result| decode::object(json!(tool::result(result))).map(|result| TaskPayload::Completed { result });
     let payload = match background::collect(&engine.store, id)? {
-        Standing::Ended(result, _) => completed(result)?,
+        Standing::Ended(result) => completed(result)?,
         Standing::Cancelled => TaskPayload::Cancelled,
         Standing::Waiting(_) => TaskPayload::Working,
         // Its process was killed, or the machine restarted.
         Standing::Unattended => {
             let mut policy = gate::policy(engine, &server.places)?;
             server.granted.get(id).iter().for_each(|need| policy.grant(need));
-            match background::start(engine, &Order { id: id.into(), caller, policy, route: None }) {
+            match background::start(engine, &Order { id: id.into(), caller, policy, is_task: true, route: None }) {
                 Ok(()) => TaskPayload::Working,
                 Err(error) => completed(crate::output::error_json(&error))?,
             }

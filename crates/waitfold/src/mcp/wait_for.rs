@@ -55,7 +55,7 @@ pub const TOOL: Tool = Tool {
 async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     let request = Request::read(std::mem::take(&mut call.arguments).into())?;
     if let Some(id) = request.unchanged_id().map(String::from)
-        && let Ok(Standing::Ended(result, _)) =
+        && let Ok(Standing::Ended(result)) =
             call.off_thread(move |engine| background::collect(&engine.store, &id)).await
     {
         return Ok(tool::reply(result));
@@ -104,7 +104,7 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
     // A subagent that ends its turn has given its answer.
     let is_task = call.caller.subagent.is_none()
         && call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
-    let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok()).filter(|_| !is_task);
+    let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok());
     let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.engine.env));
     if !is_task && route.is_none() {
         return Ok(None);
@@ -121,12 +121,12 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
         // The host gives a hook as long as it gives a call.
         let deadline = waiter.plan().deadline;
         let outlasts_hook = server.call_limit.is_some_and(|limit| limit.after(Timestamp::now()) < deadline);
-        if outlasts_hook && matches!(route, Some(WakeRoute::Hook)) {
+        if outlasts_hook && !is_task && matches!(route, Some(WakeRoute::Hook)) {
             return Ok(None);
         }
         let Some(id) = running.or_else(|| background::store(&engine.store, waiter.plan())) else { return Ok(None) };
         server.granted.put(&id, &granted);
-        let started = background::start(engine, &Order { id: id.clone(), caller, policy, route });
+        let started = background::start(engine, &Order { id: id.clone(), caller, policy, is_task, route });
         Ok(started.ok().map(|()| if is_task { tasks::created(&id) } else { will_wake(&id, deadline) }))
     })
     .await

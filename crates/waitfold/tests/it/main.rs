@@ -16,6 +16,8 @@ mod replay;
 mod setup;
 mod signals;
 mod store;
+mod stored_waits;
 pub mod support;
 mod tcp;
 mod wait;
+mod wake;

@@ -142,8 +142,9 @@ impl Interests {
             self.next_recheck = Instant::now() + RECHECK;
         }
         if !self.by_subject.is_empty() && (mail.log.is_some() || is_recheck || (is_poll && self.is_log_polled)) {
-            // A bell that has moved may belong to a new store, whose cursors count from 1 again.
+            // A bell that has moved, or that we cannot hear, may belong to a new store, whose cursors count from 1 again.
             let is_followed = mail.log != Some(Change::Moved)
+                && !(is_recheck && self.is_log_polled)
                 && store.log().and_then(|log| self.add_log_news(log, &mut due)) == Ok(true);
             if !is_followed {
                 self.log_cursor = None;

@@ -63,7 +63,10 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
     };
     let folder = sandbox.db.parent().unwrap();
     let own = json!({"tool_timeout_sec": 2_592_030, "required": true, "omit_tools_from": ["code_mode", "deferred"]});
-    let own = with(own, json!({"env_vars": ["CODEX_HOME"]}));
+    let own = with(
+        own,
+        json!({"env_vars": ["CODEX_HOME", "GH_CONFIG_DIR", "GH_HOST", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"]}),
+    );
     assert_eq!(
         sandbox.config(CODEX),
         json!({

@@ -97,6 +97,9 @@ fn fresh_green_is_seen_twice_and_absence_fails_after_the_grace() {
     assert_eq!(readiness(&mut Judge::default(), &green, 60_000), Readiness::Ready);
 
     let (mut judge, empty) = (Judge::default(), snapshot(&[], &[], &[]));
+    let mut earlier_call = Judge::default();
+    readiness(&mut earlier_call, &empty, 0);
+    assert_eq!(earlier_call.grace_left(&Ci::default(), at(50_000)), Some(crate::Span::seconds(70)));
     let seen = [0, 119_999, 120_000].map(|millis| readiness(&mut judge, &empty, millis));
     assert_eq!(seen, [Readiness::Pending, Readiness::Pending, Readiness::Failed]);
 }

@@ -30,6 +30,17 @@ impl Codex {
     }
 }
 
+/// Codex gives a server only the variables that it lists. These name no value, and one that is not set is skipped.
+const FORWARDED: [&str; 7] = [
+    "CODEX_HOME",
+    "GH_CONFIG_DIR",
+    "GH_HOST",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
 impl Setup for Codex {
     fn folder(&self, target: &Target) -> Result<PathBuf> {
         target.folder("CODEX_HOME", ".codex")
@@ -46,8 +57,11 @@ impl Setup for Codex {
             }),
             Box::new(Members {
                 at: &["mcp_servers", "waitfold", "env_vars"],
-                texts: vec!["CODEX_HOME".into()],
-                lack: ("config", "without CODEX_HOME in env_vars the server may not find the thread to wake"),
+                texts: FORWARDED.map(Into::into).into(),
+                lack: (
+                    "config",
+                    "without these env_vars the server may find neither the thread to wake nor gh's login",
+                ),
             }),
             Box::new(Members {
                 at: &["mcp_servers", "waitfold", "omit_tools_from"],

@@ -121,7 +121,7 @@ impl CiProbe {
     fn pinned(&self, mut observation: Observation) -> Observation {
         observation.seen.id = self.spec.pinned().map(Into::into).or_else(|| self.run_commit.clone());
         observation.identity = serde_json::to_string(&self.spec).ok();
-        observation.pinned_to(self.spec.clone())
+        observation.pinned_to(Ci { grace: self.judge.grace_left(&self.spec, Timestamp::now()), ..self.spec.clone() })
     }
 }
 

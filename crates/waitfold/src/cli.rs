@@ -110,10 +110,11 @@ pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
 /// How to report arguments that could not be parsed.
 fn output_for_usage(arguments: &[OsString]) -> Output {
     let parsed = Cli::command().ignore_errors(true).try_get_matches_from(arguments);
+    let has = |flag: &str| arguments.iter().take_while(|word| *word != "--").any(|word| word == flag);
     if parsed.is_ok_and(|matches| matches.subcommand_name() == Some("await")) {
-        commands::await_probe::output(arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json"))
+        commands::await_probe::output(has("--json"))
     } else {
-        Output::new(false, false)
+        Output::new(has("--json"), has("--text"))
     }
 }
 

@@ -60,12 +60,14 @@ impl Output {
 
     /// Help, the version, or a mistake in the arguments.
     pub fn usage(self, usage: &clap::Error) -> u8 {
-        let _ = usage.print();
         if !usage.use_stderr() {
+            let _ = usage.print();
             return exit::OK;
         }
+        // It quotes what was typed.
+        let rendered: String = usage.to_string().lines().map(|line| text::printable(line) + "\n").collect();
+        let _ = std::io::stderr().write_all(rendered.as_bytes());
         if !self.is_text {
-            let rendered = usage.to_string();
             let cause =
                 rendered.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next().unwrap_or_default();
             self.error(&Error::new(

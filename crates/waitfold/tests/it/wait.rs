@@ -124,6 +124,7 @@ fn text_output_cannot_drive_a_terminal() {
         &["wait", "--file", hostile, "--contains", "x", "--signal", hostile, "--agent", hostile][..],
         &["wait", "--command", &format!("echo '{hostile}'"), "--label", hostile],
         &["wait", "--request", &format!("absent{hostile}")],
+        &["wait", &format!("--{hostile}")],
         &["agents"],
         &["allow", "command", hostile],
     ] {

@@ -10,6 +10,9 @@ use crate::{Span, is_default, text};
 
 /// A wait can arrive just before its `run` registers.
 pub const APPEARS_WITHIN: Span = Span::seconds(2);
+/// The same, where a run has just ended and no wait has told of it. It is probably the one that is meant, unless it ran
+/// in the foreground.
+const FOLLOWS_WITHIN: Span = Span::millis(500);
 /// A run that ended this long ago is hardly the one that a new wait is for.
 const STALE_AFTER: Span = Span::seconds(60);
 const SUMMARY_WORDS: usize = 3;
@@ -47,6 +50,9 @@ pub struct End {
     pub exit_code: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_killed: bool,
+    /// How much it printed.
+    #[serde(default)]
+    pub bytes: u64,
     /// The last lines and, for a failure, the first complaint before them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
@@ -84,9 +90,10 @@ impl Job {
         }
     }
 
-    /// Whether a wait that began at `began`, and found this run over, should first give a newer one time to appear.
-    pub fn may_be_outdated(&self, was_reported: bool, began: Timestamp) -> bool {
-        was_reported || STALE_AFTER.after(self.end.as_ref().map_or(self.started_at, |end| end.at)) < began
+    /// How long a wait that began at `began`, and found this run over, first gives a newer one to appear.
+    pub fn grace(&self, was_reported: bool, began: Timestamp) -> Span {
+        let is_stale = STALE_AFTER.after(self.end.as_ref().map_or(self.started_at, |end| end.at)) < began;
+        if was_reported || is_stale { APPEARS_WITHIN } else { FOLLOWS_WITHIN }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::file::Baseline;
 use super::{Setting, Spec};
 use crate::error::ensure;
 use crate::jobs::{Job as Run, State};
@@ -38,9 +38,16 @@ pub struct Job {
     /// Only a run that was registered after this counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Cursor>,
-    /// How far its output has been delivered. Only waitfold writes this.
+    /// The name means the first run from this cursor on, so that every continuation is about the same run. Only
+    /// waitfold writes this and the fields below.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Baseline>,
+    pub from: Option<Cursor>,
+    /// How many bytes of that run's output have been delivered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
+    /// The start of the silence that has been delivered as a stall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled: Option<Timestamp>,
 }
 
 impl Job {

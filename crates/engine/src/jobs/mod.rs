@@ -9,6 +9,7 @@
 pub mod control;
 pub mod output;
 pub mod run;
+pub(crate) mod search;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,8 @@ pub(crate) const JOB: &str = "job";
 pub(crate) const FOLDER: &str = "jobs";
 const LOCK: &str = "lock";
 const LOG: &str = "log";
+/// A log while it is being cut.
+const DRAFT: &str = "log.new";
 const KILL: &str = "kill";
 /// How many runs of one name are searched for a live one.
 const RUNS_SEARCHED: usize = 16;
@@ -44,7 +47,7 @@ struct Naming {
 pub struct Found {
     pub job: Job,
     pub state: State,
-    /// Its last event.
+    /// The event that it was found by: its last, or for a name the one that gave it the name.
     pub cursor: Cursor,
 }
 
@@ -109,20 +112,32 @@ pub enum Named {
     Unknown,
 }
 
-pub fn by_name(store: &Store, name: &str, project: &Project, after: Cursor) -> Result<Named> {
-    let (log, mut runs, mut elsewhere) = (store.log()?, Vec::new(), None);
-    for last in log.last_each(&name_subject(name))? {
+/// The subjects that list the runs of `name` in `project`, and another project that has the name.
+fn listings(store: &Store, name: &str, project: &Project) -> Result<(Vec<Subject>, Option<PathBuf>)> {
+    let (mut subjects, mut elsewhere) = (Vec::new(), None);
+    for last in store.log()?.last_each(&name_subject(name))? {
         match last.decode::<Naming>() {
-            Some(naming) if naming.project.shares_names_with(project) => {
-                runs.extend(log.read_back(Filter::Only(&last.subject), END, RUNS_SEARCHED)?)
-            }
+            Some(naming) if naming.project.shares_names_with(project) => subjects.push(last.subject),
             other => elsewhere = other.map(|naming| naming.project.folder),
         }
     }
+    Ok((subjects, elsewhere))
+}
+
+fn named_in(store: &Store, event: &Event) -> Result<Option<Found>> {
+    let found = event.decode::<Naming>().map_or(Ok(None), |naming| by_id(store, &naming.id))?;
+    Ok(found.map(|found| Found { cursor: event.seq, ..found }))
+}
+
+pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
+    let ((subjects, elsewhere), mut runs) = (listings(store, name, project)?, Vec::new());
+    for subject in &subjects {
+        runs.extend(store.log()?.read_back(Filter::Only(subject), END, RUNS_SEARCHED)?);
+    }
     runs.sort_by_key(|event| std::cmp::Reverse(event.seq));
     let mut latest = None;
-    for naming in runs.iter().filter(|event| event.seq > after).filter_map(Event::decode::<Naming>) {
-        match by_id(store, &naming.id)? {
+    for event in &runs {
+        match named_in(store, event)? {
             Some(found) if found.state == State::Running => return Ok(Named::Run(found)),
             other => latest = latest.or(other),
         }
@@ -130,10 +145,20 @@ pub fn by_name(store: &Store, name: &str, project: &Project, after: Cursor) -> R
     Ok(latest.map(Named::Run).or(elsewhere.map(Named::Elsewhere)).unwrap_or(Named::Unknown))
 }
 
+/// The first run of this name that started after `cursor`.
+pub(crate) fn first_after(store: &Store, name: &str, project: &Project, cursor: Cursor) -> Result<Option<Found>> {
+    let mut runs = Vec::new();
+    for subject in &listings(store, name, project)?.0 {
+        runs.extend(store.log()?.read(Filter::Only(subject), cursor, RUNS_SEARCHED)?);
+    }
+    runs.sort_by_key(|event| event.seq);
+    runs.iter().find_map(|event| named_in(store, event).transpose()).transpose()
+}
+
 /// The job with this id, or the run that this name means in the project of `folder`.
 pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
     match by_id(store, handle)?
-        .map_or_else(|| by_name(store, handle, &project(folder), 0), |found| Ok(Named::Run(found)))?
+        .map_or_else(|| by_name(store, handle, &project(folder)), |found| Ok(Named::Run(found)))?
     {
         Named::Run(found) => Ok(found),
         Named::Elsewhere(folder) => {
@@ -164,6 +189,6 @@ pub(crate) fn forget(store: &Store, subject: &Subject) {
     if let [JOB, "run", id] = subject.as_str().split('.').collect::<Vec<_>>()[..]
         && let Ok(folder) = store.side_folder(FOLDER, Access::Read)
     {
-        [LOG, LOCK, KILL].iter().for_each(|kind| _ = folder.remove(&file_name(id, kind)));
+        [LOG, DRAFT, LOCK, KILL].iter().for_each(|kind| _ = folder.remove(&file_name(id, kind)));
     }
 }

@@ -5,11 +5,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
 use waitfold_core::matcher::{self, Patterns, Scan, Tail};
 
-use super::{FOLDER, LOG, file_name};
+use super::{DRAFT, FOLDER, LOG, file_name};
 use crate::platform::{Access, Folder, Stamp};
 use crate::store::Store;
 
-const LONGEST: u64 = 32 << 20;
+pub(super) const CHUNK: usize = 1 << 16;
+pub(super) const LONGEST: u64 = 32 << 20;
 const HEAD: u64 = 1 << 20;
 const TAIL: u64 = 3 << 20;
 /// Stands at `HEAD` in a log that was cut, and goes on with the number of bytes.
@@ -25,27 +26,29 @@ const COMPLAINT_BYTES: u64 = 700;
 pub struct Writer {
     file: Option<LogFile>,
     tail: Tail,
+    /// How many bytes the job has printed.
+    pub printed: u64,
 }
 
 struct LogFile {
     folder: Folder,
     name: String,
+    draft: String,
     file: File,
     size: u64,
-    /// All that the job has printed.
-    printed: u64,
 }
 
 impl Writer {
     pub fn create(store: &Store, id: &str) -> io::Result<Self> {
         let (folder, name) = (store.side_folder(FOLDER, Access::Write)?, file_name(id, LOG));
         let file = folder.file(&name, Access::New)?;
-        Ok(Self { file: Some(LogFile { folder, name, file, size: 0, printed: 0 }), tail: Tail::default() })
+        Ok(Self { file: Some(LogFile { folder, name, draft: file_name(id, DRAFT), file, size: 0 }), ..Self::default() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
         self.tail.feed(bytes);
-        self.file.take_if(|log| log.write(bytes).is_err());
+        self.printed += bytes.len() as u64;
+        self.file.take_if(|log| log.write(bytes, self.printed).is_err());
     }
 
     /// What a card shows: for a failure, enough to act on.
@@ -54,41 +57,39 @@ impl Writer {
             return matcher::last_lines(self.tail.bytes(), 3, 300);
         }
         let last = matcher::last_lines(self.tail.bytes(), 25, 1500);
-        match self.file.as_mut().and_then(LogFile::first_complaint) {
-            Some(first) if !first.lines().next().is_some_and(|line| last.contains(line)) => {
-                let before_last: Vec<_> = first
-                    .lines()
-                    .take(COMPLAINT_LINES)
-                    .take_while(|line| !last.starts_with(&format!("{line}\n")))
-                    .collect();
-                format!("{}\n…\n{last}", before_last.join("\n"))
-            }
-            _ => last,
+        let first = self.file.as_mut().and_then(LogFile::first_complaint).unwrap_or_default();
+        let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
+        // Errors often begin alike, so only all of the first one shows that it is among the last lines.
+        if last.contains(&first.join("\n")) {
+            return last;
+        }
+        let last_lines: Vec<_> = last.lines().collect();
+        match (1..first.len()).find(|start| last_lines.starts_with(&first[*start..])) {
+            Some(overlap) => format!("{}\n{last}", first[..overlap].join("\n")),
+            None => format!("{}\n…\n{last}", first.join("\n")),
         }
     }
 }
 
 impl LogFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn write(&mut self, bytes: &[u8], printed: u64) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.size += bytes.len() as u64;
-        self.printed += bytes.len() as u64;
-        if self.size > LONGEST { self.cut() } else { Ok(()) }
+        if self.size > LONGEST { self.cut(printed) } else { Ok(()) }
     }
 
-    /// A shorter file takes its place. Readers finish the old one first, so they miss nothing.
-    fn cut(&mut self) -> io::Result<()> {
-        let draft = format!("{}.new", self.name);
-        let mut shorter = self.folder.file(&draft, Access::New)?;
+    /// A shorter file takes its place. Readers finish the old one first, so those that keep up miss nothing.
+    fn cut(&mut self, printed: u64) -> io::Result<()> {
+        let mut shorter = self.folder.file(&self.draft, Access::New)?;
         self.file.seek(SeekFrom::Start(self.size - TAIL))?;
         let mid_line = BufReader::new(&self.file).take(HEAD).skip_until(b'\n')? as u64;
         let kept = TAIL - mid_line;
         self.file.rewind()?;
         io::copy(&mut (&self.file).take(HEAD), &mut shorter)?;
-        writeln!(shorter, "{CUT}{}]", self.printed - HEAD - kept)?;
+        writeln!(shorter, "{CUT}{}]", printed - HEAD - kept)?;
         self.file.seek(SeekFrom::Start(self.size - kept))?;
         io::copy(&mut (&self.file).take(kept), &mut shorter)?;
-        self.folder.rename(&draft, &self.name)?;
+        self.folder.rename(&self.draft, &self.name)?;
         (self.size, self.file) = (shorter.stream_position()?, shorter);
         Ok(())
     }
@@ -96,7 +97,7 @@ impl LogFile {
     fn first_complaint(&mut self) -> Option<String> {
         let mut scan = Scan::new(Patterns { regex: Some(COMPLAINT.into()), ..Patterns::default() }.compile().ok()?);
         self.file.rewind().ok()?;
-        let mut reader = BufReader::with_capacity(1 << 16, &self.file);
+        let mut reader = BufReader::with_capacity(CHUNK, &self.file);
         while !scan.is_decided() && !reader.fill_buf().ok()?.is_empty() {
             scan.feed(reader.buffer());
             reader.consume(reader.buffer().len());
@@ -110,27 +111,46 @@ impl LogFile {
     }
 }
 
-/// Reads a job's log as it grows.
+/// Reads a job's output from its log, as that grows and is cut.
 pub struct Reader {
     folder: Folder,
     name: String,
     file: File,
+    cut: Option<Cut>,
+    /// How far it has come, in bytes that the job printed.
+    pub position: u64,
 }
 
-/// How far the job's own output is ahead of offsets in the log's tail, and where that tail starts.
-fn shift(mut file: &File) -> io::Result<(i64, u64)> {
+#[derive(Clone, Copy)]
+struct Cut {
+    bytes: u64,
+    /// Where in the file the output goes on.
+    tail_start: u64,
+}
+
+pub enum Piece<'a> {
+    Output(&'a [u8]),
+    /// This many bytes were cut before they were read.
+    Gap(u64),
+}
+
+fn cut_of(mut file: &File) -> io::Result<Option<Cut>> {
     let mut line = Vec::new();
     file.seek(SeekFrom::Start(HEAD))?;
     BufReader::new(file).take(128).read_until(b'\n', &mut line)?;
-    let cut =
-        str::from_utf8(&line).ok().and_then(|line| line.strip_prefix(CUT)?.strip_suffix("]\n")?.parse::<i64>().ok());
-    Ok(cut.map_or((0, 0), |cut| (cut.saturating_sub(line.len() as i64), HEAD + line.len() as u64)))
+    let bytes = str::from_utf8(&line).ok().and_then(|line| line.strip_prefix(CUT)?.strip_suffix("]\n")?.parse().ok());
+    Ok(bytes.map(|bytes| Cut { bytes, tail_start: HEAD + line.len() as u64 }))
 }
 
 impl Reader {
     pub fn open(store: &Store, id: &str) -> io::Result<Self> {
         let (folder, name) = (store.side_folder(FOLDER, Access::Read)?, file_name(id, LOG));
-        Ok(Self { file: folder.file(&name, Access::Read)?, folder, name })
+        let file = folder.file(&name, Access::Read)?;
+        Ok(Self { cut: cut_of(&file)?, file, folder, name, position: 0 })
+    }
+
+    pub fn can_stay_open(&self) -> bool {
+        crate::platform::can_spare(&self.file)
     }
 
     /// The end of what has been printed so far.
@@ -140,18 +160,46 @@ impl Reader {
         self.file.take(count).read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    /// Nothing at the end of what has been printed so far.
+    pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Option<Piece<'a>>> {
+        let mut latest = None;
+        loop {
+            let (offset, most) = match (self.cut, self.position.checked_sub(HEAD)) {
+                (None, _) => (self.position, u64::MAX),
+                (Some(_), None) => (self.position, HEAD - self.position),
+                (Some(cut), Some(past_head)) if past_head < cut.bytes => {
+                    self.position = HEAD.saturating_add(cut.bytes);
+                    return Ok(Some(Piece::Gap(cut.bytes - past_head)));
+                }
+                (Some(cut), Some(past_head)) => (cut.tail_start.saturating_add(past_head - cut.bytes), u64::MAX),
+            };
+            self.file.seek(SeekFrom::Start(offset))?;
+            let length = (&self.file).take(most).read(buffer)?;
+            if length > 0 {
+                self.position = self.position.saturating_add(length as u64);
+                return Ok(Some(Piece::Output(&buffer[..length])));
+            }
+            // The old file is read once more after its successor is seen, since it may have grown in between.
+            if let Some(file) = latest.take() {
+                (self.cut, self.file) = (cut_of(&file)?, file);
+                continue;
+            }
+            let file = self.folder.file(&self.name, Access::Read)?;
+            if Stamp::of(&file.metadata()?).identity == Stamp::of(&self.file.metadata()?).identity {
+                return Ok(None);
+            }
+            latest = Some(file);
+        }
+    }
+
     /// Copies what is new to `sink`.
     pub fn copy_new(&mut self, sink: &mut dyn Write) -> io::Result<()> {
-        let latest = self.folder.file(&self.name, Access::Read)?;
-        io::copy(&mut self.file, sink)?;
-        if Stamp::of(&latest.metadata()?).identity != Stamp::of(&self.file.metadata()?).identity {
-            let printed = self.file.stream_position()?.saturating_add_signed(shift(&self.file)?.0);
-            let (ahead, tail_start) = shift(&latest)?;
-            let offset = printed.saturating_add_signed(-ahead);
-            self.file = latest;
-            // A reader that fell behind is shown the line that says so.
-            self.file.seek(SeekFrom::Start(if offset < tail_start { HEAD } else { offset }))?;
-            io::copy(&mut self.file, sink)?;
+        let mut buffer = vec![0; CHUNK];
+        while let Some(piece) = self.read(&mut buffer)? {
+            match piece {
+                Piece::Output(bytes) => sink.write_all(bytes)?,
+                Piece::Gap(bytes) => writeln!(sink, "{CUT}{bytes}]")?,
+            }
         }
         sink.flush()
     }

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,12 +16,13 @@ use super::output::Writer;
 use super::{FOLDER, KILL, LOCK, Naming, file_name, name_subject, run_subject};
 use crate::log::Draft;
 use crate::platform::Access;
-use crate::platform::relay::{self, Exit};
+use crate::platform::relay::{self, Exit, Keep};
 use crate::store::{PATIENCE, Store};
 use crate::{Engine, lock};
 
 /// The command is not kept waiting long for the store.
 const START_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
 const ID_LENGTH: usize = 8;
 
 pub struct Wrapper<'a> {
@@ -83,10 +85,24 @@ impl<'a> Wrapper<'a> {
 
     /// Runs `command` with our own input, output and signals, and records how it ends.
     pub fn run(mut self, command: Command) -> Exit {
-        let output = Mutex::new(std::mem::take(&mut self.output));
-        let exit = relay::run(command, self.kill_requests.take(), &|bytes| lock(&output).write(bytes));
-        let output = lock(&output).excerpt(exit.code != 0);
-        self.job.end = Some(End { at: Timestamp::now(), exit_code: exit.code, was_killed: exit.was_killed, output });
+        let output = Arc::new(Mutex::new(std::mem::take(&mut self.output)));
+        let (kept, kill_requests) = (output.clone(), self.kill_requests.take());
+        let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
+        let exit = std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel();
+            if self.lock.is_some() && !self.is_registered {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || self.register_late(ended));
+            }
+            relay::run(command, kill_requests, &keep)
+        });
+        let mut output = lock(&output);
+        self.job.end = Some(End {
+            at: Timestamp::now(),
+            exit_code: exit.code,
+            was_killed: exit.was_killed,
+            bytes: output.printed,
+            output: output.excerpt(exit.code != 0 || exit.was_killed),
+        });
         if let Ok(folder) = self.store.side_folder(FOLDER, Access::Read) {
             let _ = folder.remove(&file_name(&self.job.id, KILL));
         }
@@ -95,5 +111,19 @@ impl<'a> Wrapper<'a> {
             self.lock.iter().for_each(|lock| _ = serde_json::to_writer(io::BufWriter::new(lock), &self.job.end));
         }
         exit
+    }
+
+    /// Until the job is on the log, its name means an earlier run.
+    fn register_late(&mut self, ended: mpsc::Receiver<()>) {
+        while ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout) && self.record(START_PATIENCE).is_err() {}
+    }
+}
+
+impl Drop for Wrapper<'_> {
+    /// Pruning finds a job's files through the log.
+    fn drop(&mut self) {
+        if self.lock.is_some() && !self.is_registered {
+            super::forget(self.store, &run_subject(&self.job.id));
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! All code that depends on the operating system.
 
+mod family;
 mod files;
 mod folder;
 mod group;

@@ -4,17 +4,17 @@ use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitId, WaitIdOptions};
 use rustix::termios::{self, OptionalActions, OutputModes};
 
-use super::process::{self, Process};
+use super::family::{self, Family, send};
 use super::signals::{Signal, Signals};
 use crate::lock;
 
@@ -25,6 +25,12 @@ const BUFFER: usize = 256 * 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_millis(100);
 /// More than a pipe or a terminal can hold, so all that the command itself wrote.
 const BACKLOG: usize = 1 << 20;
+
+/// How long a reader that takes nothing can hold up a job that was told to end.
+const READER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Sees all the output.
+pub type Keep = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// The byte that `waitfold kill` sends.
 #[derive(Clone, Copy)]
@@ -57,17 +63,13 @@ impl Exit {
     }
 }
 
-/// The command while it can be signalled, and what we have asked to end.
+/// The command while it can be signalled, and what has been asked of it.
 #[derive(Default)]
 struct Target {
     pid: Option<u32>,
     was_told_to_end: bool,
-    doomed: Vec<Process>,
-}
-
-fn send(pid: u32, signal: i32) {
-    // SAFETY: `kill` takes any numbers and touches no memory.
-    unsafe { libc::kill(pid as i32, signal) };
+    /// All that it started has to end too.
+    is_being_killed: bool,
 }
 
 /// One way from the command to our stdout or stderr.
@@ -112,7 +114,9 @@ fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
 
 impl Channel {
     /// Returning closes the channel, so the command learns of a closed pipe as it would without us.
-    fn pump(self, exited: &PipeReader, keep: &(dyn Fn(&[u8]) + Sync)) {
+    /// Gives the reason if output was lost that the command believes to be written.
+    fn pump(self, exited: &PipeReader, keep: &Keep) -> Option<Errno> {
+        let (mut failure, is_terminal) = (None, self.to.is_terminal());
         let mut buffer = vec![0; BUFFER];
         let mut drain: Option<Drain> = None;
         while drain.as_ref().is_none_or(|drain| drain.bytes <= BACKLOG) {
@@ -120,7 +124,7 @@ impl Channel {
             let (patience, began) =
                 (drain.as_ref().and_then(|drain| Timespec::try_from(drain.patience).ok()), Instant::now());
             if poll(&mut waited[..if drain.is_some() { 1 } else { 2 }], patience.as_ref()) == Ok(0) {
-                return;
+                break;
             }
             match &mut drain {
                 Some(drain) => drain.patience = drain.patience.saturating_sub(began.elapsed()),
@@ -131,13 +135,25 @@ impl Channel {
             if waited[0].revents().is_empty() {
                 continue;
             }
-            let Ok(length @ 1..) = rustix::io::read(&self.from, &mut buffer) else { return };
+            let Ok(length @ 1..) = rustix::io::read(&self.from, &mut buffer) else { return failure };
             keep(&buffer[..length]);
-            if write_all(self.to, &buffer[..length]).is_err() {
-                return;
+            match write_all(self.to, &buffer[..length]) {
+                Err(Errno::PIPE) => return failure,
+                // A command that outlives its terminal goes on into the log.
+                Err(cause) if !is_terminal => failure = Some(cause),
+                _ => {}
             }
             drain.iter_mut().for_each(|drain| drain.bytes += length);
         }
+        let _ = self.hand_over();
+        failure
+    }
+
+    /// What the command left behind would die of its next write if the channel closed with us.
+    fn hand_over(self) -> io::Result<()> {
+        let mut cat = Command::new("cat");
+        cat.env_clear().current_dir("/").process_group(0);
+        cat.stdin(self.from).stdout(self.to.try_clone_to_owned()?).stderr(Stdio::null()).spawn().map(drop)
     }
 }
 
@@ -156,7 +172,7 @@ fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Chann
         for (ours, real) in terminals.iter().filter(|_| number == libc::SIGWINCH) {
             let _ = termios::tcgetwinsize(real).and_then(|size| termios::tcsetwinsize(ours, size));
         }
-        target.was_told_to_end |= matches!(number, libc::SIGINT | libc::SIGTERM);
+        target.was_told_to_end |= matches!(number, libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM);
         // A key on the terminal has reached the command already, since it is in our group.
         if is_from_process || matches!(number, libc::SIGHUP | libc::SIGWINCH) {
             target.pid.into_iter().for_each(|pid| send(pid, number));
@@ -164,23 +180,22 @@ fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Chann
     })
 }
 
-fn serve_kill_requests(mut requests: File, target: &Mutex<Target>) {
+fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, family: &Family) {
     let mut request = [0];
     while requests.read_exact(&mut request).is_ok() {
         let mut target = lock(target);
-        let family = target.pid.map(process::with_descendants).unwrap_or_default();
-        target.doomed.extend(family);
-        target.was_told_to_end = true;
-        let signal = if request[0] == KillRequest::Force as u8 { libc::SIGKILL } else { libc::SIGTERM };
-        target.doomed.iter().filter(|process| process.is_alive()).for_each(|process| send(process.pid, signal));
+        (target.was_told_to_end, target.is_being_killed) = (true, true);
+        if request[0] == KillRequest::Force as u8 { family.kill(target.pid) } else { family.ask_to_end(target.pid) }
     }
 }
 
-fn supervise(
-    mut command: Command,
-    kill_requests: Option<File>,
-    keep: &(dyn Fn(&[u8]) + Sync),
-) -> io::Result<(ExitStatus, bool)> {
+fn complain(complaint: std::fmt::Arguments<'_>, keep: &Keep) {
+    let line = format!("waitfold: {complaint}\n");
+    keep(line.as_bytes());
+    let _ = write_all(io::stderr().as_fd(), line.as_bytes());
+}
+
+fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
     let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
     let place = |stream| rustix::fs::fstat(stream).map(|found| (found.st_dev, found.st_ino)).ok();
     let (channel, theirs) = open_channel(stdout)?;
@@ -197,52 +212,52 @@ fn supervise(
     super::group::die_with_us(&mut command);
 
     let signals = Signals::catch(&RELAYED)?;
+    let family = Arc::new(Family::adopt_orphans());
     let mut child = command.spawn()?;
     drop(command);
     let target = Arc::new(Mutex::new(Target { pid: Some(child.id()), ..Target::default() }));
     relay_signals(signals, target.clone(), &channels)?;
     if let Some(requests) = kill_requests {
-        let target = target.clone();
-        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target))?;
+        let (target, family) = (target.clone(), family.clone());
+        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target, &family))?;
     }
-    let (exited, exit_notice) = io::pipe()?;
-    std::thread::scope(|scope| {
-        for channel in channels {
-            std::thread::Builder::new().spawn_scoped(scope, || channel.pump(&exited, keep))?;
+    let ((exited, exit_notice), (pumped, pumps)) = (io::pipe()?, mpsc::channel());
+    for channel in channels {
+        let (exited, keep, pumped) = (exited.try_clone()?, keep.clone(), pumped.clone());
+        std::thread::Builder::new().spawn(move || pumped.send(channel.pump(&exited, &keep)))?;
+    }
+    drop(pumped);
+
+    // It is not collected yet, so its pid cannot go to another process while a signal is on its way.
+    family::collect_until_exit_of(child.id())?;
+    let Target { was_told_to_end, is_being_killed, .. } = std::mem::take(&mut *lock(&target));
+    let status = child.wait()?;
+    if is_being_killed {
+        family.collect_all();
+    }
+    drop(exit_notice);
+    let mut code = super::exit_code(status);
+    loop {
+        match pumps.recv_timeout(READER_PATIENCE) {
+            Ok(Some(cause)) => {
+                complain(format_args!("cannot pass on the output: {cause}"), keep);
+                code = code.max(1);
+            }
+            Ok(None) => {}
+            Err(RecvTimeoutError::Timeout) if !was_told_to_end && !lock(&target).was_told_to_end => {}
+            Err(_) => break,
         }
-        // It is not collected yet, so its pid cannot go to another process while a signal is on its way.
-        let pid = Pid::from_child(&child);
-        rustix::io::retry_on_intr(|| {
-            rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
-        })?;
-        let mut target = lock(&target);
-        target.pid = None;
-        target.doomed.iter().filter(|process| process.is_alive()).for_each(|process| send(process.pid, libc::SIGKILL));
-        drop(exit_notice);
-        Ok((child.wait()?, target.was_told_to_end))
-    })
+    }
+    Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some() })
 }
 
-/// `keep` sees all the output. A command that cannot be started ends as it would in a shell.
-pub fn run(command: Command, kill_requests: Option<File>, keep: &(dyn Fn(&[u8]) + Sync)) -> Exit {
+/// A command that cannot be started ends as it would in a shell.
+pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep) -> Exit {
     let program = command.get_program().to_owned();
-    match supervise(command, kill_requests, keep) {
-        Ok((status, was_told_to_end)) => Exit {
-            code: super::exit_code(status),
-            signal: status.signal(),
-            was_killed: was_told_to_end || status.signal().is_some(),
-        },
-        Err(cause) => {
-            let complaint = format!("waitfold: cannot run {program:?}: {cause}\n");
-            keep(complaint.as_bytes());
-            let _ = write_all(io::stderr().as_fd(), complaint.as_bytes());
-            Exit {
-                code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 },
-                signal: None,
-                was_killed: false,
-            }
-        }
-    }
+    supervise(command, kill_requests, keep).unwrap_or_else(|cause| {
+        complain(format_args!("cannot run {program:?}: {cause}"), keep);
+        Exit { code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, signal: None, was_killed: false }
+    })
 }
 
 /// Makes `command` outlive us, our terminal and our process group.

@@ -86,7 +86,7 @@ struct Lines {
 
 impl Watch for Lines {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
-        let findings = self.follower.advance(look, false)?;
+        let findings = self.follower.advance(look)?;
         let has_failed = findings.failure.is_some();
         let observation = match (findings.decisive(), self.spec.settle) {
             (None, _) => {

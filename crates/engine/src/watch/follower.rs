@@ -75,6 +75,16 @@ fn fingerprint(file: &File, offset: u64) -> io::Result<u64> {
     Ok(text::fingerprint(&[read_at(file, 0, head)?, read_at(file, offset - tail, tail)?].concat()))
 }
 
+/// What counts by now in a stream that may go on. `findings` is as [`Scan::findings`].
+pub fn believed(look: &mut Look<'_>, changed_at: Timestamp, findings: impl Fn(bool) -> Findings) -> Findings {
+    let (sure, at_rest) = (findings(false), findings(true));
+    if sure == at_rest || look.is_last || look.has_reached(AT_REST.after(changed_at)) {
+        return at_rest;
+    }
+    // An unended line that looks like a failure holds back the proof before it.
+    Findings { proof: sure.proof.filter(|_| at_rest.failure.is_none()), ..sure }
+}
+
 impl Follower {
     pub fn new(path: PathBuf, matcher: Matcher, policy: Arc<Policy>, since: Option<&Baseline>) -> Self {
         let position = match since {
@@ -118,8 +128,8 @@ impl Follower {
         }
     }
 
-    /// Reads what is new. `is_complete`: nothing more will be written.
-    pub fn advance(&mut self, look: &mut Look<'_>, is_complete: bool) -> Result<Findings> {
+    /// Reads what is new.
+    pub fn advance(&mut self, look: &mut Look<'_>) -> Result<Findings> {
         look.on_change(&self.path);
         let stamp = stamp_at(&self.path)?;
         if stamp.is_none_or(|stamp| stamp.identity != self.position.identity)
@@ -136,12 +146,7 @@ impl Follower {
             self.file = platform::can_spare(&file).then_some(file);
         }
         let Some(scan) = &self.scan else { return Ok(Findings::default()) };
-        let (sure, at_rest) = (scan.findings(false), scan.findings(true));
-        if sure == at_rest || is_complete || look.is_last || look.has_reached(AT_REST.after(self.changed_at)) {
-            return Ok(at_rest);
-        }
-        // An unended line that looks like a failure holds back the proof before it.
-        Ok(Findings { proof: sure.proof.filter(|_| at_rest.failure.is_none()), ..sure })
+        Ok(believed(look, self.changed_at, |at_rest| scan.findings(at_rest)))
     }
 
     pub fn exists(&self) -> bool {

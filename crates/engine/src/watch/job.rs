@@ -1,21 +1,20 @@
 //! Watches a job: its events, its lock and, where there are patterns, its output.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use waitfold_core::condition::job::Job as Spec;
 use waitfold_core::jobs::{APPEARS_WITHIN, Project, State};
 use waitfold_core::matcher::{self, Findings, Matcher, Patterns};
 use waitfold_core::observation::{Observation, Readiness, Seen};
-use waitfold_core::policy::{Places, Policy};
-use waitfold_core::{Result, Span, span};
+use waitfold_core::{Cursor, Result, Span, span};
 
-use super::follower::{Follower, stamp_at};
+use super::follower::{believed, stamp_at};
 use super::{Look, Source, Start, Watch};
 use crate::jobs::output::Reader;
+use crate::jobs::search::Search;
 use crate::jobs::{self, Found, Named};
 use crate::log::Draft;
-use crate::{gate, paths};
+use crate::paths;
+use crate::store::Store;
 
 /// The event of a lock's file being closed comes a moment before the lock is free.
 const LOCK_LAG: Span = Span::millis(30);
@@ -29,20 +28,39 @@ struct JobWatch {
     is_quorum: bool,
     /// The run that this wait is about, once that is settled.
     id: Option<String>,
-    follower: Option<Follower>,
+    /// The event that gave it its name, if it was found by that.
+    named_at: Option<Cursor>,
+    search: Search,
+    grew_at: Timestamp,
     second_look_at: Timestamp,
     has_ended: bool,
 }
 
-pub fn start(spec: &Spec, patterns: &Patterns, matcher: Matcher, start: &Start<'_>) -> Result<Source> {
+/// Where the run that a name means now begins on the log: the live one, else the next to start.
+fn starting_point(store: &Store, name: &str, project: &Project) -> Result<Cursor> {
+    let head = store.log()?.head()?;
+    Ok(match jobs::by_name(store, name, project)? {
+        Named::Run(found) if found.state == State::Running => found.cursor,
+        _ => head + 1,
+    })
+}
+
+pub fn start(spec: &mut Spec, patterns: &Patterns, matcher: Matcher, start: &Start<'_>) -> Result<Source> {
+    let project = jobs::project(&paths::real(&spec.project.clone().unwrap_or_default()));
+    if spec.from.is_none() && spec.after.is_none() {
+        // The first look tells of a store that cannot be read.
+        spec.from = starting_point(&start.engine.store, &spec.name, &project).ok();
+    }
     Ok(Source::Local(Box::new(JobWatch {
-        project: jobs::project(&paths::real(&spec.project.clone().unwrap_or_default())),
+        project,
         spec: spec.clone(),
+        search: Search::new(matcher.clone(), spec.since.unwrap_or(0)),
         matcher,
         needs_proof: patterns.has_proof(),
         is_quorum: start.is_quorum,
         id: None,
-        follower: None,
+        named_at: None,
+        grew_at: Timestamp::MIN,
         second_look_at: Timestamp::MIN,
         has_ended: false,
     })))
@@ -54,66 +72,83 @@ fn waiting(note: impl Into<String>) -> Observation {
 
 impl JobWatch {
     /// The run that is meant, or else what to say meanwhile.
-    fn find(&self, look: &mut Look<'_>) -> Result<Result<Found, Box<Observation>>> {
-        let (store, after) = (&look.engine.store, self.spec.after.unwrap_or(0));
-        let handle = self.id.as_ref().unwrap_or(&self.spec.name);
+    fn find(&mut self, look: &mut Look<'_>) -> Result<Result<Found, Box<Observation>>> {
+        let (store, Spec { name, after, from, .. }) = (&look.engine.store, &self.spec);
+        let handle = self.id.as_ref().unwrap_or(name);
         look.log(&jobs::run_subject(handle))?;
         if let Some(found) = jobs::by_id(store, handle)? {
-            let is_news = self.id.is_some() || found.state == State::Running || found.cursor > after;
+            let is_news = self.id.is_some() || found.state == State::Running || found.cursor > after.unwrap_or(0);
             return Ok(if is_news { Ok(found) } else { Err(waiting("its end has been delivered").finally().into()) });
         }
-        let log = look.log(&jobs::name_subject(&self.spec.name))?;
-        let named = jobs::by_name(store, &self.spec.name, &self.project, after)?;
-        let is_doubtful = match &named {
-            Named::Run(Found { job, state, .. }) => {
-                *state != State::Running
-                    && job.may_be_outdated(log.last(&jobs::reported_subject(&job.id))?.is_some(), look.began)
-            }
-            _ => true,
+        let log = look.log(&jobs::name_subject(name))?;
+        let not_yet = || Ok(Err(waiting("no new run has started yet").into()));
+        let first = match from.map(|from| from.saturating_sub(1)).max(*after) {
+            Some(cursor) => jobs::first_after(store, name, &self.project, cursor)?,
+            None => None,
         };
-        let must_wait = is_doubtful && !look.is_last && !look.has_reached(APPEARS_WITHIN.after(look.began));
-        let missing = |why: String| Observation::new(Readiness::Missing(why), Seen::default());
-        Ok(Err(Box::new(match named {
-            Named::Run(found) if !must_wait => return Ok(Ok(found)),
-            _ if must_wait || self.spec.after.is_some() => waiting("no new run has started yet"),
-            Named::Elsewhere(folder) => {
-                missing(format!("is a job of another project, {}: use its id, or set project", folder.display()))
+        let found = match first {
+            Some(found) => found,
+            None if after.is_some() => return not_yet(),
+            None => {
+                let named = jobs::by_name(store, name, &self.project)?;
+                let grace = match &named {
+                    Named::Run(Found { state: State::Running, .. }) => None,
+                    Named::Run(Found { job, .. }) => {
+                        Some(job.grace(log.last(&jobs::reported_subject(&job.id))?.is_some(), look.began))
+                    }
+                    _ => Some(APPEARS_WITHIN),
+                };
+                if grace.is_some_and(|grace| !look.is_last && !look.has_reached(grace.after(look.began))) {
+                    return not_yet();
+                }
+                let why = match named {
+                    Named::Run(found) => return Ok(Ok(self.settle_on(found))),
+                    Named::Elsewhere(folder) => {
+                        format!("is a job of another project, {}: use its id, or set project", folder.display())
+                    }
+                    Named::Unknown => "there is no such job: start it with waitfold run --name NAME -- COMMAND".into(),
+                };
+                return Ok(Err(Observation::new(Readiness::Missing(why), Seen::default()).into()));
             }
-            _ => missing("there is no such job: start it with waitfold run --name NAME -- COMMAND".into()),
-        })))
+        };
+        Ok(Ok(self.settle_on(found)))
+    }
+
+    fn settle_on(&mut self, found: Found) -> Found {
+        self.named_at = Some(found.cursor);
+        found
     }
 
     fn scan(&mut self, found: &Found, look: &mut Look<'_>) -> Result<Findings> {
         if self.matcher.is_empty() {
             return Ok(Findings::default());
         }
-        let store = &look.engine.store;
-        let follower = match &mut self.follower {
-            Some(follower) => follower,
-            unstarted => {
-                // Whoever calls, a link among the logs must lead nowhere.
-                let places = Places { job_logs: gate::job_logs(store), ..Places::default() };
-                let policy = Arc::new(Policy::Gated { places, leave: Default::default() });
-                unstarted.insert(Follower::new(
-                    jobs::log_path(store, &found.job.id)?,
-                    self.matcher.clone(),
-                    policy,
-                    self.spec.since.as_ref(),
-                ))
-            }
-        };
-        let findings = follower.advance(look, found.state != State::Running)?;
-        match &found.job.end {
-            // It ran on another machine, and only its last lines came through the log.
-            Some(end) if !follower.exists() => Ok(self.matcher.search(end.output.as_bytes())),
-            _ => Ok(findings),
+        look.on_change(jobs::log_path(&look.engine.store, &found.job.id)?);
+        if self.search.advance(&look.engine.store, &found.job) {
+            self.grew_at = look.now;
         }
+        let has_ended = found.state != State::Running;
+        Ok(believed(look, self.grew_at, |at_rest| self.search.findings(at_rest || has_ended)))
     }
 
-    fn has_stalled(&self, found: &Found, look: &mut Look<'_>) -> Result<bool> {
-        let Some(stall) = self.spec.stall.filter(|_| found.state == State::Running) else { return Ok(false) };
-        let Some(stamp) = stamp_at(&jobs::log_path(&look.engine.store, &found.job.id)?)? else { return Ok(false) };
-        Ok(look.has_reached(stall.after(stamp.written_at)))
+    /// When it fell silent, if that is a stall which has not been delivered.
+    fn stalled_at(&self, found: &Found, look: &mut Look<'_>) -> Result<Option<Timestamp>> {
+        let Some(stall) = self.spec.stall.filter(|_| found.state == State::Running) else { return Ok(None) };
+        let path = jobs::log_path(&look.engine.store, &found.job.id)?;
+        let Some(written_at) = stamp_at(&path)?.map(|stamp| stamp.written_at) else { return Ok(None) };
+        if self.spec.stalled == Some(written_at) {
+            look.on_change(path);
+            return Ok(None);
+        }
+        Ok(look.has_reached(stall.after(written_at)).then_some(written_at))
+    }
+
+    fn note(&self, has_line: bool) -> Option<String> {
+        match self.search.missed {
+            0 => (self.has_ended && self.needs_proof && !has_line).then(|| "it ended without printing the line".into()),
+            _ if has_line && !self.matcher.can_fail() => None,
+            missed => Some(format!("{missed} bytes of its output are not in the log, and could not be searched")),
+        }
     }
 }
 
@@ -134,8 +169,9 @@ impl Watch for JobWatch {
 
         let findings = self.scan(&found, look)?;
         let mut readiness = self.spec.readiness(job, *state, &findings, self.needs_proof);
-        let has_stalled = readiness == Readiness::Pending && self.has_stalled(&found, look)?;
-        if has_stalled {
+        let stalled_at = if readiness == Readiness::Pending { self.stalled_at(&found, look)? } else { None };
+        let may_hide_failure = readiness == Readiness::Ready && self.matcher.can_fail() && self.search.missed > 0;
+        if stalled_at.is_some() || may_hide_failure {
             readiness = Readiness::Failed;
         }
         self.has_ended = *state != State::Running;
@@ -160,23 +196,27 @@ impl Watch for JobWatch {
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
             log: (readiness != Readiness::Pending).then(|| jobs::log_path(store, &job.id)).transpose()?,
-            note: (self.has_ended && self.needs_proof && hit.is_none()).then(|| "it never printed the line".into()),
+            note: self.note(hit.is_some()),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()
         };
-        let next = match (hit, &self.follower) {
-            (Some(hit), Some(follower)) if !self.has_ended => {
-                Spec { since: follower.baseline_after(hit).ok(), ..self.spec.clone() }
+        let same_run = Spec { from: self.named_at, ..self.spec.clone() };
+        let next = match hit.filter(|_| is_proven_by_line || findings.failure.is_some()) {
+            Some(hit) => Spec { since: Some(hit.end), ..same_run },
+            None if stalled_at.is_some() => Spec { stalled: stalled_at, ..same_run },
+            None => {
+                let after = Some(self.named_at.unwrap_or(*cursor + u64::from(job.end.is_none())));
+                Spec { after, from: None, since: None, stalled: None, ..same_run }
             }
-            _ if has_stalled => self.spec.clone(),
-            _ => Spec { after: Some(*cursor + u64::from(job.end.is_none())), since: None, ..self.spec.clone() },
         };
         let Spec { event, exit_code, .. } = &self.spec;
         Ok(Observation {
             is_final: self.has_ended || findings.failure.is_some() || (is_proven_by_line && !self.matcher.can_fail()),
             identity: (self.is_quorum && self.matcher.is_empty())
                 .then(|| format!("job {} {event:?} {exit_code:?}", job.id)),
-            ..Observation::new(readiness, seen).in_state(if has_stalled { "stalled" } else { state.name() }).then(next)
+            ..Observation::new(readiness, seen)
+                .in_state(if stalled_at.is_some() { "stalled" } else { state.name() })
+                .then(next)
         })
     }
 

@@ -42,7 +42,9 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         }
         Ok(()) => output::warn(format_args!("job {} ({})", wrapper.job.id, wrapper.job.name)),
         Err(error) if args.detached => return Err(error),
-        Err(error) => output::warn(format_args!("running without a job that can be waited for: {error}")),
+        Err(error) => {
+            output::warn(format_args!("running it, but it cannot be waited for until it is recorded: {error}"))
+        }
     }
     let mut command = Command::new(&args.argv[0]);
     command.args(&args.argv[1..]);

@@ -1,0 +1,72 @@
+//! Searches a job's output as it grows, and knows what it could not see.
+
+use std::io;
+
+use waitfold_core::jobs::Job;
+use waitfold_core::matcher::{Findings, Matcher, Scan};
+
+use super::output::{CHUNK, LONGEST, Piece, Reader};
+use crate::store::Store;
+
+pub struct Search {
+    matcher: Matcher,
+    reader: Option<Reader>,
+    scan: Scan,
+    /// What was found before the last gap.
+    earlier: Findings,
+    /// In bytes that the job printed.
+    position: u64,
+    /// How many of those were not in the log to be searched.
+    pub missed: u64,
+}
+
+impl Search {
+    pub fn new(matcher: Matcher, position: u64) -> Self {
+        let scan = Scan::resume(matcher.clone(), &[], position);
+        Self { matcher, reader: None, scan, earlier: Findings::default(), position, missed: 0 }
+    }
+
+    /// Reads what is new, and says whether there was any.
+    pub fn advance(&mut self, store: &Store, job: &Job) -> bool {
+        let before = self.position;
+        // What cannot be read counts as missed once the job has ended.
+        let _ = self.read_on(store, job);
+        if let Some(end) = job.end.as_ref().filter(|end| end.bytes > self.position && !self.scan.is_decided()) {
+            // The disk filled, or it ran on another machine. Its last lines came through the log.
+            self.skip(end.bytes - self.position);
+            self.scan.feed(end.output.as_bytes());
+        }
+        self.position > before
+    }
+
+    fn read_on(&mut self, store: &Store, job: &Job) -> io::Result<()> {
+        let mut reader = self.reader.take().map_or_else(|| Reader::open(store, &job.id), Ok)?;
+        let (mut buffer, mut read) = (vec![0; CHUNK], 0);
+        reader.position = self.position;
+        // A job that prints faster than we search must not hold up the wait.
+        while !self.scan.is_decided() && read < 3 * LONGEST {
+            match reader.read(&mut buffer)? {
+                Some(Piece::Output(bytes)) => {
+                    self.scan.feed(bytes);
+                    (self.position, read) = (reader.position, read + bytes.len() as u64);
+                }
+                Some(Piece::Gap(bytes)) => self.skip(bytes),
+                None => break,
+            }
+        }
+        self.reader = reader.can_stay_open().then_some(reader);
+        Ok(())
+    }
+
+    fn skip(&mut self, bytes: u64) {
+        self.earlier = self.findings(false);
+        (self.position, self.missed) = (self.position.saturating_add(bytes), self.missed.saturating_add(bytes));
+        self.scan = Scan::resume(self.matcher.clone(), &[], self.position);
+    }
+
+    /// As [`Scan::findings`].
+    pub fn findings(&self, at_rest: bool) -> Findings {
+        let (Findings { proof, failure }, later) = (self.earlier.clone(), self.scan.findings(at_rest));
+        Findings { proof: proof.or(later.proof), failure: failure.or(later.failure) }
+    }
+}

@@ -45,6 +45,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn line(&self) -> String {
+        self.argv.join(" ")
+    }
+
     fn is_waiter(&self, program: &str) -> bool {
         let is_ours = self.argv.first().is_some_and(|first| first.rsplit('/').next() == Some(program));
         is_ours && self.argv.iter().take_while(|word| *word != "--").any(|word| word == "wait" || word == "await")
@@ -58,12 +62,13 @@ pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<
     let mut waiting = HashSet::new();
     for waiter in table.iter().filter(|entry| entry.pid == own || entry.is_waiter(program)) {
         let line = std::iter::successors(Some(waiter), |entry| by_pid.get(&entry.parent).copied()).take(64);
-        // Another waiter may well run under the very process that we wait for.
+        // Another waiter may well run under the very process that we wait for, and wait for something else.
+        let has_pattern = waiter.line().contains(pattern);
         let carries_its_words = |entry: &&Entry| {
-            entry
-                .argv
-                .iter()
-                .any(|word| word.contains(program) || (word.starts_with('-') && word.ends_with('c') && word.len() <= 4))
+            let is_shell =
+                entry.argv.iter().any(|word| word.starts_with('-') && word.ends_with('c') && word.len() <= 4);
+            let line = entry.line();
+            (is_shell || line.contains(program)) && (has_pattern || line.contains("match"))
         };
         let above = line.filter(|entry| waiter.pid == own || carries_its_words(entry));
         waiting.extend(above.map(|entry| entry.pid));
@@ -71,7 +76,7 @@ pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<
     // A shell's fork has its command line until it runs something else.
     let is_fork = |entry: &Entry| waiting.contains(&entry.parent) && by_pid[&entry.parent].argv == entry.argv;
     let others = table.iter().filter(|entry| !waiting.contains(&entry.pid) && !is_fork(entry));
-    others.filter(|entry| entry.argv.join(" ").contains(pattern)).map(|entry| entry.pid).collect()
+    others.filter(|entry| entry.line().contains(pattern)).map(|entry| entry.pid).collect()
 }
 
 #[cfg(test)]
@@ -90,9 +95,11 @@ mod tests {
             (31, 30, "/bin/waitfold wait --process-match make"),
             (32, 30, "bash -lc waitfold_wait_make"),
             (40, 1, "waitfold run -- make wait"),
+            (50, 1, "sh -c waitfold_wait_signal;make"),
+            (51, 50, "waitfold wait --signal x"),
         ];
         let table =
             table.map(|(pid, parent, line)| Entry { pid, parent, argv: line.split(' ').map(Into::into).collect() });
-        assert_eq!(matching("make", &table, 21, "waitfold"), [10, 40]);
+        assert_eq!(matching("make", &table, 21, "waitfold"), [10, 40, 50]);
     }
 }

@@ -30,6 +30,8 @@ struct ProcessWatch {
 
 pub fn start(spec: &mut Spec, start: &Start<'_>) -> Result<Source> {
     let mut watch = ProcessWatch { pattern: spec.pattern.clone(), watched: None, was_seen: spec.started.is_some() };
+    let is_own = spec.pid == Some(std::process::id()) && spec.started.is_none();
+    ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
     let found = match spec.pid {
         Some(pid) => Process::find(pid).filter(|found| spec.started.is_none_or(|started| started == found.started)),
         None => watch.first_match(),
@@ -71,7 +73,7 @@ impl Watch for ProcessWatch {
                 return Ok(Observation::ready_if(true, Seen::default()).in_state("exited").finally());
             }
             let is_sure = self.pattern.is_none() || look.is_last || look.has_reached(STARTS_WITHIN.after(look.began));
-            let seen = Seen { note: Some("there was no such process to begin with".into()), ..Seen::default() };
+            let seen = Seen { note: Some("no such process was seen".into()), ..Seen::default() };
             return Ok(Observation { is_final: is_sure, ..Observation::ready_if(is_sure, seen).in_state("absent") });
         };
         self.was_seen = true;

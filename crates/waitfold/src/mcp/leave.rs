@@ -1,6 +1,6 @@
 //! Asks the user, through the host, for what the gate holds back.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 
 use rmcp::model::{
@@ -45,9 +45,14 @@ impl Memory {
 }
 
 fn question(needs: &[Need]) -> Option<ElicitRequestParams> {
-    let wishes: String = needs.iter().map(|need| format!("\n- {}", need.describe())).collect();
-    let message = format!("While it waits, the agent wants waitfold to do this outside its sandbox:{wishes}");
-    let choice = json!({"type": "string", "title": "Allow", "enum": ["once", "always", "no"]});
+    let mut listed = HashSet::new();
+    let wishes = needs.iter().map(|need| format!("\n- {}", need.describe()));
+    let wishes: String = wishes.filter(|wish| listed.insert(wish.clone())).collect();
+    let has_command = needs.iter().any(|need| matches!(need, Need::Command(_)));
+    let reach = if has_command { "\nLeave for a command covers it with further arguments too." } else { "" };
+    let message = format!("While it waits, the agent wants waitfold to do this outside its sandbox:{wishes}{reach}");
+    // Codex selects the first choice, and a stray Enter must give no leave.
+    let choice = json!({"type": "string", "title": "Allow", "enum": ["no", "once", "always"]});
     let schema = json!({"type": "object", "properties": {"allow": choice}, "required": ["allow"]});
     let form = json!({"mode": "form", "message": message, "requestedSchema": schema});
     serde_json::from_value(form).ok().filter(|_| message.len() <= LONGEST_QUESTION)
@@ -65,8 +70,11 @@ impl ToolCall {
     pub async fn ask_leave(&mut self, needs: Vec<Need>, refusal: Error) -> Result<Option<CallToolResponse>> {
         let elicitation = self.context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
         let has_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
-        let question =
-            question(&needs).filter(|_| has_forms && !needs.is_empty() && !self.has_asked).ok_or(refusal.clone())?;
+        let question = question(&needs).filter(|_| has_forms && !needs.is_empty()).ok_or(refusal.clone())?;
+        let refusal = Error::new(format_args!("the host was asked, and gave no leave. {refusal}"));
+        if self.has_asked {
+            return Err(refusal);
+        }
         self.has_asked = true;
         if self
             .context

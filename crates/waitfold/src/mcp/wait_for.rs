@@ -60,7 +60,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     {
         return Ok(tool::reply(result));
     }
-    call.granted.extend(request.resume.iter().flat_map(|id| call.server.granted.get(id)));
+    call.granted.extend(request.unchanged_id().into_iter().flat_map(|id| call.server.granted.get(id)));
     let refusal = match attempt(&call, request.clone()).await {
         Err(refusal) => refusal,
         replied => return replied,
@@ -69,8 +69,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     let unmet = call
         .off_thread(move |engine| Ok(gate::unmet(&wait::plan(engine, asked, &engine.scope(caller))?, &policy)))
         .await?;
-    let mut needs: Vec<_> = unmet.into_iter().map(|(_, need)| need).collect();
-    needs.dedup();
+    let needs = unmet.into_iter().map(|(_, need)| need).collect();
     match call.ask_leave(needs, refusal).await? {
         Some(question) => Ok(question),
         None => attempt(&call, request).await,

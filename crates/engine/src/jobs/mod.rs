@@ -1,7 +1,7 @@
 //! Jobs on the log.
 //!
 //! - `job.run.ID`: the job, at its start and at its end.
-//! - `job.name.NAME.FOLDER`: one event for each run of that name.
+//! - `job.name.NAME.ID`: a run of that name. Each has its own subject, so that pruning one leaves the others.
 //! - `job.reported.ID`: a wait has delivered its end.
 //!
 //! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is held by its wrapper, and `jobs/ID.kill` reaches it.
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::{Cursor, Error, Result};
 
-use crate::log::{END, Event, Filter, Subject};
+use crate::log::{Event, Filter, Subject, recent};
 use crate::paths;
 use crate::platform::Access;
 use crate::store::Store;
@@ -32,7 +32,7 @@ const LOG: &str = "log";
 const DRAFT: &str = "log.new";
 const KILL: &str = "kill";
 /// How many runs of one name are searched for a live one.
-const RUNS_SEARCHED: usize = 16;
+const RUNS_SEARCHED: usize = 64;
 pub const LISTED: usize = 50;
 
 /// The body of a `job.name` event.
@@ -112,16 +112,8 @@ pub enum Named {
     Unknown,
 }
 
-/// The subjects that list the runs of `name` in `project`, and another project that has the name.
-fn listings(store: &Store, name: &str, project: &Project) -> Result<(Vec<Subject>, Option<PathBuf>)> {
-    let (mut subjects, mut elsewhere) = (Vec::new(), None);
-    for last in store.log()?.last_each(&name_subject(name))? {
-        match last.decode::<Naming>() {
-            Some(naming) if naming.project.shares_names_with(project) => subjects.push(last.subject),
-            other => elsewhere = other.map(|naming| naming.project.folder),
-        }
-    }
-    Ok((subjects, elsewhere))
+fn is_run_in(project: &Project, event: &Event) -> bool {
+    event.decode::<Naming>().is_some_and(|naming| naming.project.shares_names_with(project))
 }
 
 fn named_in(store: &Store, event: &Event) -> Result<Option<Found>> {
@@ -130,29 +122,33 @@ fn named_in(store: &Store, event: &Event) -> Result<Option<Found>> {
 }
 
 pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
-    let ((subjects, elsewhere), mut runs) = (listings(store, name, project)?, Vec::new());
-    for subject in &subjects {
-        runs.extend(store.log()?.read_back(Filter::Only(subject), END, RUNS_SEARCHED)?);
-    }
-    runs.sort_by_key(|event| std::cmp::Reverse(event.seq));
-    let mut latest = None;
-    for event in &runs {
-        match named_in(store, event)? {
+    let (log, runs, mut latest) = (store.log()?, name_subject(name), None);
+    for event in recent(log, &runs, RUNS_SEARCHED, |event| is_run_in(project, event))? {
+        match named_in(store, &event)? {
             Some(found) if found.state == State::Running => return Ok(Named::Run(found)),
             other => latest = latest.or(other),
         }
     }
-    Ok(latest.map(Named::Run).or(elsewhere.map(Named::Elsewhere)).unwrap_or(Named::Unknown))
+    if let Some(found) = latest {
+        return Ok(Named::Run(found));
+    }
+    let elsewhere =
+        recent(log, &runs, 1, |event| !is_run_in(project, event))?.first().and_then(Event::decode::<Naming>);
+    Ok(elsewhere.map_or(Named::Unknown, |naming| Named::Elsewhere(naming.project.folder)))
 }
 
 /// The first run of this name that started after `cursor`.
-pub(crate) fn first_after(store: &Store, name: &str, project: &Project, cursor: Cursor) -> Result<Option<Found>> {
-    let mut runs = Vec::new();
-    for subject in &listings(store, name, project)?.0 {
-        runs.extend(store.log()?.read(Filter::Only(subject), cursor, RUNS_SEARCHED)?);
+pub(crate) fn first_after(store: &Store, name: &str, project: &Project, mut cursor: Cursor) -> Result<Option<Found>> {
+    loop {
+        let page = store.log()?.read(Filter::Under(&name_subject(name)), cursor, RUNS_SEARCHED)?;
+        let Some(last) = page.last() else { return Ok(None) };
+        cursor = last.seq;
+        for event in page.iter().filter(|event| is_run_in(project, event)) {
+            if let Some(found) = named_in(store, event)? {
+                return Ok(Some(found));
+            }
+        }
     }
-    runs.sort_by_key(|event| event.seq);
-    runs.iter().find_map(|event| named_in(store, event).transpose()).transpose()
 }
 
 /// The job with this id, or the run that this name means in the project of `folder`.
@@ -171,9 +167,8 @@ pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
 /// The most recently started or ended, newest first: of one project, or of all.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
     let is_wanted = |job: Job| project.is_none_or(|project| project.shares_names_with(&job.project));
-    let events = crate::log::recent(store.log()?, &Subject::new([JOB, "run"]), LISTED, |event| {
-        event.decode().is_some_and(is_wanted)
-    })?;
+    let events =
+        recent(store.log()?, &Subject::new([JOB, "run"]), LISTED, |event| event.decode().is_some_and(is_wanted))?;
     events.iter().filter_map(|event| standing(store, event).transpose()).collect()
 }
 

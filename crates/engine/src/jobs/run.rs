@@ -73,10 +73,7 @@ impl<'a> Wrapper<'a> {
 
     fn record(&mut self, patience: Duration) -> Result<()> {
         let Job { id, name, project, .. } = &self.job;
-        let naming = Draft::new(
-            name_subject(name).and(&project.folder.to_string_lossy()),
-            &Naming { id: id.clone(), project: project.clone() },
-        );
+        let naming = Draft::new(name_subject(name).and(id), &Naming { id: id.clone(), project: project.clone() });
         let drafts = [Draft::new(run_subject(id), &self.job), naming];
         self.store.append(&drafts[..if self.is_registered { 1 } else { 2 }], patience)?;
         self.is_registered = true;

@@ -36,10 +36,20 @@ def one_call_to_start_and_one_to_collect(lab, make_host):
 @in_both_hosts
 def kill_from_another_sandbox(lab, make_host):
     host = make_host(lab).start()
-    start_job(host, "echo up; sleep 600")
+    start_job(host, '(trap "touch told; exit" TERM; echo up; sleep 600 & wait) & wait')
     expect(host.wait(targets=[{"kind": "job", "name": "build", "text": "up"}]).result(), "matched", ready=["running"])
     assert "killed" in host.main.call(host.shell("waitfold kill build")).output()
     expect(host.wait(jobs=["build"]).result(), "failed", failed=["killed"])
+    assert (lab.project / "told").exists()
+
+
+@in_both_hosts
+def a_shell_waits_for_its_own_process(lab, make_host):
+    """In Claude Code's sandbox, /proc has other pids than the shell."""
+    host = make_host(lab).start()
+    line = "sleep 600 & waitfold wait --process $! --timeout 1; waitfold wait --process-match 'sleep 600' --timeout 1"
+    output = host.main.call(host.shell(f'{line} | grep -c "pid $!"; kill $!')).output().replace("\\n", "\n")
+    assert "running" in output and "\n1" in output, output
 
 
 @in_both_hosts

@@ -18,7 +18,7 @@ pub fn send(pid: u32, signal: i32) {
 }
 
 fn descendants() -> impl Iterator<Item = Process> {
-    process::with_descendants(std::process::id()).into_iter().skip(1)
+    process::with_descendants(process::own_listed_pid()).into_iter().skip(1)
 }
 
 /// Collects the orphans that exit before `child` does, and leaves `child` itself to be collected.
@@ -53,9 +53,12 @@ impl Family {
     fn members(&self) -> HashSet<u32> {
         let mut spared: HashSet<_> = self.strangers.iter().filter(|one| one.is_alive()).map(|one| one.pid).collect();
         let mut members = HashSet::new();
-        for Process { pid, parent, .. } in descendants() {
-            let is_spared = spared.contains(&pid) || spared.contains(&parent);
-            if is_spared { &mut spared } else { &mut members }.insert(pid);
+        for process in descendants() {
+            if spared.contains(&process.pid) || spared.contains(&process.parent) {
+                spared.insert(process.pid);
+            } else {
+                members.extend(process.local_pid());
+            }
         }
         members
     }

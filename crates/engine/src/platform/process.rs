@@ -10,6 +10,7 @@ use waitfold_core::text;
 
 #[derive(Clone, Debug)]
 pub struct Process {
+    /// As `/proc` lists it. See [`Process::local_pid`].
     pub pid: u32,
     pub parent: u32,
     pub name: String,
@@ -31,6 +32,16 @@ impl Process {
         (!has_exited).then(|| Self { pid, parent, name: name.into(), started })
     }
 
+    /// The process that our own system calls, and our shell, know by `pid`.
+    pub fn find_local(pid: u32) -> Option<Self> {
+        if nesting() == 0 { Self::find(pid) } else { all().into_iter().find(|found| found.local_pid() == Some(pid)) }
+    }
+
+    /// Its pid for system calls. Claude Code's sandbox has a pid namespace of its own, but the `/proc` of the one above.
+    pub fn local_pid(&self) -> Option<u32> {
+        if nesting() == 0 { Some(self.pid) } else { pids_by_namespace(&self.pid.to_string()).get(nesting()).copied() }
+    }
+
     pub fn is_alive(&self) -> bool {
         Self::find(self.pid).is_some_and(|now| now.started == self.started)
     }
@@ -49,6 +60,25 @@ impl Process {
     pub fn identity(&self) -> String {
         format!("{}-{}-{}", self.pid, self.started, viewpoint())
     }
+}
+
+/// Outermost first.
+fn pids_by_namespace(entry: &str) -> Vec<u32> {
+    let status = fs::read(format!("/proc/{entry}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
+    pids.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+/// How many pid namespaces we are below the one that `/proc` shows.
+fn nesting() -> usize {
+    static NESTING: OnceLock<usize> = OnceLock::new();
+    *NESTING.get_or_init(|| pids_by_namespace("self").len().saturating_sub(1))
+}
+
+/// Our pid as `/proc` lists it.
+pub fn own_listed_pid() -> u32 {
+    pids_by_namespace("self").first().copied().unwrap_or_else(std::process::id)
 }
 
 /// The machine, its boot and our pid namespace.
@@ -99,7 +129,7 @@ pub(super) fn with_descendants(pid: u32) -> Vec<Process> {
 
 /// Completes when the process exits. Nothing where the system cannot tell us.
 pub fn exit_of(process: &Process) -> Option<impl Future<Output = ()> + use<>> {
-    let pid = rustix::process::Pid::from_raw(process.pid as i32)?;
+    let pid = rustix::process::Pid::from_raw(process.local_pid()? as i32)?;
     let handle = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()?;
     // Checked after opening, so that the handle is not of a later process with the same pid.
     process.is_alive().then_some(async move {

@@ -33,7 +33,9 @@ pub fn start(spec: &mut Spec, start: &Start<'_>) -> Result<Source> {
     let is_own = spec.pid == Some(std::process::id()) && spec.started.is_none();
     ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
     let found = match spec.pid {
-        Some(pid) => Process::find(pid).filter(|found| spec.started.is_none_or(|started| started == found.started)),
+        Some(pid) => {
+            Process::find_local(pid).filter(|found| spec.started.is_none_or(|started| started == found.started))
+        }
         None => watch.first_match(),
     };
     let field = if spec.pid.is_some() { "pid" } else { "match" };
@@ -55,9 +57,10 @@ impl ProcessWatch {
         let processes = process::all();
         let table: Vec<_> =
             processes.iter().map(|found| Entry { pid: found.pid, parent: found.parent, argv: found.argv() }).collect();
-        let own = table.iter().find(|entry| entry.pid == std::process::id());
+        let own_pid = process::own_listed_pid();
+        let own = table.iter().find(|entry| entry.pid == own_pid);
         let program = own.and_then(|own| Path::new(own.argv.first()?).file_name()?.to_str()).unwrap_or("waitfold");
-        let first = *rules::matching(self.pattern.as_ref()?, &table, std::process::id(), program).first()?;
+        let first = *rules::matching(self.pattern.as_ref()?, &table, own_pid, program).first()?;
         processes.into_iter().find(|found| found.pid == first)
     }
 }
@@ -77,7 +80,7 @@ impl Watch for ProcessWatch {
             return Ok(Observation { is_final: is_sure, ..Observation::ready_if(is_sure, seen).in_state("absent") });
         };
         self.was_seen = true;
-        let note = self.pattern.as_ref().map(|_| format!("pid {}", alive.pid));
+        let note = self.pattern.as_ref().and(alive.local_pid()).map(|pid| format!("pid {pid}"));
         if !self
             .watched
             .as_ref()

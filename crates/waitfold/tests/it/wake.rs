@@ -273,7 +273,11 @@ fn a_task_outlives_its_server_and_its_own_process() {
     let id = task(&mut with_tasks(sandbox.cli(&["serve"])), changed);
     let mut mcp = with_tasks(sandbox.cli(&["serve"]));
     for signal in [libc::SIGKILL, libc::SIGTERM] {
-        assert_has(&poll(&mut mcp, &id), json!({"status": "working"}));
+        // A process looks dead a moment before its last thread has let go of its lock.
+        until("a process is waiting", || {
+            assert_has(&poll(&mut mcp, &id), json!({"status": "working"}));
+            !in_background(sandbox).is_empty()
+        });
         end_process(sandbox, signal);
     }
     sandbox.write("out", "");

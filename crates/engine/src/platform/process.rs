@@ -21,10 +21,15 @@ pub struct Process {
 impl Process {
     /// Nothing if it has exited, even if its parent has not collected it yet.
     pub fn find(pid: u32) -> Option<Self> {
+        Self::listed_as(&pid.to_string())
+    }
+
+    fn listed_as(entry: &str) -> Option<Self> {
         let mut stat = [0; 1024];
-        let length = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut stat)).ok()?;
+        let length = fs::File::open(format!("/proc/{entry}/stat")).and_then(|mut file| file.read(&mut stat)).ok()?;
         let stat = String::from_utf8_lossy(&stat[..length]);
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let (pid, rest) = stat.split_once(" (")?;
+        let (pid, (name, rest)) = (pid.parse().ok()?, rest.rsplit_once(") ")?);
         let fields: Vec<_> = rest.split(' ').collect();
         // A leader whose other threads go on is shown as a zombie too.
         let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
@@ -78,7 +83,7 @@ fn nesting() -> usize {
 
 /// Our pid as `/proc` lists it.
 pub fn own_listed_pid() -> u32 {
-    pids_by_namespace("self").first().copied().unwrap_or_else(std::process::id)
+    Process::listed_as("self").map_or_else(std::process::id, |own| own.pid)
 }
 
 /// The machine, its boot and our pid namespace.
@@ -108,7 +113,7 @@ pub fn is_alive(identity: &str) -> Option<bool> {
 
 /// Our parent, its parent, and so on.
 pub fn ancestors() -> impl Iterator<Item = Process> {
-    let mut next = std::os::unix::process::parent_id();
+    let mut next = Process::listed_as("self").map_or(0, |own| own.parent);
     std::iter::from_fn(move || Process::find(next).inspect(|process| next = process.parent))
 }
 
@@ -158,6 +163,7 @@ fn pids() -> Vec<u32> {
 }
 
 pub(super) fn in_session(leader: u32) -> Vec<u32> {
+    let local = if nesting() == 0 { pids() } else { all().iter().filter_map(Process::local_pid).collect() };
     // SAFETY: `getsid` takes any number and touches no memory.
-    pids().into_iter().filter(|pid| unsafe { libc::getsid(*pid as i32) } == leader as i32).collect()
+    local.into_iter().filter(|pid| unsafe { libc::getsid(*pid as i32) } == leader as i32).collect()
 }

@@ -49,7 +49,11 @@ pub fn policy(engine: &Engine, places: &Places) -> Result<Policy> {
 /// after it judged the path.
 pub(crate) fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
     let opened = platform::open_regular(path);
-    let (Policy::Gated { .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
+    let (Policy::Gated { leave, .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
+    // A file with a second name may really belong anywhere, so the folder that it was found in vouches for nothing.
+    let by_leave_alone = Policy::Gated { places: Places::default(), leave: leave.clone() };
+    let policy =
+        if file.metadata().is_ok_and(|found| !platform::has_other_names(&found)) { policy } else { &by_leave_alone };
     match platform::path_of(file) {
         Ok(real) => policy.check(&Need::Path(real)).map(|()| opened),
         Err(cause) => Ok(Err(cause)),

@@ -54,6 +54,11 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     require_regular(&file.metadata()?).map(|()| file)
 }
 
+/// Whether it is one of several hard links.
+pub fn has_other_names(metadata: &Metadata) -> bool {
+    metadata.nlink() > 1
+}
+
 pub(super) fn require_regular(metadata: &Metadata) -> io::Result<()> {
     if metadata.is_file() { Ok(()) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")) }
 }

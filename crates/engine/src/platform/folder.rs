@@ -65,7 +65,7 @@ impl Folder {
         let file = File::from(fs::openat(&self.0, plain(name)?, flags, Mode::RUSR | Mode::WUSR)?);
         let metadata = file.metadata()?;
         require_regular(&metadata)?;
-        if std::os::unix::fs::MetadataExt::nlink(&metadata) > 1 {
+        if super::has_other_names(&metadata) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a hard link to another file"));
         }
         Ok(file)

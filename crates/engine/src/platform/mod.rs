@@ -11,8 +11,8 @@ mod socket;
 mod workplace;
 
 pub use self::files::{
-    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, is_executable, is_held, is_remote, is_silent, is_writable,
-    open_regular, path_of,
+    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, has_other_names, is_executable, is_held, is_remote, is_silent,
+    is_writable, open_regular, path_of,
 };
 pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
 pub use self::group::{Group, exit_code};

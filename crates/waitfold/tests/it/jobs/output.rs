@@ -60,8 +60,8 @@ fn a_link_among_the_logs_leads_nowhere() {
         } else {
             sandbox.link(&log, &secret)
         }
-        let as_file = (!is_hard).then(|| json!({"kind": "file", "path": log, "text": "password"}));
-        for target in [condition(&id, json!({})), condition(&id, json!({"text": "password"}))].iter().chain(&as_file) {
+        let as_file = json!({"kind": "file", "path": log, "text": "password"});
+        for target in [condition(&id, json!({})), condition(&id, json!({"text": "password"})), as_file] {
             let result = mcp.wait(json!({"targets": [target], "timeout": ONE_LOOK}));
             assert!(result["status"] != "matched" && !result.to_string().contains("hunter2"), "{is_hard} {result}");
         }

@@ -15,6 +15,7 @@ pub mod pacing;
 pub mod plan;
 pub mod policy;
 pub mod request;
+pub mod rooms;
 pub mod scope;
 pub mod span;
 #[cfg(test)]

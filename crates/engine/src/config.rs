@@ -15,6 +15,14 @@ use crate::{Env, files};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub allow: Leave,
+    pub rooms: Rooms,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rooms {
+    /// Add `coordination_prompt` to every result, and not only when the turn changes.
+    pub always_prompt: bool,
 }
 
 pub fn path(env: &Env) -> Result<PathBuf> {

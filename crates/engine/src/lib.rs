@@ -15,6 +15,7 @@ pub mod log;
 pub mod paths;
 pub mod platform;
 pub mod retention;
+pub mod rooms;
 pub mod setup;
 pub mod signals;
 pub mod store;
@@ -24,7 +25,7 @@ pub mod watch;
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use waitfold_core::Result;
 use waitfold_core::error::Context;
@@ -37,11 +38,13 @@ pub use self::store::Store;
 pub struct Engine {
     pub env: Env,
     pub store: Store,
+    /// The process that started us, if we are its MCP server.
+    pub client: OnceLock<platform::process::Process>,
 }
 
 impl Engine {
     pub fn new(env: Env, db: Option<&Path>) -> Self {
-        Self { store: Store::locate(&env, db), env }
+        Self { store: Store::locate(&env, db), env, client: OnceLock::new() }
     }
 
     /// Runs this program again, on the same store.

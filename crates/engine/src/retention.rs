@@ -8,7 +8,7 @@ use waitfold_core::{Cursor, Result};
 
 use crate::log::{Event, Filter, Log, Subject};
 use crate::store::{PATIENCE, Store};
-use crate::{agents, jobs, waits};
+use crate::{agents, jobs, rooms, waits};
 
 pub const KEPT_DAYS: u64 = 30;
 const PAGE: usize = 256;
@@ -52,6 +52,9 @@ fn prune_some(store: &Store, age: Duration, enough: usize, patience: Duration) -
         (after, limit) = (last.seq, PAGE);
         let mut through: HashMap<Subject, Cursor> = HashMap::new();
         for event in old {
+            if rooms::keeps(store, &event)? {
+                continue;
+            }
             let is_live = is_live(store, &event, cutoff)?;
             if is_live && is_needed(log, &event)? {
                 continue;

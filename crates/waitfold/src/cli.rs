@@ -53,6 +53,8 @@ enum Command {
     Logs(Lazy<commands::jobs::LogsArgs>),
     /// End a job and all that it started
     Kill(Lazy<commands::jobs::KillArgs>),
+    /// Take turns and exchange messages with other agents in one checkout
+    Room(Box<commands::room::Args>),
     /// List the most recent subagents
     Agents(Lazy<commands::agents::Args>),
     /// Add the MCP server, the hooks and the skill to a host

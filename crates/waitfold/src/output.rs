@@ -28,7 +28,12 @@ pub fn error_json(error: &Error) -> Value {
 
 /// A closed pipe is no reason to panic, and changes no exit code.
 pub fn print(line: &str) {
-    let _ = std::io::stdout().lock().write_all([line, "\n"].concat().as_bytes());
+    try_print(line);
+}
+
+/// Says whether anyone was there to take it.
+pub fn try_print(line: &str) -> bool {
+    std::io::stdout().lock().write_all([line, "\n"].concat().as_bytes()).is_ok()
 }
 
 pub fn warn(message: impl std::fmt::Display) {
@@ -42,11 +47,16 @@ impl Output {
 
     /// Prints `value`, or for a person what `describe` makes of it.
     pub fn show<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) {
-        print(&if self.is_text {
+        self.try_show(value, describe);
+    }
+
+    /// As `show`, and says whether anyone was there to take it.
+    pub fn try_show<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) -> bool {
+        try_print(&if self.is_text {
             describe(value).trim_end().into()
         } else {
             serde_json::to_string(value).unwrap_or_default()
-        });
+        })
     }
 
     pub fn error(self, error: &Error) -> u8 {

@@ -6,9 +6,11 @@ pub mod command;
 pub mod file;
 pub mod http;
 pub mod job;
+pub mod message;
 pub mod process;
 pub mod signal;
 pub mod tcp;
+pub mod turn;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -103,6 +105,8 @@ kinds! {
     "tcp" => Tcp(tcp::Tcp),
     "http" => Http(http::Http),
     "command" => Command(command::Command),
+    "turn" => Turn(turn::Turn),
+    "message" => Message(message::Message),
     "ci" => Ci(ci::Ci),
 }
 

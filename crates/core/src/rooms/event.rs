@@ -82,14 +82,23 @@ fn check_body(body: &str, limit: usize, too_large: &'static str) -> Answer<()> {
 impl Room {
     pub(super) fn event(&self, event_type: EventType, from: Option<&str>, to: Option<&str>) -> Event {
         let (from_agent_id, to_agent_id) = (from.map(Into::into), to.map(Into::into));
-        Event { event_type, turn_id: self.turn_id, from_agent_id, to_agent_id, handoff: None, reason: None, payload: None }
+        Event {
+            event_type,
+            turn_id: self.turn_id,
+            from_agent_id,
+            to_agent_id,
+            handoff: None,
+            reason: None,
+            payload: None,
+        }
     }
 
     /// With no recipient it is for everyone.
     pub fn message(&self, from: &str, to: Option<&str>, body: &str, is_urgent: bool) -> Answer<Event> {
         self.check_acting(from)?;
         check_body(body, MESSAGE_BYTES, "message_too_large")?;
-        let payload = Payload { body: body.into(), delivery_hint: if is_urgent { "interrupt" } else { "normal" }.into() };
+        let payload =
+            Payload { body: body.into(), delivery_hint: if is_urgent { "interrupt" } else { "normal" }.into() };
         Ok(Event { payload: Some(payload), ..self.event(EventType::MessageSent, Some(from), to) })
     }
 

@@ -24,7 +24,11 @@ impl Identity {
     pub fn of_caller(caller: &Caller) -> Option<Self> {
         let (provider, session) = (caller.provider.as_ref()?, caller.session.as_ref()?);
         let participant = Some(scope::participant(provider, session, caller.subagent.as_deref()));
-        Some(Self { source: "host", participant, ..Self::anchored(provider, caller.subagent.as_ref().unwrap_or(session)) })
+        Some(Self {
+            source: "host",
+            participant,
+            ..Self::anchored(provider, caller.subagent.as_ref().unwrap_or(session))
+        })
     }
 
     pub fn anchored(family: &str, anchor: &str) -> Self {
@@ -161,10 +165,14 @@ impl Room {
         let ids = |members: &[&Member]| members.iter().map(|member| member.id.clone()).collect::<Vec<_>>();
         match named[..] {
             [member] => Ok(member.id.clone()),
-            [] => Err(Refusal::new("unknown_recipient", format_args!("no member is called {:?}", text::head(name, 40)))
-                .with("members", ids(&self.members.iter().collect::<Vec<_>>()))),
-            _ => Err(Refusal::new("ambiguous_recipient", format_args!("several members are called {name:?}: use an id"))
-                .with("candidates", ids(&named))),
+            [] => {
+                Err(Refusal::new("unknown_recipient", format_args!("no member is called {:?}", text::head(name, 40)))
+                    .with("members", ids(&self.members.iter().collect::<Vec<_>>())))
+            }
+            _ => {
+                Err(Refusal::new("ambiguous_recipient", format_args!("several members are called {name:?}: use an id"))
+                    .with("candidates", ids(&named)))
+            }
         }
     }
 
@@ -186,7 +194,14 @@ impl Room {
         Ok(())
     }
 
-    pub fn kick(&mut self, by: &str, target: &str, reason: Option<&str>, force: bool, world: World<'_>) -> Answer<Event> {
+    pub fn kick(
+        &mut self,
+        by: &str,
+        target: &str,
+        reason: Option<&str>,
+        force: bool,
+        world: World<'_>,
+    ) -> Answer<Event> {
         self.check_member(by)?;
         let unknown = || Refusal::new("unknown_target", format_args!("{:?} is not a member", text::head(target, 40)));
         if by == target {

@@ -67,7 +67,8 @@ impl Room {
 
     fn grant(&mut self, id: &str, lease_id: &str, world: World<'_>) {
         self.turn_id += 1;
-        self.stick = Stick::Held(Turn { owner: id.into(), lease_id: lease_id.into(), expires_at: LEASE.after(world.now) });
+        self.stick =
+            Stick::Held(Turn { owner: id.into(), lease_id: lease_id.into(), expires_at: LEASE.after(world.now) });
         self.queue.retain(|queued| queued != id);
         let turn_id = self.turn_id;
         if let Some(member) = self.member_mut(id) {
@@ -97,20 +98,30 @@ impl Room {
     }
 
     /// Ends the caller's turn. `to` is an id, a name or `next`; without it, the queue decides.
-    pub fn release(&mut self, id: &str, fence: &Fence, handoff: Handoff, to: Option<&str>, world: World<'_>) -> Answer<Event> {
+    pub fn release(
+        &mut self,
+        id: &str,
+        fence: &Fence,
+        handoff: Handoff,
+        to: Option<&str>,
+        world: World<'_>,
+    ) -> Answer<Event> {
         self.check_acting(id)?;
         if fence.turn_id.is_some_and(|turn_id| turn_id != self.turn_id) {
             return Err(self.fenced("turn_mismatch", "that turn is over", world));
         }
-        let is_own = |turn: &Turn| turn.owner == id && fence.lease_id.as_ref().is_none_or(|lease| *lease == turn.lease_id);
+        let is_own =
+            |turn: &Turn| turn.owner == id && fence.lease_id.as_ref().is_none_or(|lease| *lease == turn.lease_id);
         if !self.turn().is_some_and(is_own) {
             let was_overtaken = self.member(id).is_some_and(|member| (1..self.turn_id).contains(&member.last_turn));
             let code = if was_overtaken && fence.turn_id.is_none() { "turn_mismatch" } else { "stale_lease" };
             return Err(self.fenced(code, "you do not hold the turn", world));
         }
-        let reservation = to.map(|name| Answer::Ok(reserve(self.assignee(name, id, world)?, false, world))).transpose()?;
+        let reservation =
+            to.map(|name| Answer::Ok(reserve(self.assignee(name, id, world)?, false, world))).transpose()?;
         let to = reservation.as_ref().map(|reservation| reservation.recipient.clone());
-        let event = self.event(if to.is_some() { EventType::Pass } else { EventType::Release }, Some(id), to.as_deref());
+        let event =
+            self.event(if to.is_some() { EventType::Pass } else { EventType::Release }, Some(id), to.as_deref());
         self.stick = reservation.map_or(Stick::Free, Stick::Reserved);
         self.left = Some(Left { handoff: handoff.clone(), from: id.into(), to, at: world.now });
         self.advance(world);

@@ -99,6 +99,12 @@ impl Wait {
         Progress { ready: self.tally.ready.len(), required: self.plan.required, total: self.plan.targets }
     }
 
+    /// Whether the wait would end if this condition were ready.
+    pub fn is_decisive(&self, slot: Slot) -> bool {
+        let others = self.tally.ready.len() - usize::from(self.tally.ready.contains(&slot));
+        self.plan.is_wake(slot) || others + 1 >= self.plan.required
+    }
+
     /// Takes in one look, and says whether the condition's readiness or state changed.
     pub fn observe(&mut self, slot: Slot, mut observation: Observation, now: Timestamp) -> bool {
         if self.observations[slot].is_final {

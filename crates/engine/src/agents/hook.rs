@@ -10,9 +10,9 @@ use waitfold_core::agents::Dispatch;
 use waitfold_core::scope::Caller;
 
 use super::{recorder, spool};
-use crate::Engine;
-use crate::hosts::{self, HOSTS, Host, Payload};
+use crate::hosts::{self, HOSTS, Host, Payload, moments};
 use crate::waits::wake;
+use crate::{Engine, rooms};
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -39,5 +39,10 @@ pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestam
             && recorder::record(&engine.store, &dispatch, PATIENCE).is_ok();
         if is_stored { Ok(()) } else { spool::add(&engine.store, &dispatch) }
     });
-    (host.reply(&payload), recorded)
+    let objection = host.moment(&payload).and_then(|(caller, moment)| {
+        // Whatever goes wrong with a room, the agent goes on.
+        let reason = rooms::hook::attend(engine, host, &caller, &moment, PATIENCE).ok()??;
+        Some(moments::objection(&moment, &reason))
+    });
+    (objection.unwrap_or_else(|| host.reply(&payload)), recorded)
 }

@@ -8,6 +8,7 @@ pub mod cursor;
 pub mod dsh;
 pub mod gemini;
 mod lines;
+pub(crate) mod moments;
 pub mod opencode;
 mod payload;
 
@@ -22,6 +23,7 @@ use waitfold_core::{Error, Result, text};
 pub use self::payload::Payload;
 use crate::Env;
 use crate::platform::process::{self, Process};
+use crate::rooms::hook::Moment;
 use crate::setup::Setup;
 
 pub const HOSTS: &[&dyn Host] =
@@ -43,6 +45,11 @@ pub trait Host: Sync {
     /// What the hook prints. It must suit any payload, even one that could not be read.
     fn reply(&self, _: &Payload<'_>) -> Value {
         json!({})
+    }
+
+    /// Whose hook this is, and where in its work it runs.
+    fn moment(&self, _: &Payload<'_>) -> Option<(Caller, Moment)> {
+        None
     }
 
     /// Whether a payload is this host's, although it came through another host's hook.

@@ -52,7 +52,8 @@ impl Batch {
                         super::verbs::extend(&mut shown, json!(event));
                         shown["created_at"] = json!(entry.at);
                         self.bytes += shown.to_string().len();
-                        self.has_more = self.events.len() >= most || (self.bytes > most_bytes && !self.events.is_empty());
+                        self.has_more =
+                            self.events.len() >= most || (self.bytes > most_bytes && !self.events.is_empty());
                         if self.has_more {
                             break;
                         }

@@ -42,7 +42,13 @@ pub(super) fn seat(store: &Store, agent: &str, key: &str) -> Draft {
 }
 
 /// Gives the reason, if there is one, why the agent should not go on with what it is doing.
-pub fn attend(engine: &Engine, host: &dyn Host, caller: &Caller, moment: &Moment, patience: Duration) -> Answer<Option<String>> {
+pub fn attend(
+    engine: &Engine,
+    host: &dyn Host,
+    caller: &Caller,
+    moment: &Moment,
+    patience: Duration,
+) -> Answer<Option<String>> {
     let store = &engine.store;
     let Some(mut who) = Identity::of_caller(caller) else { return Ok(None) };
     if let Some(id) = engine.env.var("WAITFOLD_AGENT") {

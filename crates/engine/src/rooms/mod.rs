@@ -211,7 +211,8 @@ pub(crate) fn keeps(store: &Store, event: &log::Event) -> Result<bool> {
         return Ok(false);
     }
     if let [ROOM, _, MESSAGE] = tokens[..] {
-        let cursors: Result<Vec<_>> = members.iter().map(|member| Ok(ledger.marks(&room, &member.id)?.cursor)).collect();
+        let cursors: Result<Vec<_>> =
+            members.iter().map(|member| Ok(ledger.marks(&room, &member.id)?.cursor)).collect();
         return Ok(cursors?.into_iter().any(|cursor| cursor < event.seq));
     }
     Ok(tokens[0] == NOTE || store.log()?.last(&event.subject)?.is_some_and(|last| last.seq == event.seq))

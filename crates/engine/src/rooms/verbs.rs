@@ -132,7 +132,8 @@ impl<'a> Visit<'a> {
 
     pub fn close(&self, reason: Option<&str>, force: bool) -> Answer<Value> {
         let reason = checked(reason)?;
-        let changed = self.existing()?.0.change(|room, world| room.close(&self.who.id, reason, force, world).map(Some))?;
+        let changed =
+            self.existing()?.0.change(|room, world| room.close(&self.who.id, reason, force, world).map(Some))?;
         Ok(json!({"status": "closed", "room_id": changed.room.id, "event_seq": changed.cursor}))
     }
 
@@ -143,7 +144,8 @@ impl<'a> Visit<'a> {
             room.release(&self.who.id, fence, handoff.clone(), to, world).map(Some)
         })?;
         let status = if to.is_some() { "passed" } else { "released" };
-        let result = json!({"status": status, "room_id": room.id, "reserved_for": room.reserved_for(), "event_seq": cursor});
+        let result =
+            json!({"status": status, "room_id": room.id, "reserved_for": room.reserved_for(), "event_seq": cursor});
         Ok(self.prompted(result, true))
     }
 
@@ -215,7 +217,8 @@ impl<'a> Visit<'a> {
     /// The history, oldest first.
     pub fn events(&self, filter: &Message, limit: Option<usize>) -> Answer<Vec<Value>> {
         let (ledger, room) = self.existing()?;
-        let selection = Selection { is_news: false, ..filter.selection(&room, &self.who.id, world(&self.engine.store))? };
+        let selection =
+            Selection { is_news: false, ..filter.selection(&room, &self.who.id, world(&self.engine.store))? };
         let mut batch = Batch::after(filter.after.unwrap_or(0));
         batch.fill(ledger, (limit.unwrap_or(100).clamp(1, 500), usize::MAX), |_, event| selection.accepts(event))?;
         Ok(batch.events)
@@ -223,7 +226,8 @@ impl<'a> Visit<'a> {
 }
 
 fn checked(reason: Option<&str>) -> Result<Option<&str>> {
-    limits::check_size("the text", reason.map_or(0, str::len), rooms::MESSAGE_BYTES).map_err(|error| error.within("reason"))?;
+    limits::check_size("the text", reason.map_or(0, str::len), rooms::MESSAGE_BYTES)
+        .map_err(|error| error.within("reason"))?;
     Ok(reason)
 }
 

@@ -26,6 +26,8 @@ pub enum Style {
 pub struct Hooks {
     host: &'static str,
     wanted: &'static [Hook],
+    /// The hook that guards edits, and whether it is wanted. Unless that is said, it stays if it is there.
+    guard: Option<(Hook, Option<bool>)>,
     style: Style,
     binary: String,
     args: Vec<String>,
@@ -38,11 +40,22 @@ impl Hooks {
         Self {
             host,
             wanted,
+            guard: None,
             style,
             binary: target.binary.clone(),
             args: target.hook_args(host),
             longest_wait: target.node_call_seconds(),
         }
+    }
+
+    pub fn guarding(self, target: &Target, guard: Hook) -> Self {
+        Self { guard: Some((guard, target.guards_edits)), ..self }
+    }
+
+    fn is_installed(&self, hook: &Hook, config: &Value, launch: Option<&Launch>) -> bool {
+        let entries =
+            items(&config["hooks"][hook.event]).iter().filter(|entry| entry["matcher"].as_str() == hook.matcher);
+        entries.flat_map(|entry| items(&entry["hooks"])).any(|handler| self.is_ours(handler, launch))
     }
 
     /// Other tools have the same arguments, so the program has to be ours too. A user's own wrapper is not.
@@ -130,7 +143,10 @@ impl Part for Hooks {
         for hook in self.wanted {
             parts::reach_list(config, &["hooks", hook.event])?;
         }
-        self.settle_all(config, self.wanted, history.launch);
+        let guard =
+            self.guard.filter(|(guard, choice)| choice.unwrap_or(self.is_installed(guard, config, history.launch)));
+        let wanted: Vec<_> = self.wanted.iter().copied().chain(guard.map(|(guard, _)| guard)).collect();
+        self.settle_all(config, &wanted, history.launch);
         Ok(())
     }
 

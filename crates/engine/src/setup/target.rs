@@ -25,6 +25,8 @@ pub struct Target {
     /// An absolute path, or a server's address.
     pub store: String,
     pub max_wait: Span,
+    /// Unset to leave the edit guard as it is.
+    pub guards_edits: Option<bool>,
 }
 
 impl Target {
@@ -38,7 +40,7 @@ impl Target {
         if let Some(path) = [&binary, &store].into_iter().find(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(Error::new(format_args!("{path} is not UTF-8, so no config can name it")));
         }
-        Ok(Self { env, project, binary, store, max_wait })
+        Ok(Self { env, project, binary, store, max_wait, guards_edits: None })
     }
 
     /// The project, or the user's home.

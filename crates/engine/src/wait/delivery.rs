@@ -42,9 +42,12 @@ impl Waiter {
         }
         let mut taken = Vec::new();
         for slot in self.offers.clone() {
-            let take = |offer: &mut dyn Offer, store: &Store| offer.take(store).unwrap_or_else(|error| Some(error.into()));
+            let take =
+                |offer: &mut dyn Offer, store: &Store| offer.take(store).unwrap_or_else(|error| Some(error.into()));
             let is_wanted = self.wait.is_decisive(slot);
-            let Some(observation) = is_wanted.then(|| self.with_offer(slot, take)).flatten().flatten() else { continue };
+            let Some(observation) = is_wanted.then(|| self.with_offer(slot, take)).flatten().flatten() else {
+                continue;
+            };
             if observation.readiness == Readiness::Ready {
                 self.wait.observe(slot, observation, now);
                 taken.push(slot);

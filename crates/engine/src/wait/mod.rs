@@ -1,6 +1,7 @@
 //! The one wait loop. It orders events, looks at what they touch, and asks the core for the verdict.
 
 mod call;
+mod delivery;
 mod guards;
 mod inbox;
 mod interests;
@@ -69,8 +70,18 @@ impl Surroundings {
     fn look<T>(&mut self, slot: Slot, (now, is_last): (Timestamp, bool), look: impl FnOnce(&mut Look<'_>) -> T) -> T {
         let Self { engine, inbox, interests, agents, began } = self;
         let log_cursor = &mut interests.log_cursor;
-        let mut context =
-            Look { engine, now, began: *began, is_last, agents, log_cursor, inbox, slot, wants: Wants::default() };
+        let mut context = Look {
+            engine,
+            now,
+            began: *began,
+            is_last,
+            is_decisive: false,
+            agents,
+            log_cursor,
+            inbox,
+            slot,
+            wants: Wants::default(),
+        };
         let seen = look(&mut context);
         let wants = context.wants;
         interests.note(slot, wants);
@@ -89,6 +100,11 @@ pub struct Waiter {
     due: BTreeSet<Slot>,
     /// Events that record what the result delivers.
     receipts: Vec<Draft>,
+    /// The slots of the offers, until they have been settled.
+    offers: Vec<Slot>,
+    is_background: bool,
+    /// There is a result, and one that its caller will read.
+    is_worth_hearing: bool,
     began: Instant,
     return_by: Option<Instant>,
 }
@@ -110,6 +126,7 @@ impl Waiter {
             interval: plan.interval.map(|interval| interval.duration()),
             details: plan.details,
             is_quorum: plan.is_quorum(),
+            is_background: !call.holds_up_caller,
             matchers: HashMap::new(),
         };
         let mut watchers = Vec::with_capacity(plan.conditions.len());
@@ -129,6 +146,9 @@ impl Waiter {
         let interests = Interests::new(slots, call.inbox.clone());
         Ok(Self {
             wait: Wait::new(plan),
+            offers: delivery::offers(&mut watchers),
+            is_background: !call.holds_up_caller,
+            is_worth_hearing: false,
             watchers,
             guards,
             journal,
@@ -200,8 +220,10 @@ impl Waiter {
                 self.around.look(slot, (now, is_last), |look| probe.check_inputs(look));
             }
             let Watcher::Local(watch) = &mut self.watchers[slot] else { continue };
-            let observation =
-                self.around.look(slot, (now, is_last), |look| watch.look(look)).unwrap_or_else(Into::into);
+            let observation = self.around.look(slot, (now, is_last), |look| {
+                look.is_decisive = self.wait.is_decisive(slot);
+                watch.look(look).unwrap_or_else(Into::into)
+            });
             if observation.is_final {
                 self.receipts.extend(watch.receipt());
                 self.watchers[slot] = Watcher::Done;
@@ -211,7 +233,7 @@ impl Waiter {
         }
         // A look that was cut short is no ground for a verdict.
         match if self.around.inbox.is_stopping() { Step::Continue } else { self.wait.decide(now) } {
-            Step::End(verdict) => return Some(verdict),
+            Step::End(verdict) => return self.take_offers(verdict, now),
             Step::Confirm(stale) => stale.into_iter().for_each(|slot| self.look_again(slot)),
             Step::Continue => {}
         }
@@ -221,6 +243,7 @@ impl Waiter {
     fn observe(&mut self, slot: Slot, observation: Observation, now: Timestamp, tell: Tell<'_>) {
         if self.wait.observe(slot, observation, now) {
             self.due.insert(self.journal_slot());
+            self.due.extend(self.offers.iter().filter(|offer| **offer != slot));
             tell(Update::Changed(slot), &self.wait);
         }
     }
@@ -271,6 +294,8 @@ impl Waiter {
     }
 
     fn conclude(&mut self, verdict: Verdict) -> Outcome {
+        self.withhold_offers(Timestamp::now());
+        self.is_worth_hearing = !matches!(verdict.status, Status::Cancelled | Status::Error);
         let mut outcome = self.wait.conclude(verdict, self.began.elapsed());
         if let Some(journal) = &mut self.journal {
             journal.close(&self.around.engine.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts));
@@ -292,6 +317,7 @@ impl Waiter {
     }
 
     fn finish(&mut self) {
+        self.deliver(|| true);
         let running = self
             .watchers
             .drain(..)

@@ -38,7 +38,14 @@ pub fn start(spec: &mut Message, start: &Start<'_>) -> Result<Source> {
     let visit = Visit::new(start.engine, start.caller, spec.agent.as_deref(), spec.room.as_deref())?;
     spec.agent = Some(visit.who.id.clone());
     let (spec, place, is_background) = (spec.clone(), visit.place()?.clone(), start.is_background);
-    Ok(Source::Local(Box::new(MessageWatch { spec, place, who: visit.who, is_background, reader: None, telling: None })))
+    Ok(Source::Local(Box::new(MessageWatch {
+        spec,
+        place,
+        who: visit.who,
+        is_background,
+        reader: None,
+        telling: None,
+    })))
 }
 
 impl MessageWatch {

@@ -7,12 +7,14 @@ mod file;
 mod follower;
 mod http;
 mod job;
+mod message;
 mod net;
 pub mod probes;
 mod process;
 mod signal;
 mod tcp;
 mod tls;
+mod turn;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -20,19 +22,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use waitfold_core::Result;
 use waitfold_core::condition::{Condition, Kind};
 use waitfold_core::matcher::{Matcher, Patterns};
 use waitfold_core::observation::Observation;
 use waitfold_core::plan::Slot;
 use waitfold_core::policy::Policy;
 use waitfold_core::scope::Caller;
+use waitfold_core::{Result, Span};
 
 use self::probes::Probe;
 use crate::Engine;
 use crate::agents::Views;
 use crate::log::{Change, Draft, Log, Subject};
+use crate::store::Store;
 use crate::wait::Inbox;
+
+/// When a look that found the store busy is tried again.
+const RETRY: Span = Span::millis(100);
 
 pub enum Source {
     /// Looked at on the wait's own thread, whenever something that it wants to hear of happens.
@@ -49,6 +55,28 @@ pub trait Watch: Send {
     fn receipt(&mut self) -> Option<Draft> {
         None
     }
+
+    /// Such a watch gives no final observation, since it is needed until the result has been delivered.
+    fn offer(&mut self) -> Option<&mut dyn Offer> {
+        None
+    }
+}
+
+/// A condition whose delivery changes something, as a turn is claimed and a message is read.
+pub trait Offer {
+    /// The wait is about to end, and this condition is enough for that. Gives what came of taking it, if there was
+    /// anything to take.
+    fn take(&mut self, _: &Store) -> Result<Option<Observation>> {
+        Ok(None)
+    }
+
+    /// What to show instead, if it seemed ready and has not been taken.
+    fn untaken(&self) -> Option<Observation> {
+        None
+    }
+
+    /// The result has reached the caller, or never will.
+    fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()>;
 }
 
 /// What all conditions of one wait start from.
@@ -60,6 +88,8 @@ pub struct Start<'a> {
     pub interval: Option<Duration>,
     pub details: bool,
     pub is_quorum: bool,
+    /// Nobody is there to hear the result.
+    pub is_background: bool,
     pub matchers: HashMap<Patterns, Matcher>,
 }
 
@@ -76,6 +106,8 @@ pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source>
         Kind::File(spec) => file::start(spec, patterns, matcher, start),
         Kind::Job(spec) => job::start(spec, patterns, matcher, start),
         Kind::Process(spec) => process::start(spec, start),
+        Kind::Turn(spec) => turn::start(spec, start),
+        Kind::Message(spec) => message::start(spec, start),
         Kind::Tcp(spec) => tcp::start(spec, start),
         Kind::Http(spec) => http::start(spec, patterns, matcher, start),
         Kind::Ci(spec) => ci::start(spec, start),
@@ -99,6 +131,8 @@ pub struct Look<'a> {
     pub began: Timestamp,
     /// The deadline has come, and no look will follow.
     pub is_last: bool,
+    /// The wait would end if this condition were ready. An [`Offer`] is looked at again when that may have changed.
+    pub is_decisive: bool,
     pub agents: &'a mut Views,
     /// Where the log stood before this wait first read it, so that nothing after that is missed.
     pub log_cursor: &'a mut Option<u64>,

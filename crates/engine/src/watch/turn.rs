@@ -55,7 +55,8 @@ fn showing(readiness: Readiness, state: &'static str, result: Value) -> Observat
 
 impl TurnWatch {
     fn is_replaced(&self, room: &Room) -> bool {
-        let entered = room.member(&self.who.id).map(|member| if self.is_background { &member.alarm } else { &member.listener });
+        let entered =
+            room.member(&self.who.id).map(|member| if self.is_background { &member.alarm } else { &member.listener });
         let own = self.lease.as_ref().filter(|_| self.is_entered);
         own.zip(entered.and_then(Option::as_ref)).is_some_and(|(own, entered)| own.name != *entered)
     }
@@ -97,7 +98,8 @@ impl TurnWatch {
     }
 
     fn observe(&mut self, room: &Room, world: World<'_>) -> Observation {
-        let (position, told) = (room.position(&self.who.id, self.spec.park, world), self.told.clone().unwrap_or_default());
+        let (position, told) =
+            (room.position(&self.who.id, self.spec.park, world), self.told.clone().unwrap_or_default());
         let mut standing = room.not_your_turn(position, world);
         (self.unclaimed, self.telling) = (None, Marks::default());
         match position {
@@ -130,7 +132,11 @@ impl TurnWatch {
             Position::Takeover(_) | Position::Declining => {
                 self.telling.offer = room.offer(position);
                 let readiness = if self.telling.offer == told.offer { Readiness::Pending } else { Readiness::Failed };
-                showing(readiness, if position == Position::Declining { "parked" } else { "takeover_available" }, standing)
+                showing(
+                    readiness,
+                    if position == Position::Declining { "parked" } else { "takeover_available" },
+                    standing,
+                )
             }
             Position::NotYet => {
                 let owner = room.owner().filter(|owner| *owner != self.who.id).and_then(|owner| room.member(owner));

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod hook;
 pub mod jobs;
 pub mod prune;
+pub mod room;
 pub mod run;
 pub mod serve;
 pub mod setup;

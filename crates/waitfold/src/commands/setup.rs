@@ -19,6 +19,9 @@ pub struct Args {
     /// The longest that one tool call may block
     #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_MAX_WAIT)]
     max_wait: Span,
+    /// Refuse a room member's edit while another member holds the turn (Codex and Claude Code); =false undoes it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    guard_edits: Option<bool>,
     /// Show the changes as a diff, and make none
     #[arg(long)]
     dry_run: bool,
@@ -30,6 +33,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<u8> {
     let host = context.host_name(args.host.as_deref()).map(hosts::find).transpose()?;
     let target = Target::new(&context.engine, &context.binary()?, args.project.as_deref(), args.max_wait)?;
+    let target = Target { guards_edits: args.guard_edits, ..target };
     let report = setup::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
     context.output.show(&report, describe);
     Ok(exit::OK)

@@ -178,7 +178,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     if let Some(path) = &saved_at {
         files::replace(path, format!("{}\n", json!(outcome)).as_bytes()).unwrap_or_else(output::warn);
     }
-    context.output.show(&outcome, output::outcome);
+    waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || saved_at.is_some());
     waiter.leave();
     Ok(match outcome.status {
         Status::Matched | Status::Interrupted => exit::OK,

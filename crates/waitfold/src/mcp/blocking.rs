@@ -50,10 +50,11 @@ pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
     let (engine, wait_call) = (call.server.engine.clone(), call.wait_call()?);
     let stopper = Stopper(wait_call.inbox.clone());
     let ((progress, latest), (done, mut outcome)) = (watch::channel(Progress::default()), oneshot::channel());
+    let cancellation = call.context.ct.clone();
     tokio::task::spawn_blocking(move || match Waiter::new(&engine, request, wait_call) {
         Ok(mut waiter) => {
             let outcome = waiter.run(&mut |_, wait| _ = progress.send_replace(wait.progress()));
-            let _ = done.send(Ok(outcome));
+            waiter.deliver(|| !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok());
         }
         Err(error) => _ = done.send(Err(error)),
     });

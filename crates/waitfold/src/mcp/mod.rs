@@ -3,6 +3,7 @@
 mod agents;
 mod blocking;
 mod leave;
+mod room;
 mod signal;
 mod stdio;
 mod tasks;
@@ -24,6 +25,7 @@ use waitfold_core::policy::Places;
 use waitfold_core::{Result, Span};
 use waitfold_engine::agents::presence::Presence;
 use waitfold_engine::hosts::{self, Host};
+use waitfold_engine::platform::process;
 use waitfold_engine::platform::signals::{self, Signals};
 use waitfold_engine::{Engine, gate, waits};
 
@@ -33,7 +35,7 @@ use crate::output::exit;
 /// Codex shows the model only the first line.
 const INSTRUCTIONS: &str =
     "Never poll or sleep: call wait_for once, with a long timeout, for subagents, builds, files and services.";
-const TOOLS: &[Tool] = &[wait_for::TOOL, agents::LIST, agents::WAIT_FOR_AGENT, signal::TOOL];
+const TOOLS: &[Tool] = &[wait_for::TOOL, agents::LIST, agents::WAIT_FOR_AGENT, signal::TOOL, room::TOOL];
 /// Claude Code kills its servers half a second after it asks them to leave.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(400);
 
@@ -127,6 +129,7 @@ impl ServerHandler for Handler {
 }
 
 pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
+    process::ancestors().next().into_iter().for_each(|client| drop(engine.client.set(client)));
     let server = Arc::new(Server {
         places: gate::places(&engine),
         engine,

@@ -93,7 +93,11 @@ impl ToolCall {
 
 /// In both forms, since each host shows the model only one of them.
 pub fn result(value: Value) -> CallToolResult {
-    if value["status"] == "error" { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
+    if value["status"] == "error" || value["error"].is_string() {
+        CallToolResult::structured_error(value)
+    } else {
+        CallToolResult::structured(value)
+    }
 }
 
 pub fn reply(value: Value) -> CallToolResponse {

@@ -19,9 +19,11 @@ pub const HOOKS: &[Hook] = &[
     Hook::matching("SessionStart", "^(clear|resume)$"),
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
-    Hook::matching("PreToolUse", "^(SendMessage|mcp__(plugin_waitfold_)?waitfold__.*)$"),
+    Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),
     Hook::matching("PostToolUse", "^(Agent|SendMessage|TaskStop|Bash|Monitor|SubagentHandback)$"),
 ];
+
+pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^(Edit|MultiEdit|Write|NotebookEdit)$");
 
 /// A teammate reads its inbox only between turns, and not at once.
 const TEAMMATE_RESTART_WITHIN: Span = Span::seconds(10);

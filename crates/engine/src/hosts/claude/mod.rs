@@ -9,11 +9,16 @@ use std::path::Path;
 use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
+use waitfold_core::text;
 
-use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, WakeRoute, known_caller, session_caller};
+use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
 use crate::Env;
 use crate::platform::process::Process;
+use crate::rooms::hook::Moment;
 use crate::setup::Setup;
+
+/// `SESSION/AGENT`, in the shell of a subagent.
+const SUBAGENT_VARIABLE: &str = "WAITFOLD_SUBAGENT";
 
 pub struct Claude;
 
@@ -25,8 +30,24 @@ impl Claude {
         let caller = known_caller(self, payload.text("/session_id")?, payload.text("/agent_id"));
         let mut arguments = payload.json["tool_input"].as_object()?.clone();
         arguments.insert(CALLER_ARGUMENT.into(), json!(caller));
-        Some(json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}}))
+        Some(updated(arguments))
     }
+
+    /// The shells of all agents in a session look alike, so a subagent's command that uses a room is told whose it is.
+    fn stamp_shell(payload: &Payload<'_>) -> Option<Value> {
+        let is_shell = payload.event() == "PreToolUse" && payload.text("/tool_name") == Some("Bash");
+        let command = payload.text("/tool_input/command").filter(|_| is_shell)?;
+        let (_, after) = command.split_once("waitfold")?;
+        after.split(|c: char| !c.is_ascii_alphanumeric()).find(|word| ["room", "turn", "message"].contains(word))?;
+        let owner = format!("{}/{}", payload.text("/session_id")?, payload.text("/agent_id")?);
+        let mut arguments = payload.json["tool_input"].as_object()?.clone();
+        arguments["command"] = format!("export {SUBAGENT_VARIABLE}={}; {command}", text::shell_word(&owner)).into();
+        Some(updated(arguments))
+    }
+}
+
+fn updated(arguments: Object) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}})
 }
 
 impl Host for Claude {
@@ -43,7 +64,13 @@ impl Host for Claude {
     }
 
     fn reply(&self, payload: &Payload<'_>) -> Value {
-        self.stamp(payload).unwrap_or_else(|| json!({}))
+        self.stamp(payload).or_else(|| Self::stamp_shell(payload)).unwrap_or_else(|| json!({}))
+    }
+
+    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+        let is_edit = matches!(payload.text("/tool_name"), Some("Edit" | "MultiEdit" | "Write" | "NotebookEdit"));
+        let file = payload.text("/tool_input/file_path").or(payload.text("/tool_input/notebook_path"));
+        moments::of(self, payload, file.filter(|_| is_edit).into_iter().collect())
     }
 
     /// Hooks and shells are told its pid. The MCP server is not, but is its child.
@@ -53,7 +80,9 @@ impl Host for Claude {
     }
 
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
-        env.var("CLAUDE_CODE_SESSION_ID").map(|session| session_caller(self, session))
+        let session = env.var("CLAUDE_CODE_SESSION_ID")?;
+        let subagent = env.var(SUBAGENT_VARIABLE).and_then(|owner| owner.strip_prefix(session)?.strip_prefix('/'));
+        Some(Caller { subagent: subagent.map(Into::into), ..session_caller(self, session) })
     }
 
     fn records(&self, path: &Path) -> Option<Box<dyn Records>> {

@@ -36,7 +36,9 @@ impl Setup for Claude {
             }),
         ];
         let settings: Vec<Box<dyn Part>> = vec![
-            Box::new(Hooks::new(target, self.name(), events::HOOKS, Style::GroupedExec)),
+            Box::new(
+                Hooks::new(target, self.name(), events::HOOKS, Style::GroupedExec).guarding(target, events::EDIT_GUARD),
+            ),
             Box::new(Writable::new(&["sandbox", "filesystem", "allowWrite"], target)),
         ];
         Ok(vec![

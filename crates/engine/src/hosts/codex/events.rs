@@ -16,6 +16,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("SubagentStart"),
     Hook::on("SubagentStop"),
     Hook::on("PermissionRequest"),
+    Hook::on("Stop"),
     Hook::matching("PreToolUse", "^(collaboration(spawn_agent|followup_task)|multi_agent_v1send_input)$"),
     Hook::matching(
         "PostToolUse",
@@ -25,6 +26,8 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("PreModelRequest"),
     Hook::on("PostModelRequest"),
 ];
+
+pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^apply_patch$");
 
 pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
     let session = payload.name("/session_id").unwrap_or_default();

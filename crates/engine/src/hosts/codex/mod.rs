@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
-use super::{Heard, Host, Payload, Records, WakeRoute, known_caller, session_caller};
+use super::{Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
 use crate::platform::process::Process;
+use crate::rooms::hook::Moment;
 use crate::setup::Setup;
 use crate::{Env, paths};
 
@@ -47,6 +48,14 @@ impl Host for Codex {
             }}),
             None => json!({}),
         }
+    }
+
+    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+        let patch = payload.text("/tool_input/command").filter(|_| payload.text("/tool_name") == Some("apply_patch"));
+        let headers = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+        let lines = patch.unwrap_or_default().lines().map(str::trim);
+        let edited = lines.filter_map(|line| headers.iter().find_map(|header| line.strip_prefix(header)));
+        moments::of(self, payload, edited.collect())
     }
 
     fn is_own_process(&self, process: &Process, _: &Env) -> bool {

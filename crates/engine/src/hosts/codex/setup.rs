@@ -20,7 +20,7 @@ impl Codex {
     }
 
     fn hooks(&self, target: &Target) -> Hooks {
-        Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell)
+        Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell).guarding(target, events::EDIT_GUARD)
     }
 
     /// A project's list replaces the user's, so starting one would close the user's own folders.

@@ -1,0 +1,202 @@
+//! The `room` tool.
+
+use std::path::PathBuf;
+
+use rmcp::model::CallToolResponse;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use waitfold_core::condition::message::Message;
+use waitfold_core::request::Request;
+use waitfold_core::rooms::{Answer, Fence, Handoff};
+use waitfold_core::{Cursor, Error, Result};
+use waitfold_engine::rooms::{Listening, Reading, Visit};
+
+use super::blocking;
+use super::tool::{self, Effect, Tool, ToolCall};
+
+const DESCRIPTION: &str = "\
+Take turns with other agents in this checkout. wait joins, then blocks until your turn or a message; \
+edit only after status your_turn. A holder's wait listens for messages. park: accept only an assigned turn. \
+release ends your turn and needs handoff; with to, that member is next. \
+take, with reason, answers takeover_available. send: body to a member, or to all without to. \
+recv: unread messages, at once. note adds body, or lists notes. events: history from after.";
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Wait,
+    Try,
+    #[serde(alias = "pass")]
+    Release,
+    Assign,
+    #[serde(alias = "takeover")]
+    Take,
+    Send,
+    Recv,
+    #[serde(alias = "notes")]
+    Note,
+    State,
+    Events,
+    Join,
+    Leave,
+    Kick,
+    Close,
+    List,
+    Whoami,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    action: Action,
+    to: Option<String>,
+    body: Option<String>,
+    handoff: Option<Value>,
+    reason: Option<String>,
+    timeout: Option<Value>,
+    after: Option<Cursor>,
+    path: Option<PathBuf>,
+    // The schema leaves out these and `force`, since every model request pays for it.
+    agent: Option<String>,
+    events: Option<bool>,
+    from: Option<String>,
+    target: Option<String>,
+    limit: Option<usize>,
+    turn_id: Option<u64>,
+    lease_id: Option<String>,
+    #[serde(default)]
+    interrupt: bool,
+    #[serde(default)]
+    force_new: bool,
+    #[serde(default, alias = "operator_requested")]
+    force: bool,
+    #[serde(default)]
+    park: bool,
+}
+
+fn properties() -> Value {
+    let text = json!({"type": "string"});
+    let actions = [
+        "wait", "try", "release", "take", "send", "recv", "note", "state", "events", "join", "leave", "kick", "close",
+        "whoami",
+    ];
+    json!({
+        "action": {"type": "string", "enum": actions},
+        "to": text,
+        "body": text,
+        "handoff": {"type": "object", "properties": {"status": text, "next_action": text}, "additionalProperties": true},
+        "reason": text,
+        "timeout": text,
+        "park": {"type": "boolean"},
+        "after": {"type": "integer"},
+        "path": text,
+    })
+}
+
+pub const TOOL: Tool = Tool {
+    name: "room",
+    description: DESCRIPTION,
+    properties,
+    required: &["action"],
+    effect: Effect::Additive,
+    is_offered: |_| true,
+    call: |call| Box::pin(room(call)),
+};
+
+impl Arguments {
+    fn timeout(&self, is_blocking: bool) -> Option<String> {
+        let written = self.timeout.as_ref().map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+        written.or((!is_blocking).then(|| "0".into()))
+    }
+
+    fn listening(&self) -> Listening {
+        let timeout = if self.action == Action::Try { Some("0".into()) } else { self.timeout(true) };
+        Listening {
+            timeout,
+            park: self.park,
+            events: self.events != Some(false),
+            after: self.after,
+            target: self.target.clone(),
+        }
+    }
+
+    fn filter(&self) -> Message {
+        Message { from: self.from.clone(), target: self.target.clone(), after: self.after, ..Message::default() }
+    }
+
+    fn member(&self) -> Result<&str> {
+        self.to.as_deref().ok_or_else(|| Error::at("to", "is required: name a member"))
+    }
+
+    fn release(&self, visit: &Visit<'_>, to: Option<&str>) -> Answer<Value> {
+        let fence = Fence { turn_id: self.turn_id, lease_id: self.lease_id.clone() };
+        visit.release(&Handoff::read(self.handoff.clone().unwrap_or(json!({})))?, to, &fence)
+    }
+
+    fn begin(&self, visit: &Visit<'_>) -> Answer<Step> {
+        let reason = self.reason.as_deref();
+        Ok(Step::Reply(match self.action {
+            Action::Wait | Action::Try => return Ok(Step::Wait(visit.wait_request(&self.listening())?.into())),
+            Action::Recv => {
+                let reading = Reading { timeout: self.timeout(false), filter: self.filter() };
+                return Ok(Step::Wait(visit.read_request(&reading)?.into()));
+            }
+            Action::Release => self.release(visit, self.to.as_deref())?,
+            Action::Assign => self.release(visit, Some(self.member()?))?,
+            Action::Take => visit.take(reason, self.force, self.turn_id)?,
+            Action::Send => visit.send(
+                self.to.as_deref().unwrap_or("room"),
+                self.body.as_deref().unwrap_or_default(),
+                self.interrupt,
+            )?,
+            Action::Note => match &self.body {
+                Some(body) => visit.add_note(body, self.turn_id)?,
+                None => visit.notes(self.after, self.limit)?,
+            },
+            Action::State => visit.state()?,
+            Action::Events => {
+                let target = self.target.clone().or(Some("any".into()));
+                json!({"events": visit.events(&Message { events: Some(Vec::new()), target, ..self.filter() }, self.limit)?})
+            }
+            Action::Join => visit.join(self.force_new)?,
+            Action::Leave => visit.leave()?,
+            Action::Kick => visit.kick(self.member()?, reason, self.force)?,
+            Action::Close => visit.close(reason, self.force)?,
+            Action::List => visit.list(false)?,
+            Action::Whoami => visit.whoami(),
+        }))
+    }
+}
+
+enum Step {
+    Reply(Value),
+    Wait(Box<Request>),
+}
+
+async fn visiting<T: Send + 'static>(
+    call: &ToolCall,
+    arguments: &Arguments,
+    work: impl FnOnce(&Arguments, &Visit<'_>) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    let (arguments, caller) = (arguments.clone(), call.caller.clone());
+    call.off_thread(move |engine| {
+        Ok(work(&arguments, &Visit::new(engine, &caller, arguments.agent.as_deref(), arguments.path.as_deref())?))
+    })
+    .await?
+}
+
+async fn answer(call: &mut ToolCall) -> Answer<Value> {
+    let arguments: Arguments = call.take_arguments()?;
+    let outcome = match visiting(call, &arguments, Arguments::begin).await? {
+        Step::Reply(result) => return Ok(result),
+        Step::Wait(request) => blocking::wait(call, *request).await?,
+    };
+    if arguments.action == Action::Recv {
+        return Visit::read_result(&outcome);
+    }
+    visiting(call, &arguments, move |arguments, visit| visit.wait_result(&arguments.listening(), &outcome)).await
+}
+
+async fn room(mut call: ToolCall) -> Result<CallToolResponse> {
+    Ok(tool::reply(answer(&mut call).await.unwrap_or_else(|refusal| json!(refusal))))
+}

@@ -77,6 +77,11 @@ def store(bench: Bench) -> Iterator[Line]:
         check(len(result["agents"]) == (0 if tool is empty else LISTED), f"listed {len(result['agents'])} agents")
         return took
 
+    def room_state(tool: Tool) -> float:
+        took, result = tool.run("room", "state")
+        check(result["room"]["state"] == "owned", f"the room is {result['room']}")
+        return took
+
     def wait(tool: Tool, *flags: str) -> float:
         took, result = tool.run("wait", *flags)
         matched(result)
@@ -97,6 +102,9 @@ def store(bench: Bench) -> Iterator[Line]:
     yield compare("`wait` on an agent", lambda tool: wait(tool, "--agent", stop["agent_id"]))
     yield compare("`signal`", lambda tool: tool.signal(bench.name("review")))
     yield compare("`hook`", hook)
+    for tool in (full, empty):
+        tool.run("room", "try")
+    yield compare("`room state`", room_state)
     with closing(sqlite3.connect(full.store)) as database:
         (left,) = database.execute("SELECT count(*) FROM events").fetchone()
     check(left >= events, f"only {left:,} events stayed in the store")

@@ -98,6 +98,15 @@ impl Card {
     }
 }
 
+/// The state of a condition that holds, where its turn or its messages have not been handed over.
+pub const AVAILABLE: &str = "available";
+
+/// Whether a stored result only says that something is there to be had. Its wait has to run again to get that.
+pub fn has_open_offer(result: &Value) -> bool {
+    let mut cards = ["ready", "triggered"].into_iter().filter_map(|group| result[group].as_array()).flatten();
+    cards.any(|card| card["state"] == AVAILABLE && (card["kind"] == "turn" || card["kind"] == "message"))
+}
+
 /// A condition that has just resolved, for those who follow a wait.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Resolution {

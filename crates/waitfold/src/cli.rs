@@ -54,7 +54,7 @@ enum Command {
     /// End a job and all that it started
     Kill(Lazy<commands::jobs::KillArgs>),
     /// Take turns and exchange messages with other agents in one checkout
-    Room(Box<commands::room::Args>),
+    Room(Lazy<Box<commands::room::Args>>),
     /// List the most recent subagents
     Agents(Lazy<commands::agents::Args>),
     /// Add the MCP server, the hooks and the skill to a host
@@ -134,6 +134,7 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
         Command::Jobs(Lazy(args)) => commands::jobs::list(&args, &context),
         Command::Logs(Lazy(args)) => commands::jobs::logs(&args, &context),
         Command::Kill(Lazy(args)) => commands::jobs::kill(&args, &context),
+        Command::Room(Lazy(args)) => Ok(commands::room::run(*args, &context)),
         Command::Agents(Lazy(args)) => commands::agents::run(&args, &context),
         Command::Setup(Lazy(args)) => commands::setup::run(&args, &context),
         Command::Doctor(Lazy(args)) => commands::doctor::run(&args, &context),

@@ -29,6 +29,9 @@ pub struct Message {
     /// Replays from here. Without it, what the caller has not read counts.
     #[serde(skip_serializing_if = "is_default")]
     pub after: Option<Cursor>,
+    /// Only look on: join nothing, mark nothing as read, and see the caller's own events too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peek: bool,
 }
 
 impl Message {
@@ -42,7 +45,7 @@ impl Message {
             },
             from: self.from.as_deref().map(|name| room.resolve(name, reader, world)).transpose()?,
             types: self.events.clone().unwrap_or(vec![EventType::MessageSent]),
-            is_news: self.after.is_none(),
+            is_news: !self.peek,
         })
     }
 }

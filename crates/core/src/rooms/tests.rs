@@ -99,7 +99,7 @@ impl Model {
             }
         }
         let mut room = self.room.clone();
-        rule(&mut room, world).inspect(|_| self.room = serde_json::from_value(json!(room)).unwrap())
+        rule(&mut room, world).inspect(|_| self.room = room)
     }
 
     fn granted(&mut self, id: &str, event: &Event) {
@@ -232,6 +232,7 @@ proptest! {
             model.play(agent, step);
             model.check();
         }
+        prop_assert_eq!(&serde_json::from_value::<Room>(json!(model.room)).unwrap(), &model.room);
         prop_assert!(model.room.turn_id > 3, "the turn hardly moved");
     }
 }

@@ -19,6 +19,9 @@ impl Room {
         let Some(member) = self.member_mut(id) else { return };
         *if is_background { &mut member.alarm } else { &mut member.listener } = Some(lease.into());
         member.is_parked = is_parked;
+        if let Stick::Reserved(reservation) = &mut self.stick {
+            reservation.needs_listener &= !(is_background && reservation.recipient == id);
+        }
         if is_parked {
             self.queue.retain(|queued| queued != id);
         } else if self.owner() != Some(id) && !self.is_closed() && !self.queue.iter().any(|queued| queued == id) {

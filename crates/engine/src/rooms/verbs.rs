@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use waitfold_core::condition::message::Message;
 use waitfold_core::rooms::{
-    self, Answer, COORDINATION_PROMPT, Fence, Handoff, Identity, Marks, Note, Refusal, Room, Selection, compact,
+    self, Answer, COORDINATION_PROMPT, Fence, Handoff, Identity, Marks, Note, Refusal, Room, compact,
 };
 use waitfold_core::scope::Caller;
 use waitfold_core::{Cursor, Result, limits};
@@ -217,8 +217,7 @@ impl<'a> Visit<'a> {
     /// The history, oldest first.
     pub fn events(&self, filter: &Message, limit: Option<usize>) -> Answer<Vec<Value>> {
         let (ledger, room) = self.existing()?;
-        let selection =
-            Selection { is_news: false, ..filter.selection(&room, &self.who.id, world(&self.engine.store))? };
+        let selection = filter.selection(&room, &self.who.id, world(&self.engine.store))?;
         let mut batch = Batch::after(filter.after.unwrap_or(0));
         batch.fill(ledger, (limit.unwrap_or(100).clamp(1, 500), usize::MAX), |_, event| selection.accepts(event))?;
         Ok(batch.events)

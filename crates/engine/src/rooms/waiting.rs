@@ -117,7 +117,7 @@ impl Visit<'_> {
         Ok(self.prompted(result, has_changed))
     }
 
-    fn stored_cursor(&self) -> Result<Cursor> {
+    pub fn stored_cursor(&self) -> Result<Cursor> {
         let ledger = Ledger::new(&self.engine.store, &self.place()?.key);
         Ok(ledger.marks(&ledger.load()?.unwrap_or_default(), &self.who.id)?.cursor)
     }

@@ -3,6 +3,7 @@
 use waitfold_core::Result;
 use waitfold_core::condition::message::Message;
 use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::outcome::AVAILABLE;
 use waitfold_core::rooms::{Identity, Marks, Selection};
 
 use super::{Look, Offer, Source, Start, Watch};
@@ -50,8 +51,8 @@ pub fn start(spec: &mut Message, start: &Start<'_>) -> Result<Source> {
 
 impl MessageWatch {
     fn begin(&self, ledger: Ledger<'_>) -> Result<Reader> {
-        // Nobody can write to one who is not a member. A replay only looks on.
-        let changed = ledger.change(|room, world| match self.spec.after.is_none() && !room.is_closed() {
+        // Nobody can write to one who is not a member.
+        let changed = ledger.change(|room, world| match !self.spec.peek && !room.is_closed() {
             true => ledger.admit(room, &self.place, &self.who, world).map(|()| None),
             false => Ok(None),
         });
@@ -64,7 +65,7 @@ impl MessageWatch {
             None if is_stored => stored.clone(),
             None => Marks { cursor: ledger.store.log()?.head()?, ..Marks::default() },
         };
-        let moves_cursor = self.spec.after.is_none() && is_stored;
+        let moves_cursor = is_stored && !self.spec.peek && read.cursor <= stored.cursor;
         Ok(Reader { selection, moves_cursor, batch: Batch::after(read.cursor), read })
     }
 
@@ -94,7 +95,7 @@ impl MessageWatch {
         };
         if self.is_background {
             let note = Some("there are unread messages: a room wait or recv gives them".into());
-            return Ok(Observation::ready_if(true, Seen { note, ..Seen::default() }).in_state("available"));
+            return Ok(Observation::ready_if(true, Seen { note, ..Seen::default() }).in_state(AVAILABLE));
         }
         let seen = Seen {
             result: Some(batch.events.clone().into()),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use waitfold_core::condition::turn::Turn;
 use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::outcome::AVAILABLE;
 use waitfold_core::rooms::{Identity, Marks, Position, Room, World};
 use waitfold_core::{Error, Result};
 
@@ -127,7 +128,7 @@ impl TurnWatch {
             }
             Position::Available => {
                 self.unclaimed = Some(standing.clone());
-                showing(Readiness::Ready, "available", standing)
+                showing(Readiness::Ready, AVAILABLE, standing)
             }
             Position::Takeover(_) | Position::Declining => {
                 self.telling.offer = room.offer(position);
@@ -184,7 +185,7 @@ impl Offer for TurnWatch {
 
     fn untaken(&self) -> Option<Observation> {
         let standing = self.unclaimed.clone().filter(|_| self.claimed.is_none())?;
-        Some(showing(Readiness::Pending, "available", standing))
+        Some(showing(Readiness::Pending, AVAILABLE, standing))
     }
 
     fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use waitfold_core::Result;
-use waitfold_core::outcome::Status;
+use waitfold_core::outcome::{self, Status};
 use waitfold_core::request::Request;
 use waitfold_engine::gate;
 use waitfold_engine::hosts::{self, WakeRoute};
@@ -57,6 +57,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     if let Some(id) = request.unchanged_id().map(String::from)
         && let Ok(Standing::Ended(result)) =
             call.off_thread(move |engine| background::collect(&engine.store, &id)).await
+        && !outcome::has_open_offer(&result)
     {
         return Ok(tool::reply(result));
     }

@@ -16,6 +16,7 @@ mod mcp;
 mod plugins;
 mod process;
 mod replay;
+mod rooms;
 mod setup;
 mod signals;
 mod store;

@@ -95,7 +95,8 @@ impl Command<'_> {
             }
             Verb::Events { at, stream, event, limit } => {
                 let types = event.iter().map(|name| EventType::parse(name)).collect::<Answer<_>>()?;
-                let (visit, mut filter) = (self.at(&at)?, Message { events: Some(types), ..filter(&stream) });
+                let (visit, mut filter) =
+                    (self.at(&at)?, Message { events: Some(types), peek: true, ..filter(&stream) });
                 if stream.wait || stream.follow {
                     filter.after = Some(filter.after.map_or_else(|| visit.newest(), Ok)?);
                     return self.stream(&visit, filter, &stream);
@@ -158,11 +159,15 @@ impl Command<'_> {
                 is_heard = events.all(|event| self.context.output.try_show(event, show::event));
                 is_heard
             });
-            let cursor = result["cursor_event_seq"].as_u64();
+            let cursor = result["cursor_event_seq"].as_u64().or(reading.filter.after);
             if !(stream.follow && is_heard && outcome.status == Status::Matched) {
                 if stream.follow || result["has_more"] == true {
                     let more = if result["has_more"] == true { " has_more=true" } else { "" };
-                    let _ = writeln!(std::io::stderr(), "cursor_event_seq={}{more}", cursor.unwrap_or(0));
+                    let _ = writeln!(
+                        std::io::stderr(),
+                        "cursor_event_seq={}{more}",
+                        cursor.map_or_else(|| visit.stored_cursor(), Ok)?
+                    );
                 }
                 return Ok(exit::OK);
             }
@@ -173,7 +178,8 @@ impl Command<'_> {
 }
 
 fn filter(stream: &Stream) -> Message {
-    Message { from: stream.from.clone(), target: stream.target.clone(), after: stream.after, ..Message::default() }
+    let (from, target) = (stream.from.clone(), stream.target.clone());
+    Message { from, target, after: stream.after, peek: stream.after.is_some(), ..Message::default() }
 }
 
 fn release(visit: &Visit<'_>, flags: HandoffFlags, to: Option<&str>) -> Answer<Value> {

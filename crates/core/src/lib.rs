@@ -16,6 +16,7 @@ pub mod plan;
 pub mod policy;
 pub mod request;
 pub mod rooms;
+pub mod schema;
 pub mod scope;
 pub mod span;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -13,7 +14,7 @@ use crate::plan::Slot;
 use crate::request::Request;
 use crate::wait::Wait;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Matched,
@@ -37,14 +38,15 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     pub ready: usize,
     pub required: usize,
     pub total: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// One condition and what was seen of it. It also has the field that names the condition, such as `path` or `key`.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Card {
     pub kind: &'static str,
     #[serde(flatten)]
@@ -128,7 +130,7 @@ impl Resolution {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Outcome {
     pub status: Status,
     pub reason: String,
@@ -141,6 +143,7 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub triggered: Vec<Card>,
     pub progress: Progress,
+    #[schemars(with = "crate::schema::Time")]
     pub deadline: Timestamp,
     pub elapsed_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,14 +152,14 @@ pub struct Outcome {
     pub details: Option<Details>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Details {
     pub checks: u64,
     pub targets: Vec<Detail>,
     pub wake_on: Vec<Detail>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Detail {
     #[serde(flatten)]
     pub card: Card,

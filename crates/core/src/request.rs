@@ -1,6 +1,7 @@
 //! A request as it is written. Flags, JSON and continuations all become this.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use crate::error::ensure;
 use crate::{Result, Span, decode, limits};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -17,7 +18,7 @@ pub enum Mode {
     Quorum,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Request {
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -25,16 +26,19 @@ pub struct Request {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<crate::condition::Condition>")]
     pub targets: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quorum: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<crate::condition::Condition>>")]
     pub wake_on: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "deadline")]
+    #[schemars(with = "Option<crate::schema::Time>")]
     pub deadline: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Span>,

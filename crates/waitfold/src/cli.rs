@@ -11,9 +11,15 @@ use waitfold_engine::{Engine, Env, hosts};
 use crate::commands::{self, Context};
 use crate::output::Output;
 
+const EXAMPLES: &str = "\
+Examples:
+  waitfold setup
+  waitfold run --name build -- cargo build &
+  waitfold wait --job build --timeout 20m";
+
 /// Wait for subagents, builds, files and services without polling, and get one small, true answer.
 #[derive(Parser)]
-#[command(name = "waitfold", version, max_term_width = 100)]
+#[command(name = "waitfold", version, max_term_width = 100, after_help = EXAMPLES)]
 pub struct Cli {
     /// The event store [default: $WAITFOLD_DB, or $XDG_STATE_HOME/waitfold/events.sqlite3]
     #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
@@ -36,6 +42,7 @@ enum Command {
     /// Wait for conditions, and print one result
     Wait(Lazy<Box<commands::wait::Args>>),
     /// List the most recent waits
+    #[command(after_help = "Example:\n  waitfold waits")]
     Waits,
     /// End a wait. It can still be resumed
     Cancel(Lazy<commands::waits::CancelArgs>),
@@ -67,7 +74,14 @@ enum Command {
     Prune(Lazy<commands::prune::Args>),
     /// Serve the MCP tools on stdin and stdout
     Serve(Lazy<commands::serve::Args>),
+    /// Print the JSON Schema of a wait's request or result
+    Schema(Lazy<commands::schema::Args>),
+    /// Print a shell's completion script
+    Completions(Lazy<commands::completions::Args>),
+    /// Write the man pages to a folder
+    Man(Lazy<commands::completions::ManArgs>),
     /// Record a host's hook event from stdin
+    #[command(after_help = "Example, as setup writes it into a host's config:\n  waitfold hook claude")]
     Hook {
         /// The host that runs the hook
         host: String,
@@ -141,6 +155,9 @@ fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
         Command::Allow(Lazy(args)) => commands::allow::run(args, &context),
         Command::Prune(Lazy(args)) => commands::prune::run(&args, &context),
         Command::Serve(Lazy(args)) => commands::serve::run(&args, context),
+        Command::Schema(Lazy(args)) => commands::schema::run(&args, &context),
+        Command::Completions(Lazy(args)) => commands::completions::run(&args),
+        Command::Man(Lazy(args)) => commands::completions::man(&args, &context),
         Command::Hook { host } => {
             Ok(commands::hook::Invocation { db: cli.db, host, rewakes: false }.run(context.engine.env.clone()))
         }

@@ -7,7 +7,7 @@ from .host import Host
 from .model import IDS, MARKER, Tool
 
 KEY = "dummy-key-for-the-scripted-model"
-ALLOWED = ["Bash", "Read", "Write", "Edit", "Agent", "SendMessage", "TaskStop", "Monitor", "mcp__waitfold"]
+ALLOWED = ["Bash", "Read", "Write", "Edit", "Agent", "SendMessage", "TaskStop", "Monitor"]
 
 
 def blocks(content):
@@ -50,6 +50,7 @@ class Messages:
 
 class Claude(Host):
     name = "claude"
+    server = "mcp__waitfold"
 
     def __init__(self, lab, settings=None, hooks=None, env=None):
         """`settings` and `hooks` (event to shell command) are what the user had before setup."""
@@ -69,7 +70,8 @@ class Claude(Host):
             "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
         }
         lab.write(".claude.json", json.dumps(onboarded))
-        own = {"permissions": {"allow": ALLOWED}, "hooks": self.hook_table(hooks or {}), **(settings or {})}
+        allowed = {"allow": [*ALLOWED, self.server]}
+        own = {"permissions": allowed, "hooks": self.hook_table(hooks or {}), **(settings or {})}
         lab.write(".claude/settings.json", json.dumps(own))
         self.set_up()
 
@@ -79,13 +81,13 @@ class Claude(Host):
         self.session = self.main.hears().headers["x-claude-code-session-id"]
         # A first turn can begin before the MCP server has connected.
         for _ in range(100):
-            if any(tool["name"] == "mcp__waitfold__wait_for" for tool in self.main.hears().body["tools"]):
+            if any(tool["name"] == f"{self.server}__wait_for" for tool in self.main.hears().body["tools"]):
                 return self
             self.main.call(self.shell("sleep 0.2")).output()
         raise AssertionError("wait_for was never offered to the model")
 
     def tool(self, name, /, **arguments):
-        return Tool(f"mcp__waitfold__{name}", arguments)
+        return Tool(f"{self.server}__{name}", arguments)
 
     def shell(self, command, background=False):
         return Tool("Bash", {"command": command, "run_in_background": background})

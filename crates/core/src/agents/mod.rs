@@ -12,6 +12,7 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::fact::{Dispatch, Ending, Fact, Outcome, Profile, Receipt, Target};
@@ -26,7 +27,7 @@ pub const UNOBSERVED_AFTER: Span = Span::seconds(5);
 /// How long a host may take to run an agent again, once it has a reason to. Hosts take a tenth of this or less.
 pub const RESTART_WITHIN: Span = Span::seconds(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Running,

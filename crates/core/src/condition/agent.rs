@@ -1,5 +1,6 @@
 //! `agent`: a subagent has settled.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use crate::error::ensure;
 use crate::observation::Readiness;
 use crate::{Cursor, Result, Span, is_default, limits};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
     /// What the model was shown: an id, a task path or a name.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,8 +11,9 @@ use crate::error::ensure;
 use crate::policy::Need;
 use crate::{Result, Span, is_default};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "FileEvent")]
 pub enum Event {
     Exists,
     Missing,
@@ -20,7 +22,7 @@ pub enum Event {
 }
 
 /// What the file was when the wait began, or how far it has been read. Only waitfold writes these.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "must be left as continue_wait gave it")]
 pub enum Baseline {
     Absent(Absent),
@@ -29,7 +31,7 @@ pub enum Baseline {
     Marks(Vec<u64>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Absent {
     Missing,
@@ -39,7 +41,7 @@ impl Baseline {
     pub const MISSING: Self = Self::Absent(Absent::Missing);
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct File {
     pub path: PathBuf,

@@ -12,6 +12,7 @@ pub mod signal;
 pub mod tcp;
 pub mod turn;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -81,6 +82,11 @@ macro_rules! kinds {
 
             fn spec_mut(&mut self) -> &mut dyn Spec {
                 match self { $(Self::$variant(spec) => spec,)* }
+            }
+
+            /// Each kind's name, and the schema of its own fields.
+            pub(crate) fn schemas(generator: &mut SchemaGenerator) -> Vec<(&'static str, Schema)> {
+                vec![$(($name, <$spec>::json_schema(generator)),)*]
             }
 
             // Dispatched by hand, because serde's tagged enums lose the path of a bad field.

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Host;
@@ -12,9 +13,10 @@ use crate::error::ensure;
 use crate::policy::{self, Need};
 use crate::{Error, Result, Span};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tcp {
+    #[schemars(extend("type" = ["string", "integer"]))]
     pub address: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe_timeout: Option<Span>,

@@ -9,6 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::pattern::Pattern;
@@ -18,7 +19,7 @@ use crate::decode::{self, Object};
 use crate::{Error, Result};
 
 /// The matchers of a condition, as they are written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Patterns {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,

@@ -109,7 +109,12 @@ fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding>
             findings.extend(unreadable.map(|error| Finding::new("config", error, "mend that file")));
         }
     }
-    if !is_set_up {
+    let has_plugin = host.setup().is_some_and(|setup| scopes.iter().flatten().any(|scope| setup.has_plugin(scope)));
+    if is_set_up && has_plugin {
+        let problem = "it has both the plugin and the set-up, so the model pays for each tool twice";
+        findings.push(Finding::new("config", problem, "uninstall the plugin"));
+    }
+    if !is_set_up && !has_plugin {
         findings.push(Finding::new("config", "it is not set up", setup_command(host, &target.for_user())));
     } else if is_silent {
         findings.push(Finding::new("events", "no event of its subagents has arrived", host.hook_advice()));

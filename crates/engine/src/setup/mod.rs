@@ -46,6 +46,11 @@ pub trait Setup: Sync {
     /// What only the user can do afterwards.
     fn next_step(&self, target: &Target) -> &'static str;
 
+    /// Whether our plugin, which the host's own package manager installs, stands in for the set-up.
+    fn has_plugin(&self, _: &Target) -> bool {
+        false
+    }
+
     /// What keeps a complete set-up from working.
     fn findings(&self, _: &Target) -> Result<Vec<Finding>> {
         Ok(Vec::new())

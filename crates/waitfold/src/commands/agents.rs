@@ -9,6 +9,7 @@ use super::Context;
 use crate::output::{self, exit};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  waitfold agents\n  waitfold agents codex --json")]
 pub struct Args {
     /// Only this host's
     host: Option<String>,

@@ -12,7 +12,11 @@ use super::Context;
 use crate::output::exit;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 0 if events have arrived and 1 if none has, whatever the findings.")]
+#[command(after_help = "\
+Example:
+  waitfold doctor claude
+
+Exits 0 if events have arrived and 1 if none has, whatever the findings.")]
 pub struct Args {
     /// The host to check [default: all that are found]
     host: Option<String>,

@@ -11,6 +11,7 @@ use super::Context;
 use crate::output::{self, exit};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  waitfold jobs --all")]
 pub struct ListArgs {
     /// Those of every project
     #[arg(long)]
@@ -18,6 +19,7 @@ pub struct ListArgs {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  waitfold logs --follow build")]
 pub struct LogsArgs {
     /// A name or an id
     job: String,
@@ -27,6 +29,7 @@ pub struct LogsArgs {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  waitfold kill dev --grace 30s")]
 pub struct KillArgs {
     /// A name or an id
     job: String,

@@ -3,12 +3,14 @@
 pub mod agents;
 pub mod allow;
 pub mod await_probe;
+pub mod completions;
 pub mod doctor;
 pub mod hook;
 pub mod jobs;
 pub mod prune;
 pub mod room;
 pub mod run;
+pub mod schema;
 pub mod serve;
 pub mod setup;
 pub mod signal;

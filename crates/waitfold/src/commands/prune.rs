@@ -11,7 +11,11 @@ use super::Context;
 use crate::output::exit;
 
 #[derive(clap::Args)]
-#[command(after_help = "This also happens by itself. Live state, such as a running agent, is never deleted.")]
+#[command(after_help = "\
+Example:
+  waitfold prune --days 7
+
+This also happens by itself. Live state, such as a running agent, is never deleted.")]
 pub struct Args {
     /// Keep this many days
     #[arg(long, default_value_t = retention::KEPT_DAYS as f64, allow_negative_numbers = true)]

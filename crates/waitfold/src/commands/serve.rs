@@ -6,6 +6,11 @@ use super::Context;
 use crate::mcp;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  waitfold serve --call-limit 60s
+
+An MCP client starts this. For the hosts that it knows, setup writes the command.")]
 pub struct Args {
     /// How long the host lets one call take. A longer wait returns `pending` shortly before that
     #[arg(long, value_name = "DURATION")]

@@ -10,6 +10,11 @@ use super::Context;
 use crate::output::exit;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  waitfold setup
+  waitfold setup codex --project . --dry-run
+  waitfold setup --remove")]
 pub struct Args {
     /// The host to set up [default: all that are found]
     host: Option<String>,

@@ -14,6 +14,7 @@ use super::wait::cancel_on_signal;
 use crate::output::{self, exit};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  waitfold cancel k3v8q2mzt7ah")]
 pub struct CancelArgs {
     /// An id from waitfold waits
     id: String,

@@ -12,6 +12,8 @@ use crate::setup::parts::{Part, Preset, Server, Writable};
 use crate::setup::{File, Format, Hooks, Setup, Style, Target, load};
 
 const VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const SETTINGS: [&str; 2] = ["settings.json", "settings.local.json"];
+const PLUGIN: &str = "waitfold@waitfold";
 
 impl Setup for Claude {
     fn folder(&self, target: &Target) -> Result<PathBuf> {
@@ -58,9 +60,14 @@ impl Setup for Claude {
         }
     }
 
+    fn has_plugin(&self, target: &Target) -> bool {
+        let settings = |name| load(&self.folder(target).ok()?.join(name), Format::Json).ok();
+        SETTINGS.into_iter().filter_map(settings).any(|settings| settings["enabledPlugins"][PLUGIN] == true)
+    }
+
     fn findings(&self, target: &Target) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        for name in ["settings.json", "settings.local.json"] {
+        for name in SETTINGS {
             let path = self.folder(target)?.join(name);
             if load(&path, Format::Json)?["disableAllHooks"] == true {
                 let fix = format!("delete disableAllHooks from {}", path.display());

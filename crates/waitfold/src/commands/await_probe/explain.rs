@@ -13,7 +13,7 @@ use crate::commands::Context;
 use crate::output;
 
 pub const NAME: &str = "waitfold await";
-pub const EXIT_CODES: &str =
+const EXIT_CODES: &str =
     "Exit codes: 0 success, 1 failure pattern or timeout, 2 bad usage or a refused probe, 128+N ended by signal N.";
 const SUMMARY: &str = "Runs one read-only probe again and again, until it succeeds, a failure pattern shows, or the \
     timeout passes. Without --ok-match, exit 0 is success.";
@@ -25,10 +25,15 @@ const RULES: &str = r"- A program runs with no shell, and runs again early when 
   `{STATUS}` and `--json` tell `failed` from `timed_out`.
 - In a template, `{REASON:json}` is a JSON string and `{{REASON}}` is the text `{REASON}`.";
 const EXAMPLES: [(&str, &str); 3] = [
-    ("--timeout 10m --ok-match 'BUILD SUCCESS' --err-match 'BUILD FAILURE' -- cat build.log", "A build's verdict"),
+    ("--timeout 10m --ok-match 'BUILD SUCCESS' --err-match FAILURE -- cat build.log", "A build's verdict"),
     ("--timeout 60 --ok-match 'Listening' -- tail -F server.log", "A line in a long log, which is read only once"),
     ("--timeout 60 --quiet --emit '{STATUS} after {TICKS} runs' -- ls dist/app.js", "A file, with a line of your own"),
 ];
+
+pub fn after_help() -> String {
+    let examples = EXAMPLES.map(|(flags, _)| format!("  {NAME} {flags}\n")).concat();
+    format!("Examples:\n{examples}\n{EXIT_CODES}")
+}
 
 pub fn explanation(format: Format) -> String {
     let command = Args::augment_args(Command::new(NAME));

@@ -32,7 +32,7 @@ pub enum Format {
 }
 
 #[derive(clap::Args)]
-#[command(version, override_usage = USAGE, after_help = super::explain::EXIT_CODES)]
+#[command(version, override_usage = USAGE, after_help = super::explain::after_help())]
 #[command(group = ArgGroup::new("subject").required(true).multiple(true).args(SUBJECTS))]
 pub struct Args {
     /// Give up after this long: seconds, or such as 4m30s

@@ -6,9 +6,13 @@ use clap::Subcommand;
 use waitfold_core::Cursor;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Exit codes: 0 for every result, 1 if the room refuses (the cause is on stderr), 2 for bad usage."
-)]
+#[command(after_help = "\
+Examples:
+  waitfold room wait --events
+  waitfold room msg send codex 'Is the parser yours?'
+  waitfold room release --status 'Parser done' --next-action 'Review src/parse.rs'
+
+Exit codes: 0 for every result, 1 if the room refuses (the cause is on stderr), 2 for bad usage.")]
 pub struct Args {
     /// Act as this member [default: $WAITFOLD_AGENT, or the calling agent or user]
     #[arg(long, global = true, value_name = "ID")]

@@ -96,7 +96,7 @@ impl Leave {
 pub struct Places {
     pub home: Option<PathBuf>,
     pub project: Option<PathBuf>,
-    pub temporary: Option<PathBuf>,
+    pub temporary: Vec<PathBuf>,
     pub job_logs: Option<PathBuf>,
     /// The project's own repositories.
     pub remotes: Vec<Repo>,
@@ -178,7 +178,7 @@ mod tests {
         let places = Places {
             home: Some("/home/ada".into()),
             project: Some(project.into()),
-            temporary: Some("/tmp".into()),
+            temporary: vec!["/tmp".into()],
             job_logs: Some("/home/ada/.local/state/jobs".into()),
             remotes: Vec::new(),
         };

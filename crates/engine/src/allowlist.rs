@@ -27,7 +27,7 @@ fn installed(program: &str, env: &Env) -> Result<PathBuf> {
         let cargo = env.path("CARGO_HOME").or_else(|| Some(env.home().ok()?.join(".cargo")));
         folders.extend(beside_us.into_iter().chain(cargo.map(|cargo| cargo.join("bin"))));
     }
-    let mut copies = folders.iter().map(|folder| folder.join(name)).filter(|path| platform::is_executable(path));
+    let mut copies = folders.iter().filter_map(|folder| platform::program_at(folder.join(name), env));
     let Some(found) = paths::find_program(program, &env.cwd, env) else {
         let missing = || Error::new(format_args!("there is no program {program:?} to run"));
         return copies.next().filter(|_| program == name).ok_or_else(missing);

@@ -1,10 +1,12 @@
 //! The caller's surroundings. The binary reads them once and passes them in.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use waitfold_core::{Error, Result};
+
+use crate::platform;
 
 #[derive(Clone, Debug, Default)]
 pub struct Env {
@@ -15,7 +17,9 @@ pub struct Env {
 impl Env {
     /// An empty variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.vars.get(std::ffi::OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+        let in_any_case = || self.vars.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+        let value = if platform::VARIABLES_IGNORE_CASE { in_any_case() } else { self.vars.get(OsStr::new(name)) };
+        value?.to_str().filter(|value| !value.is_empty())
     }
 
     /// The path that a variable names, made absolute.

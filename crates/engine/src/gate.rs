@@ -20,7 +20,7 @@ pub fn places(engine: &Engine) -> Places {
         home: env.home().ok().as_deref().map(paths::real),
         project: Some(project),
         remotes: remotes.filter(|repo| repo.is_on_known_host(env.var("GH_HOST"))).collect(),
-        temporary: Some(paths::real(&env.path("TMPDIR").unwrap_or("/tmp".into()))),
+        temporary: platform::temporary_folders(env).iter().map(|folder| paths::real(folder)).collect(),
         job_logs: job_logs(&engine.store),
     }
 }
@@ -52,8 +52,7 @@ pub(crate) fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
     let (Policy::Gated { leave, .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
     // A file with a second name may really belong anywhere, so the folder that it was found in vouches for nothing.
     let by_leave_alone = Policy::Gated { places: Places::default(), leave: leave.clone() };
-    let policy =
-        if file.metadata().is_ok_and(|found| !platform::has_other_names(&found)) { policy } else { &by_leave_alone };
+    let policy = if matches!(platform::has_other_names(file), Ok(false)) { policy } else { &by_leave_alone };
     match platform::path_of(file) {
         Ok(real) => policy.check(&Need::Path(real)).map(|()| opened),
         Err(cause) => Ok(Err(cause)),
@@ -61,13 +60,13 @@ pub(crate) fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
 }
 
 /// Sets the folder that `command` runs in. As with a file, the gate judges the one that was opened.
-pub(crate) fn enter(command: &mut Command, folder: &Path, policy: &Policy) -> Result<io::Result<()>> {
+pub(crate) fn enter(command: &mut Command, folder: &Path, policy: &Policy) -> Result<io::Result<platform::Pin>> {
     if matches!(policy, Policy::Open) {
         command.current_dir(folder);
-        return Ok(Ok(()));
+        return Ok(Ok(platform::Pin::default()));
     }
     match platform::pin_folder(command, folder) {
-        Ok(real) => policy.check(&Need::Folder(real)).map(Ok),
+        Ok((real, pin)) => policy.check(&Need::Folder(real)).map(|()| Ok(pin)),
         Err(cause) => Ok(Err(cause)),
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use crate::platform::{self, Access, Folder};
+use crate::platform::{self, Access, Folder, Lock};
 use crate::store::Store;
 
 const FOLDER: &str = "leases";
@@ -20,7 +20,7 @@ impl Lease {
         loop {
             let name = crate::random_id(12);
             let lock = folder.file(&name, Access::New)?;
-            lock.lock()?;
+            Lock::Exclusive.take(&lock)?;
             // A sweep may have come between making the file and locking it.
             match folder.file(&name, Access::Read) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
@@ -39,7 +39,11 @@ impl Drop for Lease {
 /// Whether the lease of this name is still held.
 pub fn is_held(store: &Store, name: &str) -> bool {
     let lock = store.side_folder(FOLDER, Access::Read).and_then(|folder| folder.file(name, Access::Read));
-    lock.is_ok_and(|lock| platform::is_held(&lock) != Some(false))
+    match lock {
+        Ok(lock) => platform::is_held(&lock) != Some(false),
+        // A lock that cannot be read is not free.
+        Err(cause) => cause.kind() == io::ErrorKind::PermissionDenied,
+    }
 }
 
 /// Removes what holders that were killed left behind.

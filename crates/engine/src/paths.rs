@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use waitfold_core::condition::ci::repo::{self, Remote};
 use waitfold_core::text;
 
-use crate::Env;
+use crate::{Env, platform};
 
 const MOST_LINKS: usize = 40;
 
@@ -23,6 +23,7 @@ pub struct Resolution {
 pub fn resolve(path: &Path) -> Resolution {
     let mut resolution = Resolution::default();
     resolution.follow(path);
+    resolution.respell();
     resolution
 }
 
@@ -31,12 +32,26 @@ pub fn real(path: &Path) -> PathBuf {
 }
 
 impl Resolution {
+    /// Where names ignore letter case, paths can be compared only as the file system spells them.
+    fn respell(&mut self) {
+        let (Some(folder), Ok(rest)) = (platform::as_stored(&self.folder), self.real.strip_prefix(&self.folder)) else {
+            return;
+        };
+        let real: PathBuf = folder.components().chain(rest.components()).collect();
+        (self.real, self.folder) = (platform::as_stored(&real).unwrap_or(real), folder);
+    }
+
     fn follow(&mut self, path: &Path) {
         for part in path.components() {
             let exists_so_far = self.real == self.folder;
             match part {
                 Component::CurDir => continue,
                 Component::ParentDir => drop(self.real.pop()),
+                // A drive with no root yet names a device, or its working folder.
+                Component::Prefix(drive) => {
+                    (self.real, self.folder) = (drive.as_os_str().into(), drive.as_os_str().into());
+                    continue;
+                }
                 _ => self.real.push(part),
             }
             if !exists_so_far && !self.folder.starts_with(&self.real) {
@@ -95,16 +110,15 @@ pub fn remotes(folder: &Path) -> Vec<Remote> {
 fn short_text(path: &Path) -> Option<String> {
     use std::io::Read;
     let mut bytes = Vec::new();
-    crate::platform::open_regular(path).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
+    platform::open_regular(path).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
     Some(text::decode(&bytes).into())
 }
 
 /// The file that would run for `program`. A relative entry of PATH is skipped, or any folder could supply a program.
 pub fn find_program(program: &str, cwd: &Path, env: &Env) -> Option<PathBuf> {
     if program.contains(std::path::is_separator) {
-        return Some(cwd.join(program)).filter(|path| crate::platform::is_executable(path));
+        return platform::program_at(cwd.join(program), env);
     }
-    let folders =
-        std::env::split_paths(env.var("PATH").unwrap_or("/usr/bin:/bin")).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(program)).find(|path| crate::platform::is_executable(path))
+    let folders = std::env::split_paths(env.var("PATH").unwrap_or(platform::DEFAULT_PATH));
+    folders.filter(|folder| folder.is_absolute()).find_map(|folder| platform::program_at(folder.join(program), env))
 }

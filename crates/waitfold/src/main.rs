@@ -7,12 +7,13 @@ mod output;
 
 use std::process::ExitCode;
 
-use waitfold_engine::Env;
+use waitfold_engine::{Env, platform};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    let env = Env { vars: std::env::vars_os().collect(), cwd: std::env::current_dir().unwrap_or_default() };
-    waitfold_engine::platform::signals::survive_file_size_limit();
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let env = Env { vars: std::env::vars_os().collect(), cwd: platform::as_stored(&cwd).unwrap_or(cwd) };
+    platform::signals::survive_file_size_limit();
     // A hook runs inside every agent step, and a usage error there would block the agent. So it skips the parser.
     ExitCode::from(match commands::hook::Invocation::find(&arguments) {
         Some(hook) => hook.run(env),

@@ -51,9 +51,19 @@ impl Entry {
     }
 
     fn is_waiter(&self, program: &str) -> bool {
-        let is_ours = self.argv.first().is_some_and(|first| first.rsplit('/').next() == Some(program));
+        let is_ours =
+            self.argv.first().is_some_and(|first| first.rsplit(std::path::is_separator).next() == Some(program));
         is_ours && self.argv.iter().take_while(|word| *word != "--").any(|word| word == "wait" || word == "await")
     }
+}
+
+/// Stands in for a command line that the system hides. If the pattern starts with this program's `name`, the process may
+/// be the one that is meant, and so it matches.
+pub fn presumed_argv(name: &str, pattern: &str) -> Vec<String> {
+    let program = std::path::Path::new(pattern.split_whitespace().next().unwrap_or_default());
+    let may_be_meant =
+        [program.file_name(), program.file_stem()].into_iter().flatten().any(|word| word.eq_ignore_ascii_case(name));
+    vec![if may_be_meant { pattern } else { name }.into()]
 }
 
 /// The processes that match. A waiter holds the pattern in its own command line, and so do the shells above it, so
@@ -83,6 +93,14 @@ pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hidden_command_line_is_judged_by_its_program() {
+        for pattern in ["make install", "/usr/bin/make -j4", "Make.exe all"] {
+            assert_eq!(presumed_argv("make", pattern), [pattern]);
+        }
+        assert_eq!(presumed_argv("make", "cargo make"), ["make"]);
+    }
 
     #[test]
     fn no_waiter_or_its_shell_matches() {

@@ -5,7 +5,7 @@ use std::fs::{File, TryLockError};
 use crate::Engine;
 use crate::hosts::{self, Host};
 use crate::platform::process::{self, Process};
-use crate::platform::{Access, Folder};
+use crate::platform::{Access, Folder, Lock};
 use crate::store::Store;
 
 const FOLDER: &str = "hosts";
@@ -23,7 +23,7 @@ impl Presence {
         let folder = engine.store.side_folder(FOLDER, Access::Write).ok()?;
         forget_old_hosts(&folder);
         let lock = folder.file(&host.identity(), Access::Write).ok()?;
-        lock.lock_shared().ok().map(|()| Self { host, folder, lock })
+        Lock::Shared.take(&lock).ok().map(|()| Self { host, folder, lock })
     }
 }
 
@@ -32,7 +32,7 @@ impl Drop for Presence {
     fn drop(&mut self) {
         // A dying process gives up its memory, and so its arguments, before it closes our stdin; it looks dead only later.
         let is_host_well = self.host.is_alive() && !self.host.argv().is_empty();
-        if is_host_well && self.lock.try_lock().is_ok() {
+        if is_host_well && Lock::Exclusive.try_take(&self.lock).is_ok() {
             let _ = self.folder.remove(&self.host.identity());
         }
     }
@@ -55,7 +55,7 @@ fn forget_old_hosts(folder: &Folder) {
 pub fn is_alive(store: &Store, host: &str) -> Option<bool> {
     process::is_alive(host).or_else(|| {
         let lock = store.side_folder(FOLDER, Access::Read).ok()?.file(host, Access::Read).ok()?;
-        match lock.try_lock() {
+        match Lock::Exclusive.try_take(&lock) {
             Ok(()) => Some(false),
             Err(TryLockError::WouldBlock) => Some(true),
             Err(TryLockError::Error(_)) => None,

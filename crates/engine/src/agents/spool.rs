@@ -8,7 +8,7 @@ use waitfold_core::error::Context;
 use waitfold_core::{Result, limits};
 
 use super::recorder;
-use crate::platform::{Access, Folder};
+use crate::platform::{Access, Folder, Lock};
 use crate::store::Store;
 
 pub const FOLDER: &str = "spool";
@@ -38,7 +38,7 @@ pub fn drain(store: &Store, patience: Duration) -> Vec<Dispatch> {
     }
     // One process at a time, or two could store them out of order.
     let turn = store.side_folder("locks", Access::Write).and_then(|locks| locks.file(FOLDER, Access::Write));
-    let mut is_storing = turn.as_ref().is_ok_and(|turn| turn.try_lock().is_ok());
+    let mut is_storing = turn.as_ref().is_ok_and(|turn| Lock::Exclusive.try_take(turn).is_ok());
     let mut left = Vec::new();
     for name in names {
         let Ok(bytes) = read(&folder, &name) else { continue };

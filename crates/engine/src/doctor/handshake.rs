@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
 
+use crate::platform::ESSENTIAL_VARIABLES;
 use crate::setup::Target;
 use crate::setup::parts::items;
 
@@ -19,6 +20,7 @@ pub fn tools(target: &Target) -> Result<Vec<String>> {
     // With no provider the server vouches for no host, and so leaves the store alone.
     let mut command = Command::new(&target.binary);
     command.args(["--db", &target.store, "serve"]).env_clear().envs(target.env.home().map(|home| ("HOME", home)));
+    command.envs(ESSENTIAL_VARIABLES.iter().filter_map(|name| Some((name, target.env.var(name)?))));
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
     let mut server = spawned.context(|| "the MCP server does not start")?;
     let tools = ask(&mut server);

@@ -185,7 +185,7 @@ impl Reader {
                 continue;
             }
             let file = self.folder.file(&self.name, Access::Read)?;
-            if Stamp::of(&file.metadata()?).identity == Stamp::of(&self.file.metadata()?).identity {
+            if Stamp::of(&file)?.identity == Stamp::of(&self.file)?.identity {
                 return Ok(None);
             }
             latest = Some(file);

@@ -15,8 +15,8 @@ use waitfold_core::{Result, limits};
 use super::output::Writer;
 use super::{FOLDER, KILL, LOCK, Naming, file_name, name_subject, run_subject};
 use crate::log::Draft;
-use crate::platform::Access;
 use crate::platform::relay::{self, Exit, Keep};
+use crate::platform::{Access, Lock};
 use crate::store::{PATIENCE, Store};
 use crate::{Engine, lock};
 
@@ -61,7 +61,7 @@ impl<'a> Wrapper<'a> {
     pub fn register(&mut self) -> Result<()> {
         let mut create_files = || -> io::Result<()> {
             let folder = self.store.side_folder(FOLDER, Access::Write)?;
-            self.lock.insert(folder.file(&file_name(&self.job.id, LOCK), Access::New)?).lock()?;
+            Lock::Exclusive.take(self.lock.insert(folder.file(&file_name(&self.job.id, LOCK), Access::New)?))?;
             self.output = Writer::create(self.store, &self.job.id)?;
             self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).ok();
             Ok(())

@@ -1,20 +1,29 @@
 //! All code that depends on the operating system.
+//!
+//! The files here hold what all systems share. `unix/` and `windows/` have a sibling for each, and within `unix/`, so
+//! have `linux/` and `macos/`. Where a system cannot tell, the answer is unknown or an error, never "gone" or "free".
 
-mod family;
 mod files;
 mod folder;
-mod group;
 pub mod process;
+#[cfg(any(target_os = "macos", test))]
+mod records;
 pub mod relay;
 pub mod signals;
-mod socket;
-mod workplace;
+#[cfg(unix)]
+mod unix;
 
-pub use self::files::{
-    PROGRAM_FOLDERS, Stamp, can_spare, descriptor_limit, has_other_names, is_executable, is_held, is_remote, is_silent,
-    is_writable, open_regular, path_of,
+pub use self::files::{Lock, Stamp, is_held, open_regular};
+pub use self::folder::{Access, Folder};
+pub use self::system::files::{
+    Pin, as_stored, can_spare, create_private_file, create_private_folders, descriptor_limit, has_other_names,
+    is_remote, is_silent, is_writable, open_turn, path_of, pin_folder,
 };
-pub use self::folder::{Access, Folder, create_private_file, create_private_folders};
-pub use self::group::{Group, exit_code};
-pub use self::socket::connect_socket;
-pub use self::workplace::pin_folder;
+pub use self::system::group::{Group, exit_code};
+pub use self::system::net::{connect_socket, is_forbidden};
+pub use self::system::programs::{
+    DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, VARIABLES_IGNORE_CASE, command, program_at,
+    shell_line, split_line, temporary_folders,
+};
+#[cfg(unix)]
+use self::unix as system;

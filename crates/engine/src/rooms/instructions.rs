@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::{Value, json};
 use waitfold_core::error::{Context, ensure};
@@ -73,9 +72,9 @@ impl Visit<'_> {
         }
         let editor = env.var("VISUAL").or(env.var("EDITOR"));
         if let Some(editor) = editor {
-            let words = shlex::split(editor).unwrap_or_default();
+            let words = platform::split_line(editor).unwrap_or_default();
             let (program, arguments) = words.split_first().ok_or_else(|| Error::new("EDITOR is not a command"))?;
-            let status = Command::new(program).args(arguments).arg(&path).status();
+            let status = platform::command(program, env).args(arguments).arg(&path).status();
             let status = status.context(|| format!("cannot run {program}"))?;
             ensure(status.success(), "", format_args!("{program} ended with {status}"))?;
         }

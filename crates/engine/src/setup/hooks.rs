@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use waitfold_core::{Result, text};
+use waitfold_core::Result;
 
 use super::parts::{self, History, Lack, Part, items};
 use super::{Launch, Target};
 use crate::hosts::{Hook, REWAKE_FLAG};
+use crate::platform;
 
 const TIMEOUT_SECONDS: u64 = 10;
 /// The most that Codex gives a hook while it exits.
@@ -61,18 +62,23 @@ impl Hooks {
     /// Other tools have the same arguments, so the program has to be ours too. A user's own wrapper is not.
     pub fn is_ours(&self, handler: &Value, launch: Option<&Launch>) -> bool {
         let words = match handler["command"].as_str().filter(|_| handler.get("args").is_none()) {
-            Some(line) => shlex::split(line).unwrap_or_default(),
+            Some(line) => platform::split_line(line).unwrap_or_default(),
             None => parts::words(handler),
         };
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let words = words.strip_suffix(&[REWAKE_FLAG]).unwrap_or(&words);
         let ([program, "--db", _, "hook", host] | [program, "hook", host]) = words[..] else { return false };
         let is_known = program == self.binary || launch.is_some_and(|launch| launch.binary() == program);
-        host == self.host && (is_known || Path::new(program).ends_with("waitfold"))
+        host == self.host
+            && (is_known || Path::new(program).ends_with(format!("waitfold{}", std::env::consts::EXE_SUFFIX)))
+    }
+
+    fn line(&self) -> Result<String> {
+        platform::shell_line(&std::iter::once(&self.binary).chain(&self.args).map(String::as_str).collect::<Vec<_>>())
     }
 
     fn handler(&self, hook: &Hook) -> Value {
-        let line = text::shell_command(std::iter::once(&self.binary).chain(&self.args));
+        let line = self.line().ok();
         let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
         match self.style {
             Style::GroupedShell => json!({"type": "command", "command": line, "timeout": timeout}),
@@ -140,6 +146,9 @@ impl Hooks {
 
 impl Part for Hooks {
     fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()> {
+        if self.style != Style::GroupedExec {
+            self.line()?;
+        }
         for hook in self.wanted {
             parts::reach_list(config, &["hooks", hook.event])?;
         }

@@ -21,6 +21,7 @@ pub use self::hooks::{Hooks, Style};
 pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
 use crate::doctor::Finding;
 use crate::hosts::{self, Host};
+use crate::platform::{self, Lock};
 use crate::{Store, paths};
 
 const SKILL: &str = include_str!("SKILL.md");
@@ -125,7 +126,7 @@ pub struct Changed {
 
 pub fn run(target: &Target, request: Request) -> Result<Report> {
     // Two runs at once would each write over what the other added.
-    let _turn = std::fs::File::open(target.root()?).inspect(|root| drop(root.lock()));
+    let _turn = platform::open_turn(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
     let hosts = match request.host {
         Some(host) => vec![host],
         None if request.is_removal => installed(target).map(|(host, _)| host).collect(),

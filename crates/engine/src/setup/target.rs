@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result, Span, limits};
 
-use crate::{Engine, Env, config, hosts, paths};
+use crate::{Engine, Env, config, hosts, paths, platform};
 
 pub const DEFAULT_MAX_WAIT: Span = Span::seconds(86_400);
 /// How much longer than the longest wait a host lets a call take.
@@ -111,11 +111,12 @@ impl Target {
             let setups = hosts::HOSTS.iter().filter_map(|host| host.setup());
             setups.flat_map(move |setup| [setup.folder(&target).ok(), setup.skills(&target).ok()])
         });
-        [env.home().ok(), self.project.clone(), Some(env.cwd.clone()), config::path(env).ok(), env.path("TMPDIR")]
+        [env.home().ok(), self.project.clone(), Some(env.cwd.clone()), config::path(env).ok()]
             .into_iter()
             .chain(of_hosts)
             .flatten()
-            .chain(["/tmp", "/var/tmp", "/dev/shm"].map(Into::into))
+            .chain(platform::temporary_folders(env))
+            .chain(platform::PUBLIC_FOLDERS.iter().map(Into::into))
             .chain(std::env::split_paths(env.var("PATH").unwrap_or_default()))
     }
 }

@@ -1,6 +1,6 @@
 //! Wakes an agent for a wait in the background: once, with fixed text, and not if it has the result already.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -162,12 +162,17 @@ pub(super) fn by_command(engine: &Arc<Engine>, id: &str, is_task: bool, argv: &[
     let [program, arguments @ ..] = argv else { return Ok(()) };
     let claim = Claim(vec![Errand { id: id.into(), is_task, due_since: None }]);
     let Some(message) = claimed(engine, claim)? else { return Ok(()) };
-    let ran = Command::new(program).args(arguments).arg(message).stdin(Stdio::null()).spawn().and_then(|mut child| {
-        if wait_on(engine, json!({"kind": "process", "pid": child.id()}), COMMAND_PATIENCE, Vec::new()).is_ok() {
-            child.kill()?;
-        }
-        child.wait()
-    });
+    let ran = crate::platform::command(program, &engine.env)
+        .args(arguments)
+        .arg(message)
+        .stdin(Stdio::null())
+        .spawn()
+        .and_then(|mut child| {
+            if wait_on(engine, json!({"kind": "process", "pid": child.id()}), COMMAND_PATIENCE, Vec::new()).is_ok() {
+                child.kill()?;
+            }
+            child.wait()
+        });
     let delivery = match ran {
         Ok(status) if status.success() => Delivery::Woke,
         Ok(status) => Delivery::CouldNotWake(status.to_string()),

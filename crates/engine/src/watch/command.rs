@@ -141,7 +141,7 @@ impl CommandProbe {
         command.args(&self.spec.argv[1..]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let entered = gate::enter(&mut command, &self.spec.cwd.clone().unwrap_or_default(), &self.policy)?;
-        Ok(entered.and_then(|()| Group::spawn(command, &self.spec.argv[0])))
+        Ok(entered.and_then(|_pin| Group::spawn(command, &self.spec.argv[0])))
     }
 
     /// The readiness so far, and the line that decided it.

@@ -115,7 +115,7 @@ impl Follower {
     /// The baseline that skips the file's first `offset` bytes, or all that it holds now.
     pub fn baseline(&self, offset: Option<u64>) -> Result<Baseline> {
         let Some(file) = self.open()? else { return Ok(Baseline::MISSING) };
-        let stamp = Stamp::of(&file.metadata().map_err(unreadable)?);
+        let stamp = Stamp::of(&file).map_err(unreadable)?;
         let is_same_log = |offset: &u64| stamp.identity == self.position.identity && *offset <= stamp.size;
         let offset = offset.map_or(stamp.size, |offset| Some(offset).filter(is_same_log).unwrap_or(0));
         Ok(Baseline::Marks(vec![stamp.identity, offset, fingerprint(&file, offset).map_err(unreadable)?]))
@@ -154,7 +154,7 @@ impl Follower {
     }
 
     fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<()> {
-        let stamp = Stamp::of(&file.metadata()?);
+        let stamp = Stamp::of(file)?;
         let Position { identity, offset, fingerprint: known } = self.position;
         let was_rewritten = !self.skips_old && stamp.size == offset && offset <= SMALL;
         let goes_on =

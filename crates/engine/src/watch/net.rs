@@ -20,7 +20,7 @@ pub async fn addresses(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
 /// The root cause. It may pass, unless a sandbox forbids the network.
 pub fn failure(error: &(dyn StdError + 'static)) -> Error {
     let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    if root.downcast_ref::<io::Error>().is_some_and(|cause| cause.raw_os_error() == Some(libc::EPERM)) {
+    if root.downcast_ref::<io::Error>().is_some_and(crate::platform::is_forbidden) {
         return Error::new("this sandbox forbids the network: wait through the MCP tool instead");
     }
     Error::new(root.to_string().split(" (os error").next().unwrap_or_default()).passing()

@@ -1,5 +1,6 @@
 //! Watches processes.
 
+use std::io;
 use std::path::Path;
 
 use waitfold_core::condition::process::{self as rules, Entry, Process as Spec};
@@ -32,15 +33,18 @@ pub fn start(spec: &mut Spec, start: &Start<'_>) -> Result<Source> {
     let mut watch = ProcessWatch { pattern: spec.pattern.clone(), watched: None, was_seen: spec.started.is_some() };
     let is_own = spec.pid == Some(std::process::id()) && spec.started.is_none();
     ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
+    let is_meant = |found: &Process| spec.started.is_none_or(|started| started == found.started);
     let found = match spec.pid {
-        Some(pid) => {
-            Process::find_local(pid).filter(|found| spec.started.is_none_or(|started| started == found.started))
-        }
+        Some(pid) => Process::find_local(pid).map(|found| found.filter(is_meant)),
         None => watch.first_match(),
     };
     let field = if spec.pid.is_some() { "pid" } else { "match" };
     let blind = "cannot be seen from this sandbox: use the MCP tool, or start the command with waitfold run and wait for the job";
-    ensure(found.is_some() || !process::is_in_sandbox(), field, blind)?;
+    ensure(matches!(found, Ok(Some(_))) || !process::is_in_sandbox(), field, blind)?;
+    let found = found.map_err(|cause| unseen(field, &cause))?;
+    let foreign =
+        "is no running Windows process, and may be a pid of Git Bash or WSL: use match, or waitfold run and the job";
+    ensure(!process::HAS_FOREIGN_PIDS || found.is_some() || watch.was_seen || spec.pid.is_none(), "pid", foreign)?;
     let is_gated = !matches!(**start.policy, Policy::Open);
     let is_no_program = found.as_ref().is_none_or(|found| found.pid == 1 || found.argv().is_empty());
     if is_gated && is_no_program && !watch.was_seen && spec.pid.is_some_and(|pid| pid < RESERVED_PIDS) {
@@ -52,23 +56,28 @@ pub fn start(spec: &mut Spec, start: &Start<'_>) -> Result<Source> {
     Ok(Source::Local(Box::new(watch)))
 }
 
+fn unseen(field: &str, cause: &io::Error) -> Error {
+    Error::at(field, format_args!("cannot be seen: {cause}"))
+}
+
 impl ProcessWatch {
-    fn first_match(&self) -> Option<Process> {
-        let processes = process::all();
+    fn first_match(&self) -> io::Result<Option<Process>> {
+        let (processes, pattern) = (process::all()?, self.pattern.as_deref().unwrap_or_default());
+        let argv = |found: &Process| found.visible_argv().unwrap_or_else(|| rules::presumed_argv(&found.name, pattern));
         let table: Vec<_> =
-            processes.iter().map(|found| Entry { pid: found.pid, parent: found.parent, argv: found.argv() }).collect();
+            processes.iter().map(|found| Entry { pid: found.pid, parent: found.parent, argv: argv(found) }).collect();
         let own_pid = process::own_listed_pid();
         let own = table.iter().find(|entry| entry.pid == own_pid);
         let program = own.and_then(|own| Path::new(own.argv.first()?).file_name()?.to_str()).unwrap_or("waitfold");
-        let first = *rules::matching(self.pattern.as_ref()?, &table, own_pid, program).first()?;
-        processes.into_iter().find(|found| found.pid == first)
+        let first = rules::matching(pattern, &table, own_pid, program).first().copied();
+        Ok(processes.into_iter().find(|found| Some(found.pid) == first))
     }
 }
 
 impl Watch for ProcessWatch {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
         let alive = match &self.pattern {
-            Some(_) => self.first_match(),
+            Some(_) => self.first_match().map_err(|cause| unseen("match", &cause))?,
             None => self.watched.as_ref().map(|(found, _)| found.clone()).filter(Process::is_alive),
         };
         let Some(alive) = alive else {

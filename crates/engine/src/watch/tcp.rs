@@ -76,7 +76,9 @@ impl TcpProbe {
         self.policy.check(&Need::Path(real.clone())).map_err(|error| error.within("address"))?;
         let reached = if matches!(*self.policy, Policy::Open) { path } else { &real };
         platform::connect_socket(reached).await.map_err(|cause| match cause.kind() {
-            io::ErrorKind::InvalidInput => Error::at("address", format_args!("cannot be a socket: {cause}")),
+            io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => {
+                Error::at("address", format_args!("cannot be a socket: {cause}"))
+            }
             _ => net::failure(&cause),
         })
     }

@@ -1,13 +1,13 @@
 //! `waitfold run`.
 
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
 use waitfold_core::{Error, Result, text};
 use waitfold_engine::jobs::run::Wrapper;
-use waitfold_engine::platform::{process, relay};
+use waitfold_engine::platform::{self, process, relay};
 
 use super::Context;
 use crate::output::{self, exit};
@@ -46,7 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             output::warn(format_args!("running it, but it cannot be waited for until it is recorded: {error}"))
         }
     }
-    let mut command = Command::new(&args.argv[0]);
+    let mut command = platform::command(&args.argv[0], &context.engine.env);
     command.args(&args.argv[1..]);
     Ok(wrapper.run(command).imitate())
 }

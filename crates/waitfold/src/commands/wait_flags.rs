@@ -126,7 +126,7 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
 }
 
 fn words(command: &str) -> Result<Vec<String>> {
-    let words = shlex::split(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
+    let words = waitfold_engine::platform::split_line(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
     let is_operator = |word: &String| {
         ["|", "||", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str()) && command.contains(&format!(" {word} "))
     };

@@ -41,7 +41,7 @@ impl SessionFiles {
 fn read_meta(path: &Path) -> Option<(Value, Timestamp)> {
     let (file, mut bytes) = (platform::open_regular(path).ok()?, Vec::new());
     (&file).take(LONGEST_META).read_to_end(&mut bytes).ok()?;
-    Some((decode::parse("", &bytes).ok()?, Stamp::of(&file.metadata().ok()?).written_at))
+    Some((decode::parse("", &bytes).ok()?, Stamp::of(&file).ok()?.written_at))
 }
 
 fn notification(record: &Value) -> Option<(String, Ending)> {

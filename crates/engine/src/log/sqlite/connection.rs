@@ -1,6 +1,6 @@
 //! Opening the file: racing with other first openers, read-only in a sandbox, on a network home, or after it was deleted.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use waitfold_core::{Error, Result};
 
 use super::schema;
-use crate::platform::{self, Stamp};
+use crate::platform::{self, Lock, Stamp};
 use crate::{lock, paths};
 
 /// Readers are held up only while a store is being created or recovered.
@@ -156,7 +156,7 @@ impl Pool {
         if !metadata.is_file() {
             return Err(Trouble::Other("it is a link or a folder, not a plain file".into()));
         }
-        let identity = Some(Stamp::of(&metadata).identity);
+        let identity = Some(Stamp::completing(&self.path, &metadata)?.identity);
         idle.retain(|open| open.identity == identity);
         if let Some(open) = idle.pop() {
             return Ok(Some(open));
@@ -186,8 +186,8 @@ impl Pool {
         platform::create_private_folders(folder)?;
         // A deleted store may have left its WAL and index, still in use, and SQLite would take them for the new one's.
         // Creators take turns, or one could remove what another has just made.
-        let turn = File::open(folder);
-        match turn.as_ref().map(File::try_lock) {
+        let turn = platform::open_turn(folder);
+        match turn.as_ref().map(|turn| Lock::Exclusive.try_take(turn)) {
             Ok(Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
             Ok(Ok(())) if self.path.symlink_metadata().is_err() => {
                 ["-wal", "-shm"].into_iter().for_each(|suffix| drop(fs::remove_file(self.sibling(suffix))));

@@ -12,7 +12,7 @@ use waitfold_core::condition::ci::api::LONGEST_PAUSE;
 use waitfold_core::{Error, Result, span, text};
 
 use crate::Engine;
-use crate::platform::{Access, Folder};
+use crate::platform::{Access, Folder, Lock};
 
 const FOLDER: &str = "ci";
 const KEPT: Duration = Duration::from_secs(86_400);
@@ -51,7 +51,7 @@ impl Shared {
     async fn locked(&self, key: &str) -> Option<File> {
         let (file, since) = (self.file(key, Access::Write)?, Instant::now());
         loop {
-            match file.try_lock() {
+            match Lock::Exclusive.try_take(&file) {
                 Ok(()) => return Some(file),
                 Err(TryLockError::WouldBlock) if since.elapsed() < LOCK_PATIENCE => {
                     tokio::time::sleep(LOCK_RETRY).await

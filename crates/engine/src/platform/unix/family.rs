@@ -1,15 +1,19 @@
 //! All that a job has started. It shares our process group, so it is known by descent.
 
 use std::collections::HashSet;
-use std::io;
+use std::sync::Mutex;
 
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{WaitId, WaitIdOptions};
 
-use super::process::{self, Process};
+use super::kernel::children;
+use crate::lock;
+use crate::platform::process::{self, Process};
 
 pub struct Family {
     /// Children that a shell made before it became us, such as the reader in `> >(tee log)`.
     strangers: Vec<Process>,
+    /// The members at the last look, which may have been orphaned since.
+    known: Mutex<Vec<Process>>,
 }
 
 pub fn send(pid: u32, signal: i32) {
@@ -17,50 +21,42 @@ pub fn send(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
-fn descendants() -> impl Iterator<Item = Process> {
-    process::with_descendants(process::own_listed_pid()).into_iter().skip(1)
-}
-
-/// Collects the orphans that exit before `child` does, and leaves `child` itself to be collected.
-pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
-    loop {
-        // SAFETY: a zeroed `siginfo_t` is valid, and `waitid` fills in the pid. rustix does not give that out.
-        let exited = unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            (libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOWAIT) == 0).then(|| info.si_pid())
-        };
-        match exited.ok_or_else(io::Error::last_os_error) {
-            Ok(pid) if pid as u32 == child => return Ok(()),
-            Ok(orphan) => _ = rustix::process::waitpid(Pid::from_raw(orphan), WaitOptions::empty()),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) => return Err(cause),
-        }
+/// Parents come before their children.
+fn descendants(known: &[Process]) -> Vec<Process> {
+    let (own, mut others) = (process::own_listed_pid(), super::process::candidates_for_kin());
+    let is_root = |process: &mut Process| process.pid == own || children::is_stray(process, known);
+    let mut family: Vec<_> = others.extract_if(.., is_root).collect();
+    let mut next = 0;
+    while let Some(parent) = family.get(next).map(|process| process.pid) {
+        family.extend(others.extract_if(.., |process| process.parent == parent));
+        next += 1;
     }
+    family.retain(|process| process.pid != own);
+    family
 }
 
 impl Family {
-    /// Call before the job starts. From then on, a process whose parent exits stays our descendant.
+    /// Call before the job starts.
     pub fn adopt_orphans() -> Self {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        children::adopt_orphans();
         // SAFETY: restoring a default action touches no memory. Left ignored, it would discard every exit code.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let has_children = rustix::process::waitid(WaitId::All, peek).is_ok();
-        Self { strangers: if has_children { descendants().collect() } else { Vec::new() } }
+        Self { strangers: if has_children { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
     }
 
     fn members(&self) -> HashSet<u32> {
         let mut spared: HashSet<_> = self.strangers.iter().filter(|one| one.is_alive()).map(|one| one.pid).collect();
-        let mut members = HashSet::new();
-        for process in descendants() {
+        let mut known = lock(&self.known);
+        for process in descendants(&std::mem::take(&mut *known)) {
             if spared.contains(&process.pid) || spared.contains(&process.parent) {
                 spared.insert(process.pid);
             } else {
-                members.extend(process.local_pid());
+                known.push(process);
             }
         }
-        members
+        known.iter().filter_map(Process::local_pid).collect()
     }
 
     /// `leader` is reached even where there is no process table to read.
@@ -87,7 +83,6 @@ impl Family {
 
     /// Returns when none of them is left.
     pub fn collect_all(&self) {
-        let collect_one = || rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED));
-        while !self.members().is_empty() && collect_one().is_ok() {}
+        while self.members().into_iter().next().is_some_and(children::await_an_exit) {}
     }
 }

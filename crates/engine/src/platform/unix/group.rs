@@ -7,11 +7,11 @@ use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::kernel::children::{END_THE_LIVE, die_with_us};
 use super::process;
 use crate::lock;
 
-/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then kills the groups left,
-/// and where there is a `/proc`, the rest of their sessions.
+/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then ends those left.
 const WARDEN: &str = r#"live=' '
 while read -r change group; do
   case $change$live in
@@ -20,33 +20,23 @@ while read -r change group; do
   esac
 done
 [ "$live" = ' ' ] && exit
-for group in $live; do kill -s KILL -- "-$group"; done
-for file in /proc/[0-9]*/stat; do
-  read -r stat < "$file" || continue
-  set -- ${stat##*) }
-  case $live in *" $4 "*) kill -s KILL -- "-$3" ;; esac
-done"#;
+"#;
 
 static WARDEN_PROCESS: Mutex<Option<std::process::Child>> = Mutex::new(None);
 
-fn tell_warden(line: &str) -> io::Result<()> {
+pub(super) fn tell_warden(line: &str) -> io::Result<()> {
     let mut warden = lock(&WARDEN_PROCESS);
     if warden.as_mut().is_none_or(|warden| !matches!(warden.try_wait(), Ok(None))) {
         let mut shell = std::process::Command::new("/bin/sh");
-        shell.args(["-c", WARDEN, "waitfold-warden"]).env_clear().current_dir("/").process_group(0);
+        shell
+            .args(["-c", &[WARDEN, END_THE_LIVE].concat(), "waitfold-warden"])
+            .env_clear()
+            .current_dir("/")
+            .process_group(0);
         *warden = Some(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
     }
     let input = warden.as_mut().and_then(|warden| warden.stdin.as_mut());
     input.ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
-}
-
-/// On Linux, has the program killed when the calling thread ends, however that ends.
-pub(super) fn die_with_us(command: &mut std::process::Command) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the closure makes one system call, which is async-signal-safe.
-    unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
-    }
 }
 
 pub struct Group {
@@ -71,7 +61,8 @@ impl Group {
         let Some(leader) = self.leader.take() else { return };
         let _ = kill_process_group(leader, Signal::KILL);
         // Programs such as `timeout` move to a group of their own.
-        let members = process::in_session(leader.as_raw_pid() as u32).into_iter();
+        let members =
+            process::local_pids().into_iter().filter(|pid| super::is_in_session(*pid, leader.as_raw_pid() as u32));
         for member in members.filter_map(|pid| Pid::from_raw(pid as i32)) {
             let _ = kill_process(member, Signal::KILL);
         }

@@ -1,0 +1,106 @@
+//! Files on Unix.
+
+use std::fs::{DirBuilder, File, Metadata, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use jiff::Timestamp;
+use rustix::process::{Resource, getrlimit};
+use waitfold_core::text;
+
+pub use super::kernel::files::{as_stored, is_remote, is_silent, path_of};
+use crate::platform::{Lock, Stamp};
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        file.metadata().map(|metadata| stamp(&metadata))
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        path.metadata().map(|metadata| stamp(&metadata))
+    }
+
+    /// As `at`, for a caller that has just read the metadata.
+    pub fn completing(_: &Path, metadata: &Metadata) -> io::Result<Self> {
+        Ok(stamp(metadata))
+    }
+}
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    let time = |seconds, nanos: i64| Timestamp::new(seconds, nanos as i32).unwrap_or_default();
+    Stamp {
+        // Without the device number, which a remount or a sandbox can change under a stored wait.
+        identity: text::fingerprint(&metadata.ino().to_le_bytes()),
+        size: metadata.len(),
+        written_at: time(metadata.mtime(), metadata.mtime_nsec()),
+        changed_at: time(metadata.ctime(), metadata.ctime_nsec()),
+    }
+}
+
+impl Lock {
+    /// Waits for it.
+    pub fn take(self, file: &File) -> io::Result<()> {
+        if self == Self::Shared { file.lock_shared() } else { file.lock() }
+    }
+
+    /// It replaces a lock that `file` has already, which may be lost even if this fails.
+    pub fn try_take(self, file: &File) -> Result<(), TryLockError> {
+        if self == Self::Shared { file.try_lock_shared() } else { file.try_lock() }
+    }
+}
+
+/// What to lock in order to take turns in `folder`, with nothing left behind there.
+pub fn open_turn(folder: &Path) -> io::Result<File> {
+    File::open(folder)
+}
+
+pub fn open_without_blocking(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+pub fn is_regular(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.is_file())
+}
+
+/// Whether it is one of several hard links.
+pub fn has_other_names(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.nlink() > 1)
+}
+
+pub fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+pub fn descriptor_limit() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+/// Whether `file` can stay open without starving the rest of the process.
+pub fn can_spare(file: &File) -> bool {
+    (file.as_raw_fd() as usize) < descriptor_limit() / 2
+}
+
+pub fn create_private_folders(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn create_private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// To be kept until the command has started.
+#[derive(Default)]
+pub struct Pin(());
+
+/// Has `command` run in the folder that is at `path` now, whatever is put there later. Gives that folder's real path.
+pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pin)> {
+    let folder = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path)?;
+    let real = path_of(&folder)?;
+    // SAFETY: `fchdir` is async-signal-safe.
+    unsafe { command.pre_exec(move || Ok(rustix::process::fchdir(&folder)?)) };
+    Ok((real, Pin(())))
+}

@@ -1,0 +1,73 @@
+//! Keeping hold of the programs that we start, on Linux.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+
+use crate::platform::process::Process;
+
+/// The warden's last act: it kills the groups in `$live`, and the rest of their sessions.
+pub const END_THE_LIVE: &str = r#"for group in $live; do kill -s KILL -- "-$group"; done
+for file in /proc/[0-9]*/stat; do
+  read -r stat < "$file" || continue
+  set -- ${stat##*) }
+  case $live in *" $4 "*) kill -s KILL -- "-$3" ;; esac
+done"#;
+
+/// Whether [`die_with_us`] works. If not, a job needs the warden too.
+pub const HAS_DEATH_SIGNAL: bool = true;
+
+/// Has the program killed when the calling thread ends, however that ends.
+pub fn die_with_us(command: &mut Command) {
+    // SAFETY: the closure makes one system call, which is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+}
+
+/// From now on, a process whose parent exits stays our descendant.
+pub fn adopt_orphans() {
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// Whether it is an orphan of ours that we could not adopt. `known` were ours at the last look.
+pub fn is_stray(_: &Process, _known: &[Process]) -> bool {
+    false
+}
+
+/// Collects the orphans that exit before `child` does, and leaves `child` itself to be collected.
+pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
+    loop {
+        // SAFETY: a zeroed `siginfo_t` is valid, and `waitid` fills in the pid. rustix does not give that out.
+        let exited = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            (libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOWAIT) == 0).then(|| info.si_pid())
+        };
+        match exited.ok_or_else(io::Error::last_os_error) {
+            Ok(pid) if pid as u32 == child => return Ok(()),
+            Ok(orphan) => _ = rustix::process::waitpid(Pid::from_raw(orphan), WaitOptions::empty()),
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+}
+
+/// Returns when `member` or another of the family may have gone. Says whether there was any to wait for.
+pub fn await_an_exit(_member: u32) -> bool {
+    rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED)).is_ok()
+}
+
+/// There is no pid for a sender outside our pid namespace, but the signal's code says who sent it.
+pub fn is_from_process(_number: i32, has_user_code: bool) -> bool {
+    has_user_code
+}
+
+/// Waits until one of the first `count` can be read, and says which. Nothing when `patience` runs out.
+pub fn ready(sources: [BorrowedFd<'_>; 2], count: usize, patience: Option<Duration>) -> Option<[bool; 2]> {
+    let mut waited = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    (poll(&mut waited[..count], patience.as_ref()) != Ok(0)).then(|| waited.map(|one| !one.revents().is_empty()))
+}

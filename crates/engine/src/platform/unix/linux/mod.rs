@@ -1,0 +1,5 @@
+//! What only Linux has. An item is described here, and its sibling in `macos/` says what differs.
+
+pub mod children;
+pub mod files;
+pub mod process;

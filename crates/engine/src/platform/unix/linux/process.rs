@@ -1,0 +1,115 @@
+//! The process table, from `/proc`.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::platform::process::Process;
+
+/// Whether common shells give out pids that the system does not know.
+pub const HAS_FOREIGN_PIDS: bool = false;
+
+/// Nothing if it has exited. An error if the system does not say.
+pub fn look(pid: u32) -> io::Result<Option<Process>> {
+    listed_as(&pid.to_string())
+}
+
+/// As `look`, by the pid that our own system calls know.
+pub fn look_local(pid: u32) -> io::Result<Option<Process>> {
+    if nesting() == 0 { look(pid) } else { Ok(all()?.into_iter().find(|found| found.local_pid() == Some(pid))) }
+}
+
+pub fn own() -> Option<Process> {
+    listed_as("self").ok()?
+}
+
+fn listed_as(entry: &str) -> io::Result<Option<Process>> {
+    let mut stat = [0; 1024];
+    match fs::File::open(format!("/proc/{entry}/stat")).and_then(|mut file| file.read(&mut stat)) {
+        Err(cause) if matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
+        length => Ok(parse(&String::from_utf8_lossy(&stat[..length?]))),
+    }
+}
+
+fn parse(stat: &str) -> Option<Process> {
+    let (pid, rest) = stat.split_once(" (")?;
+    let (pid, (name, rest)) = (pid.parse().ok()?, rest.rsplit_once(") ")?);
+    let fields: Vec<_> = rest.split(' ').collect();
+    // A leader whose other threads go on is shown as a zombie too.
+    let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
+    let (parent, started) = (fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?);
+    (!has_exited).then(|| Process { pid, parent, name: name.into(), started })
+}
+
+pub fn all() -> io::Result<Vec<Process>> {
+    Ok(pids()?.into_iter().filter_map(Process::find).collect())
+}
+
+/// As much of the table as can be had, to look for our descendants in.
+pub fn candidates_for_kin() -> Vec<Process> {
+    all().unwrap_or_default()
+}
+
+fn pids() -> io::Result<Vec<u32>> {
+    Ok(fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+}
+
+pub fn local_pids() -> Vec<u32> {
+    let translated = || Ok(all()?.iter().filter_map(Process::local_pid).collect());
+    if nesting() == 0 { pids() } else { translated() }.unwrap_or_default()
+}
+
+/// Claude Code's sandbox has a pid namespace of its own, but the `/proc` of the one above.
+pub fn local_pid(pid: u32) -> Option<u32> {
+    if nesting() == 0 { Some(pid) } else { pids_by_namespace(&pid.to_string()).get(nesting()).copied() }
+}
+
+/// Outermost first.
+fn pids_by_namespace(entry: &str) -> Vec<u32> {
+    let status = fs::read(format!("/proc/{entry}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
+    pids.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+/// How many pid namespaces we are below the one that `/proc` shows.
+fn nesting() -> usize {
+    static NESTING: OnceLock<usize> = OnceLock::new();
+    *NESTING.get_or_init(|| pids_by_namespace("self").len().saturating_sub(1))
+}
+
+pub fn argv(pid: u32) -> Option<Vec<String>> {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect())
+}
+
+pub fn program(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+/// The machine, its boot and our pid namespace. Nothing if they are hidden.
+pub fn viewpoint() -> Option<[Vec<u8>; 3]> {
+    let machine =
+        [fs::read("/etc/machine-id").unwrap_or_default(), fs::read("/proc/sys/kernel/hostname").unwrap_or_default()];
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default().into_os_string().into_encoded_bytes();
+    Some([machine.concat(), boot, namespace])
+}
+
+/// Completes when the process with this local pid exits.
+pub fn exit_of(pid: u32) -> Option<impl Future<Output = ()> + use<>> {
+    let pid = rustix::process::Pid::from_raw(pid as i32)?;
+    rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok().map(super::super::readable)
+}
+
+/// Whether we run in an agent's sandbox, which hides other processes and kills ours when its command ends.
+pub fn is_in_sandbox() -> bool {
+    let first = Process::find(1).map(|first| first.argv().into_iter().take(1).chain([first.name]).collect::<String>());
+    first.is_some_and(|first| ["bwrap", "sandbox", "apply-seccomp"].iter().any(|name| first.contains(name)))
+}
+
+/// Our own program, also after an upgrade has replaced its file.
+pub fn own_program() -> io::Result<PathBuf> {
+    std::env::current_exe().map(|path| if path.exists() { path } else { "/proc/self/exe".into() })
+}

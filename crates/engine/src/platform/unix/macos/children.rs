@@ -1,0 +1,79 @@
+//! Keeping hold of the programs that we start, on macOS. It has no parent-death signal, and launchd takes all orphans.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::event::{FdSetElement, FdSetIter, Timespec, fd_set_insert, fd_set_num_elements, select};
+use rustix::io::Errno;
+
+use super::process::{await_notice, exit_notice};
+use crate::platform::process::Process;
+
+const LAUNCHD: u32 = 1;
+/// How long one exit is awaited before the whole family is looked at again.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// No program here lists a session, so other groups are found by descent. A stopped process forks no more.
+pub const END_THE_LIVE: &str = r#"end() {
+  kill -s STOP "$1"
+  for child in $(/usr/bin/pgrep -P "$1"); do end "$child"; done
+  kill -s KILL -- "$1" "-$1"
+}
+for group in $live; do end "$group"; done"#;
+
+pub const HAS_DEATH_SIGNAL: bool = false;
+
+pub fn die_with_us(_: &mut Command) {}
+
+pub fn adopt_orphans() {}
+
+/// If we lead a session, as a detached job does, every orphan in it is ours.
+pub fn is_stray(process: &Process, known: &[Process]) -> bool {
+    let is_known = || known.iter().any(|one| (one.pid, one.started) == (process.pid, process.started));
+    process.parent == LAUNCHD && (is_known() || super::super::is_in_session(process.pid, std::process::id()))
+}
+
+/// Not with `waitid`, which here also returns when the child is only stopped.
+pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
+    match exit_notice(child) {
+        Err(Errno::SRCH) => Ok(()),
+        notice => Ok(await_notice(&notice?, None)?),
+    }
+}
+
+pub fn await_an_exit(member: u32) -> bool {
+    match exit_notice(member) {
+        Ok(notice) => _ = await_notice(&notice, Some(PATIENCE)),
+        Err(_) => std::thread::sleep(PATIENCE),
+    }
+    true
+}
+
+/// A key on the terminal looks like a signal from the terminal's program. So while the keys reach us, their two signals
+/// are taken to be keys.
+pub fn is_from_process(number: i32, _has_user_code: bool) -> bool {
+    let is_in_foreground = || {
+        let terminal = std::fs::File::open("/dev/tty");
+        terminal.is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp()))
+    };
+    !(matches!(number, libc::SIGINT | libc::SIGQUIT) && is_in_foreground())
+}
+
+/// Not with `poll`, which here is not meant for devices, and a terminal is one.
+pub fn ready(sources: [BorrowedFd<'_>; 2], count: usize, patience: Option<Duration>) -> Option<[bool; 2]> {
+    let numbers = sources.map(|source| source.as_raw_fd());
+    let bound = numbers[0].max(numbers[1]) + 1;
+    let mut set = vec![FdSetElement::default(); fd_set_num_elements(count, bound)];
+    numbers[..count].iter().for_each(|number| fd_set_insert(&mut set, *number));
+    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    // SAFETY: the descriptors are borrowed, so they are open, and the set has room for all below `bound`.
+    match unsafe { select(bound, Some(&mut set), None, None, patience.as_ref()) } {
+        Ok(0) => None,
+        Ok(_) => Some(numbers.map(|number| FdSetIter::new(&set).any(|ready| ready == number))),
+        Err(Errno::INTR) => Some([false; 2]),
+        // Reading will block or fail, and neither loses output.
+        Err(_) => Some([true, false]),
+    }
+}

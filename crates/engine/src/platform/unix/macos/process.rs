@@ -1,0 +1,141 @@
+//! The process table, from `sysctl`. Unlike `proc_pidinfo`, that also lists other users' processes.
+
+use std::ffi::{OsString, c_char, c_int};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use rustix::event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, kevent, kqueue};
+use rustix::io::Errno;
+use rustix::process::Pid;
+
+pub use self::look as look_local;
+use crate::platform::process::Process;
+use crate::platform::records::{KINFO_PROC_BYTES, kinfo_proc, procargs};
+pub use std::env::current_exe as own_program;
+
+pub const HAS_FOREIGN_PIDS: bool = false;
+
+unsafe extern "C" {
+    /// In libSystem, with no public header. With no operation, it says whether any profile applies.
+    fn sandbox_check(pid: libc::pid_t, operation: *const c_char, filter: c_int, ...) -> c_int;
+}
+
+/// What fits `room` bytes. With no room, gives a buffer as large as is needed.
+fn sysctl(name: &mut [c_int], room: Option<usize>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0_u8; room.unwrap_or(0)];
+    let (mut length, start) = (bytes.len(), room.map_or(null_mut(), |_| bytes.as_mut_ptr().cast()));
+    // SAFETY: both lengths are those of their buffers, and nothing is set.
+    if unsafe { libc::sysctl(name.as_mut_ptr(), name.len() as u32, start, &mut length, null_mut(), 0) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    bytes.resize(length, 0);
+    Ok(bytes)
+}
+
+/// All of a value that may grow between the call for its size and the call for it.
+fn whole(name: &mut [c_int]) -> io::Result<Vec<u8>> {
+    loop {
+        let room = sysctl(name, None)?.len() + 4096;
+        match sysctl(name, Some(room)) {
+            Err(cause) if cause.raw_os_error() == Some(libc::ENOMEM) => {}
+            read => return read,
+        }
+    }
+}
+
+pub fn look(pid: u32) -> io::Result<Option<Process>> {
+    let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return Ok(None) };
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid.as_raw_pid()];
+    match sysctl(&mut name, Some(KINFO_PROC_BYTES)).map(|record| record.try_into()) {
+        Ok(Ok(record)) => Ok(kinfo_proc(&record)),
+        // No record is the answer for no process, but a sandbox could withhold one. It cannot make `kill` say this.
+        _ if rustix::process::test_kill_process(pid) == Err(Errno::SRCH) => Ok(None),
+        Ok(Err(_)) => Err(io::ErrorKind::PermissionDenied.into()),
+        Err(cause) => Err(cause),
+    }
+}
+
+pub fn own() -> Option<Process> {
+    Process::find(std::process::id())
+}
+
+pub fn all() -> io::Result<Vec<Process>> {
+    table(&mut [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_ALL])
+}
+
+/// A sandbox that hides the table may still list our group, which a job shares.
+pub fn candidates_for_kin() -> Vec<Process> {
+    let group = rustix::process::getpgrp().as_raw_pid();
+    all().or_else(|_| table(&mut [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PGRP, group])).unwrap_or_default()
+}
+
+fn table(name: &mut [c_int]) -> io::Result<Vec<Process>> {
+    match whole(name)?.as_chunks() {
+        (records @ [_, ..], []) => Ok(records.iter().filter_map(kinfo_proc).collect()),
+        _ => Err(io::Error::other("the process table has an unknown form")),
+    }
+}
+
+pub fn local_pids() -> Vec<u32> {
+    all().unwrap_or_default().iter().map(|process| process.pid).collect()
+}
+
+pub fn local_pid(pid: u32) -> Option<u32> {
+    Some(pid)
+}
+
+/// Only root may read those of another user.
+pub fn argv(pid: u32) -> Option<Vec<String>> {
+    procargs(&whole(&mut [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int]).ok()?)
+}
+
+pub fn program(pid: u32) -> Option<PathBuf> {
+    let mut path = vec![0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+    // SAFETY: the length is that of the buffer.
+    let length = unsafe { libc::proc_pidpath(pid as c_int, path.as_mut_ptr().cast(), path.len() as u32) };
+    path.truncate(usize::try_from(length).ok().filter(|length| *length > 0)?);
+    Some(OsString::from_vec(path).into())
+}
+
+/// Not the host's name, which follows the network, nor the time of the boot, which follows the clock.
+pub fn viewpoint() -> Option<[Vec<u8>; 3]> {
+    let (mut machine, mut boot) = ([0_u8; 16], [0_u8; 64]);
+    let (mut length, patience) = (boot.len(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
+    let name = c"kern.bootsessionuuid";
+    // SAFETY: a UUID takes 16 bytes, `length` is that of `boot`, and nothing is set.
+    let is_known = unsafe {
+        libc::gethostuuid(machine.as_mut_ptr(), &patience) == 0
+            && libc::sysctlbyname(name.as_ptr(), boot.as_mut_ptr().cast(), &mut length, null_mut(), 0) == 0
+    };
+    is_known.then(|| [machine.into(), boot.into(), Vec::new()])
+}
+
+/// A queue that can be read once the process has exited. `SRCH` if it has already.
+pub(super) fn exit_notice(pid: u32) -> rustix::io::Result<OwnedFd> {
+    let pid = Pid::from_raw(pid as i32).ok_or(Errno::SRCH)?;
+    let filter = EventFilter::Proc { pid, flags: ProcessEvents::EXIT };
+    let queue = kqueue()?;
+    // SAFETY: the event names no descriptor. With no room for events, the call returns at once, and fails if adding does.
+    unsafe { kevent(&queue, &[Event::new(filter, EventFlags::ADD, null_mut())], &mut [] as &mut [Event; 0], None) }?;
+    Ok(queue)
+}
+
+pub(super) fn await_notice(queue: &OwnedFd, patience: Option<Duration>) -> rustix::io::Result<()> {
+    let mut events = [std::mem::MaybeUninit::<Event>::uninit()];
+    // SAFETY: the queue holds no event that names a descriptor.
+    rustix::io::retry_on_intr(|| unsafe { kevent(queue, &[], &mut events, patience) }.map(drop))
+}
+
+pub fn exit_of(pid: u32) -> Option<impl Future<Output = ()> + use<>> {
+    exit_notice(pid).ok().map(super::super::readable)
+}
+
+/// Both main hosts use Seatbelt, which hides the command lines of all outside it.
+pub fn is_in_sandbox() -> bool {
+    // SAFETY: a null operation takes no further argument.
+    unsafe { sandbox_check(std::process::id() as libc::pid_t, null(), 0) != 0 }
+}

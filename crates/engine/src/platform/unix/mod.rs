@@ -1,0 +1,34 @@
+//! What Linux and macOS share.
+
+mod family;
+pub mod files;
+pub mod folder;
+pub mod group;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+pub mod net;
+pub mod programs;
+pub mod relay;
+pub mod signals;
+
+pub use self::kernel::process;
+#[cfg(target_os = "linux")]
+use self::linux as kernel;
+#[cfg(target_os = "macos")]
+use self::macos as kernel;
+
+/// Completes when `handle` can be read, or at once if it cannot be watched.
+async fn readable(handle: std::os::fd::OwnedFd) {
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+    let registered = unsafe { tokio::io::unix::AsyncFd::register_with_interest(handle, tokio::io::Interest::READABLE) };
+    if let Ok(handle) = registered {
+        let _ = handle.readable().await;
+    }
+}
+
+fn is_in_session(pid: u32, leader: u32) -> bool {
+    // SAFETY: `getsid` takes any number and touches no memory.
+    unsafe { libc::getsid(pid as i32) == leader as i32 }
+}

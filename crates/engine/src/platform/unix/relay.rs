@@ -1,0 +1,224 @@
+//! The relay on Unix. The command shares our process group, and gets a terminal if we have one.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeReader, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::termios::{self, OptionalActions, OutputModes};
+
+use super::family::{Family, send};
+use super::group::tell_warden;
+use super::kernel::children;
+use crate::lock;
+use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, await_pumps};
+use crate::platform::signals::{Signal, Signals};
+
+const RELAYED: [i32; 7] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGWINCH];
+
+impl Exit {
+    /// Ends this process as the command ended, so that a shell's loop stops at Ctrl-C. Returns for a plain exit, and
+    /// for a signal that would dump our core.
+    pub fn imitate(&self) -> u8 {
+        if let Some(signal @ (libc::SIGHUP | libc::SIGINT | libc::SIGTERM | libc::SIGPIPE | libc::SIGKILL)) =
+            self.signal
+        {
+            // SAFETY: restoring a signal's default action and raising it touch no memory of ours.
+            unsafe {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+        }
+        self.code as u8
+    }
+}
+
+/// The command while it can be signalled, and what has been asked of it.
+#[derive(Default)]
+struct Target {
+    pid: Option<u32>,
+    was_told_to_end: bool,
+    /// All that it started has to end too.
+    is_being_killed: bool,
+}
+
+/// One way from the command to our stdout or stderr.
+struct Channel {
+    from: OwnedFd,
+    to: BorrowedFd<'static>,
+}
+
+/// Gives the command a terminal if `to` is one, so that it keeps its colours and its line buffering.
+fn open_channel(to: BorrowedFd<'static>) -> io::Result<(Channel, OwnedFd)> {
+    let terminal = || -> io::Result<(OwnedFd, OwnedFd)> {
+        let ours = rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR | rustix::pty::OpenptFlags::NOCTTY)?;
+        rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
+        rustix::pty::grantpt(&ours).and_then(|()| rustix::pty::unlockpt(&ours))?;
+        let theirs = rustix::fs::open(
+            rustix::pty::ptsname(&ours, Vec::new())?,
+            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        // The real terminal does the translating.
+        let mut settings = termios::tcgetattr(to)?;
+        settings.output_modes.remove(OutputModes::OPOST);
+        termios::tcsetattr(&theirs, OptionalActions::Now, &settings)?;
+        termios::tcsetwinsize(&ours, termios::tcgetwinsize(to)?)?;
+        Ok((ours, theirs))
+    };
+    let pipe = || io::pipe().map(|(ours, theirs)| (ours.into(), theirs.into()));
+    let (from, theirs) = if to.is_terminal() { terminal().or_else(|_| pipe()) } else { pipe() }?;
+    Ok((Channel { from, to }, theirs))
+}
+
+fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(to, bytes) {
+            Ok(length) => bytes = &bytes[length..],
+            Err(Errno::AGAIN | Errno::INTR) => _ = poll(&mut [PollFd::new(&to, PollFlags::OUT)], None),
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(())
+}
+
+impl Channel {
+    /// Returning closes the channel, so the command learns of a closed pipe as it would without us.
+    /// Gives the reason if output was lost that the command believes to be written.
+    fn pump(self, exited: &PipeReader, keep: &Keep) -> Option<io::Error> {
+        let (mut failure, is_terminal) = (None, self.to.is_terminal());
+        let mut buffer = vec![0; BUFFER];
+        let mut drain: Option<Drain> = None;
+        while drain.as_ref().is_none_or(Drain::has_room) {
+            let (patience, began) = (drain.as_ref().map(|drain| drain.patience), Instant::now());
+            let (sources, count) = ([self.from.as_fd(), exited.as_fd()], if drain.is_some() { 1 } else { 2 });
+            let Some([has_output, has_exited]) = children::ready(sources, count, patience) else { break };
+            match &mut drain {
+                Some(drain) => drain.patience = drain.patience.saturating_sub(began.elapsed()),
+                None => drain = has_exited.then_some(Drain::FRESH),
+            }
+            if !has_output {
+                continue;
+            }
+            let Ok(length @ 1..) = rustix::io::read(&self.from, &mut buffer) else { return failure };
+            keep(&buffer[..length]);
+            match write_all(self.to, &buffer[..length]) {
+                Err(Errno::PIPE) => return failure,
+                // A command that outlives its terminal goes on into the log.
+                Err(cause) if !is_terminal => failure = Some(cause.into()),
+                _ => {}
+            }
+            drain.iter_mut().for_each(|drain| drain.bytes += length);
+        }
+        let _ = self.hand_over();
+        failure
+    }
+
+    /// What the command left behind would die of its next write if the channel closed with us.
+    fn hand_over(self) -> io::Result<()> {
+        let mut cat = Command::new("cat");
+        cat.env_clear().current_dir("/").process_group(0);
+        cat.stdin(self.from).stdout(self.to.try_clone_to_owned()?).stderr(Stdio::null()).spawn().map(drop)
+    }
+}
+
+fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Channel]) -> io::Result<()> {
+    let terminals = channels.iter().filter(|channel| channel.from.is_terminal());
+    let terminals =
+        terminals.map(|channel| Ok((channel.from.try_clone()?, channel.to))).collect::<io::Result<Vec<_>>>()?;
+    signals.handle(move |Signal { number, is_from_process }| {
+        let mut target = lock(&target);
+        for (ours, real) in terminals.iter().filter(|_| number == libc::SIGWINCH) {
+            let _ = termios::tcgetwinsize(real).and_then(|size| termios::tcsetwinsize(ours, size));
+        }
+        target.was_told_to_end |= matches!(number, libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM);
+        // A key on the terminal has reached the command already, since it is in our group.
+        if is_from_process || matches!(number, libc::SIGHUP | libc::SIGWINCH) {
+            target.pid.into_iter().for_each(|pid| send(pid, number));
+        }
+    })
+}
+
+fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, family: &Family) {
+    let mut request = [0];
+    while requests.read_exact(&mut request).is_ok() {
+        let mut target = lock(target);
+        (target.was_told_to_end, target.is_being_killed) = (true, true);
+        if request[0] == KillRequest::Force as u8 { family.kill(target.pid) } else { family.ask_to_end(target.pid) }
+    }
+}
+
+pub fn write_error(bytes: &[u8]) {
+    let _ = write_all(io::stderr().as_fd(), bytes);
+}
+
+pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
+    let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
+    let place = |stream| rustix::fs::fstat(stream).map(|found| (found.st_dev, found.st_ino)).ok();
+    let (channel, theirs) = open_channel(stdout)?;
+    let mut channels = vec![channel];
+    // Where both streams go to one place, they share a channel, which keeps their order.
+    let for_errors = if place(stdout) == place(stderr) {
+        theirs.try_clone()?
+    } else {
+        let (channel, theirs) = open_channel(stderr)?;
+        channels.push(channel);
+        theirs
+    };
+    command.stdout(Stdio::from(theirs)).stderr(Stdio::from(for_errors));
+    children::die_with_us(&mut command);
+    // Started first, so that it is no member of the family.
+    let has_warden = !children::HAS_DEATH_SIGNAL && tell_warden("").is_ok();
+
+    let signals = Signals::catch(&RELAYED)?;
+    let family = Arc::new(Family::adopt_orphans());
+    let mut child = command.spawn()?;
+    drop(command);
+    let pid = child.id();
+    let report = |change: char| _ = has_warden.then(|| tell_warden(&format!("{change} {pid}\n")));
+    report('+');
+    let target = Arc::new(Mutex::new(Target { pid: Some(pid), ..Target::default() }));
+    relay_signals(signals, target.clone(), &channels)?;
+    if let Some(requests) = kill_requests {
+        let (target, family) = (target.clone(), family.clone());
+        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target, &family))?;
+    }
+    let ((exited, exit_notice), (pumped, pumps)) = (io::pipe()?, mpsc::channel());
+    for channel in channels {
+        let (exited, keep, pumped) = (exited.try_clone()?, keep.clone(), pumped.clone());
+        std::thread::Builder::new().spawn(move || pumped.send(channel.pump(&exited, &keep)))?;
+    }
+    drop(pumped);
+
+    // It is not collected yet, so its pid cannot go to another process while a signal is on its way.
+    children::collect_until_exit_of(pid)?;
+    report('-');
+    let Target { was_told_to_end, is_being_killed, .. } = std::mem::take(&mut *lock(&target));
+    let status = child.wait()?;
+    if is_being_killed {
+        family.collect_all();
+    }
+    drop(exit_notice);
+    let code =
+        await_pumps(&pumps, super::group::exit_code(status), keep, || was_told_to_end || lock(&target).was_told_to_end);
+    Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some() })
+}
+
+/// Makes `command` outlive us, our terminal and our process group.
+pub fn detach(command: &mut Command) {
+    // SAFETY: `setsid` is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// Lets go of stdout and stderr, so that whoever reads them sees their end.
+pub fn close_output() -> io::Result<()> {
+    let nothing = File::options().write(true).open("/dev/null")?;
+    Ok(rustix::stdio::dup2_stdout(&nothing).and_then(|()| rustix::stdio::dup2_stderr(&nothing))?)
+}

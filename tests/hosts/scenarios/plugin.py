@@ -5,7 +5,6 @@ from pathlib import Path
 
 from harness.claude import Claude
 from harness.lab import PATIENCE, expect, expect_reports, scenario_for
-
 from scenarios.wake import is_woken_by_message
 
 NEEDS = ["claude"]

@@ -33,6 +33,8 @@ pub struct Cli {
     /// Print text [default on a terminal]
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     text: bool,
+    #[arg(long = hosts::SUBAGENT_FLAG, global = true, hide = true)]
+    subagent: Option<OsString>,
     #[command(subcommand)]
     command: Command,
 }
@@ -134,7 +136,8 @@ fn output_for_usage(arguments: &[OsString]) -> Output {
     }
 }
 
-fn dispatch(cli: Cli, env: Env, output: Output) -> Result<u8> {
+fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
+    env.vars.extend(cli.subagent.map(|owner| (hosts::SUBAGENT_VARIABLE.into(), owner)));
     let provider = cli.provider.as_deref().map(hosts::find).transpose()?;
     let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
     match cli.command {

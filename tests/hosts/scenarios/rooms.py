@@ -119,6 +119,14 @@ def sibling_subagents_are_members_of_their_own(lab):
 
 
 @scenario
+def a_subagents_command_still_fits_the_users_allow_rule(lab):
+    claude = Claude(lab, settings={"permissions": {"allow": ["Agent", "Bash(waitfold:*)", "mcp__waitfold"]}}).start()
+    worker = claude.spawn("a")
+    member = worker.call(claude.shell("waitfold room join")).result()["agent_id"]
+    has(by_tool(claude, "whoami", worker).result(), agent_id=member)
+
+
+@scenario
 def the_guard_refuses_an_edit_out_of_turn(lab):
     codex, claude = start(lab, "--guard-edits")
     patch = "*** Begin Patch\\n*** Add File: codex.txt\\n+text\\n*** End Patch"

@@ -224,6 +224,9 @@ impl Room {
             let advice = format_args!("{owner} holds the turn: it takes force to close the room");
             return Err(Refusal::new("target_active", advice));
         }
+        if self.owner() == Some(by) {
+            self.left = None;
+        }
         self.stick = Stick::Closed;
         self.queue.clear();
         Ok(Event { reason: reason.map(Into::into), ..self.event(EventType::Close, Some(by), None) })

@@ -32,6 +32,10 @@ pub const HOSTS: &[&dyn Host] =
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
 
+/// The flag and the variable in which a hook of ours tells a shell command who is calling, as `SESSION/AGENT`.
+pub const SUBAGENT_FLAG: &str = "subagent";
+pub const SUBAGENT_VARIABLE: &str = "WAITFOLD_SUBAGENT";
+
 pub const REWAKE_FLAG: &str = "--rewake";
 
 pub trait Host: Sync {

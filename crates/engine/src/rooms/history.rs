@@ -41,7 +41,7 @@ impl Batch {
         &mut self,
         ledger: Ledger<'_>,
         (most, most_bytes): (usize, usize),
-        is_wanted: impl Fn(Cursor, &Event) -> bool,
+        mut is_wanted: impl FnMut(Cursor, &Event) -> bool,
     ) -> Result<()> {
         while !self.has_more {
             let page = ledger.store.log()?.read(Filter::Under(&ledger.history()), self.searched, PAGE)?;

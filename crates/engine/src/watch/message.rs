@@ -4,7 +4,7 @@ use waitfold_core::Result;
 use waitfold_core::condition::message::Message;
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::outcome::AVAILABLE;
-use waitfold_core::rooms::{Identity, Marks, Selection};
+use waitfold_core::rooms::{EventType, Identity, Marks, Selection};
 
 use super::{Look, Offer, Source, Start, Watch};
 use crate::rooms::history::Batch;
@@ -23,6 +23,9 @@ struct Reader {
     /// The batch follows on what the member has read, so delivering it leaves no gap.
     moves_cursor: bool,
     batch: Batch,
+    /// The one agent that can end this wait, if only its messages count.
+    sender: Option<String>,
+    is_closed: bool,
 }
 
 struct MessageWatch {
@@ -66,7 +69,15 @@ impl MessageWatch {
             None => Marks { cursor: ledger.store.log()?.head()?, ..Marks::default() },
         };
         let moves_cursor = is_stored && !self.spec.peek && read.cursor <= stored.cursor;
-        Ok(Reader { selection, moves_cursor, batch: Batch::after(read.cursor), read })
+        let sender = selection.from.as_ref().and_then(|sender| room.member(sender)?.participant.clone());
+        Ok(Reader {
+            selection,
+            moves_cursor,
+            batch: Batch::after(read.cursor),
+            read,
+            sender,
+            is_closed: room.is_closed(),
+        })
     }
 
     fn read(&mut self, look: &mut Look<'_>) -> Result<Observation> {
@@ -76,21 +87,20 @@ impl MessageWatch {
             Some(reader) => reader,
             None => self.begin(ledger)?,
         };
-        let Reader { selection, read, moves_cursor, batch } = self.reader.insert(reader);
-        // Before the events, so that none that came before the close is missed.
-        let room = ledger.load()?.unwrap_or_default();
-        batch.fill(ledger, BATCH, |cursor, event| selection.accepts(event) && !read.has_read(cursor, event))?;
+        let Reader { selection, read, moves_cursor, batch, sender, is_closed } = self.reader.insert(reader);
+        batch.fill(ledger, BATCH, |cursor, event| {
+            *is_closed |= event.event_type == EventType::Close;
+            selection.accepts(event) && !read.has_read(cursor, event)
+        })?;
+        // It may have been opened again.
+        *is_closed = *is_closed && ledger.load()?.is_some_and(|room| room.is_closed());
         let is_worth_a_write = batch.last().is_some() || batch.skipped >= SKIPS_WORTH_A_WRITE;
         self.telling = selection.marks(batch.searched).filter(|_| *moves_cursor && is_worth_a_write);
         let Some(last) = batch.last() else {
-            let sender = selection.from.as_ref().and_then(|sender| room.member(sender));
             let seen = Seen { cursor: Some(read.cursor), ..Seen::default() };
-            return Ok(match room.is_closed() {
+            return Ok(match *is_closed {
                 true => Observation::new(Readiness::Failed, seen).in_state("closed"),
-                false => Observation {
-                    held_by: sender.and_then(|sender| sender.participant.clone()),
-                    ..Observation::new(Readiness::Pending, seen)
-                },
+                false => Observation { held_by: sender.clone(), ..Observation::new(Readiness::Pending, seen) },
             });
         };
         if self.is_background {

@@ -3,22 +3,21 @@
 pub mod events;
 mod records;
 mod setup;
+mod shell;
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
-use waitfold_core::text;
 
-use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
+use super::{
+    CALLER_ARGUMENT, Heard, Host, Payload, Records, SUBAGENT_VARIABLE, WakeRoute, known_caller, moments, session_caller,
+};
 use crate::Env;
 use crate::platform::process::Process;
 use crate::rooms::hook::Moment;
 use crate::setup::Setup;
-
-/// `SESSION/AGENT`, in the shell of a subagent.
-const SUBAGENT_VARIABLE: &str = "WAITFOLD_SUBAGENT";
 
 pub struct Claude;
 
@@ -33,15 +32,12 @@ impl Claude {
         Some(updated(arguments))
     }
 
-    /// The shells of all agents in a session look alike, so a subagent's command that uses a room is told whose it is.
     fn stamp_shell(payload: &Payload<'_>) -> Option<Value> {
         let is_shell = payload.event() == "PreToolUse" && payload.text("/tool_name") == Some("Bash");
         let command = payload.text("/tool_input/command").filter(|_| is_shell)?;
-        let (_, after) = command.split_once("waitfold")?;
-        after.split(|c: char| !c.is_ascii_alphanumeric()).find(|word| ["room", "turn", "message"].contains(word))?;
         let owner = format!("{}/{}", payload.text("/session_id")?, payload.text("/agent_id")?);
         let mut arguments = payload.json["tool_input"].as_object()?.clone();
-        arguments["command"] = format!("export {SUBAGENT_VARIABLE}={}; {command}", text::shell_word(&owner)).into();
+        arguments["command"] = shell::stamped(command, &owner)?.into();
         Some(updated(arguments))
     }
 }

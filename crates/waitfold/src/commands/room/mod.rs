@@ -126,7 +126,10 @@ impl Command<'_> {
     }
 
     fn waiter(&self, request: Request, inbox: &Arc<Inbox>) -> Result<Waiter> {
-        Waiter::new(&self.context.engine, request, Call { inbox: inbox.clone(), ..Call::open(self.context.caller()) })
+        // One look, or one step of following, is nothing to list or to resume.
+        let call =
+            Call { inbox: inbox.clone(), is_stored: request.deadline.is_none(), ..Call::open(self.context.caller()) };
+        Waiter::new(&self.context.engine, request, call)
     }
 
     fn wait(&self, Listen { at, park, events, after, target }: Listen, timeout: Option<String>) -> Answer<u8> {

@@ -20,9 +20,13 @@ fn an_agent_has_one_id_in_its_shell_and_over_mcp_and_siblings_have_their_own() {
             let reply = sandbox.hook("claude", with(before(tool, input.clone()), json!({"agent_id": subagent})));
             reply["hookSpecificOutput"].get("updatedInput").cloned().unwrap_or(input)
         };
-        let shell = stamped("Bash", json!({"command": format!("cd . && {BINARY} room whoami")}));
-        let shell = sandbox.program("sh").args(["-c", shell["command"].as_str().unwrap()]);
-        let id = shell.env("CLAUDE_CODE_SESSION_ID", "s").run().success().json()["agent_id"].take();
+        let [id, in_compound] = ["waitfold room whoami", "echo \"$(waitfold room whoami)\""].map(|command| {
+            let input = stamped("Bash", json!({"command": command}));
+            let shell = sandbox.program("/bin/sh").args(["-c", input["command"].as_str().unwrap()]);
+            let shell = shell.env("PATH", std::path::Path::new(BINARY).parent().unwrap());
+            shell.env("CLAUDE_CODE_SESSION_ID", "s").run().success().json()["agent_id"].take()
+        });
+        assert_eq!(id, in_compound);
         assert_eq!(mcp.call("room", stamped("mcp__waitfold__room", json!({"action": "whoami"})))["agent_id"], id);
         id
     });

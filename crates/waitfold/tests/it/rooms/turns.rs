@@ -96,7 +96,9 @@ fn closing_and_kicking_end_waits_and_history_outlives_the_members() {
     let (kicked, waiter) = (queue(&sandbox, "c", ""), queue(&sandbox, "b", "--events"));
     ok(&sandbox, "a", "kick c --force");
     assert!(kicked.finish().exits(1).stderr.contains("unknown_member"));
+    let reader = room(&sandbox, "b", "msg recv --wait --timeout 1h").spawn().blocked();
     ok(&sandbox, "a", "close --reason done");
+    assert_eq!(reader.finish().success().stdout, "");
     assert_has(&waiter.result(), json!({"status": "closed", "wake_reason": "closed"}));
     assert_eq!(refusal(room(&sandbox, "a", "msg send room hello"))["error"], "room_closed");
     ["a", "b"].into_iter().for_each(|agent| drop(ok(&sandbox, agent, "leave")));

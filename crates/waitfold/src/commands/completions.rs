@@ -81,17 +81,24 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn every_command_has_examples_that_parse() {
-        for command in tree().get_subcommands().chain([&tree()]) {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  waitfold ")).collect();
-            assert!(!examples.is_empty(), "{} has no example in its after_help", command.get_name());
-            for example in examples {
-                let words = shlex::split(example).unwrap().into_iter();
-                let parsed = Cli::try_parse_from(words.take_while(|word| !["&", "|", "<", ">"].contains(&&**word)));
-                assert_eq!(parsed.err().map(|error| error.to_string()), None, "{example}");
-            }
+    fn check(command: &Command) {
+        let name = command.get_bin_name().unwrap_or_default();
+        for argument in command.get_arguments() {
+            assert!(argument.get_help().is_some(), "{} of {name} has no help", argument.get_id());
         }
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  waitfold ")).collect();
+        assert!(!examples.is_empty(), "{name} has no example in its after_help");
+        for example in examples {
+            let words = shlex::split(example).unwrap().into_iter();
+            let parsed = Cli::try_parse_from(words.take_while(|word| !["&", "|", "<", ">"].contains(&&**word)));
+            assert_eq!(parsed.err().map(|error| error.to_string()), None, "{example}");
+        }
+        command.get_subcommands().for_each(check);
+    }
+
+    #[test]
+    fn every_command_has_help_and_examples_that_parse() {
+        check(&tree());
     }
 }

@@ -34,12 +34,14 @@ pub struct At {
 #[derive(Subcommand)]
 pub enum Verb {
     /// Show your id
+    #[command(after_help = "Example:\n  waitfold room whoami --explain")]
     Whoami {
         /// Also say where it comes from
         #[arg(long)]
         explain: bool,
     },
     /// List the rooms that cover a path
+    #[command(after_help = "Example:\n  waitfold room list --all")]
     List {
         #[command(flatten)]
         at: At,
@@ -48,6 +50,7 @@ pub enum Verb {
         all: bool,
     },
     /// Join the room, making or reopening it if need be
+    #[command(after_help = "Example:\n  waitfold room join docs --force-new")]
     Join {
         #[command(flatten)]
         at: At,
@@ -56,17 +59,22 @@ pub enum Verb {
         force_new: bool,
     },
     /// Leave, and give up any turn
+    #[command(after_help = "Example:\n  waitfold room leave")]
     Leave(At),
     /// Remove another member
+    #[command(after_help = "Example:\n  waitfold room kick codex:1a2b3c4d --reason 'It has gone'")]
     Kick {
+        /// The member's id
         #[arg(value_name = "AGENT_ID")]
         member: String,
         #[command(flatten)]
         grounds: Grounds,
     },
     /// Show the room and its members
+    #[command(after_help = "Example:\n  waitfold room state")]
     State(At),
     /// Wait for your turn, and claim it
+    #[command(after_help = "Example:\n  waitfold room wait --events --timeout 1h")]
     Wait {
         #[command(flatten)]
         listen: Listen,
@@ -75,8 +83,10 @@ pub enum Verb {
         timeout: Option<String>,
     },
     /// Claim the turn if it is there now
+    #[command(after_help = "Example:\n  waitfold room try")]
     Try(Listen),
     /// End your turn. The first who is waiting gets it
+    #[command(after_help = "Example:\n  waitfold room release --status 'Parser done' --next-action 'Review it'")]
     Release {
         #[command(flatten)]
         at: At,
@@ -84,7 +94,9 @@ pub enum Verb {
         handoff: HandoffFlags,
     },
     /// Release, or assign if the first argument is an id with a colon
+    #[command(after_help = "Example:\n  waitfold room pass codex:1a2b3c4d --stdin < handoff.json")]
     Pass {
+        /// A member's id, or a path in the room
         #[arg(value_name = "TARGET_OR_PATH")]
         first: Option<String>,
         #[command(flatten)]
@@ -93,6 +105,7 @@ pub enum Verb {
         handoff: HandoffFlags,
     },
     /// End your turn, and reserve it for one member
+    #[command(after_help = "Example:\n  waitfold room assign codex --stdin < handoff.json")]
     Assign {
         /// An id, a name such as codex, or next
         target: String,
@@ -103,6 +116,7 @@ pub enum Verb {
     },
     /// Claim the turn, or take it from a holder that is gone
     #[command(visible_alias = "takeover")]
+    #[command(after_help = "Example:\n  waitfold room take --reason 'The holder has gone'")]
     Take {
         #[command(flatten)]
         grounds: Grounds,
@@ -114,6 +128,7 @@ pub enum Verb {
         turn: Option<u64>,
     },
     /// Print the history, or wait for what comes next
+    #[command(after_help = "Example:\n  waitfold room events --follow --event claim,release")]
     Events {
         #[command(flatten)]
         at: At,
@@ -128,14 +143,18 @@ pub enum Verb {
     },
     /// Send and receive messages
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  waitfold room msg recv --wait")]
     Msg(Msg),
     /// Keep notes, which wake nobody
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  waitfold room notes list")]
     Notes(Notes),
     /// Show or change the working advice
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  waitfold room instructions show")]
     Instructions(Instructions),
     /// Close the room, which ends every wait in it
+    #[command(after_help = "Example:\n  waitfold room close --reason 'All done'")]
     Close(Grounds),
 }
 
@@ -213,6 +232,7 @@ pub struct Stream {
 #[derive(Subcommand)]
 pub enum Msg {
     /// Write to one member, or to the room
+    #[command(after_help = "Example:\n  waitfold room msg send room 'The tests pass'")]
     Send {
         /// The recipient (an id, a name, or room), then the text
         #[arg(value_name = "RECIPIENT TEXT", required_unless_present = "room")]
@@ -228,13 +248,16 @@ pub enum Msg {
         stdin: bool,
     },
     /// Print the messages that you have not read
+    #[command(after_help = "Example:\n  waitfold room msg recv --wait --from codex")]
     Recv(Stream),
 }
 
 #[derive(Subcommand)]
 pub enum Notes {
     /// Add a note
+    #[command(after_help = "Example:\n  waitfold room notes add 'The cache test is flaky'")]
     Add {
+        /// The note
         #[arg(value_name = "TEXT")]
         words: Vec<String>,
         /// The turn that it is about
@@ -245,6 +268,7 @@ pub enum Notes {
         stdin: bool,
     },
     /// List notes, oldest first
+    #[command(after_help = "Example:\n  waitfold room notes list --limit 10")]
     List {
         /// Changes nothing, since no note is ever resolved
         #[arg(long)]
@@ -261,6 +285,7 @@ pub enum Notes {
 #[derive(Subcommand)]
 pub enum Instructions {
     /// Print the bundled advice, then the user's, then the project's
+    #[command(after_help = "Example:\n  waitfold room instructions show --scope project")]
     Show {
         #[command(flatten)]
         at: At,
@@ -272,9 +297,11 @@ pub enum Instructions {
         scope: String,
     },
     /// Open the user's or the project's file in $VISUAL or $EDITOR
+    #[command(after_help = "Example:\n  waitfold room instructions edit --project")]
     Edit(Layer),
     /// Delete the user's or the project's file
     #[command(mut_group("layer", |group| group.required(true)))]
+    #[command(after_help = "Example:\n  waitfold room instructions reset --user")]
     Reset(Layer),
 }
 

@@ -142,6 +142,8 @@ impl Selection {
             (Audience::Anyone, _) => true,
             (Audience::Member(member), _) => to == Some(member),
             (Audience::Reader, EventType::MessageSent | EventType::Close) => !is_own && (to.is_none() || to == reader),
+            // That its handoff has been picked up is not worth a model's request.
+            (Audience::Reader, EventType::Claim) if self.is_news => false,
             (Audience::Reader, _) => !is_own && (to == reader || from == reader),
         };
         is_addressed

@@ -43,6 +43,9 @@ fn nobody_wakes_on_their_own_events_or_on_anothers_mail() {
         assert_has(&result, json!({"status": "your_turn", "wake_reason": "timeout", "events": []}));
     }
     assert_eq!(bodies(ok(&sandbox, "b", "try --events")["events"].as_array().unwrap()), ["own"]);
+    ok(&sandbox, "a", "release");
+    assert_has(&ok(&sandbox, "b", "try"), json!({"status": "your_turn"}));
+    assert_has(&ok(&sandbox, "a", "try --events"), json!({"wake_reason": "timeout", "events": []}));
 }
 
 #[test]

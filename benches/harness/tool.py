@@ -75,13 +75,15 @@ class Tool:
     name: str
     program: Path
     project: Path
+    address: str = ""
+    """Of a server, in place of the store's file."""
 
     @property
     def store(self) -> Path:
         return self.project.parent / "state" / "events.sqlite3"
 
     def argv(self, *words: str | Path) -> Argv:
-        return [self.program, "--db", self.store, *words]
+        return [self.program, "--db", self.address or self.store, *words]
 
     def request(self, *targets: Json) -> Json:
         """waitfold runs at its defaults, and superwait at its fastest interval."""

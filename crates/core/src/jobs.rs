@@ -23,10 +23,31 @@ pub struct Project {
     pub folder: PathBuf,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_checkout: bool,
+    /// In a shared store: what all machines call the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// In a shared store: the machine. Without one, it stands for the project on all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 impl Project {
+    pub fn on_any_machine(&self) -> Self {
+        Self { machine: None, ..self.clone() }
+    }
+
     pub fn shares_names_with(&self, other: &Self) -> bool {
+        match (
+            self.machine.as_ref().zip(other.machine.as_ref()),
+            self.repository.as_ref().zip(other.repository.as_ref()),
+        ) {
+            (Some((ours, theirs)), _) => ours == theirs && self.shares_folder_with(other),
+            (None, Some((ours, theirs))) => ours == theirs,
+            (None, None) => self.shares_folder_with(other),
+        }
+    }
+
+    fn shares_folder_with(&self, other: &Self) -> bool {
         let is_nested = self.folder.starts_with(&other.folder) || other.folder.starts_with(&self.folder);
         self.folder == other.folder || (is_nested && !self.is_checkout && !other.is_checkout)
     }
@@ -131,7 +152,7 @@ mod tests {
 
     #[test]
     fn checkouts_keep_their_names_to_themselves() {
-        let project = |folder: &str, is_checkout| Project { folder: folder.into(), is_checkout };
+        let project = |folder: &str, is_checkout| Project { folder: folder.into(), is_checkout, ..Project::default() };
         assert!(project("/a", false).shares_names_with(&project("/a/b", false)));
         assert!(!project("/a/c", false).shares_names_with(&project("/a/b", false)));
         assert!(!project("/a", true).shares_names_with(&project("/a/worktree", true)));

@@ -8,6 +8,7 @@ pub mod decode;
 pub mod error;
 pub mod jobs;
 pub mod limits;
+pub mod liveness;
 pub mod matcher;
 pub mod observation;
 pub mod outcome;

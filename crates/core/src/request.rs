@@ -6,6 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::condition::{Condition, Kind};
 use crate::error::ensure;
 use crate::{Result, Span, decode, limits};
 
@@ -103,6 +104,21 @@ impl Request {
             resume: changes.resume.or(self.resume),
             wake: changes.wake.or(self.wake),
         }
+    }
+
+    /// This stored request, for a machine other than the one that made it.
+    pub fn moved(mut self) -> Result<Self> {
+        for value in self.targets.iter_mut().chain(self.wake_on.iter_mut().flatten()) {
+            let mut condition = Condition::read(value.take())?;
+            let kind = condition.kind.name();
+            let advice = format_args!("was made on another machine, and only that can judge its {kind} condition");
+            ensure(condition.kind.spec().is_portable(), "", advice)?;
+            if let Kind::Job(job) = &mut condition.kind {
+                job.anywhere = true;
+            }
+            *value = condition.to_value();
+        }
+        Ok(self)
     }
 
     pub fn resuming(id: &str) -> Self {

@@ -118,6 +118,11 @@ impl<'de> Deserialize<'de> for Span {
     }
 }
 
+/// `time` on a clock that is ahead by `lead`.
+pub fn shifted(time: Timestamp, lead: jiff::SignedDuration) -> Timestamp {
+    time.checked_add(lead).unwrap_or(time)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -27,6 +27,11 @@ impl Env {
         self.var(name).map(|value| self.cwd.join(value))
     }
 
+    /// A path that the user gave, which may start with `~`.
+    pub fn absolute(&self, path: &Path) -> Result<PathBuf> {
+        path.strip_prefix("~").map_or(Ok(self.cwd.join(path)), |in_home| Ok(self.home()?.join(in_home)))
+    }
+
     pub fn home(&self) -> Result<PathBuf> {
         self.path("HOME").or_else(|| self.path("USERPROFILE")).ok_or_else(|| Error::new("HOME is not set"))
     }

@@ -1,8 +1,14 @@
 //! Proof that a process lives: a file whose lock it holds. Unlike a pid, that can be seen across sandboxes.
+//! Other machines see its heartbeat.
 
 use std::fs::File;
 use std::io;
 
+use waitfold_core::Result;
+use waitfold_core::error::Context;
+use waitfold_core::liveness::Life;
+
+use crate::heartbeat::{self, Heartbeat};
 use crate::platform::{self, Access, Folder, Lock};
 use crate::store::Store;
 
@@ -12,10 +18,17 @@ pub struct Lease {
     pub name: String,
     folder: Folder,
     _lock: File,
+    heartbeat: Option<Heartbeat>,
 }
 
 impl Lease {
-    pub fn take(store: &Store) -> io::Result<Self> {
+    pub fn take(store: &Store) -> Result<Self> {
+        let mut lease = Self::lock(store).context(|| "cannot write the store")?;
+        lease.heartbeat = Heartbeat::establish(store, &lease.name)?;
+        Ok(lease)
+    }
+
+    fn lock(store: &Store) -> io::Result<Self> {
         let folder = store.side_folder(FOLDER, Access::Write)?;
         loop {
             let name = crate::random_id(12);
@@ -24,7 +37,7 @@ impl Lease {
             // A sweep may have come between making the file and locking it.
             match folder.file(&name, Access::Read) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-                _ => return Ok(Self { name, folder, _lock: lock }),
+                _ => return Ok(Self { name, folder, _lock: lock, heartbeat: None }),
             }
         }
     }
@@ -42,7 +55,8 @@ pub fn is_held(store: &Store, name: &str) -> bool {
     match lock {
         Ok(lock) => platform::is_held(&lock) != Some(false),
         // A lock that cannot be read is not free.
-        Err(cause) => cause.kind() == io::ErrorKind::PermissionDenied,
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => true,
+        Err(_) => matches!(heartbeat::life(store, name), Life::Alive | Life::Unknown),
     }
 }
 

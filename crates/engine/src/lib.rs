@@ -3,11 +3,13 @@
 pub mod agents;
 pub mod allowlist;
 pub mod config;
+pub mod courier;
 pub mod doctor;
 pub mod env;
 mod file_events;
 pub mod files;
 pub mod gate;
+mod heartbeat;
 pub mod hosts;
 pub mod jobs;
 pub mod lease;
@@ -51,6 +53,8 @@ impl Engine {
     pub fn own_command(&self) -> Result<Command> {
         let mut command = Command::new(platform::process::own_program().context(|| "cannot find our own program")?);
         command.arg("--db").arg(self.store.log()?.location());
+        // Anyone can read a process's arguments.
+        command.envs(self.store.shared().and_then(log::Shared::login).map(|login| (log::nats::LOGIN_VARIABLE, login)));
         Ok(command)
     }
 

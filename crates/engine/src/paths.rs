@@ -80,6 +80,17 @@ pub struct Repository {
     git_folder: PathBuf,
 }
 
+impl Repository {
+    fn config(&self) -> String {
+        short_text(&self.git_folder.join("config")).unwrap_or_default()
+    }
+
+    /// The same in every clone.
+    pub fn remote_name(&self) -> Option<String> {
+        repo::remote_name(&self.config())
+    }
+}
+
 /// The git repository that holds `folder`. Found without running git, which would take longer than a whole wait.
 pub fn repository(folder: &Path) -> Option<Repository> {
     folder.ancestors().find_map(|checkout| {
@@ -103,8 +114,7 @@ pub fn repository(folder: &Path) -> Option<Repository> {
 
 /// The remotes of the repository that holds `folder`, likewise found without running git.
 pub fn remotes(folder: &Path) -> Vec<Remote> {
-    let config = repository(folder).and_then(|repository| short_text(&repository.git_folder.join("config")));
-    repo::remotes(&config.unwrap_or_default())
+    repository(folder).map_or(Vec::new(), |repository| repo::remotes(&repository.config()))
 }
 
 fn short_text(path: &Path) -> Option<String> {

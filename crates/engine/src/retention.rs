@@ -43,7 +43,7 @@ pub fn tidy(store: &Store) {
 
 fn prune_some(store: &Store, age: Duration, enough: usize, patience: Duration) -> Result<usize> {
     let log = store.log()?;
-    let cutoff = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+    let cutoff = store.now().checked_sub(age).unwrap_or(Timestamp::MIN);
     let (mut after, mut deleted, mut limit) = (0, 0, 1);
     while deleted < enough {
         let mut old = log.read(Filter::All, after, limit)?;

@@ -12,7 +12,7 @@ pub(crate) fn under(key: &str) -> Subject {
 }
 
 pub fn send(engine: &Engine, key: String, state: Option<String>, data: Object) -> Result<Cursor> {
-    let project = paths::repository(&engine.env.cwd).map(|repository| repository.shared.to_string_lossy().into());
+    let project = paths::repository(&engine.env.cwd).map(|repository| engine.store.name_of(&repository));
     let sent = Sent::new(key, state, data, project)?;
     let subject = under(&sent.key).and(sent.project.as_deref().unwrap_or_default()).and(&sent.state);
     engine.store.publish(Draft::new(subject, &sent))

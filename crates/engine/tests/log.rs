@@ -1,9 +1,14 @@
 //! What every back end of the log must honour. A new one needs a `Place` and a line at the end of this file.
 
+#[path = "support/nats.rs"]
+mod server;
+
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use waitfold_core::Cursor;
+use waitfold_engine::Env;
+use waitfold_engine::log::nats::{Address, Nats};
 use waitfold_engine::log::sqlite::Sqlite;
 use waitfold_engine::log::{Draft, END, Event, Filter, Log, Subject};
 
@@ -133,6 +138,36 @@ fn a_notice_comes_once_the_event_can_be_read(place: &dyn Place) {
     }
 }
 
+fn long_bodies_and_subjects_come_back_whole(place: &dyn Place) {
+    let (log, long) = (place.open(), "é.".repeat(340));
+    let [one, other] = ["1", "2"].map(|last| Subject::new(["a", &format!("{long}{last}"), &long, &long]));
+    let text = "é\u{0}".repeat(1 << 20);
+    let cursor = append(&*log, Draft::new(one.clone(), &text).if_last_is(0)).unwrap();
+    assert_eq!(append(&*log, Draft::new(one.clone(), &text[..600_000].to_owned()).if_last_is(0)), None);
+    assert_eq!(log.last(&other), Ok(None));
+    let found = log.last_each(&Subject::new(["a", &format!("{long}1")])).unwrap();
+    assert!(found.len() == 1 && found[0].subject == one && found[0].decode() == Some(text));
+    assert_eq!(log.changes(0, 9), Ok(vec![(cursor, one.clone())]));
+    assert_eq!(log.delete(&[(one, END)], PATIENCE), Ok(1));
+    assert_eq!(log.read(Filter::All, 0, 9), Ok(vec![]));
+}
+
+fn any_page_of_an_uneven_history_is_exact(place: &dyn Place) {
+    let (log, mut random) = (place.open(), fastrand::Rng::with_seed(7));
+    let runs: Vec<_> =
+        ["a x", "b x", "a y", "b y"].repeat(5).into_iter().map(|to| vec![to; 1 << random.usize(..7)]).collect();
+    let subjects = runs.concat();
+    let cursors = fill(&*log, &subjects);
+    let (prefix, wanted) = (subject("a"), (0..subjects.len()).filter(|place| subjects[*place].starts_with('a')));
+    for _ in 0..40 {
+        let (split, limit) = (random.usize(..subjects.len()), 1 << random.usize(..7));
+        let older = wanted.clone().rev().filter(|place| *place < split).take(limit).map(|place| place as u64);
+        assert_eq!(numbers(log.read_back(Filter::Under(&prefix), cursors[split], limit)), Vec::from_iter(older));
+        let newer = wanted.clone().filter(|place| *place > split).take(limit).map(|place| place as u64);
+        assert_eq!(numbers(log.read(Filter::Under(&prefix), cursors[split], limit)), Vec::from_iter(newer));
+    }
+}
+
 macro_rules! suite {
     ($backend:ident, $place:expr) => {
         suite!($backend, $place, [
@@ -142,12 +177,14 @@ macro_rules! suite {
             an_append_can_depend_on_its_subjects_last_event,
             racing_writers_each_count_once,
             deleting_frees_no_cursor,
+            long_bodies_and_subjects_come_back_whole,
+            any_page_of_an_uneven_history_is_exact,
             a_notice_comes_once_the_event_can_be_read
         ]);
     };
     ($backend:ident, $place:expr, [$($test:ident),*]) => {
         mod $backend {
-            $(#[test] fn $test() { super::$test(&$place) })*
+            $(#[test] fn $test() { if let Some(place) = $place { super::$test(&place) } })*
         }
     };
 }
@@ -158,4 +195,11 @@ impl Place for tempfile::TempDir {
     }
 }
 
-suite!(sqlite, tempfile::tempdir().unwrap());
+impl Place for server::Server {
+    fn open(&self) -> Box<dyn Log> {
+        Box::new(Nats::new(Address::parse(&self.address(), &Env::default()).unwrap().unwrap()))
+    }
+}
+
+suite!(sqlite, Some(tempfile::tempdir().unwrap()));
+suite!(nats, crate::server::Server::start(""));

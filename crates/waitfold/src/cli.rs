@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use waitfold_core::Result;
-use waitfold_engine::{Engine, Env, hosts};
+use waitfold_engine::{Engine, Env, courier, hosts};
 
 use crate::commands::{self, Context};
-use crate::output::Output;
+use crate::output::{Output, exit};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ Examples:
 #[derive(Parser)]
 #[command(name = "waitfold", version, max_term_width = 100, after_help = EXAMPLES)]
 pub struct Cli {
-    /// The event store [default: $WAITFOLD_DB, or $XDG_STATE_HOME/waitfold/events.sqlite3]
+    /// The event store: a file, or nats://SERVER/NAMESPACE [default: $WAITFOLD_DB, or $XDG_STATE_HOME/waitfold/events.sqlite3]
     #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
     db: Option<PathBuf>,
     /// The host whose agents are meant: codex, claude, cursor, dsh, opencode or gemini
@@ -50,6 +50,8 @@ enum Command {
     Cancel(Lazy<commands::waits::CancelArgs>),
     #[command(name = waitfold_engine::waits::background::COMMAND, hide = true)]
     InBackground,
+    #[command(name = courier::COMMAND, hide = true)]
+    Deliver,
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
     Await(Lazy<Box<commands::await_probe::Args>>),
     /// Publish a checkpoint or an outcome
@@ -145,6 +147,10 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
         Command::Waits => commands::waits::list(&context),
         Command::Cancel(Lazy(args)) => commands::waits::cancel(&args, &context),
         Command::InBackground => commands::waits::in_background(&context),
+        Command::Deliver => {
+            courier::deliver(&context.engine.store);
+            Ok(exit::OK)
+        }
         Command::Await(Lazy(args)) => commands::await_probe::run(&args, &context),
         Command::Signal(Lazy(args)) => commands::signal::run(args, &context),
         Command::Run(Lazy(args)) => commands::run::run(args, &context),

@@ -76,6 +76,10 @@ impl Spec for Agent {
         ensure(self.stall.is_some() || !states.contains(&State::Stalled), "stall", "is needed to wait for stalled")
     }
 
+    fn is_portable(&self) -> bool {
+        true
+    }
+
     fn name(&self) -> (&'static str, Value) {
         ("id", self.id.as_str().into())
     }

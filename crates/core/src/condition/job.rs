@@ -37,6 +37,12 @@ pub struct Job {
     /// A folder of the project in which the name counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
+    /// What other machines call that project. Only waitfold writes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// Runs on other machines count just as those on this one do.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub anywhere: bool,
     /// Only a run that was registered after this counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Cursor>,
@@ -88,6 +94,10 @@ impl Spec for Job {
         )?;
         ensure(!self.wants_line() || self.exit_code.is_none(), "exit_code", "needs event exits")?;
         super::command::check_exit_code(self.exit_code)
+    }
+
+    fn is_portable(&self) -> bool {
+        true
     }
 
     fn name(&self) -> (&'static str, Value) {

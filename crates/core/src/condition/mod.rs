@@ -50,6 +50,11 @@ pub trait Spec {
         Vec::new()
     }
 
+    /// Whether it means the same on another machine.
+    fn is_portable(&self) -> bool {
+        false
+    }
+
     fn holds_secret(&self) -> bool {
         false
     }

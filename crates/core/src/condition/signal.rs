@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ci::repo::REMOTE_PREFIX;
 use super::{Setting, Spec};
 use crate::decode::Object;
 use crate::observation::{Observation, Readiness, Seen};
@@ -55,7 +56,9 @@ impl Sent {
 impl Signal {
     /// The folder that `project` names, if it names one.
     pub fn project_folder(&self) -> Option<&Path> {
-        self.project.as_deref().filter(|project| ![EVERY_PROJECT, NO_PROJECT].contains(project)).map(Path::new)
+        let is_folder =
+            |project: &&str| ![EVERY_PROJECT, NO_PROJECT].contains(project) && !project.starts_with(REMOTE_PREFIX);
+        self.project.as_deref().filter(is_folder).map(Path::new)
     }
 
     pub fn has_state(&self, sent: &Sent) -> bool {
@@ -117,6 +120,10 @@ impl Spec for Signal {
         };
         self.project = Some(folder.map_or(NO_PROJECT.into(), |folder| folder.to_string_lossy().into()));
         Ok(())
+    }
+
+    fn is_portable(&self) -> bool {
+        true
     }
 
     fn name(&self) -> (&'static str, Value) {

@@ -1,7 +1,7 @@
-//! One run of a hook. It starts no async runtime, and opens the store only for a payload that matters.
+//! One run of a hook. It opens the store only for a payload that matters.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use waitfold_core::scope::Caller;
 use super::{recorder, spool};
 use crate::hosts::{self, HOSTS, Host, Payload, moments};
 use crate::waits::wake;
-use crate::{Engine, rooms};
+use crate::{Engine, courier, rooms};
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -28,12 +28,17 @@ pub fn await_wake(engine: &Arc<Engine>, route: &'static dyn Host, json: &Value) 
 
 /// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.
 pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {
+    engine.store.shared().inspect(|shared| shared.finish_by(Instant::now() + PATIENCE));
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
     let recorded = host.hear(&payload).filter(|heard| !heard.facts.is_empty()).map_or(Ok(()), |heard| {
         let process = hosts::process_of(host, &engine.env).map(|process| process.identity());
         let dispatch =
             Dispatch { provider: host.name().into(), session: heard.session, at, host: process, facts: heard.facts };
+        // Through the spool, one process at a time delivers, and so can tell what an earlier one got through.
+        if engine.store.shared().is_some() && spool::add(&engine.store, &dispatch).is_ok() {
+            return if spool::drain(&engine.store, PATIENCE).is_empty() { Ok(()) } else { courier::send(engine) };
+        }
         // What is already spooled happened first.
         let is_stored = spool::drain(&engine.store, PATIENCE).is_empty()
             && recorder::record(&engine.store, &dispatch, PATIENCE).is_ok();

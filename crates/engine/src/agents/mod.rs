@@ -7,9 +7,10 @@
 
 pub mod hook;
 pub mod listing;
+mod postmark;
 pub mod presence;
 mod recorder;
-mod spool;
+pub(crate) mod spool;
 mod view;
 
 use jiff::Timestamp;
@@ -71,9 +72,11 @@ pub(crate) fn sessions_with(store: &Store, handle: &str) -> Result<Vec<SessionKe
 }
 
 /// Puts a stored record in its roster, and notes where its phase began.
-fn enrol(roster: &mut Roster, event: &Event) -> Option<String> {
+fn enrol(store: &Store, roster: &mut Roster, event: &Event) -> Option<String> {
     let mut agent: Agent = event.decode()?;
     agent.cursor.get_or_insert(event.seq);
+    // Here, another machine's path leads to nothing or to something else.
+    agent.profile.records.take_if(|_| postmark::foreign_clock(store, event).is_some());
     let id = agent.id.clone();
     roster.agents.insert(id.clone(), agent);
     Some(id)

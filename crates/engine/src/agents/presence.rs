@@ -1,8 +1,10 @@
-//! Whether a host still runs. A sandbox hides its pid, so its MCP server also holds a lock for it.
+//! Whether a host still runs. A sandbox hides its pid, so its MCP server also holds a lock for it,
+//! and beats for it where other machines may ask.
 
 use std::fs::{File, TryLockError};
 
 use crate::Engine;
+use crate::heartbeat::{self, Heartbeat};
 use crate::hosts::{self, Host};
 use crate::platform::process::{self, Process};
 use crate::platform::{Access, Folder, Lock};
@@ -15,6 +17,7 @@ pub struct Presence {
     host: Process,
     folder: Folder,
     lock: File,
+    heartbeat: Option<Heartbeat>,
 }
 
 impl Presence {
@@ -23,7 +26,8 @@ impl Presence {
         let folder = engine.store.side_folder(FOLDER, Access::Write).ok()?;
         forget_old_hosts(&folder);
         let lock = folder.file(&host.identity(), Access::Write).ok()?;
-        Lock::Shared.take(&lock).ok().map(|()| Self { host, folder, lock })
+        Lock::Shared.take(&lock).ok()?;
+        Some(Self { heartbeat: Heartbeat::start(&engine.store, &host.identity()), host, folder, lock })
     }
 }
 
@@ -35,6 +39,7 @@ impl Drop for Presence {
         if is_host_well && Lock::Exclusive.try_take(&self.lock).is_ok() {
             let _ = self.folder.remove(&self.host.identity());
         }
+        self.heartbeat.take_if(|_| !is_host_well).into_iter().for_each(Heartbeat::report_death);
     }
 }
 
@@ -53,14 +58,17 @@ fn forget_old_hosts(folder: &Folder) {
 
 /// Whether the host with this identity lives. Nothing if we cannot tell: a lock that was never held means unknown.
 pub fn is_alive(store: &Store, host: &str) -> Option<bool> {
-    process::is_alive(host).or_else(|| {
+    // Among several machines, one with our name and another boot may be a clone, and not our own past.
+    let seen = process::is_alive(host).filter(|_| store.shared().is_none() || process::is_in_sight(host));
+    let by_lock = || {
         let lock = store.side_folder(FOLDER, Access::Read).ok()?.file(host, Access::Read).ok()?;
         match Lock::Exclusive.try_take(&lock) {
             Ok(()) => Some(false),
             Err(TryLockError::WouldBlock) => Some(true),
             Err(TryLockError::Error(_)) => None,
         }
-    })
+    };
+    seen.or_else(by_lock).or_else(|| heartbeat::life(store, host).is_alive())
 }
 
 pub fn is_gone(store: &Store, host: &str) -> bool {

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use waitfold_core::agents::{Agent, Dispatch, Fact, Roster};
 use waitfold_core::{Cursor, Error, Result};
 
+use super::postmark::Postmark;
 use super::{SessionKey, enrol, handle_index, view};
-use crate::log::{Draft, Event, Subject};
+use crate::log::{Draft, Event, Filter, Subject};
 use crate::store::Store;
 
 pub fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<()> {
@@ -29,22 +30,33 @@ pub fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<
 struct Edit {
     key: SessionKey,
     last_of: HashMap<Subject, Cursor>,
+    /// What an earlier delivery of the same hook has stored. `before` is from before that.
+    delivered: BTreeSet<Subject>,
     before: Roster,
     after: Roster,
 }
 
 impl Edit {
-    fn new(store: &Store, key: SessionKey, records: Vec<Event>) -> Result<Self> {
-        let session = store.log()?.last(&key.own())?;
+    fn new(store: &Store, key: SessionKey, records: Vec<Event>, postmark: Option<&Postmark>) -> Result<Self> {
+        let (log, mut delivered) = (store.log()?, BTreeSet::new());
+        let mut undo = |event: Event| -> Result<Option<Event>> {
+            if !postmark.is_some_and(|postmark| postmark.is_on(&event)) {
+                return Ok(Some(event));
+            }
+            delivered.insert(event.subject.clone());
+            Ok(log.read_back(Filter::Only(&event.subject), event.seq, 1)?.pop())
+        };
+        let session = log.last(&key.own())?.map_or(Ok(None), &mut undo)?;
+        let records: Vec<_> = records.into_iter().filter_map(|event| undo(event).transpose()).collect::<Result<_>>()?;
         let mut before =
             Roster { session: session.as_ref().and_then(Event::decode).unwrap_or_default(), ..Roster::default() };
-        records.iter().for_each(|event| drop(enrol(&mut before, event)));
+        records.iter().for_each(|event| drop(enrol(store, &mut before, event)));
         let last_of = records.into_iter().chain(session).map(|event| (event.subject, event.seq)).collect();
-        Ok(Self { key, last_of, after: before.clone(), before })
+        Ok(Self { key, last_of, delivered, after: before.clone(), before })
     }
 
     fn drafts(&self) -> Vec<Draft> {
-        let Self { key, last_of, before, after } = self;
+        let Self { key, last_of, delivered, before, after } = self;
         let last = |subject: &Subject| last_of.get(subject).copied().unwrap_or(0);
         let mut drafts = Vec::new();
         for agent in after.agents.values().filter(|agent| before.agents.get(&agent.id) != Some(agent)) {
@@ -57,6 +69,7 @@ impl Edit {
         if after.session != before.session {
             drafts.push(Draft::new(key.own(), &after.session).if_last_is(last(&key.own())));
         }
+        drafts.retain(|draft| !delivered.contains(&draft.subject));
         drafts
     }
 }
@@ -69,7 +82,8 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
         let ids: BTreeSet<_> = dispatch.facts.iter().filter_map(Fact::id).collect();
         ids.into_iter().filter_map(|id| log.last(&key.agents().and(id)).transpose()).collect::<Result<_>>()?
     };
-    let mut edit = Edit::new(store, key, records)?;
+    let postmark = Postmark::new(store, dispatch);
+    let mut edit = Edit::new(store, key, records, postmark.as_ref())?;
     edit.after.apply(dispatch);
     let mut elsewhere = Vec::new();
     for fact in &dispatch.facts {
@@ -81,7 +95,8 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
             _ => {}
         }
     }
-    Ok(edit.drafts().into_iter().chain(elsewhere).collect())
+    let drafts = edit.drafts().into_iter().chain(elsewhere);
+    Ok(drafts.map(|draft| postmark.iter().fold(draft, |draft, postmark| postmark.put_on(draft))).collect())
 }
 
 /// Moves the agents that are at work from the session that `host` left last. Gives the changes to that session.
@@ -99,7 +114,7 @@ fn bring_agents(
         return Ok(Vec::new());
     };
     let agents = log.last_each(&key.agents())?;
-    let mut left = Edit::new(store, key, agents)?;
+    let mut left = Edit::new(store, key, agents, None)?;
     for agent in view::at_work(store, &left.key, &left.before, now).filter(|agent| agent.host.as_deref() == Some(host))
     {
         entered.after.adopt(agent, records);

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, Testimony, Witness};
-use waitfold_core::{Cursor, Result};
+use waitfold_core::{Cursor, Result, span};
 
+use super::postmark::foreign_clock;
 use super::{SessionKey, enrol, presence, spool};
 use crate::hosts::{self, Records};
 use crate::log::{Event, Filter};
@@ -21,6 +22,8 @@ struct View {
     /// How far the log has been read. Unset before the first reading.
     cursor: Option<Cursor>,
     is_fresh: bool,
+    /// If it runs on another machine: how far that one's clock is ahead of the server's.
+    foreign_clock: Option<SignedDuration>,
 }
 
 /// All conditions of one wait share this, so a hundred agents of one session cost one reading.
@@ -76,7 +79,9 @@ impl Views {
         };
         if view.cursor != Some(head) {
             view.stored.session = log.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
-            records.iter().for_each(|event| drop(enrol(&mut view.stored, event)));
+            records.iter().for_each(|event| drop(enrol(store, &mut view.stored, event)));
+            view.foreign_clock =
+                records.iter().max_by_key(|it| it.seq).map_or(view.foreign_clock, |it| foreign_clock(store, it));
             view.stored.pair_spawns();
         }
         view.overlaid = (!spooled.is_empty()).then(|| {
@@ -107,7 +112,7 @@ impl Views {
             gone: &mut self.gone,
             paths: Vec::new(),
         };
-        let standing = roster.standing(agent, &mut witness, now);
+        let standing = witness.standing(roster, agent, view.foreign_clock, now);
         Ok(Some((agent.clone(), Judgement { standing, paths: witness.paths })))
     }
 
@@ -120,7 +125,7 @@ impl Views {
         now: Timestamp,
     ) -> Result<Option<(SessionKey, Agent, Standing)>> {
         let mut alone = Roster::default();
-        let (Some(key), Some(id)) = (SessionKey::of(&record.subject), enrol(&mut alone, record)) else {
+        let (Some(key), Some(id)) = (SessionKey::of(&record.subject), enrol(store, &mut alone, record)) else {
             return Ok(None);
         };
         if alone.agents[&id].moved_to.is_some() {
@@ -139,7 +144,7 @@ impl Views {
             gone: &mut self.gone,
             paths: Vec::new(),
         };
-        let standing = alone.standing(&alone.agents[&id], &mut witness, now);
+        let standing = witness.standing(&alone, &alone.agents[&id], foreign_clock(store, record), now);
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
     }
 }
@@ -165,6 +170,16 @@ struct Outside<'a> {
     records: &'a mut HashMap<PathBuf, Option<Box<dyn Records>>>,
     gone: &'a mut HashMap<String, bool>,
     paths: Vec<PathBuf>,
+}
+
+impl Outside<'_> {
+    /// An agent is judged by the clock of its own machine, and the times are given by ours.
+    fn standing(&mut self, roster: &Roster, agent: &Agent, clock: Option<SignedDuration>, now: Timestamp) -> Standing {
+        let lead = clock.map_or(SignedDuration::ZERO, |clock| clock.saturating_add(self.store.clock_lead()));
+        let mut standing = roster.standing(agent, self, span::shifted(now, lead));
+        standing.recheck_at.iter_mut().chain([&mut standing.active_at]).for_each(|at| *at = span::shifted(*at, -lead));
+        standing
+    }
 }
 
 impl Witness for Outside<'_> {

@@ -10,6 +10,7 @@ pub mod control;
 pub mod output;
 pub mod run;
 pub(crate) mod search;
+pub(crate) mod unsent;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,10 +20,10 @@ use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::{Cursor, Error, Result};
 
-use crate::log::{Event, Filter, Subject, recent};
-use crate::paths;
+use crate::log::{Draft, Event, Filter, Subject, recent};
 use crate::platform::Access;
 use crate::store::Store;
+use crate::{heartbeat, paths};
 
 pub(crate) const JOB: &str = "job";
 pub(crate) const FOLDER: &str = "jobs";
@@ -76,24 +77,42 @@ pub(crate) fn lock_path(store: &Store, id: &str) -> Result<PathBuf> {
     Ok(store.side_path(FOLDER)?.join(file_name(id, LOCK)))
 }
 
-pub fn project(folder: &Path) -> Project {
-    let checkout = paths::repository(folder).map(|repository| repository.checkout);
-    Project { is_checkout: checkout.is_some(), folder: checkout.unwrap_or_else(|| folder.into()) }
+pub fn project(store: &Store, folder: &Path) -> Project {
+    let (repository, machine) = (paths::repository(folder), store.machine());
+    Project {
+        is_checkout: repository.is_some(),
+        repository: machine.and(repository.as_ref()).map(|repository| store.name_of(repository)),
+        machine: machine.map(Into::into),
+        folder: repository.map_or_else(|| folder.into(), |repository| repository.checkout),
+    }
+}
+
+/// The job's record, and its name.
+fn drafts(job: &Job) -> [Draft; 2] {
+    let Job { id, name, project, .. } = job;
+    let naming = Draft::new(name_subject(name).and(id), &Naming { id: id.clone(), project: project.clone() });
+    [Draft::new(run_subject(id), job), naming]
+}
+
+/// Whether it ran on another machine, which has its files.
+pub(crate) fn is_foreign(store: &Store, job: &Job) -> bool {
+    store.is_foreign(job.project.machine.as_deref())
 }
 
 fn standing(store: &Store, event: &Event) -> Result<Option<Found>> {
     let Some(mut job) = event.decode::<Job>() else { return Ok(None) };
     let (mut cursor, mut is_held) = (event.seq, None);
     let open = |id| store.side_folder(FOLDER, Access::Read)?.file(&file_name(id, LOCK), Access::Read);
-    if let Some(lock) = job.end.is_none().then(|| open(&job.id).ok()).flatten() {
-        is_held = crate::platform::is_held(&lock);
+    if job.end.is_none() {
+        let lock = open(&job.id).ok();
+        is_held = lock.as_ref().map_or_else(|| heartbeat::life(store, &job.id).is_alive(), crate::platform::is_held);
         if is_held == Some(false) {
             // The wrapper may have recorded the end since we read, or left it in the lock because the store was busy.
             let last = store.log()?.last(&event.subject)?;
             cursor = last.as_ref().map_or(cursor, |last| last.seq);
             job.end = last
                 .and_then(|last| last.decode::<Job>()?.end)
-                .or_else(|| serde_json::from_reader(std::io::BufReader::new(lock.take(1 << 20))).ok());
+                .or_else(|| serde_json::from_reader(std::io::BufReader::new(lock?.take(1 << 20))).ok());
         }
     }
     Ok(Some(Found { state: job.state(is_held), job, cursor }))
@@ -107,6 +126,8 @@ pub fn by_id(store: &Store, id: &str) -> Result<Option<Found>> {
 pub enum Named {
     /// The live run, else the latest.
     Run(Found),
+    /// As `Run`, for a name that this project has only on other machines.
+    Afar(Found),
     /// Only other projects have it, such as this one.
     Elsewhere(PathBuf),
     Unknown,
@@ -132,6 +153,14 @@ pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
     if let Some(found) = latest {
         return Ok(Named::Run(found));
     }
+    if project.machine.is_some() {
+        return Ok(match by_name(store, name, &project.on_any_machine())? {
+            // Worktrees on one machine keep their names to themselves.
+            Named::Run(found) if !is_foreign(store, &found.job) => Named::Elsewhere(found.job.project.folder),
+            Named::Run(found) => Named::Afar(found),
+            other => other,
+        });
+    }
     let elsewhere =
         recent(log, &runs, 1, |event| !is_run_in(project, event))?.first().and_then(Event::decode::<Naming>);
     Ok(elsewhere.map_or(Named::Unknown, |naming| Named::Elsewhere(naming.project.folder)))
@@ -154,9 +183,9 @@ pub(crate) fn first_after(store: &Store, name: &str, project: &Project, mut curs
 /// The job with this id, or the run that this name means in the project of `folder`.
 pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
     match by_id(store, handle)?
-        .map_or_else(|| by_name(store, handle, &project(folder)), |found| Ok(Named::Run(found)))?
+        .map_or_else(|| by_name(store, handle, &project(store, folder)), |found| Ok(Named::Run(found)))?
     {
-        Named::Run(found) => Ok(found),
+        Named::Run(found) | Named::Afar(found) => Ok(found),
         Named::Elsewhere(folder) => {
             Err(Error::new(format_args!("{handle:?} is a job of another project, {}: use its id", folder.display())))
         }
@@ -166,7 +195,12 @@ pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
 
 /// The most recently started or ended, newest first: of one project, or of all.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
-    let is_wanted = |job: Job| project.is_none_or(|project| project.shares_names_with(&job.project));
+    let is_wanted = |job: Job| {
+        project.is_none_or(|project| match is_foreign(store, &job) {
+            true => project.on_any_machine().shares_names_with(&job.project),
+            false => project.shares_names_with(&job.project),
+        })
+    };
     let events =
         recent(store.log()?, &Subject::new([JOB, "run"]), LISTED, |event| event.decode().is_some_and(is_wanted))?;
     events.iter().filter_map(|event| standing(store, event).transpose()).collect()

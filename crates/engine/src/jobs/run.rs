@@ -13,11 +13,11 @@ use waitfold_core::jobs::{self, End, Job};
 use waitfold_core::{Result, limits};
 
 use super::output::Writer;
-use super::{FOLDER, KILL, LOCK, Naming, file_name, name_subject, run_subject};
-use crate::log::Draft;
+use super::{FOLDER, KILL, LOCK, file_name, run_subject};
+use crate::heartbeat::Heartbeat;
 use crate::platform::relay::{self, Exit, Keep};
 use crate::platform::{Access, Lock};
-use crate::store::{PATIENCE, Store};
+use crate::store::PATIENCE;
 use crate::{Engine, lock};
 
 /// The command is not kept waiting long for the store.
@@ -26,10 +26,11 @@ const RETRY: Duration = Duration::from_millis(250);
 const ID_LENGTH: usize = 8;
 
 pub struct Wrapper<'a> {
-    store: &'a Store,
+    engine: &'a Engine,
     pub job: Job,
     output: Writer,
     lock: Option<File>,
+    heartbeat: Option<Heartbeat>,
     kill_requests: Option<File>,
     is_registered: bool,
 }
@@ -43,15 +44,16 @@ impl<'a> Wrapper<'a> {
             id: format!("j{}", crate::random_id(ID_LENGTH - 1)),
             name,
             command: jobs::summary(argv),
-            project: super::project(&engine.env.cwd),
+            project: super::project(&engine.store, &engine.env.cwd),
             started_at: Timestamp::now(),
             end: None,
         };
         Ok(Self {
-            store: &engine.store,
+            engine,
             job,
             output: Writer::default(),
             lock: None,
+            heartbeat: None,
             kill_requests: None,
             is_registered: false,
         })
@@ -60,22 +62,22 @@ impl<'a> Wrapper<'a> {
     /// Makes the job known. If that fails, the command can still be run.
     pub fn register(&mut self) -> Result<()> {
         let mut create_files = || -> io::Result<()> {
-            let folder = self.store.side_folder(FOLDER, Access::Write)?;
+            let folder = self.engine.store.side_folder(FOLDER, Access::Write)?;
             Lock::Exclusive.take(self.lock.insert(folder.file(&file_name(&self.job.id, LOCK), Access::New)?))?;
-            self.output = Writer::create(self.store, &self.job.id)?;
+            self.output = Writer::create(&self.engine.store, &self.job.id)?;
             self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).ok();
             Ok(())
         };
-        create_files()
-            .context(|| format!("cannot write to {}", self.store.side_path(FOLDER).unwrap_or_default().display()))?;
+        create_files().context(|| {
+            format!("cannot write to {}", self.engine.store.side_path(FOLDER).unwrap_or_default().display())
+        })?;
+        self.heartbeat = Heartbeat::start(&self.engine.store, &self.job.id);
         self.record(START_PATIENCE)
     }
 
     fn record(&mut self, patience: Duration) -> Result<()> {
-        let Job { id, name, project, .. } = &self.job;
-        let naming = Draft::new(name_subject(name).and(id), &Naming { id: id.clone(), project: project.clone() });
-        let drafts = [Draft::new(run_subject(id), &self.job), naming];
-        self.store.append(&drafts[..if self.is_registered { 1 } else { 2 }], patience)?;
+        let drafts = super::drafts(&self.job);
+        self.engine.store.append(&drafts[..if self.is_registered { 1 } else { 2 }], patience)?;
         self.is_registered = true;
         Ok(())
     }
@@ -100,12 +102,14 @@ impl<'a> Wrapper<'a> {
             bytes: output.printed,
             output: output.excerpt(exit.code != 0 || exit.was_killed),
         });
-        if let Ok(folder) = self.store.side_folder(FOLDER, Access::Read) {
+        if let Ok(folder) = self.engine.store.side_folder(FOLDER, Access::Read) {
             let _ = folder.remove(&file_name(&self.job.id, KILL));
         }
-        if self.lock.is_some() && self.record(if self.is_registered { START_PATIENCE } else { PATIENCE }).is_err() {
+        let has_other_way = self.is_registered || self.heartbeat.is_some();
+        if self.lock.is_some() && self.record(if has_other_way { START_PATIENCE } else { PATIENCE }).is_err() {
             // Whoever finds the lock free reads it from there.
             self.lock.iter().for_each(|lock| _ = serde_json::to_writer(io::BufWriter::new(lock), &self.job.end));
+            self.is_registered |= self.heartbeat.is_some() && super::unsent::add(self.engine, &self.job).is_ok();
         }
         exit
     }
@@ -120,7 +124,7 @@ impl Drop for Wrapper<'_> {
     /// Pruning finds a job's files through the log.
     fn drop(&mut self) {
         if self.lock.is_some() && !self.is_registered {
-            super::forget(self.store, &run_subject(&self.job.id));
+            super::forget(&self.engine.store, &run_subject(&self.job.id));
         }
     }
 }

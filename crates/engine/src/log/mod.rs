@@ -1,10 +1,11 @@
 //! The one ordered log. Everything that happens is an event on it, and everything else is a fold over it.
 
+pub mod nats;
 pub mod sqlite;
 mod subject;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -70,10 +71,11 @@ pub trait Notice: Send {
     fn arm(&mut self) -> bool;
 }
 
-/// An acknowledged event survives `kill -9` and power loss. Cursors are never reused. Reading consumes nothing.
+/// An acknowledged event survives `kill -9`. Cursors are never reused. Reading consumes nothing.
 pub trait Log: Send + Sync {
     /// Appends the drafts in order, and gives the last one's cursor. If an expectation fails it gives nothing, and the
-    /// drafts before that one may or may not be stored. Past `patience` it fails with a passing error.
+    /// drafts before that one may or may not be stored. Past `patience` it fails with a passing error, and on a
+    /// shared log any of them may be stored.
     fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>>;
 
     fn last(&self, subject: &Subject) -> Result<Option<Event>>;
@@ -87,7 +89,7 @@ pub trait Log: Send + Sync {
     /// Newest first.
     fn read_back(&self, filter: Filter<'_>, before: Cursor, limit: usize) -> Result<Vec<Event>>;
 
-    /// As `read` of everything, without the bodies.
+    /// As `read` of everything, without the bodies. It may stop short of an event whose notice is still to come.
     fn changes(&self, after: Cursor, limit: usize) -> Result<Vec<(Cursor, Subject)>>;
 
     /// The last cursor given out, or 0.
@@ -100,6 +102,44 @@ pub trait Log: Send + Sync {
 
     /// Where the log is, with no secret in it.
     fn location(&self) -> String;
+
+    /// Nothing if only this machine uses the log.
+    fn shared(&self) -> Option<&dyn Shared> {
+        None
+    }
+}
+
+/// The latest value under a name, kept beside a shared log. It has no history and wakes nobody.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub seq: Cursor,
+    pub at: Timestamp,
+    pub value: u64,
+}
+
+/// What a log on a server has besides.
+pub trait Shared {
+    fn set_mark(&self, name: &Subject, value: u64, patience: Duration) -> Result<Cursor>;
+
+    fn mark(&self, name: &Subject) -> Result<Option<Mark>>;
+
+    /// Does nothing if it has been set again since.
+    fn remove_mark(&self, seq: Cursor) -> Result<()>;
+
+    /// By the clock that stamps events and marks.
+    fn time(&self) -> Result<Timestamp>;
+
+    /// How often a process should show that it lives.
+    fn heartbeat(&self) -> Duration;
+
+    /// What to allow for the network: nothing while the server is known to be away.
+    fn journey(&self) -> Duration;
+
+    /// No call goes on past `deadline`, reads included, for the rest of this process.
+    fn finish_by(&self, deadline: Instant);
+
+    /// The secret that `location` leaves out, unless a file holds it.
+    fn login(&self) -> Option<&str>;
 }
 
 /// For `read_back`: later than every event.

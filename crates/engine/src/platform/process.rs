@@ -75,6 +75,16 @@ fn viewpoint() -> Option<&'static str> {
     VIEWPOINT.get_or_init(|| system::viewpoint().map(name)).as_deref()
 }
 
+/// Stands for what this machine calls itself.
+pub fn machine() -> &'static str {
+    viewpoint().and_then(|viewpoint| viewpoint.split('-').next()).unwrap_or_default()
+}
+
+/// Whether the process with this identity is, or was, among those that we can see.
+pub fn is_in_sight(identity: &str) -> bool {
+    viewpoint().is_some_and(|ours| identity.ends_with(ours))
+}
+
 /// Whether the process with this identity lives. Nothing where we cannot see it: in a sandbox, or on another machine.
 pub fn is_alive(identity: &str) -> Option<bool> {
     let [pid, started, theirs] = identity.splitn(3, '-').collect::<Vec<_>>()[..] else { return None };

@@ -18,7 +18,11 @@ pub fn identify(engine: &Engine, caller: &Caller, named: Option<&str>) -> Result
     let own = match (Identity::of_caller(caller), &process) {
         (Some(known), _) => known,
         (None, Some(process)) => Identity::anchored(caller.provider.as_deref().unwrap_or("agent"), process),
-        (None, None) => Identity::of_user(env.var("USER").or(env.var("USERNAME")).unwrap_or("user")),
+        (None, None) => {
+            // Every container has a `root`, and two of them must not hold one turn.
+            let user = env.var("USER").or(env.var("USERNAME")).unwrap_or("user");
+            Identity::of_user(&format!("{user} {:.8}", engine.store.machine().unwrap_or_default()))
+        }
     };
     match named.or(env.var("WAITFOLD_AGENT")).filter(|id| *id != own.id) {
         Some(id) => Identity::given(id),

@@ -50,7 +50,7 @@ impl Life for Store {
 }
 
 pub(crate) fn world(store: &Store) -> World<'_> {
-    World { now: Timestamp::now(), life: store }
+    World { now: store.now(), life: store }
 }
 
 /// The body of a `room` event.

@@ -17,9 +17,9 @@ pub struct Place {
     pub key: String,
 }
 
-/// The key of the room at `folder` in the workspace at `root`. All who share a room must arrive at the same one.
-fn key(root: &Path, folder: &Path) -> String {
-    let whole: PathBuf = root.join(folder).components().collect();
+/// The key of the room at `folder` in the workspace that is called `root`. All who share a room must arrive at the same one.
+fn key(root: &str, folder: &Path) -> String {
+    let whole: PathBuf = Path::new(root).join(folder).components().collect();
     format!("{:014x}", text::fingerprint(whole.as_os_str().as_encoded_bytes()))
 }
 
@@ -37,7 +37,9 @@ impl Chain {
         if folder.is_file() {
             folder.pop();
         }
-        let (checkout, root) = match paths::repository(&folder) {
+        let repository = paths::repository(&folder);
+        let name = repository.as_ref().map(|repository| engine.store.name_of(repository));
+        let (checkout, root) = match repository {
             Some(repository) => (repository.checkout, repository.shared),
             None => {
                 // A marker in the home folder would join all its projects in one room.
@@ -48,7 +50,8 @@ impl Chain {
                 (root.clone(), root)
             }
         };
-        let place = |inner: &Path| Place { path: root.join(inner).components().collect(), key: key(&root, inner) };
+        let name = name.unwrap_or_else(|| root.to_string_lossy().into());
+        let place = |inner: &Path| Place { path: root.join(inner).components().collect(), key: key(&name, inner) };
         let places = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).ancestors().map(place).collect();
         Self { checkout, places }
     }

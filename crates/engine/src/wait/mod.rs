@@ -17,7 +17,7 @@ use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::request::Request;
 use waitfold_core::scope::Scope;
 use waitfold_core::wait::{Step, Verdict, Wait};
-use waitfold_core::{Result, span};
+use waitfold_core::{Result, Span, span};
 
 pub use self::call::Call;
 pub use self::guards::Guard;
@@ -31,6 +31,8 @@ use crate::waits::journal::Journal;
 use crate::watch::probes::{Probe, Running};
 use crate::watch::{self, Look, Source, Start, Wants, Watch};
 use crate::{Engine, gate, waits};
+
+const RETRY: Span = Span::millis(100);
 
 /// What a wait tells its caller along the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +88,22 @@ impl Surroundings {
         let wants = context.wants;
         interests.note(slot, wants);
         seen
+    }
+
+    /// As `look`, with another one after a failure that may pass. The news that it missed will not come twice.
+    fn attempt<T>(
+        &mut self,
+        slot: Slot,
+        time: (Timestamp, bool),
+        attempt: impl FnOnce(&mut Look<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.look(slot, time, |look| {
+            attempt(look).inspect_err(|error| {
+                if error.is_passing {
+                    look.again_at(RETRY.after(Timestamp::now()));
+                }
+            })
+        })
     }
 }
 
@@ -220,10 +238,11 @@ impl Waiter {
                 self.around.look(slot, (now, is_last), |look| probe.check_inputs(look));
             }
             let Watcher::Local(watch) = &mut self.watchers[slot] else { continue };
-            let observation = self.around.look(slot, (now, is_last), |look| {
+            let observation = self.around.attempt(slot, (now, is_last), |look| {
                 look.is_decisive = self.wait.is_decisive(slot);
-                watch.look(look).unwrap_or_else(Into::into)
+                watch.look(look)
             });
+            let observation = observation.unwrap_or_else(Into::into);
             if observation.is_final {
                 self.receipts.extend(watch.receipt());
                 self.watchers[slot] = Watcher::Done;
@@ -264,10 +283,10 @@ impl Waiter {
         let time = (Timestamp::now(), false);
         for slot in self.due.split_off(&self.watchers.len()) {
             let verdict = match (self.guards.get_mut(slot - self.watchers.len()), &mut self.journal) {
-                (Some(guard), _) => self.around.look(slot, time, |look| guard.look(look, &self.wait)),
+                (Some(guard), _) => self.around.attempt(slot, time, |look| guard.look(look, &self.wait)),
                 (None, Some(journal)) => {
                     let was_stored = journal.id().is_some();
-                    let verdict = self.around.look(slot, time, |look| journal.look(look, &self.wait));
+                    let verdict = self.around.attempt(slot, time, |look| journal.look(look, &self.wait));
                     journal.id().filter(|_| !was_stored).inspect(|id| tell(Update::Stored(id), &self.wait));
                     verdict
                 }

@@ -37,7 +37,7 @@ pub struct Order {
 
 /// Stores `plan` for a process in the background, and gives its id. Nothing if it cannot be stored.
 pub fn store(store: &Store, plan: &Plan) -> Option<String> {
-    let (id, draft) = (!plan.holds_secret()).then(|| super::draft(&plan.whole_request()))?;
+    let (id, draft) = (!plan.holds_secret()).then(|| super::draft(store, &plan.whole_request()))?;
     store.append(&[draft], REPLY_PATIENCE).ok().map(|_| id)
 }
 

@@ -39,7 +39,7 @@ fn is_needed(store: &Store, id: &str, now: Timestamp) -> Result<bool> {
 pub(crate) fn is_live(store: &Store, event: &Event) -> Result<bool> {
     let tokens = event.subject.tokens();
     let id = if tokens.get(1).is_some_and(|part| part == HOLDER) { tokens.get(2) } else { tokens.last() };
-    id.map_or(Ok(false), |id| is_needed(store, id, Timestamp::now()))
+    id.map_or(Ok(false), |id| is_needed(store, id, store.now()))
 }
 
 /// The last event of each subject that the wait has written to.
@@ -61,7 +61,7 @@ fn traces(store: &Store, id: &str) -> Result<Vec<(Subject, Cursor)>> {
 /// that are still needed would hide those behind them.
 pub(crate) fn forget_finished(store: &Store) -> Result<()> {
     let _ = lease::sweep(store);
-    let (log, now, requests) = (store.log()?, Timestamp::now(), Subject::new([WAIT, REQUEST]));
+    let (log, now, requests) = (store.log()?, store.now(), Subject::new([WAIT, REQUEST]));
     let old_before = log.head()?.saturating_sub(FINISHED_KEPT_FOR);
     let oldest = log.read(Filter::Under(&requests), 0, 1)?.pop();
     let Some(oldest) = oldest.filter(|event| event.seq < old_before) else { return Ok(()) };

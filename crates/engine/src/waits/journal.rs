@@ -122,14 +122,14 @@ impl Journal {
         let store = &look.engine.store;
         let lease = match &self.lease {
             Some(lease) => lease,
-            None => self.lease.insert(Lease::take(store).map_err(waitfold_core::Error::new)?),
+            None => self.lease.insert(Lease::take(store)?),
         };
         let has_changed = self.written.as_ref().map_or(&None, |written| &written.dependence) != &dependence;
         let blocked = Blocked { lease: lease.name.clone(), dependence };
         let (id, request) = match self.id.clone() {
             Some(id) => (id, None),
             None => {
-                let (id, draft) = super::draft(&wait.plan().whole_request());
+                let (id, draft) = super::draft(store, &wait.plan().whole_request());
                 (id, Some(draft))
             }
         };
@@ -199,7 +199,11 @@ impl Journal {
             // Only its process was told to end. The wait stands, for another to take up.
             return;
         }
-        let continuation = outcome.continue_wait.as_ref().filter(|_| !wait.plan().holds_secret()).map(super::draft);
+        let continuation = outcome
+            .continue_wait
+            .as_ref()
+            .filter(|_| !wait.plan().holds_secret())
+            .map(|request| super::draft(store, request));
         let next = continuation.as_ref().map(|(id, _)| id.clone());
         receipts.extend(continuation.map(|(_, draft)| draft));
         let whole = outcome.continue_wait.clone();

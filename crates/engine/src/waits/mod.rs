@@ -50,6 +50,8 @@ struct Stored {
     request: serde_json::Value,
     /// Makes the id new, even for a request that has been stored before.
     salt: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    machine: Option<String>,
 }
 
 /// The body of a `wait.state` event.
@@ -92,8 +94,12 @@ fn id_of(body: &str) -> String {
 }
 
 /// A new id for `request`, and the event that stores it.
-fn draft(request: &Request) -> (String, Draft) {
-    let stored = Stored { request: serde_json::json!(request), salt: crate::random_id(8) };
+fn draft(store: &Store, request: &Request) -> (String, Draft) {
+    let stored = Stored {
+        request: serde_json::json!(request),
+        salt: crate::random_id(8),
+        machine: store.machine().map(Into::into),
+    };
     let mut draft = Draft::new(Subject::new([]), &stored);
     let id = id_of(&draft.body);
     draft.subject = subject(REQUEST, &id);
@@ -106,21 +112,28 @@ fn last<T: serde::de::DeserializeOwned>(store: &Store, part: &str, id: &str) -> 
 
 /// The request, and when it was stored.
 pub fn load(store: &Store, id: &str) -> Result<(Request, Timestamp)> {
+    let (stored, at) = find(store, id)?;
+    Ok((decode::from_value(stored.request)?, at))
+}
+
+fn find(store: &Store, id: &str) -> Result<(Stored, Timestamp)> {
     let shown = text::head(id, 40);
     let unknown =
         || Error::new(format_args!("there is no wait {shown:?}, or it has been pruned: waitfold waits lists them"));
     let event = store.log()?.last(&subject(REQUEST, &shown))?.ok_or_else(unknown)?;
     let stored = event.decode::<Stored>().filter(|_| id_of(&event.body) == id);
     let stored = stored.ok_or_else(|| Error::new(format_args!("the stored wait {shown:?} has been altered")))?;
-    Ok((decode::from_value(stored.request)?, event.at))
+    Ok((stored, event.at))
 }
 
 /// `request`, filled in from the stored wait that it resumes.
 pub(crate) fn expand(store: &Store, request: Request) -> Result<Request> {
-    match &request.resume {
-        Some(id) => Ok(load(store, id).map_err(|error| error.within("resume"))?.0.overridden_by(request)),
-        None => Ok(request),
-    }
+    let Some(id) = &request.resume else { return Ok(request) };
+    let stored = find(store, id).and_then(|(Stored { request, machine, .. }, _)| {
+        let request: Request = decode::from_value(request)?;
+        if store.is_foreign(machine.as_deref()) { request.moved() } else { Ok(request) }
+    });
+    Ok(stored.map_err(|error| error.within("resume"))?.overridden_by(request))
 }
 
 /// Ends every call that is waiting on `id`. It can still be resumed. If it had ended already, gives how.

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use waitfold_core::condition::job::Job as Spec;
+use waitfold_core::error::ensure;
 use waitfold_core::jobs::{APPEARS_WITHIN, Project, State};
 use waitfold_core::matcher::{self, Findings, Matcher, Patterns};
 use waitfold_core::observation::{Observation, Readiness, Seen};
@@ -18,6 +19,8 @@ use crate::store::Store;
 
 /// The event of a lock's file being closed comes a moment before the lock is free.
 const LOCK_LAG: Span = Span::millis(30);
+/// Silence raises no event.
+const HEARTBEAT_CHECK: Span = Span::seconds(1);
 const LAST_LINE_BYTES: u64 = 2048;
 
 struct JobWatch {
@@ -46,7 +49,15 @@ fn starting_point(store: &Store, name: &str, project: &Project) -> Result<Cursor
 }
 
 pub fn start(spec: &mut Spec, patterns: &Patterns, matcher: Matcher, start: &Start<'_>) -> Result<Source> {
-    let project = jobs::project(&paths::real(&spec.project.clone().unwrap_or_default()));
+    let mut project = jobs::project(&start.engine.store, &paths::real(&spec.project.clone().unwrap_or_default()));
+    if project.machine.is_some() {
+        spec.repository = spec.repository.take().or(project.repository);
+        project = Project {
+            repository: spec.repository.clone(),
+            machine: project.machine.filter(|_| !spec.anywhere),
+            ..project
+        };
+    }
     if spec.from.is_none() && spec.after.is_none() {
         // The first look tells of a store that cannot be read.
         spec.from = starting_point(&start.engine.store, &spec.name, &project).ok();
@@ -103,6 +114,10 @@ impl JobWatch {
                 }
                 let why = match named {
                     Named::Run(found) => return Ok(Ok(self.settle_on(found))),
+                    Named::Afar(found) => {
+                        self.spec.anywhere = true;
+                        return Ok(Ok(self.settle_on(found)));
+                    }
                     Named::Elsewhere(folder) => {
                         format!("is a job of another project, {}: use its id, or set project", folder.display())
                     }
@@ -134,6 +149,8 @@ impl JobWatch {
     /// When it fell silent, if that is a stall which has not been delivered.
     fn stalled_at(&self, found: &Found, look: &mut Look<'_>) -> Result<Option<Timestamp>> {
         let Some(stall) = self.spec.stall.filter(|_| found.state == State::Running) else { return Ok(None) };
+        let is_local = !jobs::is_foreign(&look.engine.store, &found.job);
+        ensure(is_local, "stall", "cannot be told from here, since the job's output is on another machine")?;
         let path = jobs::log_path(&look.engine.store, &found.job.id)?;
         let Some(written_at) = stamp_at(&path)?.map(|stamp| stamp.written_at) else { return Ok(None) };
         if self.spec.stalled == Some(written_at) {
@@ -166,6 +183,10 @@ impl Watch for JobWatch {
             self.second_look_at = LOCK_LAG.after(look.now);
             look.again_at(self.second_look_at);
         }
+        let is_foreign = jobs::is_foreign(store, job);
+        if is_foreign {
+            look.again_at(HEARTBEAT_CHECK.after(look.now));
+        }
 
         let findings = self.scan(&found, look)?;
         let mut readiness = self.spec.readiness(job, *state, &findings, self.needs_proof);
@@ -195,7 +216,9 @@ impl Watch for JobWatch {
             seconds: (*state != State::Lost)
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
-            log: (readiness != Readiness::Pending).then(|| jobs::log_path(store, &job.id)).transpose()?,
+            log: (readiness != Readiness::Pending && !is_foreign)
+                .then(|| jobs::log_path(store, &job.id))
+                .transpose()?,
             note: self.note(hit.is_some()),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()

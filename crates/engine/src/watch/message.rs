@@ -121,7 +121,7 @@ impl MessageWatch {
 impl Watch for MessageWatch {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
         self.telling = None;
-        self.read(look).inspect_err(|_| look.again_at(super::RETRY.after(look.now)))
+        self.read(look)
     }
 
     fn offer(&mut self) -> Option<&mut dyn Offer> {

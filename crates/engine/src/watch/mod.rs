@@ -13,7 +13,7 @@ pub mod probes;
 mod process;
 mod signal;
 mod tcp;
-mod tls;
+pub(crate) mod tls;
 mod turn;
 
 use std::collections::HashMap;
@@ -22,13 +22,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use waitfold_core::Result;
 use waitfold_core::condition::{Condition, Kind};
 use waitfold_core::matcher::{Matcher, Patterns};
 use waitfold_core::observation::Observation;
 use waitfold_core::plan::Slot;
 use waitfold_core::policy::Policy;
 use waitfold_core::scope::Caller;
-use waitfold_core::{Result, Span};
 
 use self::probes::Probe;
 use crate::Engine;
@@ -36,9 +36,6 @@ use crate::agents::Views;
 use crate::log::{Change, Draft, Log, Subject};
 use crate::store::Store;
 use crate::wait::Inbox;
-
-/// When a look that found the store busy is tried again.
-const RETRY: Span = Span::millis(100);
 
 pub enum Source {
     /// Looked at on the wait's own thread, whenever something that it wants to hear of happens.

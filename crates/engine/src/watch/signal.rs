@@ -1,8 +1,10 @@
 //! Watches for a signal.
 
-use waitfold_core::Result;
+use std::path::Path;
+
 use waitfold_core::condition::signal::{Sent, Signal};
 use waitfold_core::observation::Observation;
+use waitfold_core::{Result, span};
 
 use super::{Look, Source, Start, Watch};
 use crate::log::{Event, Filter};
@@ -11,14 +13,19 @@ use crate::{paths, signals};
 struct SignalWatch {
     spec: Signal,
     is_quorum: bool,
+    has_waited: bool,
 }
 
 pub fn start(spec: &mut Signal, start: &Start<'_>) -> Result<Source> {
-    if let Some(folder) = spec.project_folder().filter(|folder| Some(*folder) != start.repository).map(paths::real) {
-        spec.project =
-            Some(paths::repository(&folder).map_or(folder, |repository| repository.shared).to_string_lossy().into());
+    let store = &start.engine.store;
+    let is_its_name = |folder: &Path| Some(folder) == start.repository && store.shared().is_none();
+    if let Some(folder) = spec.project_folder().filter(|folder| !is_its_name(folder)).map(paths::real) {
+        // The worktrees of a bare repository share a folder that is in none.
+        let inside = if Some(&*folder) == start.repository { &start.engine.env.cwd } else { &folder };
+        let name = paths::repository(inside).map(|repository| store.name_of(&repository));
+        spec.project = name.or(Some(folder.to_string_lossy().into()));
     }
-    Ok(Source::Local(Box::new(SignalWatch { spec: spec.clone(), is_quorum: start.is_quorum })))
+    Ok(Source::Local(Box::new(SignalWatch { spec: spec.clone(), is_quorum: start.is_quorum, has_waited: false })))
 }
 
 impl Watch for SignalWatch {
@@ -40,10 +47,13 @@ impl Watch for SignalWatch {
         let Some((cursor, (sent, sent_at))) = chosen else {
             // None counted when the wait began, so of those that come in a burst the first is the answer.
             self.spec.after.get_or_insert(0);
+            self.has_waited = true;
             let nearest = latest.iter().filter_map(|event| Some((event.decode::<Sent>()?, event.seq)));
             let nearest = nearest.max_by_key(|(sent, seq)| (self.spec.has_state(sent), *seq));
             return Ok(self.spec.near_miss(nearest.as_ref().map(|(sent, _)| sent)));
         };
+        // Asking the server's time would delay a wake-up, and a signal that came during the wait has no age.
+        let sent_at = if self.has_waited { look.now } else { span::shifted(sent_at, -look.engine.store.clock_lead()) };
         let identity = self.is_quorum.then(|| format!("signal {cursor}"));
         Ok(Observation { identity, ..self.spec.deliver(cursor, sent, sent_at, look.began) })
     }

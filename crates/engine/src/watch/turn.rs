@@ -5,7 +5,7 @@ use waitfold_core::condition::turn::Turn;
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::outcome::AVAILABLE;
 use waitfold_core::rooms::{Identity, Marks, Position, Room, World};
-use waitfold_core::{Error, Result};
+use waitfold_core::{Result, span};
 
 use super::{Look, Offer, Source, Start, Watch};
 use crate::lease::Lease;
@@ -68,8 +68,7 @@ impl TurnWatch {
         if !look.is_decisive {
             (self.lease, self.is_entered) = (None, false);
         } else if self.lease.is_none() && !look.is_last {
-            let unwritable = |cause| Error::new(format_args!("cannot write the store: {cause}"));
-            self.lease = Some(Lease::take(store).map_err(unwritable)?);
+            self.lease = Some(Lease::take(store)?);
         }
         let (ledger, id) = (Ledger::new(store, &self.place.key), &self.who.id);
         let changed = ledger.change(|room, world| {
@@ -150,7 +149,9 @@ impl TurnWatch {
     fn watch(&mut self, look: &mut Look<'_>) -> Result<Room> {
         look.log(&Ledger::new(&look.engine.store, &self.place.key).state())?;
         let room = self.attend(look)?;
-        room.next_look(&self.who.id, rooms::world(&look.engine.store)).into_iter().for_each(|at| look.again_at(at));
+        let store = &look.engine.store;
+        let next = room.next_look(&self.who.id, rooms::world(store));
+        next.into_iter().for_each(|at| look.again_at(span::shifted(at, -store.clock_lead())));
         Ok(room)
     }
 }
@@ -158,7 +159,7 @@ impl TurnWatch {
 impl Watch for TurnWatch {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
         (self.unclaimed, self.telling) = (None, Marks::default());
-        let room = self.watch(look).inspect_err(|_| look.again_at(super::RETRY.after(look.now)))?;
+        let room = self.watch(look)?;
         let identity = Some(format!("turn {} {}", self.place.key, self.who.id));
         Ok(Observation { identity, ..self.observe(&room, rooms::world(&look.engine.store)) })
     }

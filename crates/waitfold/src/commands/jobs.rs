@@ -82,7 +82,7 @@ fn describe(rows: &[Row<'_>]) -> String {
 }
 
 pub fn list(args: &ListArgs, Context { engine, output, .. }: &Context) -> Result<u8> {
-    let found = jobs::list(&engine.store, (!args.all).then(|| jobs::project(&engine.env.cwd)).as_ref())?;
+    let found = jobs::list(&engine.store, (!args.all).then(|| jobs::project(&engine.store, &engine.env.cwd)).as_ref())?;
     let rows: Vec<_> = found.iter().map(row).collect();
     output.show(&json!({"jobs": rows}), |_| describe(&rows));
     Ok(exit::OK)

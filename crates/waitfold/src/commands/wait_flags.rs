@@ -48,6 +48,7 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("state", "STATE", Set("state"), "signal: only this state. agent: the states that count, with commas"),
     ("after", "CURSOR", Set("after"), "signal, agent, message: only what came after this cursor"),
     ("project", "DIR", Set("project"), "signal, job: of this project; for a signal, * is any"),
+    ("anywhere", "", Choose("anywhere", "true"), "job: prefer no machine's run, in a shared store"),
     ("stall", "TIME", Set("stall"), "agent, job: fail after this much silence"),
     ("as", "ID", Set("agent"), "turn, message: be this member"),
     ("from", "MEMBER", Set("from"), "message: only from this member"),

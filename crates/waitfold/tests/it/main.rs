@@ -14,6 +14,7 @@ mod http;
 mod jobs;
 mod leave;
 mod mcp;
+mod nats;
 mod plugins;
 mod process;
 mod replay;

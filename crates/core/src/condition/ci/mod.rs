@@ -93,6 +93,10 @@ impl Spec for Ci {
         Ok(())
     }
 
+    fn is_portable(&self) -> bool {
+        true
+    }
+
     fn name(&self) -> (&'static str, Value) {
         match (self.run, self.pr) {
             (Some(run), _) => ("run", run.into()),

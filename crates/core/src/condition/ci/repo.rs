@@ -61,9 +61,33 @@ pub struct Remote {
     pub repo: Repo,
 }
 
-/// The remotes in the text of a git config file, in gh's order: the one chosen with `gh repo set-default`, then
-/// `upstream`, `github` and `origin`.
+/// The remotes in the text of a git config file that could be on GitHub.
 pub fn remotes(config: &str) -> Vec<Remote> {
+    let remote = |(name, url): (&str, &str)| Some(Remote { name: name.into(), repo: Repo::parse(url, GITHUB)? });
+    urls(config).into_iter().filter_map(remote).collect()
+}
+
+/// Starts a repository's name that is not a path.
+pub const REMOTE_PREFIX: &str = "git:";
+
+/// `git:HOST/PATH` of the first remote, whatever protocol, login and port it is reached by.
+pub fn remote_name(config: &str) -> Option<String> {
+    urls(config).into_iter().find_map(|(_, url)| {
+        let Repo { host, path } = Repo::parse(url, GITHUB).or_else(|| {
+            let url = if url.contains("://") { url.into() } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
+            let url = Url::parse(&url.to_ascii_lowercase()).ok()?;
+            Some(Repo {
+                host: url.host_str()?.into(),
+                path: url.path().trim_matches('/').trim_end_matches(".git").into(),
+            })
+        })?;
+        Some(format!("{REMOTE_PREFIX}{host}/{path}"))
+    })
+}
+
+/// Each remote's name and URL, in gh's order: the one chosen with `gh repo set-default`, then `upstream`, `github` and
+/// `origin`.
+fn urls(config: &str) -> Vec<(&str, &str)> {
     let (mut found, mut section, mut chosen) = (Vec::new(), None, None);
     for mut line in config.lines().map(str::trim) {
         if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
@@ -74,15 +98,26 @@ pub fn remotes(config: &str) -> Vec<Remote> {
         let (Some(name), Some((key, value))) = (section, setting) else { continue };
         match key.trim().to_ascii_lowercase().as_str() {
             // With no colon, it is a path on this machine.
-            "url" | "pushurl" if value.contains(':') => {
-                let repo = Repo::parse(value.trim().trim_matches('"'), GITHUB);
-                found.extend(repo.map(|repo| Remote { name: name.into(), repo }));
-            }
+            "url" | "pushurl" if value.contains(':') => found.push((name, value.trim().trim_matches('"'))),
             "gh-resolved" => chosen = Some(name),
             _ => {}
         }
     }
     let order = [chosen, Some("upstream"), Some("github"), Some("origin")];
-    found.sort_by_key(|remote| order.iter().position(|name| *name == Some(&remote.name)).unwrap_or(order.len()));
+    found.sort_by_key(|(remote, _)| order.iter().position(|name| *name == Some(remote)).unwrap_or(order.len()));
     found
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_way_to_clone_gives_one_name_with_no_secret() {
+        let name = |url: &str| super::remote_name(&format!("[remote \"origin\"]\nurl = {url}"));
+        for path in ["acme/app", "acme/team/app", "app"] {
+            for url in ["git@Git.Example:{}.git", "https://ci:s3cret@git.example/{}/", "ssh://git@git.example:22/{}"] {
+                assert_eq!(name(&url.replace("{}", path)), Some(format!("git:git.example/{path}")), "{url}");
+            }
+        }
+        assert_eq!((name("/srv/app.git"), name("file:///srv/app.git")), (None, None));
+    }
 }

@@ -1,6 +1,6 @@
 //! Where a request is read, and for whom.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,8 @@ impl Scope {
         let bytes = path.as_os_str().as_encoded_bytes();
         ensure(!bytes.is_empty(), field, "must not be empty")?;
         ensure(!bytes.contains(&0), field, "must not hold a NUL character")?;
+        // Only on Windows, where Git Bash's `/tmp/x` would be taken for another file, and so for a missing one.
+        ensure(path.is_absolute() || !path.has_root(), field, "has no drive: write it as Windows does, as in C:/logs")?;
         let absolute = match (path.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             (Ok(_), None) => return Err(Error::at(field, "starts with ~, but HOME is not set")),
@@ -59,6 +61,9 @@ impl Scope {
         };
         ensure(absolute.is_absolute(), field, "is relative, and the current folder is gone")?;
         ensure(absolute.to_str().is_some(), field, "lies in a folder whose name is not UTF-8")?;
+        // Even a look would log in to the machine that the path names, or connect to the pipe.
+        let is_elsewhere = share_of(&absolute).is_some_and(|share| Some(share) != share_of(&self.cwd));
+        ensure(!is_elsewhere, field, "is a device or on a network share: reach a share through a drive letter")?;
         Ok(absolute.components().collect())
     }
 
@@ -68,4 +73,10 @@ impl Scope {
         let advice = || format!("{:?} is not known: {}", text::head(name, 40), text::suggest(name, &self.providers));
         if self.providers.contains(&name.as_str()) { Ok(()) } else { Err(Error::at("provider", advice())) }
     }
+}
+
+/// How a Windows path starts, unless that is with a drive.
+fn share_of(path: &Path) -> Option<Prefix<'_>> {
+    let Component::Prefix(start) = path.components().next()? else { return None };
+    Some(start.kind()).filter(|kind| !matches!(kind, Prefix::Disk(_) | Prefix::VerbatimDisk(_)))
 }

@@ -10,8 +10,12 @@ pub mod process;
 mod records;
 pub mod relay;
 pub mod signals;
+#[cfg(any(windows, test))]
+mod spelling;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 pub use self::files::{Lock, Stamp, is_held, open_regular};
 pub use self::folder::{Access, Folder};
@@ -27,3 +31,5 @@ pub use self::system::programs::{
 };
 #[cfg(unix)]
 use self::unix as system;
+#[cfg(windows)]
+use self::windows as system;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, OptionalActions, OutputModes};
 
@@ -89,6 +89,12 @@ fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
     Ok(())
 }
 
+/// A terminal that hung up before we first looked no longer says that it is one.
+fn has_hung_up(to: BorrowedFd<'_>, cause: Errno) -> bool {
+    cause == Errno::IO
+        && rustix::fs::fstat(to).is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_char_device())
+}
+
 impl Channel {
     /// Returning closes the channel, so the command learns of a closed pipe as it would without us.
     /// Gives the reason if output was lost that the command believes to be written.
@@ -112,7 +118,7 @@ impl Channel {
             match write_all(self.to, &buffer[..length]) {
                 Err(Errno::PIPE) => return failure,
                 // A command that outlives its terminal goes on into the log.
-                Err(cause) if !is_terminal => failure = Some(cause.into()),
+                Err(cause) if !is_terminal && !has_hung_up(self.to, cause) => failure = Some(cause.into()),
                 _ => {}
             }
             drain.iter_mut().for_each(|drain| drain.bytes += length);

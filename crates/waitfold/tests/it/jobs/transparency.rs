@@ -160,6 +160,18 @@ fn a_job_that_outlives_its_terminal_goes_on() {
 }
 
 #[test]
+fn a_job_whose_terminal_went_before_it_started_succeeds() {
+    let sandbox = Sandbox::new();
+    let line = format!(r#"trap '' HUP; {PRELUDE}echo up; hold go; exec "$0" run --name build echo done"#);
+    let mut terminal = Terminal::open(shell(&sandbox, &line));
+    terminal.shows("up");
+    drop(terminal.keys);
+    sandbox.write("go", "");
+    assert!(terminal.child.wait().unwrap().success());
+    assert_has(&wait(&sandbox, "build", json!({})), json!({"ready": [{"output": "done"}]}));
+}
+
+#[test]
 fn it_runs_the_command_when_the_store_is_unusable() {
     let sandbox = Sandbox::new();
     let garbage = sandbox.write("garbage", "not a database ".repeat(500));

@@ -7,11 +7,13 @@ Needs nats-server, iproute2, nftables, faketime and git. It reaches nothing outs
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +57,7 @@ class Trial:
     followed: list[int] = field(default_factory=list)
     turns: list[tuple[float, float, int]] = field(default_factory=list)
     takeover_offers: int = 0
+    last_said: dict[str, Any] = field(default_factory=dict)
     # While `keeps_turn` is set, the next holder puts itself in `keeper` and stays.
     keeper: Client | None = None
     keeps_turn: bool = False
@@ -95,7 +98,7 @@ class Trial:
         """A client counts as holding from its grant until it first tries to release."""
         released = 0
         while not self.senders_over.is_set():
-            result = client.run("room", "wait", "--timeout", "3s")
+            result = self.last_said[client.host.name] = client.run("room", "wait", "--timeout", "3s")
             self.takeover_offers += result.get("status") == "takeover_available"
             if result.get("status") != "your_turn":
                 time.sleep(0.1)
@@ -113,9 +116,9 @@ class Trial:
     def progress(self, share: float) -> None:
         """Until this share of the signals is in, and both signals and turns have gone on since the last fault."""
         signals, turns = max(share * self.wanted, len(self.acknowledged) + 20), len(self.turns) + 3
-        until(
-            "the work goes on", lambda: len(self.acknowledged) >= signals and len(self.turns) >= turns, LONGEST_RUN / 3
-        )
+        until("turns go on", lambda: len(self.turns) >= turns, 45)
+        while (count := len(self.acknowledged)) < signals:
+            until("signals go on", lambda: len(self.acknowledged) > count, 45)
 
     def kill_leader(self, cluster: Cluster, share: float) -> None:
         self.progress(share)
@@ -156,7 +159,11 @@ class Trial:
 
 def on(client: Client, work: Callable[..., None], *arguments: int) -> None:
     client.host.enter()
-    work(client, *arguments)
+    try:
+        work(client, *arguments)
+    except Exception:
+        traceback.print_exc()
+        raise
 
 
 def run(binary: Path, signals: int, folder: Path) -> bool:
@@ -177,6 +184,11 @@ def run(binary: Path, signals: int, folder: Path) -> bool:
                 for future in group:
                     future.result()
                 trial.senders_over.set()
+        except TimeoutError:
+            print("refused:", Counter(trial.refused), "\nlast of the room:", trial.last_said, flush=True)
+            for log in sorted(folder.glob("*.log")):
+                print(log.name, *log.read_text().splitlines()[-8:], sep="\n", flush=True)
+            raise
         finally:
             trial.keeper = None
             trial.senders_over.set()
@@ -198,6 +210,8 @@ def main() -> int:
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.inside:
+        # The first process of a pid namespace would otherwise ignore it.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(1))
         return 0 if run(args.binary.resolve(strict=True), args.signals, args.inside) else 1
     # The pid namespace takes every server and client with it when it ends.
     isolated = ["unshare", "-Urnmpf", "--mount-proc", "--kill-child", sys.executable, "-B", __file__, *sys.argv[1:]]

@@ -20,6 +20,7 @@ pub mod rooms;
 pub mod schema;
 pub mod scope;
 pub mod span;
+pub mod squad;
 #[cfg(test)]
 mod testing;
 pub mod text;

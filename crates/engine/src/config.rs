@@ -15,6 +15,8 @@ use crate::{Env, files};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub allow: Leave,
+    /// Read when a squad starts, so that a mistake here stops nothing else.
+    pub squad: waitfold_core::decode::Object,
     pub rooms: Rooms,
 }
 

@@ -73,3 +73,8 @@ pub(crate) fn sweep(store: &Store) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Only for watching: the name may come from the log.
+pub fn path(store: &Store, name: &str) -> Result<std::path::PathBuf> {
+    Ok(store.side_path(FOLDER)?.join(name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")))
+}

@@ -8,7 +8,7 @@ use waitfold_core::{Cursor, Result};
 
 use crate::log::{Event, Filter, Log, Subject};
 use crate::store::{PATIENCE, Store};
-use crate::{agents, jobs, rooms, waits};
+use crate::{agents, jobs, rooms, squad, waits};
 
 pub const KEPT_DAYS: u64 = 30;
 const PAGE: usize = 256;
@@ -21,6 +21,7 @@ fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
         agents::AGENT | agents::HANDLE | agents::SESSION => agents::is_live(store, event, cutoff),
         jobs::JOB => jobs::is_live(store, event, cutoff),
         waits::WAIT => waits::forgetting::is_live(store, event),
+        squad::SQUAD => squad::is_live(store, event),
         _ => Ok(false),
     }
 }

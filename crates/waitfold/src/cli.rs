@@ -50,6 +50,8 @@ enum Command {
     Cancel(Lazy<commands::waits::CancelArgs>),
     #[command(name = waitfold_engine::waits::background::COMMAND, hide = true)]
     InBackground,
+    #[command(name = waitfold_engine::squad::supervisor::COMMAND, hide = true)]
+    Supervise,
     #[command(name = courier::COMMAND, hide = true)]
     Deliver,
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
@@ -66,6 +68,8 @@ enum Command {
     Kill(Lazy<commands::jobs::KillArgs>),
     /// Take turns and exchange messages with other agents in one checkout
     Room(Lazy<Box<commands::room::Args>>),
+    /// Hand a request to coders, and get one patch
+    Squad(Lazy<commands::squad::Args>),
     /// List the most recent subagents
     Agents(Lazy<commands::agents::Args>),
     /// Add the MCP server, the hooks and the skill to a host
@@ -158,6 +162,8 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
         Command::Logs(Lazy(args)) => commands::jobs::logs(&args, &context),
         Command::Kill(Lazy(args)) => commands::jobs::kill(&args, &context),
         Command::Room(Lazy(args)) => Ok(commands::room::run(*args, &context)),
+        Command::Supervise => commands::squad::supervise(&context),
+        Command::Squad(Lazy(args)) => commands::squad::run(args, &context),
         Command::Agents(Lazy(args)) => commands::agents::run(&args, &context),
         Command::Setup(Lazy(args)) => commands::setup::run(&args, &context),
         Command::Doctor(Lazy(args)) => commands::doctor::run(&args, &context),

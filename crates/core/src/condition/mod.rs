@@ -9,6 +9,7 @@ pub mod job;
 pub mod message;
 pub mod process;
 pub mod signal;
+pub mod squad;
 pub mod tcp;
 pub mod turn;
 
@@ -119,6 +120,7 @@ kinds! {
     "turn" => Turn(turn::Turn),
     "message" => Message(message::Message),
     "ci" => Ci(ci::Ci),
+    "squad" => Squad(squad::Squad),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,6 +3,7 @@
 
 mod bridge;
 pub mod claude;
+pub mod coder;
 pub mod codex;
 pub mod cursor;
 pub mod dsh;
@@ -35,6 +36,20 @@ pub const CALLER_ARGUMENT: &str = "_caller";
 /// The flag and the variable in which a hook of ours tells a shell command who is calling, as `SESSION/AGENT`.
 pub const SUBAGENT_FLAG: &str = "subagent";
 pub const SUBAGENT_VARIABLE: &str = "WAITFOLD_SUBAGENT";
+
+/// The files and folders of a project from which some host takes hooks, servers or permissions.
+pub const CONFIG_NAMES: &[&str] = &[
+    ".codex",
+    ".agents",
+    ".claude",
+    ".mcp.json",
+    ".cursor",
+    ".dsh",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+    ".gemini",
+];
 
 pub const REWAKE_FLAG: &str = "--rewake";
 
@@ -88,6 +103,11 @@ pub trait Host: Sync {
     /// Whether its users know the `wait_for_agent` tool.
     fn offers_wait_for_agent(&self) -> bool {
         false
+    }
+
+    /// How it works in a squad.
+    fn coder(&self) -> Option<&'static dyn coder::Coder> {
+        None
     }
 
     /// How it is set up.

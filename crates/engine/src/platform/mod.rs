@@ -21,9 +21,9 @@ pub use self::files::{Lock, Stamp, is_held, open_regular};
 pub use self::folder::{Access, Folder};
 pub use self::system::files::{
     Pin, as_stored, can_spare, create_private_file, create_private_folders, descriptor_limit, has_other_names,
-    is_remote, is_silent, is_writable, open_turn, path_of, pin_folder,
+    is_remote, is_silent, is_writable, open_turn, path_from, path_of, pin_folder, restore_access,
 };
-pub use self::system::group::{Group, exit_code};
+pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};
 pub use self::system::programs::{
     DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, VARIABLES_IGNORE_CASE, command, program_at,

@@ -1,13 +1,10 @@
 //! A wait that goes on in a process of its own after its call has returned, and then wakes the agent once.
 
-use std::io::{Read, Write};
-use std::process::Stdio;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use waitfold_core::Result;
-use waitfold_core::error::{Context, ensure};
 use waitfold_core::outcome::Status;
 use waitfold_core::plan::Plan;
 use waitfold_core::policy::Policy;
@@ -59,16 +56,8 @@ pub fn start(engine: &Engine, order: &Order) -> Result<()> {
 
 fn launch(engine: &Engine, order: &Order) -> Result<()> {
     let mut command = engine.own_command()?;
-    relay::detach(command.arg(COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    let mut complaint = String::new();
-    let mut spawn = || -> std::io::Result<()> {
-        let mut child = command.spawn()?;
-        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(json!(order).to_string().as_bytes()))?;
-        child.stdout.take().map_or(Ok(0), |mut stdout| stdout.read_to_string(&mut complaint))?;
-        std::thread::Builder::new().spawn(move || child.wait()).map(drop)
-    };
-    spawn().context(|| "cannot start the wait in the background")?;
-    ensure(complaint.is_empty(), "", format_args!("cannot start the wait in the background: {}", complaint.trim()))
+    command.arg(COMMAND);
+    crate::detached::start(command, order, "the wait in the background")
 }
 
 /// The life of the process that [`start`] starts.

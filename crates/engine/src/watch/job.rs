@@ -17,8 +17,6 @@ use crate::log::Draft;
 use crate::paths;
 use crate::store::Store;
 
-/// The event of a lock's file being closed comes a moment before the lock is free.
-const LOCK_LAG: Span = Span::millis(30);
 /// Silence raises no event.
 const HEARTBEAT_CHECK: Span = Span::seconds(1);
 const LAST_LINE_BYTES: u64 = 2048;
@@ -178,11 +176,7 @@ impl Watch for JobWatch {
         let (Found { job, state, cursor }, store) = (&found, &look.engine.store);
         self.id = Some(job.id.clone());
         look.log(&jobs::run_subject(&job.id))?;
-        look.on_change(jobs::lock_path(store, &job.id)?);
-        if look.now < self.second_look_at || LOCK_LAG.after(self.second_look_at) < look.now {
-            self.second_look_at = LOCK_LAG.after(look.now);
-            look.again_at(self.second_look_at);
-        }
+        look.on_release(jobs::lock_path(store, &job.id)?, &mut self.second_look_at);
         let is_foreign = jobs::is_foreign(store, job);
         if is_foreign {
             look.again_at(HEARTBEAT_CHECK.after(look.now));

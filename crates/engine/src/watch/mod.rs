@@ -12,6 +12,7 @@ mod net;
 pub mod probes;
 mod process;
 mod signal;
+mod squad;
 mod tcp;
 pub(crate) mod tls;
 mod turn;
@@ -22,13 +23,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use waitfold_core::Result;
 use waitfold_core::condition::{Condition, Kind};
 use waitfold_core::matcher::{Matcher, Patterns};
 use waitfold_core::observation::Observation;
 use waitfold_core::plan::Slot;
 use waitfold_core::policy::Policy;
 use waitfold_core::scope::Caller;
+use waitfold_core::{Result, Span};
 
 use self::probes::Probe;
 use crate::Engine;
@@ -36,6 +37,9 @@ use crate::agents::Views;
 use crate::log::{Change, Draft, Log, Subject};
 use crate::store::Store;
 use crate::wait::Inbox;
+
+/// The event of a lock's file being closed comes a moment before the lock is free.
+const LOCK_LAG: Span = Span::millis(30);
 
 pub enum Source {
     /// Looked at on the wait's own thread, whenever something that it wants to hear of happens.
@@ -107,6 +111,7 @@ pub fn start(condition: &mut Condition, start: &mut Start<'_>) -> Result<Source>
         Kind::Message(spec) => message::start(spec, start),
         Kind::Tcp(spec) => tcp::start(spec, start),
         Kind::Http(spec) => http::start(spec, patterns, matcher, start),
+        Kind::Squad(spec) => squad::start(spec),
         Kind::Ci(spec) => ci::start(spec, start),
         Kind::Command(spec) => command::start(spec, patterns, matcher, start),
     }
@@ -151,6 +156,15 @@ impl<'a> Look<'a> {
 
     pub fn on_change(&mut self, path: impl Into<PathBuf>) {
         self.wants.paths.push(path.into());
+    }
+
+    /// There is another look once the lock of this file is free. The watch keeps `second_look_at` between looks.
+    pub fn on_release(&mut self, lock: PathBuf, second_look_at: &mut Timestamp) {
+        self.on_change(lock);
+        if self.now < *second_look_at || LOCK_LAG.after(*second_look_at) < self.now {
+            *second_look_at = LOCK_LAG.after(self.now);
+            self.again_at(*second_look_at);
+        }
     }
 
     /// Calling this, from any thread, causes another look.

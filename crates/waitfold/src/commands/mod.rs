@@ -14,6 +14,7 @@ pub mod schema;
 pub mod serve;
 pub mod setup;
 pub mod signal;
+pub mod squad;
 pub mod wait;
 mod wait_flags;
 pub mod waits;

@@ -39,6 +39,7 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("ci-run", "ID", Open("ci", "run"), "A workflow run has passed"),
     ("turn", "DIR", Open("turn", "room"), "You get the turn in the room at DIR"),
     ("message", "DIR", Open("message", "room"), "A member of the room at DIR has written to you"),
+    ("squad", "ID", Open("squad", "run_id"), "A squad's run has ended well"),
     ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
     ("label", "TEXT", Set("label"), "Its name in the result"),
     ("contains", "TEXT", Set("text"), "A line holds this text"),

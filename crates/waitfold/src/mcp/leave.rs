@@ -50,7 +50,7 @@ fn question(needs: &[Need]) -> Option<ElicitRequestParams> {
     let wishes: String = wishes.filter(|wish| listed.insert(wish.clone())).collect();
     let has_command = needs.iter().any(|need| matches!(need, Need::Command(_)));
     let reach = if has_command { "\nLeave for a command covers it with further arguments too." } else { "" };
-    let message = format!("While it waits, the agent wants waitfold to do this outside its sandbox:{wishes}{reach}");
+    let message = format!("The agent wants waitfold to do this outside its sandbox:{wishes}{reach}");
     // Codex selects the first choice, and a stray Enter must give no leave.
     let choice = json!({"type": "string", "title": "Allow", "enum": ["no", "once", "always"]});
     let schema = json!({"type": "object", "properties": {"allow": choice}, "required": ["allow"]});

@@ -5,6 +5,7 @@ mod blocking;
 mod leave;
 mod room;
 mod signal;
+mod squad;
 mod stdio;
 mod tasks;
 mod tool;
@@ -35,7 +36,16 @@ use crate::output::exit;
 /// Codex shows the model only the first line.
 const INSTRUCTIONS: &str =
     "Never poll or sleep: call wait_for once, with a long timeout, for subagents, builds, files and services.";
-const TOOLS: &[Tool] = &[wait_for::TOOL, agents::LIST, agents::WAIT_FOR_AGENT, signal::TOOL, room::TOOL];
+const TOOLS: &[Tool] = &[
+    wait_for::TOOL,
+    agents::LIST,
+    agents::WAIT_FOR_AGENT,
+    signal::TOOL,
+    squad::START,
+    squad::STATUS,
+    squad::APPLY,
+    room::TOOL,
+];
 /// Claude Code kills its servers half a second after it asks them to leave.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(400);
 

@@ -25,6 +25,8 @@ pub enum Effect {
     ReadOnly,
     /// It tells other agents something, and destroys nothing.
     Additive,
+    /// It runs programs or changes files, which is what a host assumes of a tool that claims nothing.
+    Unbounded,
 }
 
 pub type Reply = Pin<Box<dyn Future<Output = Result<CallToolResponse>> + Send>>;
@@ -49,6 +51,7 @@ impl Tool {
         let annotations = match self.effect {
             Effect::ReadOnly => ToolAnnotations::new().read_only(true),
             Effect::Additive => ToolAnnotations::new().destructive(false).open_world(false),
+            Effect::Unbounded => ToolAnnotations::new().read_only(false),
         };
         model::Tool::new(self.name, self.description, schema).annotate(annotations)
     }

@@ -22,6 +22,7 @@ mod rooms;
 mod schema;
 mod setup;
 mod signals;
+mod squad;
 mod store;
 mod stored_waits;
 pub mod support;

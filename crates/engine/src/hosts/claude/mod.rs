@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod coder;
 pub mod events;
 mod records;
 mod setup;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
+use super::coder::Coder;
 use super::{
     CALLER_ARGUMENT, Heard, Host, Payload, Records, SUBAGENT_VARIABLE, WakeRoute, known_caller, moments, session_caller,
 };
@@ -52,6 +54,10 @@ impl Host for Claude {
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn coder(&self) -> Option<&'static dyn Coder> {
         Some(&Self)
     }
 

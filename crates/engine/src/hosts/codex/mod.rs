@@ -1,5 +1,6 @@
 //! Codex CLI, in both of its multi-agent versions.
 
+mod coder;
 pub mod events;
 mod rollout;
 mod setup;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
+use super::coder::Coder;
 use super::{Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
 use crate::platform::process::Process;
 use crate::rooms::hook::Moment;
@@ -31,6 +33,10 @@ impl Host for Codex {
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn coder(&self) -> Option<&'static dyn Coder> {
         Some(&Self)
     }
 

@@ -80,3 +80,19 @@ impl Drop for Group {
 pub fn exit_code(status: std::process::ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or(0))
 }
+
+/// All that we start from now on, even a daemon that leaves its group. Dropping it kills them, and waits for that.
+pub struct Orphans(super::family::Family);
+
+impl Orphans {
+    pub fn adopt() -> Self {
+        Self(super::family::Family::adopt_orphans())
+    }
+}
+
+impl Drop for Orphans {
+    fn drop(&mut self) {
+        self.0.kill(None);
+        self.0.collect_all();
+    }
+}

@@ -114,3 +114,12 @@ impl Group {
 pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(KILLED as i32)
 }
+
+/// There are none, since nothing leaves a group here.
+pub struct Orphans(());
+
+impl Orphans {
+    pub fn adopt() -> Self {
+        Self(())
+    }
+}

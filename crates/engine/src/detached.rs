@@ -1,0 +1,30 @@
+//! A process of our own that outlives the call which started it.
+
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use waitfold_core::Result;
+use waitfold_core::error::{Context, ensure};
+
+use crate::platform::relay;
+
+/// Gives it `order` on its input, and returns once it has closed its output. Whatever it prints is a complaint.
+pub fn start(mut command: Command, order: &impl Serialize, what: &str) -> Result<()> {
+    relay::detach(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut said = String::new();
+    let mut launch = || -> std::io::Result<()> {
+        let mut child = command.spawn()?;
+        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(json!(order).to_string().as_bytes()))?;
+        child.stdout.take().map_or(Ok(0), |mut stdout| stdout.read_to_string(&mut said))?;
+        std::thread::Builder::new().spawn(move || child.wait()).map(drop)
+    };
+    launch().context(|| format!("cannot start {what}"))?;
+    let error: Value = serde_json::from_str(&said).unwrap_or_default();
+    ensure(
+        said.is_empty(),
+        "",
+        format_args!("cannot start {what}: {}", error["reason"].as_str().unwrap_or(said.trim())),
+    )
+}

@@ -1,0 +1,189 @@
+//! `waitfold squad`.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use serde_json::{Value, json};
+use waitfold_core::error::Context as _;
+use waitfold_core::outcome::Status;
+use waitfold_core::squad::reply::{Action, Reply};
+use waitfold_core::squad::settings::Source;
+use waitfold_core::{Error, Result, decode, text};
+use waitfold_engine::platform::signals::{self, Signals};
+use waitfold_engine::squad::start::{self, Order};
+use waitfold_engine::squad::{self, Found, apply, supervisor};
+use waitfold_engine::wait::{Call, Waiter};
+use waitfold_engine::{gate, paths, platform};
+
+use super::Context;
+use super::wait::cancel_on_signal;
+use crate::output::{self, exit};
+
+const EXAMPLE: &str = "\
+Example:
+  waitfold squad start --wait --verify 'npm test' 'Add a --quiet flag'
+  waitfold squad apply ID --write
+
+Exit codes: 0, or 1 if the run has ended badly or its patch does not apply, or 2 for an error.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Plan a request, and hand it to coders
+    Start(Box<StartArgs>),
+    /// Show how a run stands
+    Status {
+        id: String,
+        /// Block until it has ended
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Check that a run's patch fits this checkout, or apply it
+    Apply {
+        id: String,
+        /// Change the checkout
+        #[arg(long)]
+        write: bool,
+        /// A folder in the checkout
+        #[arg(long, default_value = ".", value_name = "DIR")]
+        cwd: PathBuf,
+    },
+    /// Stop a run, and keep its work
+    Cancel {
+        id: String,
+        /// Shown in its summary
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// List this checkout's most recent runs
+    List {
+        /// Of every checkout
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct StartArgs {
+    /// What to do
+    query: String,
+    /// A folder in the project
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    cwd: String,
+    /// Block until the run has ended
+    #[arg(long)]
+    wait: bool,
+    /// A command that must pass on the merged work. Quotes group words; no shell runs it
+    #[arg(long, value_name = "WORDS")]
+    verify: Option<String>,
+    /// The time between the plan and the first coder [default: 15s]
+    #[arg(long, value_name = "TIME")]
+    review_window: Option<String>,
+    /// All that squad_start takes as options, such as tasks
+    #[arg(long, default_value = "{}", value_name = "JSON")]
+    options: String,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<u8> {
+    let engine = &context.engine;
+    match args.verb {
+        Verb::Start(args) => start(*args, context),
+        Verb::Status { id, wait: true } => after_end(&id, false, context),
+        Verb::Status { id, .. } => Ok(show(&squad::find(&engine.store, &id)?.reply(0), context)),
+        Verb::Apply { id, write, cwd } => {
+            Ok(show(&apply::apply(engine, &id, &squad::checkout_of(engine, &cwd)?, !write)?, context))
+        }
+        Verb::Cancel { id, reason } => {
+            squad::cancel(&engine.store, &id, reason.as_deref())?;
+            after_end(&id, true, context)
+        }
+        Verb::List { all } => list(all, context),
+    }
+}
+
+fn start(args: StartArgs, context: &Context) -> Result<u8> {
+    let engine = &context.engine;
+    let written = decode::parse("--options", args.options.as_bytes())?;
+    let mut options = decode::object(written).map_err(|error| error.within("--options"))?;
+    let split =
+        |words: String| platform::split_line(&words).ok_or_else(|| Error::at("--verify", "has an unclosed quote"));
+    options.extend(args.verify.map(split).transpose()?.map(|argv| ("verify".into(), argv.into())));
+    options.extend(args.review_window.map(|window| ("review_window".into(), window.into())));
+    options.extend(args.wait.then(|| ("wait".into(), true.into())));
+    let asked: waitfold_core::squad::options::Start =
+        decode::from_value(json!({"cwd": args.cwd, "query": args.query, "options": options}))?;
+    let waits = asked.options.wait;
+    let prepared = start::prepare(engine, &context.caller(), asked)?;
+    // The flags have their caller's rights. Anyone may have written the repository's config.
+    let policy = gate::policy(engine, &Default::default())?;
+    let mut theirs = prepared.needs.iter().filter(|(source, _)| *source == Source::Repository);
+    if let Some((_, need)) = theirs.find(|(_, need)| !policy.allows(need)) {
+        let (wish, words) = (need.describe(), text::printable(&text::shell_command(need.allow_words())));
+        return Err(Error::new(format_args!("config.json wants to {wish}, which needs: waitfold allow {words}")));
+    }
+    let found = prepared.launch(engine)?;
+    if waits {
+        output::warn(format_args!("squad {}", found.run.id));
+        return after_end(&found.run.id, false, context);
+    }
+    Ok(show(&found.reply(0), context))
+}
+
+/// A signal ends the wait, and never the run.
+fn after_end(id: &str, is_cancelled: bool, context: &Context) -> Result<u8> {
+    let (engine, call) = (&context.engine, Call::open(context.caller()));
+    squad::find(&engine.store, id)?;
+    let signalled = cancel_on_signal(call.inbox.clone())?;
+    let outcome = Waiter::new(engine, squad::end_of(id, is_cancelled), call)?.run(&mut |_, _| {});
+    let reply = squad::find(&engine.store, id)?.reply(0);
+    let code = show(&reply, context);
+    Ok(match outcome.status {
+        _ if reply.state.is_final() && is_cancelled => exit::OK,
+        _ if reply.state.is_final() => code,
+        Status::Cancelled => signalled.load(Ordering::Relaxed),
+        _ => exit::TIMED_OUT,
+    })
+}
+
+fn show(reply: &Reply, context: &Context) -> u8 {
+    context.output.show(reply, |reply| {
+        let folder = reply.folder.iter().map(|folder| text::printable(&format!("Files: {}", folder.display())));
+        let next =
+            (reply.next_action == Action::Apply).then(|| format!("waitfold squad apply {} --write", reply.run_id));
+        let lines = reply.summary.iter().cloned().chain(folder).chain(next.map(|command| format!("Next: {command}")));
+        lines.fold(format!("{}: {}", reply.run_id, reply.state.name()), |shown, line| format!("{shown}\n  {line}"))
+    });
+    let has_failed = reply.next_action == Action::Inspect || (reply.state.is_final() && !reply.state.is_success());
+    if has_failed { exit::FAILED } else { exit::OK }
+}
+
+fn list(all: bool, context: &Context) -> Result<u8> {
+    let checkout = paths::repository(&context.engine.env.cwd).map(|repository| repository.checkout).filter(|_| !all);
+    let entry = |Found { run, .. }: &Found| {
+        json!({"run_id": run.id, "state": run.state, "applied": run.is_applied, "started_at": run.started_at,
+            "checkout": run.checkout, "query": run.title})
+    };
+    let runs: Vec<_> = squad::list(&context.engine.store, checkout.as_deref())?.iter().map(entry).collect();
+    context.output.show(&json!({"runs": runs}), |_| {
+        let row = |run: &Value| ["run_id", "state", "applied", "query"].map(|field| output::plain(&run[field]));
+        let rows = [["ID", "STATE", "APPLIED", "REQUEST"].map(Into::into)].into_iter().chain(runs.iter().map(row));
+        if runs.is_empty() { "no runs".into() } else { output::table(rows) }
+    });
+    Ok(exit::OK)
+}
+
+pub fn supervise(context: &Context) -> Result<u8> {
+    let order: Order = serde_json::from_reader(std::io::stdin().lock()).context(|| "only squad start runs this")?;
+    let (engine, id) = (context.engine.clone(), order.id.clone());
+    let cancel = move |signal: signals::Signal| {
+        let _ = squad::cancel(&engine.store, &id, Some(&format!("the supervisor got signal {}", signal.number)));
+    };
+    Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(cancel)).context(|| "cannot catch signals")?;
+    supervisor::serve(&context.engine, &order).map(|()| exit::OK)
+}

@@ -1,0 +1,132 @@
+//! The squad tools.
+
+use rmcp::model::CallToolResponse;
+use serde_json::{Value, json};
+use waitfold_core::policy::Need;
+use waitfold_core::squad::options::{ApplyOptions, OnRun, Start, StatusOptions};
+use waitfold_core::{Cursor, Result};
+use waitfold_engine::squad::{self, apply, start};
+
+use super::blocking;
+use super::tool::{self, Effect, Tool, ToolCall};
+
+const START_DESCRIPTION: &str = "\
+Hand a coding request to background coders, each in its own git worktree, and get one patch. \
+The checkout is untouched until squad_apply. Coders start after review_window (default 15s, 0 for none). \
+wait: block until the run ends. tasks: run in parallel; scope: paths or globs from the repository's top. \
+report: what you already know. verify: argv that must pass on the merged work. \
+coder: {program:codex|claude,model,timeout}. All options: .codex/supervisor-squad/contract.json";
+
+fn typed(name: &str) -> Value {
+    json!({"type": name})
+}
+
+fn object(properties: Value) -> Value {
+    json!({"type": "object", "properties": properties})
+}
+
+fn start_properties() -> Value {
+    let (text, words) = (typed("string"), json!({"type": "array", "items": typed("string")}));
+    let mut options = object(json!({
+        "wait": typed("boolean"),
+        "tasks": {"type": "array", "items": object(json!({"name": text, "query": text, "scope": words}))},
+        "mode": {"type": "string", "enum": ["auto", "force_single", "force_dual"]},
+        "report": text,
+        "verify": words,
+        "review_window": text,
+        "coder": {"type": "object", "additionalProperties": true},
+    }));
+    options["additionalProperties"] = true.into();
+    json!({"cwd": text, "query": text, "options": options})
+}
+
+pub const START: Tool = Tool {
+    name: "squad_start",
+    description: START_DESCRIPTION,
+    properties: start_properties,
+    required: &["cwd", "query"],
+    effect: Effect::Unbounded,
+    is_offered: |_| true,
+    call: |call| Box::pin(start(call)),
+};
+
+pub const STATUS: Tool = Tool {
+    name: "squad_status",
+    description: "A squad's state. Do not poll: wait blocks until it ends. cancel stops it and keeps its work. \
+                  after: the last event_id seen.",
+    properties: || {
+        let options = json!({"wait": typed("boolean"), "cancel": typed("boolean"), "cancel_reason": typed("string"), "after": typed("integer")});
+        json!({"run_id": typed("string"), "options": object(options)})
+    },
+    required: &["run_id"],
+    effect: Effect::Additive,
+    is_offered: |_| true,
+    call: |call| Box::pin(status(call)),
+};
+
+pub const APPLY: Tool = Tool {
+    name: "squad_apply",
+    description: "Apply a done squad's patch to the checkout at cwd, all or nothing. Only a check unless dry_run is false.",
+    properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean")}))}),
+    required: &["run_id"],
+    effect: Effect::Unbounded,
+    is_offered: |_| true,
+    call: |call| Box::pin(apply(call)),
+};
+
+/// Passes the gate, or gives the question that the host is to ask first.
+async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallToolResponse>> {
+    let policy = call.policy()?;
+    needs.retain(|need| !policy.allows(need));
+    match needs.first().map(Need::refusal) {
+        Some(refusal) => call.ask_leave(needs, refusal).await,
+        None => Ok(None),
+    }
+}
+
+async fn standing(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
+    call.off_thread(move |engine| Ok(tool::reply(json!(squad::find(&engine.store, &id)?.reply(after))))).await
+}
+
+async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
+    let (asked, caller, policy): (Start, _, _) = (call.take_arguments()?, call.caller.clone(), call.policy()?);
+    let waits = asked.options.wait;
+    let prepared = call.off_thread(move |engine| {
+        let place = Need::Folder(squad::checkout_of(engine, &asked.cwd)?);
+        // What is wrong in a folder is no business of a caller who may not work there.
+        start::prepare(engine, &caller, asked).or_else(|error| policy.check(&place).and(Err(error)))
+    });
+    let prepared = prepared.await?;
+    if let Some(question) = pass(&mut call, prepared.needs.iter().map(|(_, need)| need.clone()).collect()).await? {
+        return Ok(question);
+    }
+    let found = call.off_thread(|engine| prepared.launch(engine)).await?;
+    // The run goes on whatever becomes of the wait, so its id must reach the caller.
+    if waits && blocking::wait(&call, squad::end_of(&found.run.id, false)).await.is_ok() {
+        return standing(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(tool::reply(json!(found.reply(0)))));
+    }
+    Ok(tool::reply(json!(found.reply(0))))
+}
+
+async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
+    let OnRun::<StatusOptions> { run_id, options } = call.take_arguments()?;
+    waitfold_core::squad::check_id(&run_id)?;
+    if options.cancel {
+        let (id, reason) = (run_id.clone(), options.cancel_reason);
+        call.off_thread(move |engine| squad::cancel(&engine.store, &id, reason.as_deref())).await?;
+    }
+    if options.wait || options.cancel {
+        blocking::wait(&call, squad::end_of(&run_id, !options.wait)).await?;
+    }
+    standing(&call, run_id, options.after).await
+}
+
+async fn apply(mut call: ToolCall) -> Result<CallToolResponse> {
+    let OnRun { run_id, options: ApplyOptions { cwd, dry_run } } = call.take_arguments()?;
+    waitfold_core::squad::check_id(&run_id)?;
+    let checkout = call.off_thread(move |engine| squad::checkout_of(engine, &cwd)).await?;
+    if let Some(question) = pass(&mut call, vec![Need::Folder(checkout.clone())]).await? {
+        return Ok(question);
+    }
+    call.off_thread(move |engine| Ok(tool::reply(json!(apply::apply(engine, &run_id, &checkout, dry_run)?)))).await
+}

@@ -70,6 +70,12 @@ impl Plan {
         Ok(plan)
     }
 
+    /// No conditions and no deadline, for a wait that only something else can end.
+    pub fn endless() -> Self {
+        let (conditions, lists) = Default::default();
+        Self { conditions, targets: 0, required: 0, deadline: Timestamp::MAX, interval: None, details: false, lists }
+    }
+
     pub fn is_wake(&self, slot: Slot) -> bool {
         slot >= self.targets
     }

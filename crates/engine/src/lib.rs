@@ -7,6 +7,7 @@ pub mod courier;
 mod detached;
 pub mod doctor;
 pub mod env;
+pub mod events;
 mod file_events;
 pub mod files;
 pub mod gate;

@@ -72,6 +72,11 @@ enum Command {
     Squad(Lazy<commands::squad::Args>),
     /// List the most recent subagents
     Agents(Lazy<commands::agents::Args>),
+    /// Watch waits, agents, jobs, rooms and squads live
+    #[command(after_help = "Example:\n  waitfold top")]
+    Top,
+    /// Print the log's events
+    Events(Lazy<commands::events::Args>),
     /// Add the MCP server, the hooks and the skill to a host
     Setup(Lazy<commands::setup::Args>),
     /// Check a host's set-up, and whether its events arrive
@@ -165,6 +170,8 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
         Command::Supervise => commands::squad::supervise(&context),
         Command::Squad(Lazy(args)) => commands::squad::run(args, &context),
         Command::Agents(Lazy(args)) => commands::agents::run(&args, &context),
+        Command::Top => commands::top::run(&context),
+        Command::Events(Lazy(args)) => commands::events::run(&args, &context),
         Command::Setup(Lazy(args)) => commands::setup::run(&args, &context),
         Command::Doctor(Lazy(args)) => commands::doctor::run(&args, &context),
         Command::Allow(Lazy(args)) => commands::allow::run(args, &context),

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod mcp;
 mod output;
+mod top;
 
 use std::process::ExitCode;
 

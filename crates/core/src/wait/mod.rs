@@ -143,6 +143,9 @@ impl Wait {
         let is_late = now >= self.plan.deadline;
         let end = |status, reason: String| Step::End(Verdict { status, reason });
 
+        if self.plan.conditions.is_empty() {
+            return Step::Continue;
+        }
         if let Some(&slot) = self.tally.broken.first() {
             return self.error(slot);
         }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use waitfold_core::agents::State;
+use waitfold_core::agents::{Standing, State};
 use waitfold_core::{Cursor, Result, span, text};
 
 use super::{AGENT, SESSION, SessionKey, Views};
@@ -120,6 +120,11 @@ pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
         });
     }
     Ok(listed)
+}
+
+/// How one agent stands, with its whole report.
+pub fn standing(store: &Store, session: &SessionKey, id: &str) -> Result<Option<Standing>> {
+    Ok(Views::default().judge(store, session, id, Timestamp::now())?.map(|(_, judgement)| judgement.standing))
 }
 
 pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {

@@ -12,6 +12,11 @@ impl Subject {
         tokens.into_iter().fold(Self(String::new()), Self::and)
     }
 
+    /// Above every other subject.
+    pub fn root() -> Self {
+        Self::new([])
+    }
+
     pub fn and(mut self, token: &str) -> Self {
         if !self.0.is_empty() {
             self.0.push('.');

@@ -162,6 +162,7 @@ impl Interests {
             let prefixes: BTreeSet<_> = changes.iter().flat_map(|(_, subject)| subject.prefixes()).collect();
             due.extend(prefixes.into_iter().filter_map(|prefix| self.by_subject.get(prefix)).flatten());
             let Some((last, _)) = changes.last() else { return Ok(log.head()? >= *cursor) };
+            due.extend(self.by_subject.get(Subject::root().as_str()).into_iter().flatten());
             *cursor = *last;
             if changes.len() < CHANGES_AT_ONCE {
                 return Ok(true);

@@ -129,10 +129,25 @@ pub struct Waiter {
 
 impl Waiter {
     pub fn new(engine: &Arc<Engine>, request: Request, call: Call) -> Result<Self> {
-        let (began_at, began) = (Timestamp::now(), Instant::now());
         let journal = call.is_stored.then(|| Journal::new(&call, &request));
+        Self::planned(engine, call, journal, |scope| plan(engine, request, scope))
+    }
+
+    /// Blocks until `guard` gives a verdict or `inbox` is stopped. There is no condition, deadline or record.
+    pub fn guard(engine: &Arc<Engine>, guard: impl Guard + 'static, inbox: Arc<Inbox>) -> Result<Verdict> {
+        let call = Call { inbox, ..Call::inner(vec![Box::new(guard)]) };
+        Ok(Self::planned(engine, call, None, |_| Ok(Plan::endless()))?.block(&mut |_, _| {}))
+    }
+
+    fn planned(
+        engine: &Arc<Engine>,
+        call: Call,
+        journal: Option<Journal>,
+        plan: impl FnOnce(&Scope) -> Result<Plan>,
+    ) -> Result<Self> {
+        let (began_at, began) = (Timestamp::now(), Instant::now());
         let scope = engine.scope(call.caller);
-        let mut plan = plan(engine, request, &scope)?;
+        let mut plan = plan(&scope)?;
         if let Some((slot, need)) = gate::unmet(&plan, &call.policy).first() {
             return Err(plan.blame(*slot, need.refusal()));
         }

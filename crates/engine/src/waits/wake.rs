@@ -11,7 +11,7 @@ use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
 use waitfold_core::scope::Caller;
 use waitfold_core::wait::{Verdict, Wait};
-use waitfold_core::{Cursor, Result, Span, limits};
+use waitfold_core::{Cursor, Result, Span};
 
 use super::background::{Standing, standing};
 use super::{DELIVERY, RESULT, WAIT, holders, subject};
@@ -143,17 +143,17 @@ impl Guard for OnDuty {
     }
 }
 
-fn wait_on(engine: &Arc<Engine>, target: Value, timeout: Span, guards: Vec<Box<dyn Guard>>) -> Result<Verdict> {
-    let request =
-        Request { targets: vec![target], deadline: Some(timeout.after(Timestamp::now())), ..Request::default() };
-    let outcome = Waiter::new(engine, request, Call::inner(guards))?.run(&mut |_, _| {});
-    Ok(Verdict::new(outcome.status, outcome.reason))
+/// Blocks until a command has ended, or has had its time.
+fn wait_for_exit(engine: &Arc<Engine>, pid: u32) -> Result<()> {
+    let targets = vec![json!({"kind": "process", "pid": pid})];
+    let request = Request { targets, timeout: Some(COMMAND_PATIENCE), ..Request::default() };
+    Waiter::new(engine, request, Call::inner(Vec::new()))?.run(&mut |_, _| {});
+    Ok(())
 }
 
 /// The message to wake the agent with, if `guard` claims one.
 fn claimed(engine: &Arc<Engine>, guard: impl Guard + 'static) -> Result<Option<String>> {
-    let never = json!({"kind": "signal", "key": crate::random_id(16)});
-    let verdict = wait_on(engine, never, Span::seconds(limits::WAIT_DAYS * 86_400 - 1), vec![Box::new(guard)])?;
+    let verdict = Waiter::guard(engine, guard, Arc::default())?;
     Ok((verdict.status == Status::Interrupted).then_some(verdict.reason))
 }
 
@@ -168,7 +168,7 @@ pub(super) fn by_command(engine: &Arc<Engine>, id: &str, is_task: bool, argv: &[
         .stdin(Stdio::null())
         .spawn()
         .and_then(|mut child| {
-            if wait_on(engine, json!({"kind": "process", "pid": child.id()}), COMMAND_PATIENCE, Vec::new()).is_ok() {
+            if wait_for_exit(engine, child.id()).is_ok() {
                 child.kill()?;
             }
             child.wait()

@@ -5,6 +5,7 @@ mod http;
 mod mcp;
 mod process;
 mod sandbox;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ pub use self::http::{Reply, Request, Stub};
 pub use self::mcp::{Handshake, Mcp};
 pub use self::process::{Finished, Run, Running, is_alive};
 pub use self::sandbox::{BINARY, Sandbox};
+pub use self::terminal::Terminal;
 
 /// After this long, a test counts as hung.
 pub const PATIENCE: Duration = Duration::from_secs(60);

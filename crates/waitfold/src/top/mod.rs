@@ -1,0 +1,133 @@
+//! The live view. `read` makes a snapshot of the store, `view` turns keys into actions, and `draw` shows both.
+
+mod act;
+mod draw;
+mod fit;
+mod model;
+mod page;
+mod read;
+mod screen;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod view;
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use ratatui::crossterm::event::Event;
+use waitfold_core::error::Context as _;
+use waitfold_core::outcome::Status;
+use waitfold_core::scope::Caller;
+use waitfold_core::wait::{Verdict, Wait};
+use waitfold_core::{Cursor, Result, Span};
+use waitfold_engine::log::Subject;
+use waitfold_engine::wait::Guard;
+use waitfold_engine::watch::Look;
+
+use self::draw::Scene;
+use self::model::Snapshot;
+use self::screen::Screen;
+use self::view::{Reaction, View};
+use crate::commands::Context;
+
+/// While clocks show seconds, and jobs print.
+const TICK: Span = Span::seconds(1);
+const SLOW_TICK: Span = Span::seconds(30);
+/// A burst of events is read once.
+const AFTER_NEWS: Pace = Pace { shortest: Duration::from_millis(100), longest: Duration::from_secs(2), ratio: 10 };
+/// No event tells that a process has died.
+const FOR_DEATHS: Pace = Pace { shortest: Duration::from_secs(2), longest: Duration::from_secs(20), ratio: 200 };
+
+/// The pause between two readings, as a multiple of the time that one takes. So a large store is read less often.
+struct Pace {
+    shortest: Duration,
+    longest: Duration,
+    ratio: u32,
+}
+
+struct Reading {
+    head: Result<Cursor>,
+    ended: Instant,
+    took: Duration,
+}
+
+impl Reading {
+    fn pause_left(&self, pace: &Pace) -> Duration {
+        (self.took * pace.ratio).clamp(pace.shortest, pace.longest).saturating_sub(self.ended.elapsed())
+    }
+}
+
+/// Dropping it gives the terminal back.
+pub struct Dashboard {
+    screen: Screen,
+    caller: Caller,
+    has_colour: bool,
+    snapshot: Snapshot,
+    reading: Option<Reading>,
+    view: View,
+}
+
+impl Dashboard {
+    pub fn open(context: &Context) -> Result<Self> {
+        Ok(Self {
+            screen: Screen::take().context(|| "cannot take the terminal")?,
+            caller: context.caller(),
+            has_colour: context.engine.env.var("NO_COLOR").is_none_or(str::is_empty),
+            snapshot: Snapshot::default(),
+            reading: None,
+            view: View::default(),
+        })
+    }
+
+    /// Reads the store if that is due, and else asks for a look when it will be.
+    fn refresh(&mut self, look: &mut Look<'_>) {
+        // Our place in the log is lost when the store is replaced, and the new one may have the same head.
+        let is_lost = look.log_cursor.is_none();
+        let head = look.log(&Subject::root()).and_then(|log| log.head());
+        let pause = self.reading.as_ref().filter(|_| !is_lost).map_or(Duration::ZERO, |reading| {
+            reading.pause_left(if reading.head == head { &FOR_DEATHS } else { &AFTER_NEWS })
+        });
+        if pause.is_zero() {
+            let began = Instant::now();
+            self.snapshot = read::snapshot(look.engine);
+            self.reading = Some(Reading { head, ended: Instant::now(), took: began.elapsed() });
+        } else if self.reading.as_ref().is_some_and(|reading| reading.head != head) {
+            look.again_at(look.now + pause);
+        }
+        read::last_lines(&look.engine.store, &mut self.snapshot);
+    }
+
+    /// Says whether to go on.
+    fn step(&mut self, look: &mut Look<'_>) -> io::Result<bool> {
+        for event in self.screen.input(look.waker())? {
+            let reaction = match event {
+                Event::Key(key) if !key.is_release() => self.view.press(key, &self.snapshot),
+                Event::Paste(text) => self.view.paste(&text),
+                _ => Reaction::Nothing,
+            };
+            match reaction {
+                Reaction::Quit => return Ok(false),
+                Reaction::Act(action) => self.view.notice = Some(act::perform(look.engine, &self.caller, action)),
+                Reaction::Nothing => {}
+            }
+        }
+        self.refresh(look);
+        let (now, store) = (Timestamp::now(), &look.engine.store);
+        let page = |row: &model::Row| page::of(store, row);
+        let scene = Scene { snapshot: &self.snapshot, page: &page, now, has_colour: self.has_colour };
+        self.screen.terminal.draw(|frame| scene.draw(frame, &mut self.view))?;
+        look.again_at(if self.snapshot.is_moving(now) { TICK } else { SLOW_TICK }.after(look.now));
+        Ok(true)
+    }
+}
+
+impl Guard for Dashboard {
+    fn look(&mut self, look: &mut Look<'_>, _: &Wait) -> Result<Option<Verdict>> {
+        Ok(match self.step(look) {
+            Ok(goes_on) => (!goes_on).then(|| Verdict::new(Status::Interrupted, "the user quit")),
+            Err(cause) => Some(Verdict::new(Status::Error, format_args!("cannot use the terminal: {cause}"))),
+        })
+    }
+}

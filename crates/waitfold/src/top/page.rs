@@ -1,0 +1,59 @@
+//! What Enter shows: a report, a log, a request or a room's history.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use waitfold_core::Result;
+use waitfold_engine::agents::listing;
+use waitfold_engine::{Store, jobs, waits};
+
+use super::model::{Clock, Item, Page, Row};
+use super::read;
+use crate::commands::events::gist;
+use crate::output::plain;
+
+const LOG_BYTES: u64 = 64 * 1024;
+const ROOM_EVENTS: usize = 100;
+
+pub fn of(store: &Store, row: &Row) -> Page {
+    let text = text(store, &row.item).unwrap_or_else(|error| error.to_string());
+    Page { text, is_log: matches!(row.item, Item::Job(_) | Item::Room(_)) }
+}
+
+fn text(store: &Store, item: &Item) -> Result<String> {
+    Ok(match item {
+        Item::Wait(id) => {
+            let request = waits::load(store, id)?.0;
+            let list = |title: &str, conditions: &[Value]| {
+                let lines: String = conditions.iter().map(|fields| format!("  {}\n", condition(fields))).collect();
+                if lines.is_empty() { lines } else { format!("{title}\n{lines}") }
+            };
+            list("Waits for", &request.targets) + &list("Wakes on", &request.wake_on.unwrap_or_default())
+        }
+        Item::Agent(session, id) => {
+            let standing = listing::standing(store, session, id)?;
+            let told = standing.and_then(|standing| match standing.ending {
+                Some(ending) => ending.report.or(ending.evidence),
+                None => standing.awaits.map(|work| format!("Waits for {work}")),
+            });
+            told.unwrap_or_else(|| "No report.".into())
+        }
+        Item::Job(id) => match read::output(store, id, LOG_BYTES, usize::MAX) {
+            Some(output) => output,
+            None => jobs::by_id(store, id)?.and_then(|found| found.job.end).map(|end| end.output).unwrap_or_default(),
+        },
+        Item::Room(id) => {
+            let (events, now) = (read::room_events(store, id, ROOM_EVENTS)?, Timestamp::now());
+            events
+                .iter()
+                .rev()
+                .map(|event| format!("{:>7}  {}\n", Clock::Ago(event.at).show(now), gist(event)))
+                .collect()
+        }
+        Item::Session(_) | Item::Squad(_) => String::new(),
+    })
+}
+
+fn condition(fields: &Value) -> String {
+    let others = fields.as_object().into_iter().flatten().filter(|(name, _)| *name != "kind");
+    others.fold(plain(&fields["kind"]), |line, (name, value)| format!("{line}  {name}={}", plain(value)))
+}

@@ -1,0 +1,157 @@
+//! From the engine's listings to a snapshot.
+
+use std::path::Path;
+
+use waitfold_core::scope::Caller;
+use waitfold_core::{Result, jobs as job, matcher, rooms as room};
+use waitfold_engine::agents::listing::{self as agents, Selection};
+use waitfold_engine::jobs::output::Reader;
+use waitfold_engine::log::Subject;
+use waitfold_engine::waits::listing as waits;
+use waitfold_engine::{Engine, Store, events, jobs, rooms};
+
+use super::model::{Clock, Item, Row, Section, Snapshot, Tone};
+use super::tree;
+use crate::output::plain;
+
+const LAST_LINE_BYTES: u64 = 4096;
+
+pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
+    let location = store.log().map(|log| log.location()).unwrap_or_default();
+    let in_home =
+        env.home().ok().and_then(|home| Some(Path::new("~").join(Path::new(&location).strip_prefix(home).ok()?)));
+    let mut snapshot =
+        Snapshot { store: in_home.map_or(location, |path| path.display().to_string()), ..Snapshot::default() };
+    let agents = agents::list(store, Selection::default());
+    let known = agents.as_deref().unwrap_or_default();
+    let sections = [
+        ("Waits", live_first(waits::list(store), |wait| wait_row(wait, known))),
+        ("Agents", agents.as_deref().map(tree::rows).map_err(Clone::clone)),
+        ("Jobs", live_first(jobs::list(store, None), job_row)),
+        ("Rooms", live_first(rooms::list(store), |listed| room_row(store, listed))),
+    ];
+    for (title, rows) in sections {
+        match rows {
+            Ok(rows) => snapshot.sections.extend((!rows.is_empty()).then_some(Section { title, rows })),
+            Err(error) => snapshot.problem = Some(error.to_string()),
+        }
+    }
+    snapshot
+}
+
+/// The live rows keep an order that their events do not change.
+fn live_first<T>(listed: Result<Vec<T>>, row: impl Fn(T) -> Row) -> Result<Vec<Row>> {
+    let (mut live, ended): (Vec<_>, Vec<_>) = listed?.into_iter().map(row).partition(Row::is_live);
+    live.sort_by_cached_key(|row| (row.name.clone(), format!("{:?}", row.item)));
+    Ok([live, ended].concat())
+}
+
+/// Enough of an id to tell it from its neighbours. Many ids begin with a time, so this is its end.
+pub fn short(id: &str) -> &str {
+    &id[id.char_indices().nth_back(5).map_or(0, |(start, _)| start)..]
+}
+
+pub fn folder_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into()
+}
+
+fn who(Caller { provider, session, subagent, .. }: &Caller, agents: &[agents::Listed]) -> String {
+    match (provider, session, subagent) {
+        (_, _, Some(id)) => agents.iter().find(|agent| agent.key == *id).map_or_else(|| id.clone(), tree::name),
+        (Some(provider), Some(session), None) => tree::session_name(provider, session),
+        _ => provider.as_deref().unwrap_or("shell").into(),
+    }
+}
+
+fn wait_row(wait: waits::Listed, agents: &[agents::Listed]) -> Row {
+    let tone = match &*wait.state {
+        "waiting" => Tone::Busy,
+        "matched" => Tone::Good,
+        "failed" | "error" | "timed_out" | "abandoned" => Tone::Bad,
+        _ => Tone::Quiet,
+    };
+    let (is_waiting, progress) = (tone == Tone::Busy, wait.progress);
+    let ready = format!("{} of {} ready", progress.ready, progress.required);
+    let continued = wait.continued_as.map(|id| format!("continued as {id}"));
+    Row {
+        progress: is_waiting.then_some(progress),
+        clock: if is_waiting { Clock::Until(wait.deadline) } else { Clock::None },
+        note: if wait.awaits.is_empty() || tone == Tone::Good { ready.clone() } else { wait.awaits.join(", ") },
+        facts: [format!("wait {} · {ready} · deadline {:.0}", wait.id, wait.deadline)]
+            .into_iter()
+            .chain(continued)
+            .collect(),
+        ..Row::new(Item::Wait(wait.id), tone, who(&wait.caller, agents), wait.state.replace('_', " "))
+    }
+}
+
+fn job_row(jobs::Found { job, state, .. }: jobs::Found) -> Row {
+    let (tone, state, clock) = match (state, &job.end) {
+        (job::State::Running, _) => (Tone::Busy, state.name().into(), Clock::Since(job.started_at)),
+        (job::State::Exited, Some(end)) => {
+            let tone = if end.exit_code == 0 { Tone::Good } else { Tone::Bad };
+            (tone, format!("exit {}", end.exit_code), Clock::Ago(end.at))
+        }
+        (_, end) => (Tone::Bad, state.name().into(), end.as_ref().map_or(Clock::None, |end| Clock::Ago(end.at))),
+    };
+    let took = job.end.as_ref().map(|end| format!(" · took {}", Clock::Since(job.started_at).show(end.at)));
+    let place = folder_name(&job.project.folder);
+    Row {
+        clock,
+        note: job.end.as_ref().and_then(|end| end.output.lines().next_back()).unwrap_or_default().into(),
+        facts: vec![format!("job {} · {} · in {place}{}", job.id, job.command, took.unwrap_or_default())],
+        ..Row::new(Item::Job(job.id), tone, job.name, state)
+    }
+}
+
+/// The last `lines` of a job's output, if its log is on this machine.
+pub fn output(store: &Store, id: &str, bytes: u64, lines: usize) -> Option<String> {
+    let tail = Reader::open(store, id).and_then(|reader| reader.last_bytes(bytes)).ok()?;
+    Some(matcher::last_lines(&tail, lines, usize::MAX))
+}
+
+/// What running jobs print raises no event, and a lost one has recorded none of it.
+pub fn last_lines(store: &Store, snapshot: &mut Snapshot) {
+    for row in snapshot.sections.iter_mut().flat_map(|section| &mut section.rows) {
+        if let Item::Job(id) = &row.item
+            && (row.is_live() || row.state == job::State::Lost.name())
+        {
+            row.note = output(store, id, LAST_LINE_BYTES, 1).unwrap_or_default();
+        }
+    }
+}
+
+/// What was said and handed over in a room, newest first.
+pub fn room_events(store: &Store, id: &str, count: usize) -> Result<Vec<events::Shown>> {
+    let mut events = events::newest(store, &Subject::new(["room", id]), count)?;
+    events.retain(|event| !event.data["event"].is_null());
+    Ok(events)
+}
+
+fn room_row(store: &Store, rooms::Listed { room, state, updated_at, summary, members }: rooms::Listed) -> Row {
+    let tone = match state {
+        room::State::Owned | room::State::Reserved => Tone::Busy,
+        room::State::OwnerGone | room::State::StaleOwner => Tone::Stuck,
+        room::State::Idle | room::State::Dormant | room::State::Closed => Tone::Quiet,
+    };
+    let turn =
+        room.owner().map(|id| format!("{id} has the turn")).or(room.reserved_for().map(|id| format!("for {id}")));
+    let queue = (!room.queue.is_empty()).then(|| format!("next: {}", room.queue.join(", ")));
+    let events = room_events(store, &room.id, 8).unwrap_or_default();
+    let said = events.iter().find_map(|event| event.data["event"]["payload"]["body"].as_str());
+    let member = |member: &serde_json::Value| format!("{} ({})", plain(&member["agent_id"]), plain(&member["status"]));
+    let members: Vec<_> = members.iter().map(member).collect();
+    let standing = [turn, queue].into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let said = said.map(|body| format!("“{body}”"));
+    Row {
+        clock: Clock::Ago(events.first().map_or(updated_at, |event| event.at.max(updated_at))),
+        note: [standing.clone()]
+            .into_iter()
+            .chain(said)
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(" · "),
+        facts: vec![room.path.display().to_string(), format!("members: {}", members.join(", ")), standing],
+        ..Row::new(Item::Room(room.id), tone, folder_name(&room.path), plain(&summary["state"]).replace('_', " "))
+    }
+}

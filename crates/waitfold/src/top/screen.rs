@@ -1,0 +1,64 @@
+//! Taking the terminal, and giving it back on every way out.
+
+use std::io::{self, Stdout, stdout};
+use std::mem::ManuallyDrop;
+use std::sync::mpsc::{self, Receiver};
+
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
+use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
+use ratatui::crossterm::{cursor, execute};
+
+pub struct Screen {
+    /// Its own `drop` panics if the terminal has gone.
+    pub terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
+    input: Option<Receiver<io::Result<Event>>>,
+}
+
+fn restore() {
+    let _ = execute!(stdout(), DisableBracketedPaste);
+    let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+    let _ = terminal::disable_raw_mode();
+}
+
+/// A release build aborts without dropping anything, but runs this hook first.
+pub fn restore_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        restore();
+        report(panic);
+    }));
+}
+
+impl Screen {
+    pub fn take() -> io::Result<Self> {
+        restore_on_panic();
+        let screen = Self { terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(stdout()))?), input: None };
+        terminal::enable_raw_mode()?;
+        execute!(stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All))?;
+        // Else pasted text would count as keys. An old Windows console cannot do it.
+        let _ = execute!(stdout(), EnableBracketedPaste);
+        Ok(screen)
+    }
+
+    /// What has come in since the last call. From the first call on, `wake` is called whenever something does.
+    pub fn input(&mut self, wake: impl Fn() + Send + 'static) -> io::Result<Vec<Event>> {
+        if self.input.is_none() {
+            let (sender, receiver) = mpsc::sync_channel(256);
+            std::thread::Builder::new().name("keys".into()).spawn(move || {
+                while sender.send(event::read()).is_ok() {
+                    wake();
+                }
+            })?;
+            self.input = Some(receiver);
+        }
+        self.input.iter().flat_map(Receiver::try_iter).collect()
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        restore();
+    }
+}

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use waitfold_core::Result;
 use waitfold_engine::agents::listing;
-use waitfold_engine::{Store, jobs, waits};
+use waitfold_engine::{Store, jobs, squad, waits};
 
 use super::model::{Clock, Item, Page, Row};
 use super::read;
@@ -49,7 +49,8 @@ fn text(store: &Store, item: &Item) -> Result<String> {
                 .map(|event| format!("{:>7}  {}\n", Clock::Ago(event.at).show(now), gist(event)))
                 .collect()
         }
-        Item::Session(_) | Item::Squad(_) => String::new(),
+        Item::Squad(id) => squad::find(store, id)?.run.summary.join("\n"),
+        Item::Session(_) => String::new(),
     })
 }
 

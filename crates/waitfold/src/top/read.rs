@@ -8,7 +8,7 @@ use waitfold_engine::agents::listing::{self as agents, Selection};
 use waitfold_engine::jobs::output::Reader;
 use waitfold_engine::log::Subject;
 use waitfold_engine::waits::listing as waits;
-use waitfold_engine::{Engine, Store, events, jobs, rooms};
+use waitfold_engine::{Engine, Store, events, jobs, rooms, squad};
 
 use super::model::{Clock, Item, Row, Section, Snapshot, Tone};
 use super::tree;
@@ -24,11 +24,17 @@ pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
         Snapshot { store: in_home.map_or(location, |path| path.display().to_string()), ..Snapshot::default() };
     let agents = agents::list(store, Selection::default());
     let known = agents.as_deref().unwrap_or_default();
+    let mut jobs = live_first(jobs::list(store, None), job_row);
+    let mut squads = live_first(squad::list(store, None), squad_row);
+    if let (Ok(squads), Ok(jobs)) = (&mut squads, &mut jobs) {
+        *squads = tree::with_coders(std::mem::take(squads), jobs);
+    }
     let sections = [
         ("Waits", live_first(waits::list(store), |wait| wait_row(wait, known))),
         ("Agents", agents.as_deref().map(tree::rows).map_err(Clone::clone)),
-        ("Jobs", live_first(jobs::list(store, None), job_row)),
+        ("Jobs", jobs),
         ("Rooms", live_first(rooms::list(store), |listed| room_row(store, listed))),
+        ("Squads", squads),
     ];
     for (title, rows) in sections {
         match rows {
@@ -101,6 +107,22 @@ fn job_row(jobs::Found { job, state, .. }: jobs::Found) -> Row {
         note: job.end.as_ref().and_then(|end| end.output.lines().next_back()).unwrap_or_default().into(),
         facts: vec![format!("job {} · {} · in {place}{}", job.id, job.command, took.unwrap_or_default())],
         ..Row::new(Item::Job(job.id), tone, job.name, state)
+    }
+}
+
+fn squad_row(squad::Found { run, .. }: squad::Found) -> Row {
+    let (tone, clock) = match run.state {
+        state if !state.is_final() => (Tone::Busy, Clock::Since(run.started_at)),
+        state if state.is_success() => (Tone::Good, Clock::Ago(run.since)),
+        waitfold_core::squad::run::State::Cancelled => (Tone::Quiet, Clock::Ago(run.since)),
+        _ => (Tone::Bad, Clock::Ago(run.since)),
+    };
+    let state = if run.is_applied { "applied".into() } else { run.state.name().replace('_', " ") };
+    Row {
+        clock,
+        note: run.summary.first().cloned().unwrap_or_default(),
+        facts: vec![format!("squad {} · in {}", run.id, run.checkout.display()), run.title.clone()],
+        ..Row::new(Item::Squad(run.id), tone, run.title, state)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Agents under their parents, and those under their sessions.
+//! Agents under their parents and sessions, and coders under their squads.
 
 use std::collections::BTreeMap;
 
@@ -42,10 +42,33 @@ fn row(session: &SessionKey, agent: &Listed, branch: String) -> Row {
     }
 }
 
+/// What leads to one of `count` siblings, and what leads past it to its children.
+fn lines(index: usize, count: usize) -> (&'static str, &'static str) {
+    if index + 1 == count { ("└ ", "  ") } else { ("├ ", "│ ") }
+}
+
+/// Takes each squad's coders out of `jobs`. They are named after the run and their task.
+pub fn with_coders(squads: Vec<Row>, jobs: &mut Vec<Row>) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for squad in squads {
+        let Item::Squad(id) = &squad.item else { continue };
+        let prefix = format!("{id}-");
+        let coders: Vec<_> = jobs.extract_if(.., |job| job.name.starts_with(&prefix)).collect();
+        let count = coders.len();
+        rows.push(squad);
+        rows.extend(coders.into_iter().enumerate().map(|(index, job)| Row {
+            branch: lines(index, count).0.into(),
+            name: job.name[prefix.len()..].into(),
+            ..job
+        }));
+    }
+    rows
+}
+
 /// Moves `agents` and all below them from `rest` to `rows`.
 fn grow<'a>(session: &SessionKey, agents: &[&'a Listed], stem: &str, rest: &mut Vec<&'a Listed>, rows: &mut Vec<Row>) {
     for (index, agent) in agents.iter().enumerate() {
-        let (fork, trunk) = if index + 1 == agents.len() { ("└ ", "  ") } else { ("├ ", "│ ") };
+        let (fork, trunk) = lines(index, agents.len());
         rows.push(row(session, agent, format!("{stem}{fork}")));
         let children: Vec<_> = rest.extract_if(.., |child| child.data.parent.as_ref() == Some(&agent.key)).collect();
         grow(session, &children, &format!("{stem}{trunk}"), rest, rows);

@@ -75,8 +75,10 @@ pub fn gist(Shown { subject, data, .. }: &Shown) -> String {
         ["job", "run", _] => vec![at("/name"), or(after("exited with ", "/end/exit_code"), "started"), at("/command")],
         ["job", "name", ..] => vec![after("in ", "/project/folder")],
         ["agent", ..] => {
+            // One record cannot tell that an agent has settled: its children may be at work.
+            let ending = at("/ending/outcome").map(|outcome| outcome.replace("stopped", "turn ended"));
             let activity = if data["blocked_at"].is_null() { "at work" } else { "blocked" };
-            vec![at("/aliases/0").or(at("/agent_type")), or(at("/ending/outcome"), activity), at("/ending/report")]
+            vec![at("/aliases/0").or(at("/agent_type")), or(ending, activity), at("/ending/report")]
         }
         ["wait", "request", _] => vec![at("/request/targets")],
         ["wait", "state" | "result", _] => {

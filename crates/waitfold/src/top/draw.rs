@@ -114,7 +114,7 @@ impl Scene<'_> {
         self.put(buffer, &mut line, "waitfold  ", BOLD);
         let stuck = self.snapshot.rows().filter(|row| row.tone == Tone::Stuck).count();
         if stuck > 0 {
-            self.put(buffer, &mut line, &format!("{stuck} stuck  "), BOLD.fg(Color::Yellow));
+            self.put(buffer, &mut line, &format!("{stuck} may need you  "), BOLD.fg(Color::Yellow));
         }
         let gap = usize::from(line.width).saturating_sub(width(&self.snapshot.store));
         take_columns(&mut line, gap);

@@ -17,11 +17,10 @@ use crate::output::plain;
 const LAST_LINE_BYTES: u64 = 4096;
 
 pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
-    let location = store.log().map(|log| log.location()).unwrap_or_default();
-    let in_home =
-        env.home().ok().and_then(|home| Some(Path::new("~").join(Path::new(&location).strip_prefix(home).ok()?)));
-    let mut snapshot =
-        Snapshot { store: in_home.map_or(location, |path| path.display().to_string()), ..Snapshot::default() };
+    let home = env.home().ok().filter(|home| home.parent().is_some()).map(|home| home.join("").display().to_string());
+    let shorten = |text: &str| home.as_ref().map_or_else(|| text.into(), |home| with_tilde(text, home));
+    let location = store.log().map(|log| shorten(&log.location())).unwrap_or_default();
+    let mut snapshot = Snapshot { store: location, ..Snapshot::default() };
     let agents = agents::list(store, Selection::default());
     let known = agents.as_deref().unwrap_or_default();
     let mut jobs = live_first(jobs::list(store, None), job_row);
@@ -42,7 +41,15 @@ pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
             Err(error) => snapshot.problem = Some(error.to_string()),
         }
     }
+    for row in snapshot.sections.iter_mut().flat_map(|section| &mut section.rows) {
+        row.facts.iter_mut().chain([&mut row.note]).for_each(|text| *text = shorten(text));
+    }
     snapshot
+}
+
+/// `text` with `~/` wherever a word begins with `home`.
+fn with_tilde(text: &str, home: &str) -> String {
+    format!(" {text}").replace(&format!(" {home}"), " ~/").split_off(1)
 }
 
 /// The live rows keep an order that their events do not change.

@@ -62,7 +62,9 @@ fn busy() -> Snapshot {
         (1..=30).map(|n| row(Item::Job, Tone::Good, [&format!("test-{n}"), "exit 0", "ok"], Clock::Ago(at(-n * 7000)))),
     );
     let rooms = vec![row(Item::Room, Tone::Busy, ["shop", "owned", "ann has the turn, next: bob"], Clock::Ago(at(-4)))];
-    let squads = vec![row(Item::Squad, Tone::Busy, ["ss-k3m9x2", "coding", "Add refunds"], Clock::Since(at(-42)))];
+    jobs.push(row(Item::Job, Tone::Busy, ["ss-k3-api", "running", "Editing refunds.py"], Clock::Since(at(-40))));
+    let squad = row(Item::Squad, Tone::Busy, ["ss-k3", "coding", "0 of 1 tasks have ended."], Clock::Since(at(-42)));
+    let squads = tree::with_coders(vec![Row { name: "Add refunds".into(), ..squad }], &mut jobs);
     let sections =
         [("Waits", waits), ("Agents", tree::rows(&agents)), ("Jobs", jobs), ("Rooms", rooms), ("Squads", squads)];
     let sections = sections.into_iter().map(|(title, rows)| Section { title, rows }).collect();

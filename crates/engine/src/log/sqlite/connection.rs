@@ -20,6 +20,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(1);
 /// Each process that finds the store unopened replays the whole WAL, so it is kept short.
 const LONGEST_WAL: u64 = 256 * 1024;
 const IDLE_CONNECTIONS: usize = 4;
+/// A newer release may migrate a store that we have open. Each write checks for that, and reads do this often.
+const CHECK_VERSION_EVERY: Duration = Duration::from_secs(1);
 
 pub enum Trouble {
     Sqlite(rusqlite::Error),
@@ -78,6 +80,13 @@ struct Open {
     connection: Connection,
     /// Which file it has open. Unset if it cannot see later writes, and so must not be used again.
     identity: Option<u64>,
+    checked_at: Instant,
+}
+
+impl Open {
+    fn new(connection: Connection, identity: Option<u64>) -> Self {
+        Self { connection, identity, checked_at: Instant::now() }
+    }
 }
 
 pub struct Pool {
@@ -158,10 +167,15 @@ impl Pool {
         }
         let identity = Some(Stamp::completing(&self.path, &metadata)?.identity);
         idle.retain(|open| open.identity == identity);
-        if let Some(open) = idle.pop() {
+        let kept = idle.pop();
+        drop(idle);
+        if let Some(mut open) = kept {
+            if creates || open.checked_at.elapsed() > CHECK_VERSION_EVERY {
+                schema::version(&open.connection)?;
+                open.checked_at = Instant::now();
+            }
             return Ok(Some(open));
         }
-        drop(idle);
 
         let folder = paths::real(self.path.parent().unwrap_or(&self.path));
         let real = folder.join(self.path.file_name().unwrap_or_default());
@@ -174,9 +188,9 @@ impl Pool {
                     address.as_str(),
                     OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NOFOLLOW,
                 )?;
-                Ok((schema::version(&connection)? == schema::VERSION).then_some(Open { connection, identity: None }))
+                Ok((schema::version(&connection)? == schema::VERSION).then_some(Open::new(connection, None)))
             }
-            opened => Ok(opened?.map(|connection| Open { connection, identity })),
+            opened => Ok(opened?.map(|connection| Open::new(connection, identity))),
         }
     }
 

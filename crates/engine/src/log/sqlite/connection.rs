@@ -61,6 +61,12 @@ impl Trouble {
     }
 
     fn explain(self, path: &Path) -> Error {
+        // SQLite does not say why it cannot open a file. It needs up to four descriptors, as two pipes do.
+        if self.code() == Some(ErrorCode::CannotOpen)
+            && let Err(shortage) = io::pipe().and_then(|_first| io::pipe())
+        {
+            return Self::Io(shortage).explain(path);
+        }
         let fix = match self.code() {
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => "; move it away, and a new one is made",
             _ if self.is_read_only() => "; in a sandbox, use the MCP tools, or run waitfold setup outside it",
@@ -143,10 +149,11 @@ impl Pool {
                 done => break done,
             }
         };
+        let done = done.map_err(|trouble| trouble.explain(&self.path));
         let mut idle = lock(&self.idle);
         let has_room = idle.len() < IDLE_CONNECTIONS;
         idle.extend(held.filter(|open| has_room && done.is_ok() && open.identity.is_some()));
-        done.map_err(|trouble| trouble.explain(&self.path))
+        done
     }
 
     fn sibling(&self, suffix: &str) -> PathBuf {

@@ -55,7 +55,7 @@ pub fn is_held(store: &Store, name: &str) -> bool {
     match lock {
         Ok(lock) => platform::is_held(&lock) != Some(false),
         // A lock that cannot be read is not free.
-        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => true,
+        Err(cause) if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidInput) => true,
         Err(_) => matches!(heartbeat::life(store, name), Life::Alive | Life::Unknown),
     }
 }

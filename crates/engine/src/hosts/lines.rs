@@ -34,6 +34,8 @@ impl Transcript {
     /// Passes on each complete new record that has one of `types` near its start.
     pub fn read(&mut self, types: &[&str], mut take: impl FnMut(Value)) -> Option<()> {
         let stamp = Stamp::at(&self.path).ok().filter(|stamp| Some(*stamp) != self.stamp)?;
+        // Before the stamp is noted, so that a failure is tried again.
+        let mut file = platform::open_regular(&self.path).ok()?;
         if self
             .stamp
             .replace(stamp)
@@ -41,7 +43,6 @@ impl Transcript {
         {
             self.offset = 0;
         }
-        let mut file = platform::open_regular(&self.path).ok()?;
         file.seek(SeekFrom::Start(self.offset)).ok()?;
         let finders: Vec<_> = types.iter().map(memmem::Finder::new).collect();
         let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());

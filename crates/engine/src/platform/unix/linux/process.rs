@@ -43,12 +43,14 @@ fn parse(stat: &str) -> Option<Process> {
 }
 
 pub fn all() -> io::Result<Vec<Process>> {
-    Ok(pids()?.into_iter().filter_map(Process::find).collect())
+    let is_hidden =
+        |looked: &io::Result<_>| looked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied);
+    pids()?.into_iter().filter_map(|pid| look(pid).transpose()).filter(|looked| !is_hidden(looked)).collect()
 }
 
 /// As much of the table as can be had, to look for our descendants in.
 pub fn candidates_for_kin() -> Vec<Process> {
-    all().unwrap_or_default()
+    pids().unwrap_or_default().into_iter().filter_map(Process::find).collect()
 }
 
 fn pids() -> io::Result<Vec<u32>> {
@@ -80,7 +82,7 @@ fn nesting() -> usize {
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {
-    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect())
 }
 

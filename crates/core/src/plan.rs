@@ -34,16 +34,15 @@ impl Plan {
     pub fn new(mut request: Request, scope: &Scope, now: Timestamp) -> Result<Self> {
         ensure(request.has_targets(), "targets", "there is nothing to wait for: give agents, jobs or targets")?;
         scope.check_provider(&mut request.provider)?;
-        let lists = [
+        let targets = request.agents.len() + request.jobs.len() + request.targets.len();
+        let (count, limit) = (targets + request.wake_on.as_ref().map_or(0, Vec::len), limits::CONDITIONS);
+        ensure(count <= limit, "targets", format_args!("{count} conditions are over the limit of {limit}"))?;
+        let lists: [(_, Vec<_>); _] = [
             ("agents", request.agents.iter().map(|id| json!({"kind": "agent", "id": id})).collect()),
             ("jobs", request.jobs.iter().map(|name| json!({"kind": "job", "name": name})).collect()),
             ("targets", request.targets),
             ("wake_on", request.wake_on.unwrap_or_default()),
         ];
-        let count: usize = lists.iter().map(|(_, list): &(_, Vec<_>)| list.len()).sum();
-        let limit = limits::CONDITIONS;
-        ensure(count <= limit, "targets", format_args!("{count} conditions are over the limit of {limit}"))?;
-        let targets = count - lists.last().map_or(0, |(_, wake_on)| wake_on.len());
 
         let deadline = request
             .deadline

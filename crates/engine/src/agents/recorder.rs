@@ -84,7 +84,11 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
     };
     let postmark = Postmark::new(store, dispatch);
     let mut edit = Edit::new(store, key, records, postmark.as_ref())?;
-    edit.after.apply(dispatch);
+    // A record from the future means that the clock was set back. This hook still came after it, and is no late one.
+    match edit.before.agents.values().map(|agent| agent.seen_at).max().filter(|at| *at > Timestamp::now()) {
+        Some(at) => edit.after.apply(&Dispatch { at, ..dispatch.clone() }),
+        None => edit.after.apply(dispatch),
+    }
     let mut elsewhere = Vec::new();
     for fact in &dispatch.facts {
         match (fact, &dispatch.host) {

@@ -44,7 +44,7 @@ impl Pattern {
             let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
             Error::new(format_args!("is not a regular expression: {cause}"))
         })?;
-        let by_line = ["\\A", "\\z", "(?-", "-m"].iter().any(|anchor| source.contains(anchor));
+        let by_line = ["\\A", "\\z", "(?-", "-m", "-R"].iter().any(|anchor| source.contains(anchor));
         Ok(Self::Regex { regex, by_line })
     }
 
@@ -58,7 +58,8 @@ impl Pattern {
         };
         // Searching the whole buffer is much faster, and finds the first line that can hold a match.
         let first = if by_line { from } else { regex.find_at(lines, from)?.start() };
-        let mut start = line_around(lines, first).start;
+        let is_inside_ending = lines[..first].ends_with(b"\r") && lines[first..].starts_with(b"\n");
+        let mut start = line_around(lines, first + usize::from(is_inside_ending)).start;
         while start < lines.len() {
             let line = line_around(lines, start);
             if let Some(found) = regex.find_at(&lines[line.clone()], from.saturating_sub(start).min(line.len())) {

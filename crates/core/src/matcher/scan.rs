@@ -43,6 +43,8 @@ pub struct Scan {
     offset: u64,
     /// The start of `partial` is not the start of its line.
     is_cut: bool,
+    /// The last line ended with a carriage return, so a line feed now is part of that ending and no empty line.
+    follows_return: bool,
     /// No byte has been judged yet, so a byte order mark may come.
     is_fresh: bool,
     found: Findings,
@@ -56,17 +58,19 @@ impl Scan {
             partial: Vec::new(),
             offset: 0,
             is_cut: false,
+            follows_return: false,
             is_fresh: true,
             found: Findings::default(),
         }
     }
 
-    /// Continues at `offset` of a stream whose first bytes are `beginning`.
-    pub fn resume(matcher: Matcher, beginning: &[u8], offset: u64) -> Self {
+    /// Continues at `offset` of a stream whose first bytes are `beginning`, and whose two bytes before there are `before`.
+    pub fn resume(matcher: Matcher, beginning: &[u8], before: &[u8], offset: u64) -> Self {
         let mut scan = Self::new(matcher);
         if offset > 0 {
             scan.read_mark(beginning);
             scan.offset = offset;
+            scan.follows_return = before.ends_with(b"\r") || before == b"\r\0";
         }
         scan
     }
@@ -153,7 +157,7 @@ impl Scan {
 
     fn pass(&mut self, bytes: &[u8], is_cut: bool) {
         self.offset += self.stream_length(bytes);
-        self.is_cut = is_cut;
+        (self.is_cut, self.follows_return) = (is_cut, bytes.ends_with(b"\r"));
     }
 
     fn judge(&mut self, lines: &[u8], has_ended: bool) {
@@ -174,7 +178,8 @@ impl Scan {
 
     fn hit(&self, pattern: &Pattern, lines: &[u8], shown: &[u8], has_ended: bool) -> Option<Hit> {
         // Neither `^` nor `$` may match where we cut a long line. The overlap finds what is skipped here.
-        let found = pattern.find(shown, usize::from(self.is_cut).min(shown.len()))?;
+        let skips_first = self.is_cut || (self.follows_return && shown.starts_with(b"\n"));
+        let found = pattern.find(shown, usize::from(skips_first).min(shown.len()))?;
         if !has_ended && found.end == shown.len() {
             return None;
         }

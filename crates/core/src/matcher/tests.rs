@@ -55,6 +55,20 @@ fn a_line_that_may_still_grow_proves_only_a_literal() {
 }
 
 #[test]
+fn the_two_bytes_of_a_line_ending_hold_no_empty_line() {
+    for source in ["^$", r"\B"] {
+        for piece in 1..9 {
+            for stream in [b"a\r\nb\r\x1b[K\n".to_vec(), utf16("a\r\nb\r\n")] {
+                assert_eq!(scanned(&regex(source), &stream, piece).findings(true).proof, None, "{source} {piece}");
+            }
+        }
+    }
+    let mut resumed = Scan::resume(regex(".*").compile().unwrap(), b"a\r\n", b"a\r", 2);
+    resumed.feed(b"\nb\r\n");
+    assert_eq!(resumed.findings(true).proof, Some(Hit { line: "b".into(), end: 5 }));
+}
+
+#[test]
 fn a_huge_line_is_searched_whole_and_its_cuts_are_no_anchors() {
     let stream = ["x".repeat(3_000_000), "Ready".into(), "y".repeat(3_000_000)].concat();
     let quoted = line(&text("Ready"), stream.as_bytes()).unwrap();

@@ -8,6 +8,9 @@ use waitfold_core::matcher::{Findings, Matcher, Scan};
 use super::output::{CHUNK, LONGEST, Piece, Reader};
 use crate::store::Store;
 
+/// What came before a resumed search may have left the log, so a line feed there is not taken for an empty line.
+const PRESUMED_BEFORE: &[u8] = b"\r";
+
 pub struct Search {
     matcher: Matcher,
     reader: Option<Reader>,
@@ -22,7 +25,7 @@ pub struct Search {
 
 impl Search {
     pub fn new(matcher: Matcher, position: u64) -> Self {
-        let scan = Scan::resume(matcher.clone(), &[], position);
+        let scan = Scan::resume(matcher.clone(), &[], PRESUMED_BEFORE, position);
         Self { matcher, reader: None, scan, earlier: Findings::default(), position, missed: 0 }
     }
 
@@ -61,7 +64,7 @@ impl Search {
     fn skip(&mut self, bytes: u64) {
         self.earlier = self.findings(false);
         (self.position, self.missed) = (self.position.saturating_add(bytes), self.missed.saturating_add(bytes));
-        self.scan = Scan::resume(self.matcher.clone(), &[], self.position);
+        self.scan = Scan::resume(self.matcher.clone(), &[], PRESUMED_BEFORE, self.position);
     }
 
     /// As [`Scan::findings`].

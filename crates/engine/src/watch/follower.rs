@@ -164,7 +164,9 @@ impl Follower {
             self.scan.iter_mut().for_each(Scan::restart);
         }
         if self.scan.is_none() {
-            self.scan = Some(Scan::resume(self.matcher.clone(), &read_at(file, 0, 3)?, self.position.offset));
+            let offset = self.position.offset;
+            let before = read_at(file, offset.saturating_sub(2), offset.min(2))?;
+            self.scan = Some(Scan::resume(self.matcher.clone(), &read_at(file, 0, 3)?, &before, offset));
         }
         match self.stamp.replace(stamp) {
             None => self.changed_at = stamp.changed_at.min(look.now),

@@ -91,6 +91,12 @@ impl Wait {
         &self.plan
     }
 
+    /// The clock has been set back by this much. The time that is left stays the same.
+    pub fn set_back(&mut self, by: std::time::Duration) {
+        let times = self.observed_at.iter_mut().chain([&mut self.plan.deadline]);
+        times.for_each(|time| *time = time.checked_sub(by).unwrap_or(Timestamp::MIN));
+    }
+
     pub fn observation(&self, slot: Slot) -> &Observation {
         &self.observations[slot]
     }

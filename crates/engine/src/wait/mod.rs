@@ -33,6 +33,8 @@ use crate::watch::{self, Look, Source, Start, Wants, Watch};
 use crate::{Engine, gate, waits};
 
 const RETRY: Span = Span::millis(100);
+/// Less than this is drift.
+const SMALLEST_JUMP: Duration = Duration::from_millis(100);
 
 /// What a wait tells its caller along the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +126,8 @@ pub struct Waiter {
     /// There is a result, and one that its caller will read.
     is_worth_hearing: bool,
     began: Instant,
+    /// The last reading of both clocks.
+    clock: (Timestamp, Instant),
     return_by: Option<Instant>,
 }
 
@@ -195,6 +199,7 @@ impl Waiter {
             due: (0..slots).collect(),
             receipts: Vec::new(),
             began,
+            clock: (began_at, began),
             return_by: call.return_by,
         })
     }
@@ -224,7 +229,7 @@ impl Waiter {
                 return verdict;
             }
             let mut mail = self.around.inbox.clone().collect(self.prepare_to_sleep());
-            let now = Timestamp::now();
+            let now = self.read_clock();
             for (slot, report) in std::mem::take(&mut mail.reports) {
                 match report {
                     Report::Interim(_) if self.wait.observation(slot).readiness != Readiness::Pending => {}
@@ -238,6 +243,21 @@ impl Waiter {
                 return verdict;
             }
         }
+    }
+
+    /// The time. A clock that jumps forwards cannot be told from a laptop's sleep, which counts. One that was set back
+    /// must not lengthen the wait.
+    fn read_clock(&mut self) -> Timestamp {
+        // In this order, a pause between two readings can only make the clock seem to be ahead.
+        let expected = self.clock.0.checked_add(self.clock.1.elapsed()).unwrap_or(Timestamp::MAX);
+        self.clock = (Timestamp::now(), Instant::now());
+        let lost = span::between(self.clock.0, expected);
+        if lost > SMALLEST_JUMP {
+            self.wait.set_back(lost);
+            self.around.began = self.around.began.checked_sub(lost).unwrap_or(Timestamp::MIN);
+            self.due.extend(0..=self.journal_slot());
+        }
+        self.clock.0
     }
 
     /// Looks at the conditions that are due, and asks for the verdict.

@@ -53,7 +53,7 @@ impl Watch for PathState {
         look.on_change(&self.spec.path);
         let stamp = stamp_at(&self.spec.path)?;
         let quiet_since = match self.seen {
-            Some((earlier, since)) if earlier == stamp => since,
+            Some((earlier, since)) if earlier == stamp => since.min(look.now),
             None if let Some(stamp) = stamp => stamp.changed_at.min(look.now),
             _ => look.now,
         };

@@ -145,6 +145,8 @@ impl Follower {
             self.catch_up(&file, look).map_err(unreadable)?;
             self.file = platform::can_spare(&file).then_some(file);
         }
+        // The clock may have been set back.
+        self.changed_at = self.changed_at.min(look.now);
         let Some(scan) = &self.scan else { return Ok(Findings::default()) };
         Ok(believed(look, self.changed_at, |at_rest| scan.findings(at_rest)))
     }

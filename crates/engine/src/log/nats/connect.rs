@@ -64,6 +64,10 @@ fn options(address: &Address) -> Result<ConnectOptions> {
     })
 }
 
+pub fn unreachable(server: &str, cause: &str) -> Error {
+    Error::new(format_args!("cannot reach the NATS server {server}: {cause}")).passing()
+}
+
 fn explain(server: &str, cause: &ConnectError) -> Error {
     let source = cause.source().and_then(|source| source.downcast_ref::<io::Error>());
     let is_untrusted = source.is_some_and(|source| source.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()));
@@ -74,10 +78,7 @@ fn explain(server: &str, cause: &ConnectError) -> Error {
         kind if is_untrusted || kind == ConnectErrorKind::Tls => Error::new(format_args!(
             "no TLS with the NATS server {server}: {cause}; for a private authority, add ca=FILE to the address"
         )),
-        _ => {
-            let cause = source.map_or(cause.to_string(), ToString::to_string);
-            Error::new(format_args!("cannot reach the NATS server {server}: {cause}")).passing()
-        }
+        _ => unreachable(server, &source.map_or(cause.to_string(), ToString::to_string)),
     }
 }
 

@@ -78,7 +78,7 @@ impl Link {
             Ok(connection)
         };
         let connected = if Instant::now() < until { timeout_at(until, connect).await.ok() } else { None };
-        connected.unwrap_or_else(|| Err(self.failure("cannot be reached in time").passing()))
+        connected.unwrap_or_else(|| Err(connect::unreachable(&self.address.servers.join(","), "no answer in time")))
     }
 
     /// One attempt, which has `allowed` for its answer and ends by `until`.

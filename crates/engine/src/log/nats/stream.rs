@@ -90,7 +90,7 @@ impl Retries {
             return Err(error);
         }
         sleep_until(next).await;
-        Ok(())
+        if Instant::now() < self.until { Ok(()) } else { Err(error) }
     }
 }
 

@@ -30,9 +30,21 @@ struct View {
 #[derive(Default)]
 pub struct Views {
     sessions: HashMap<SessionKey, View>,
-    records: HashMap<PathBuf, Option<Box<dyn Records>>>,
     spooled: Option<Vec<Dispatch>>,
+    evidence: Evidence,
+}
+
+/// What has been read outside the log: hosts' status records, and which hosts are gone.
+#[derive(Default)]
+struct Evidence {
+    records: HashMap<PathBuf, Option<Box<dyn Records>>>,
     gone: HashMap<String, bool>,
+}
+
+impl Evidence {
+    fn witness<'a>(&'a mut self, store: &'a Store, key: &'a SessionKey) -> Outside<'a> {
+        Outside { store, provider: &key.provider, evidence: self, paths: Vec::new() }
+    }
 }
 
 /// An agent's standing, and what could change it besides the log.
@@ -46,7 +58,7 @@ impl Views {
     pub fn expire(&mut self) {
         self.sessions.values_mut().for_each(|view| view.is_fresh = false);
         self.spooled = None;
-        self.gone.clear();
+        self.evidence.gone.clear();
     }
 
     pub fn spool_path(store: &Store) -> Result<PathBuf> {
@@ -105,13 +117,7 @@ impl Views {
         let view = &self.sessions[key];
         let roster = view.overlaid.as_ref().unwrap_or(&view.stored);
         let Some(agent) = roster.agents.get(id) else { return Ok(None) };
-        let mut witness = Outside {
-            store,
-            provider: &key.provider,
-            records: &mut self.records,
-            gone: &mut self.gone,
-            paths: Vec::new(),
-        };
+        let mut witness = self.evidence.witness(store, key);
         let standing = witness.standing(roster, agent, view.foreign_clock, now);
         Ok(Some((agent.clone(), Judgement { standing, paths: witness.paths })))
     }
@@ -137,13 +143,7 @@ impl Views {
         if alone.agents[&id].ending.is_none() || alone.agents[&id].profile.records.is_some() {
             alone.session = store.log()?.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
         }
-        let mut witness = Outside {
-            store,
-            provider: &key.provider,
-            records: &mut self.records,
-            gone: &mut self.gone,
-            paths: Vec::new(),
-        };
+        let mut witness = self.evidence.witness(store, &key);
         let standing = witness.standing(&alone, &alone.agents[&id], foreign_clock(store, record), now);
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
     }
@@ -156,10 +156,9 @@ pub(super) fn at_work<'a>(
     roster: &'a Roster,
     now: Timestamp,
 ) -> impl Iterator<Item = &'a Agent> {
-    let (mut records, mut gone) = Default::default();
+    let mut evidence = Evidence::default();
     roster.agents.values().filter(move |agent| {
-        let mut witness =
-            Outside { store, provider: &key.provider, records: &mut records, gone: &mut gone, paths: Vec::new() };
+        let mut witness = evidence.witness(store, key);
         agent.moved_to.is_none() && !roster.standing(agent, &mut witness, now).state.is_settled()
     })
 }
@@ -167,8 +166,7 @@ pub(super) fn at_work<'a>(
 struct Outside<'a> {
     store: &'a Store,
     provider: &'a str,
-    records: &'a mut HashMap<PathBuf, Option<Box<dyn Records>>>,
-    gone: &'a mut HashMap<String, bool>,
+    evidence: &'a mut Evidence,
     paths: Vec<PathBuf>,
 }
 
@@ -187,13 +185,13 @@ impl Witness for Outside<'_> {
         let Some(path) = agent.profile.records.as_ref().filter(|path| path.is_absolute()) else {
             return Testimony::default();
         };
-        let reader = self.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
+        let reader = self.evidence.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
         let Some(reader) = reader else { return Testimony::default() };
         self.paths.extend(reader.paths(agent));
         reader.testimony(agent)
     }
 
     fn is_gone(&mut self, host: &str) -> bool {
-        *self.gone.entry(host.into()).or_insert_with(|| presence::is_gone(self.store, host))
+        *self.evidence.gone.entry(host.into()).or_insert_with(|| presence::is_gone(self.store, host))
     }
 }

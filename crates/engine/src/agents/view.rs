@@ -185,7 +185,8 @@ impl Witness for Outside<'_> {
         let Some(path) = agent.profile.records.as_ref().filter(|path| path.is_absolute()) else {
             return Testimony::default();
         };
-        let reader = self.evidence.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
+        let reader =
+            self.evidence.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
         let Some(reader) = reader else { return Testimony::default() };
         self.paths.extend(reader.paths(agent));
         reader.testimony(agent)

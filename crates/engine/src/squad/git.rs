@@ -129,7 +129,14 @@ impl Origin {
     fn call<'a>(&self, words: &'a str, folder: &'a Path) -> Call<'a> {
         let mut command = Command::new(&self.program);
         let kept = ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"];
-        command.env_clear().envs(kept.into_iter().filter_map(|name| Some((name, self.env.var(name)?)))).envs(VARIABLES);
+        command
+            .env_clear()
+            .envs(
+                kept.iter()
+                    .chain(crate::platform::ESSENTIAL_VARIABLES)
+                    .filter_map(|name| Some((name, self.env.var(name)?))),
+            )
+            .envs(VARIABLES);
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(words.split(' '));
         Call { command, verb: words.split(' ').next().unwrap_or_default(), folder, input: &[] }
     }

@@ -16,7 +16,7 @@ use crate::{Env, paths};
 pub const PROGRAM_FOLDERS: &[&str] = &[];
 pub const DEFAULT_PATH: &str = "";
 pub const PUBLIC_FOLDERS: &[&str] = &[r"C:\Windows\Temp", r"C:\Users\Public"];
-pub const ESSENTIAL_VARIABLES: &[&str] = &["SystemRoot"];
+pub const ESSENTIAL_VARIABLES: &[&str] = &["SystemRoot", "USERPROFILE", "TEMP"];
 pub const VARIABLES_IGNORE_CASE: bool = true;
 
 /// Those that start with no help from a shell's file associations.

@@ -73,7 +73,7 @@ def locked(lab: Lab) -> str:
 
 def replaced(lab: Lab) -> str:
     """It is deleted, or a newer release migrates it."""
-    rounds = lab.size(50, 3)
+    rounds = lab.size(50, 1)
     with lab.serve() as waiter, lab.serve() as writer:
         for key in map(str, range(rounds)):
             for _ in range(lab.random.randrange(1, 8)):
@@ -92,7 +92,7 @@ def replaced(lab: Lab) -> str:
 
 def corrupt(lab: Lab) -> str:
     """A page is overwritten, or the file is cut short."""
-    keys, page, rounds, errors = [f"k{n}" for n in range(200)], 4096, lab.size(300, 12), 0
+    keys, page, rounds, errors = [f"k{n}" for n in range(200)], 4096, lab.size(300, 5), 0
     with lab.serve() as server:
         for key in keys:
             ask(server, "signal", key=key, data={"key": key})

@@ -45,7 +45,9 @@ def few(lab: Lab) -> str:
                 answers += 1
                 if result["status"] != expected:
                     check(limit < ENOUGH, f"{limit} descriptors were not enough: {result}")
-                    refused(result | {"limit": limit}, *CAUSES)
+                    # A shortage may pass, so a wait can also go on, with the cause on its card.
+                    if result["status"] != "timed_out" or CAUSES[0] not in result["pending"][0].get("error", ""):
+                        refused(result, *CAUSES)
                     errors += 1
             if warning := tight.hook(stop(f"w{limit}")):
                 check(any(cause in warning for cause in CAUSES), f"the hook said {warning}")

@@ -33,6 +33,7 @@ pub struct Cli {
     /// Print text [default on a terminal]
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     text: bool,
+    /// The subagent that runs this, as its host's hook names it
     #[arg(long = hosts::SUBAGENT_FLAG, global = true, hide = true)]
     subagent: Option<OsString>,
     #[command(subcommand)]

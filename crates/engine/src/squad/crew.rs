@@ -18,6 +18,7 @@ use waitfold_core::{Error, Result, Span, limits, text};
 use super::git::input_file;
 use crate::hosts::coder::Coder;
 use crate::jobs::output::Reader;
+use crate::log::nats::LOGIN_VARIABLE;
 use crate::platform::{Group, Orphans};
 use crate::wait::{Call, Guard, Waiter};
 use crate::watch::Look;
@@ -90,7 +91,8 @@ impl<'a> Crew<'a> {
 
     pub fn launch(&mut self, name: &str, folder: &Path, input: &str) -> Result<()> {
         let mut wrapper = self.engine.own_command()?;
-        wrapper.args(["--json", "run", "--detached", &format!("--name={}-{name}", self.id), "--"]).args(self.argv);
+        wrapper.args(["--json", "run", "--detached", "--withhold", LOGIN_VARIABLE]);
+        wrapper.args([&format!("--name={}-{name}", self.id), "--"]).args(self.argv);
         let sessions = hosts::HOSTS.iter().filter_map(|host| host.coder()).flat_map(Coder::session_variables);
         for variable in sessions.chain(&GIT_PLACES) {
             wrapper.env_remove(variable);

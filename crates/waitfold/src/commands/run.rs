@@ -24,6 +24,9 @@ pub struct Args {
     /// This is the process that `--detach` leaves behind.
     #[arg(long, hide = true)]
     detached: bool,
+    /// A variable that the wrapper needs, and the program must not see.
+    #[arg(long, hide = true, value_name = "VAR")]
+    withhold: Option<String>,
     /// The program and its arguments. No shell is used
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     argv: Vec<OsString>,
@@ -48,6 +51,9 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     }
     let mut command = platform::command(&args.argv[0], &context.engine.env);
     command.args(&args.argv[1..]);
+    if let Some(variable) = args.withhold {
+        command.env_remove(variable);
+    }
     Ok(wrapper.run(command).imitate())
 }
 

@@ -122,3 +122,9 @@ fn verify_and_extra_config_wait_for_the_users_leave() {
     mcp.send(json!({"id": question["id"], "result": {"action": "accept", "content": {"allow": "once"}}}));
     assert_ends(&mcp.result(call), "done", &["It passes"]);
 }
+
+#[test]
+fn a_coder_does_not_inherit_the_stores_login() {
+    let repo = Repo(Repo::new().0.with_env("WAITFOLD_NATS_AUTH", "s3cret"));
+    repo.done(r#"test -z "${WAITFOLD_NATS_AUTH-}"; echo work > new.txt"#);
+}

@@ -36,16 +36,21 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Plan a request, and hand it to coders
+    #[command(after_help = "Example:\n  waitfold squad start --verify 'npm test' 'Add a --quiet flag'")]
     Start(Box<StartArgs>),
     /// Show how a run stands
+    #[command(after_help = "Example:\n  waitfold squad status ID --wait")]
     Status {
+        /// The run's id
         id: String,
         /// Block until it has ended
         #[arg(long)]
         wait: bool,
     },
     /// Check that a run's patch fits this checkout, or apply it
+    #[command(after_help = "Example:\n  waitfold squad apply ID --write")]
     Apply {
+        /// The run's id
         id: String,
         /// Change the checkout
         #[arg(long)]
@@ -55,13 +60,16 @@ enum Verb {
         cwd: PathBuf,
     },
     /// Stop a run, and keep its work
+    #[command(after_help = "Example:\n  waitfold squad cancel ID --reason 'wrong plan'")]
     Cancel {
+        /// The run's id
         id: String,
         /// Shown in its summary
         #[arg(long)]
         reason: Option<String>,
     },
     /// List this checkout's most recent runs
+    #[command(after_help = "Example:\n  waitfold squad list --all")]
     List {
         /// Of every checkout
         #[arg(long)]

@@ -1,5 +1,6 @@
 //! One JetStream stream, through the server's JSON API. Only its leader answers, so no read lags behind a write.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -68,6 +69,8 @@ pub struct Stream {
     config: Value,
     /// Why it cannot be used now. Reads then fail at once, or a wait would sit out the patience of each condition.
     trouble: Mutex<Option<Error>>,
+    /// It was last seen to have had a message, so it has been created.
+    is_in_use: AtomicBool,
     pub finish_by: OnceLock<Instant>,
 }
 
@@ -96,7 +99,14 @@ impl Retries {
 
 impl Stream {
     pub fn new(link: &Arc<Link>, name: String, config: Value) -> Arc<Self> {
-        Arc::new(Self { link: link.clone(), name, config, trouble: Mutex::default(), finish_by: OnceLock::new() })
+        Arc::new(Self {
+            link: link.clone(),
+            name,
+            config,
+            trouble: Mutex::default(),
+            is_in_use: AtomicBool::default(),
+            finish_by: OnceLock::new(),
+        })
     }
 
     pub fn trouble(&self) -> Option<Error> {
@@ -181,20 +191,34 @@ impl Stream {
         self.noting(self.api(verb, body, &[NO_STREAM, NO_MESSAGE], self.deadline(READ_PATIENCE)).await)
     }
 
+    /// nats-server 2.9 crashes if asked for a message of a stream that it is still creating. Asking for its state is safe.
+    async fn message(self: &Arc<Self>, request: Value) -> Result<Option<Stored>> {
+        if !self.is_in_use.load(Ordering::Relaxed) && self.head().await? == 0 {
+            return Ok(None);
+        }
+        let reply = self.read("MSG.GET", request).await?;
+        if reply.error.is_some_and(|refusal| refusal.err_code == NO_STREAM) {
+            self.is_in_use.store(false, Ordering::Relaxed);
+        }
+        Ok(reply.message)
+    }
+
     pub async fn get(self: &Arc<Self>, seq: Cursor) -> Result<Option<Stored>> {
-        Ok(self.read("MSG.GET", json!({"seq": seq})).await?.message)
+        self.message(json!({"seq": seq})).await
     }
 
     pub async fn last(self: &Arc<Self>, subjects: &str) -> Result<Option<Stored>> {
-        Ok(self.read("MSG.GET", json!({"last_by_subj": subjects})).await?.message)
+        self.message(json!({"last_by_subj": subjects})).await
     }
 
     pub async fn next(self: &Arc<Self>, subjects: &str, after: Cursor) -> Result<Option<Stored>> {
-        Ok(self.read("MSG.GET", next_request(subjects, after)).await?.message)
+        self.message(next_request(subjects, after)).await
     }
 
     pub async fn head(self: &Arc<Self>) -> Result<Cursor> {
-        Ok(self.read("INFO", json!({})).await?.state.last_seq)
+        let head = self.read("INFO", json!({})).await?.state.last_seq;
+        self.is_in_use.store(head > 0, Ordering::Relaxed);
+        Ok(head)
     }
 
     /// The subjects that match and have a message.

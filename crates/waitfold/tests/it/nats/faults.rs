@@ -94,3 +94,18 @@ fn a_silent_server_is_passed_over() {
     let sandbox = machine(&format!("{},{}", server.address(), silent.local_addr().unwrap()));
     assert_eq!((0..8).map(|_| sandbox.signal("go", &[])).collect::<Vec<_>>(), Vec::from_iter(1..=8));
 }
+
+#[test]
+fn reading_a_namespace_while_it_is_created_does_not_crash_the_server() {
+    let Some(server) = Server::start("") else { return };
+    for namespace in 0..30 {
+        let address = format!("{}/team{namespace}", server.address());
+        let (reader, subject) = (open(&address), Subject::new(["signal"]));
+        let sandbox = machine(&address);
+        let _sending = sandbox.cli(&["signal", "go"]).spawn();
+        // Several reads in each look, to land in the short moment of creation.
+        until("the signal is read", || {
+            (0..50).any(|_| reader.read(Filter::Under(&subject), 0, 1).is_ok_and(|read| !read.is_empty()))
+        });
+    }
+}

@@ -143,6 +143,15 @@ pub(super) fn check_exit_code(wanted: Option<i32>) -> Result<()> {
     ensure(wanted.is_none_or(|code| (0..=255).contains(&code)), "exit_code", "must be from 0 to 255")
 }
 
+/// Whether `word`, which may be a whole script, has a URL with credentials or an authorization header in it.
+fn has_credentials(word: &str) -> bool {
+    let is_secret_url = |part: &str| {
+        let Some((_, address)) = part.split_once("://") else { return false };
+        url::Url::parse(&format!("x://{address}")).is_ok_and(|url| !super::http::url_secrets(&url).is_empty())
+    };
+    word.to_ascii_lowercase().contains("authorization:") || word.split([' ', '\t', '\n', '"', '\'']).any(is_secret_url)
+}
+
 impl Spec for Command {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
         let has_program = self.argv.first().is_some_and(|program| !program.is_empty());
@@ -166,7 +175,13 @@ impl Spec for Command {
     }
 
     fn name(&self) -> (&'static str, Value) {
-        ("argv", self.argv.iter().take(16).map(|word| Value::from(text::head(word, 80))).collect())
+        let shown =
+            |word: &String| if has_credentials(word) { "…".into() } else { Value::from(text::head(word, 80)) };
+        ("argv", self.argv.iter().take(16).map(shown).collect())
+    }
+
+    fn holds_secret(&self) -> bool {
+        self.argv.iter().any(|word| has_credentials(word))
     }
 
     fn takes_patterns(&self) -> bool {
@@ -182,6 +197,18 @@ impl Spec for Command {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn credentials_in_a_command_are_neither_shown_nor_stored() {
+        let command = |word: &str| Command { argv: vec!["probe".into(), word.into()], ..Command::default() };
+        for word in
+            ["--dbname=postgres://ci:hunter2@db/app", "curl 'http://h/?token=hunter2'", "Authorization: hunter2"]
+        {
+            assert!(command(word).holds_secret(), "{word}");
+            assert_eq!(command(word).name().1, serde_json::json!(["probe", "…"]));
+        }
+        assert!(!command("http://localhost:8080/health?deep=1").holds_secret());
+    }
 
     fn words(line: &str) -> Vec<String> {
         line.split(' ').map(Into::into).collect()

@@ -37,7 +37,12 @@ pub fn try_print(line: &str) -> bool {
 }
 
 pub fn warn(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "waitfold: {}", text::printable(&message.to_string()));
+    print_aside(&format!("waitfold: {}", text::printable(&message.to_string())));
+}
+
+/// A line on stderr, in one write, so that neither a kill nor another process can come between its parts.
+pub fn print_aside(line: &str) {
+    let _ = std::io::stderr().write_all([line, "\n"].concat().as_bytes());
 }
 
 impl Output {

@@ -136,7 +136,7 @@ fn draw_progress(wait: Option<&Wait>) {
         let waiting_for = first_pending.map(|slot| output::card_line(&wait.card(slot))).unwrap_or_default();
         format!("{} of {} ready; {}", progress.ready, progress.required, text::head(&waiting_for, 56))
     });
-    let _ = write!(std::io::stderr(), "\r\x1b[K{}", line.unwrap_or_default());
+    let _ = std::io::stderr().write_all(format!("\r\x1b[K{}", line.unwrap_or_default()).as_bytes());
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {

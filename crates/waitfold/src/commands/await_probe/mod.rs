@@ -4,7 +4,6 @@ mod explain;
 mod flags;
 mod reason;
 
-use std::io::Write;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Instant;
@@ -104,7 +103,7 @@ impl Printer<'_> {
         if stream == Stream::Stdout && self.is_text {
             output::print(&line);
         } else {
-            let _ = std::io::stderr().write_all((line + "\n").as_bytes());
+            output::print_aside(&line);
         }
     }
 

@@ -3,7 +3,7 @@
 mod flags;
 mod show;
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -39,7 +39,7 @@ pub fn run(Args { agent, path, verb }: Args, context: &Context) -> u8 {
         if context.output.is_text {
             output::warn(format_args!("{}: {}", refusal.code, refusal.message));
         } else {
-            let _ = writeln!(std::io::stderr(), "{}", json!(refusal));
+            output::print_aside(&json!(refusal).to_string());
         }
         exit::FAILED
     })
@@ -166,11 +166,8 @@ impl Command<'_> {
             if !(stream.follow && is_heard && outcome.status == Status::Matched) {
                 if stream.follow || result["has_more"] == true {
                     let more = if result["has_more"] == true { " has_more=true" } else { "" };
-                    let _ = writeln!(
-                        std::io::stderr(),
-                        "cursor_event_seq={}{more}",
-                        cursor.map_or_else(|| visit.stored_cursor(), Ok)?
-                    );
+                    let cursor = cursor.map_or_else(|| visit.stored_cursor(), Ok)?;
+                    output::print_aside(&format!("cursor_event_seq={cursor}{more}"));
                 }
                 return Ok(exit::OK);
             }

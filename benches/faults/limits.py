@@ -64,8 +64,8 @@ def reports(lab: Lab) -> None:
 
 
 def payloads(lab: Lab) -> None:
-    """Text is tried at the limit, in `reports`. Tiny values cost fifty times their size, so 8 MiB fill the cap."""
-    rows = b"[0,1,2]," * (lab.size(8, 1) * MIB // 8)
+    """Tiny values cost the most memory. Text is tried in `reports`."""
+    rows = b"[0,1,2]," * (lab.size(63, 1) * MIB // 8)
     dense = encode(stop("dense"))[:-1] + b',"tool_response":[' + rows + b"[]]}"
     check(not lab.run("hook", "codex", stdin=dense)["warning"], "the hook complained")
     reply, warning = flood(lab, ["hook", "codex"], encode(stop("endless"))[:-1] + b',"more":"')

@@ -22,31 +22,6 @@ pub fn parse(what: &str, bytes: &[u8]) -> Result<Value> {
     serde_json::from_str(&mend_surrogates(&text::decode(bytes))).context(|| format!("{what} is not valid JSON"))
 }
 
-/// The fields of a JSON object, up to the first that is broken or cut off.
-pub fn salvage(bytes: &[u8]) -> Object {
-    struct Collect<'a>(&'a mut Object);
-
-    impl<'de> Visitor<'de> for Collect<'_> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-            while let Some((name, value)) = fields.next_entry()? {
-                self.0.insert(name, value);
-            }
-            Ok(())
-        }
-    }
-
-    let mut fields = Object::new();
-    let _ = serde_json::Deserializer::from_str(&mend_surrogates(&text::decode(bytes)))
-        .deserialize_map(Collect(&mut fields));
-    fields
-}
-
 /// The fields of an object, or of the object that a string holds, without the null ones.
 pub fn object(value: Value) -> Result<Object> {
     match unquoted(value) {

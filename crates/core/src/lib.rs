@@ -17,6 +17,7 @@ pub mod plan;
 pub mod policy;
 pub mod request;
 pub mod rooms;
+pub mod salvage;
 pub mod schema;
 pub mod scope;
 pub mod span;

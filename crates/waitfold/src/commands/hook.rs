@@ -1,11 +1,11 @@
 //! `waitfold hook HOST`. It never fails its host, and never blocks it with exit code 2.
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use waitfold_core::{decode, limits};
+use waitfold_core::{limits, salvage};
 use waitfold_engine::agents::hook;
 use waitfold_engine::{Engine, Env, hosts};
 
@@ -54,11 +54,11 @@ impl Invocation {
             output::warn(error);
         }
         // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
-        let payload = decode::salvage(&bytes).into();
+        let payload = salvage::fields(&bytes).into();
         let engine = Engine::new(env, self.db.as_deref());
         if self.rewakes {
             let Ok(Some(message)) = hook::await_wake(&engine.into(), host, &payload) else { return exit::OK };
-            let _ = writeln!(std::io::stderr(), "{message}");
+            output::print_aside(&message);
             return WAKE;
         }
         let (reply, recorded) = hook::run(&engine, host, &payload, at);

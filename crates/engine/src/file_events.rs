@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use notify::event::ModifyKind;
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use crate::log::{Change, Listener, Notice};
+use crate::log::{Change, Listener};
 use crate::platform::{self, Stamp};
 use crate::{lock, paths};
 
@@ -93,6 +93,28 @@ impl PathWatch {
         Self { path, listener: Arc::new(move |change| listener(change)), routes: Vec::new(), folders: Vec::new() }
     }
 
+    /// Places or renews the watch. If it says `false`, changes may come unannounced, and the owner has to poll.
+    pub fn arm(&mut self) -> bool {
+        let mut resolution = paths::resolve(&self.path);
+        // More of the path may appear while we place the watch, and that event is lost. So look again until it stands.
+        for _ in 0..64 {
+            let paths::Resolution { real, folder, links } = &resolution;
+            let holders = links.iter().chain((real == folder).then_some(real)).filter_map(|path| path.parent());
+            let folders = holders.chain([folder.as_path()]).map(Into::into).collect();
+            let is_reliable = self.replace(links.iter().chain([real]).cloned().collect(), folders);
+            let is_complete = links.is_empty() && real.parent() == Some(folder);
+            let earlier = std::mem::take(&mut resolution);
+            if is_complete && is_reliable {
+                return true;
+            }
+            resolution = paths::resolve(&self.path);
+            if (&earlier.real, &earlier.folder) == (&resolution.real, &resolution.folder) {
+                return is_reliable;
+            }
+        }
+        false
+    }
+
     /// Listens at `routes` through watches on `folders`, in place of what it had. Says whether events will arrive.
     fn replace(&mut self, routes: Vec<PathBuf>, folders: Vec<PathBuf>) -> bool {
         let mut watcher = lock(&WATCHER);
@@ -138,29 +160,6 @@ fn place_watch(watcher: &mut Option<RecommendedWatcher>, folder: &Path) -> bool 
         update(&|watched| watched.identity = None);
     }
     is_placed && !is_silent
-}
-
-impl Notice for PathWatch {
-    fn arm(&mut self) -> bool {
-        let mut resolution = paths::resolve(&self.path);
-        // More of the path may appear while we place the watch, and that event is lost. So look again until it stands.
-        for _ in 0..64 {
-            let paths::Resolution { real, folder, links } = &resolution;
-            let holders = links.iter().chain((real == folder).then_some(real)).filter_map(|path| path.parent());
-            let folders = holders.chain([folder.as_path()]).map(Into::into).collect();
-            let is_reliable = self.replace(links.iter().chain([real]).cloned().collect(), folders);
-            let is_complete = links.is_empty() && real.parent() == Some(folder);
-            let earlier = std::mem::take(&mut resolution);
-            if is_complete && is_reliable {
-                return true;
-            }
-            resolution = paths::resolve(&self.path);
-            if (&earlier.real, &earlier.folder) == (&resolution.real, &resolution.folder) {
-                return is_reliable;
-            }
-        }
-        false
-    }
 }
 
 impl Drop for PathWatch {

@@ -124,12 +124,12 @@ fn a_notice_comes_once_the_event_can_be_read(place: &dyn Place) {
     let (reader, writer, (ring, rung)) = (place.open(), place.open(), mpsc::channel());
     let mut notice = reader.notice(Arc::new(move |_| _ = ring.send(())));
     for number in 0..30 {
-        assert!(notice.arm());
+        assert!(notice.arm(&mut [subject("a x")].iter()));
         std::thread::scope(|scope| {
             scope.spawn(|| append(&*writer, draft("a x", number)));
             loop {
                 rung.recv_timeout(PATIENCE).unwrap();
-                notice.arm();
+                notice.arm(&mut [subject("a x")].iter());
                 if numbers(reader.read_back(Filter::All, END, 1)) == [number] {
                     break;
                 }
@@ -187,6 +187,24 @@ macro_rules! suite {
             $(#[test] fn $test() { if let Some(place) = $place { super::$test(&place) } })*
         }
     };
+}
+
+#[test]
+fn a_local_waiter_hears_its_own_topics_and_few_others() {
+    let place = tempfile::tempdir().unwrap();
+    let log = place.open();
+    append(&*log, draft("first", 0));
+    let rings_for = |heard: &[Subject], written: Vec<String>| {
+        let mut notice = log.notice(Arc::new(|_| {}));
+        notice.arm(&mut heard.iter());
+        notice.may_have_news();
+        written.iter().filter(|to| append(&*log, draft(to, 0)).is_some() && notice.may_have_news()).count()
+    };
+    let topics = |count| (0..count).map(|number| format!("a {number} z")).collect::<Vec<_>>();
+    assert_eq!(rings_for(&[subject("a x"), subject("b y z")], ["a x", "a x y", "b y z"].map(Into::into).into()), 3);
+    assert!(rings_for(&[subject("a x")], topics(100)) < 5);
+    assert_eq!(rings_for(&[subject("a")], topics(20)), 20);
+    assert_eq!(rings_for(&Vec::from_iter(topics(20).iter().map(|topic| subject(topic))), topics(20)), 20);
 }
 
 impl Place for tempfile::TempDir {

@@ -67,8 +67,14 @@ pub type Listener = Arc<dyn Fn(Change) + Send + Sync>;
 
 /// A standing request to be told of changes. Dropping it ends that.
 pub trait Notice: Send {
-    /// Starts or renews the watch. If it says `false`, changes may come unannounced, and the owner has to poll.
-    fn arm(&mut self) -> bool;
+    /// Starts or renews the watch, for at least these subjects and those below them. If it says `false`, changes may
+    /// come unannounced, and the owner has to poll.
+    fn arm(&mut self, subjects: &mut dyn Iterator<Item = &Subject>) -> bool;
+
+    /// For an owner that polls. It costs less than a read, and `false` means no news since the last time.
+    fn may_have_news(&mut self) -> bool {
+        true
+    }
 }
 
 /// An acknowledged event survives `kill -9`. Cursors are never reused. Reading consumes nothing.

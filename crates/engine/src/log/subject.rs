@@ -1,5 +1,6 @@
 //! Subjects: tokens joined by dots. Any text is safe as a token, dots and wildcards included.
 
+use std::borrow::Borrow;
 use std::fmt::Write;
 
 const EMPTY_TOKEN: &str = "%";
@@ -58,6 +59,17 @@ impl Subject {
     /// The first token, the first two, and so on up to the whole subject.
     pub fn prefixes(&self) -> impl Iterator<Item = &str> {
         self.0.match_indices('.').map(|(end, _)| &self.0[..end]).chain([self.as_str()])
+    }
+
+    /// The first two tokens, if there are two.
+    pub fn topic(&self) -> Option<&str> {
+        self.prefixes().nth(1)
+    }
+}
+
+impl Borrow<str> for Subject {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 

@@ -21,7 +21,8 @@ const RECHECK: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(100);
 /// Each polled slot stretches the poll by this much, so that thousands of them do not keep a core busy.
 const POLL_PER_SLOT: Duration = Duration::from_micros(100);
-const CHANGES_AT_ONCE: usize = 4096;
+/// Past this many new events, and as many again for each subject, it is cheaper to look at every subject.
+const CHANGES_READ: usize = 16;
 
 #[derive(Default)]
 struct Interest {
@@ -32,7 +33,7 @@ struct Interest {
 pub struct Interests {
     inbox: Arc<Inbox>,
     slots: Vec<Interest>,
-    by_subject: HashMap<String, BTreeSet<Slot>>,
+    by_subject: HashMap<Subject, BTreeSet<Slot>>,
     timers: BTreeSet<(Timestamp, Slot)>,
     unarmed: BTreeSet<Slot>,
     polled: BTreeSet<Slot>,
@@ -68,12 +69,16 @@ impl Interests {
             self.unarmed.insert(slot);
         }
         if earlier.subjects != wants.subjects {
-            let key = |subject: &Subject| subject.as_str().to_owned();
+            let known = self.by_subject.len();
             earlier
                 .subjects
                 .iter()
-                .for_each(|subject| _ = self.by_subject.entry(key(subject)).or_default().remove(&slot));
-            wants.subjects.iter().for_each(|subject| _ = self.by_subject.entry(key(subject)).or_default().insert(slot));
+                .for_each(|subject| _ = self.by_subject.entry(subject.clone()).or_default().remove(&slot));
+            wants
+                .subjects
+                .iter()
+                .for_each(|subject| _ = self.by_subject.entry(subject.clone()).or_default().insert(slot));
+            self.is_log_armed &= self.by_subject.len() == known;
         }
         earlier.again_at.iter().for_each(|at| _ = self.timers.remove(&(*at, slot)));
         self.timers.extend(wants.again_at.map(|at| (at, slot)));
@@ -94,7 +99,7 @@ impl Interests {
                 }
             };
             *watches = wants.paths.iter().map(&mut watch).collect();
-            let is_reliable = watches.iter_mut().map(Notice::arm).fold(true, |all, this| all & this);
+            let is_reliable = watches.iter_mut().map(PathWatch::arm).fold(true, |all, this| all & this);
             if is_reliable {
                 self.polled.remove(&slot)
             } else {
@@ -109,7 +114,7 @@ impl Interests {
             let inbox = self.inbox.clone();
             let notice =
                 self.notice.get_or_insert_with(|| log.notice(Arc::new(move |change| inbox.log_changed(change))));
-            (self.is_log_armed, self.is_log_polled) = (true, !notice.arm());
+            (self.is_log_armed, self.is_log_polled) = (true, !notice.arm(&mut self.by_subject.keys()));
             self.inbox.log_changed(Change::Content);
         }
     }
@@ -141,7 +146,9 @@ impl Interests {
             self.is_log_armed &= !self.is_log_polled;
             self.next_recheck = Instant::now() + RECHECK;
         }
-        if !self.by_subject.is_empty() && (mail.log.is_some() || is_recheck || (is_poll && self.is_log_polled)) {
+        let has_rung =
+            is_poll && self.is_log_polled && self.notice.as_mut().is_some_and(|notice| notice.may_have_news());
+        if !self.by_subject.is_empty() && (mail.log.is_some() || is_recheck || has_rung) {
             // A bell that has moved, or that we cannot hear, may belong to a new store, whose cursors count from 1 again.
             let is_followed = mail.log != Some(Change::Moved)
                 && !(is_recheck && self.is_log_polled)
@@ -154,19 +161,16 @@ impl Interests {
         due
     }
 
-    /// Adds the slots whose subjects have new events. Says `false` if our place in the log is lost.
+    /// Adds the slots whose subjects have new events. Says `false` if our place in the log is lost, or too far back.
     fn add_log_news(&mut self, log: &dyn Log, due: &mut BTreeSet<Slot>) -> Result<bool> {
         let Some(cursor) = &mut self.log_cursor else { return Ok(false) };
-        loop {
-            let changes = log.changes(*cursor, CHANGES_AT_ONCE)?;
-            let prefixes: BTreeSet<_> = changes.iter().flat_map(|(_, subject)| subject.prefixes()).collect();
-            due.extend(prefixes.into_iter().filter_map(|prefix| self.by_subject.get(prefix)).flatten());
-            let Some((last, _)) = changes.last() else { return Ok(log.head()? >= *cursor) };
-            due.extend(self.by_subject.get(Subject::root().as_str()).into_iter().flatten());
-            *cursor = *last;
-            if changes.len() < CHANGES_AT_ONCE {
-                return Ok(true);
-            }
-        }
+        let limit = CHANGES_READ * (1 + self.by_subject.len());
+        let changes = log.changes(*cursor, limit)?;
+        let Some((last, _)) = changes.last() else { return Ok(log.head()? >= *cursor) };
+        let prefixes: BTreeSet<_> = changes.iter().flat_map(|(_, subject)| subject.prefixes()).collect();
+        due.extend(prefixes.into_iter().filter_map(|prefix| self.by_subject.get(prefix)).flatten());
+        due.extend(self.by_subject.get(&Subject::root()).into_iter().flatten());
+        *cursor = *last;
+        Ok(changes.len() < limit)
     }
 }

@@ -22,7 +22,7 @@ use crate::watch::Look;
 /// A busy store must not keep a wait from its conditions, so writing is tried briefly and again later.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(20);
 const RETRY: Span = Span::millis(100);
-/// Progress is only for showing, and each write wakes every other waiter.
+/// Progress is only for showing, and each write is synced to the disk.
 const PROGRESS_EVERY: Span = Span::seconds(1);
 const AWAITS_SHOWN: usize = 3;
 

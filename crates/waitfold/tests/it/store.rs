@@ -143,13 +143,21 @@ fn an_unusable_store_is_named_left_alone_and_fails_only_what_needs_it() {
 
 #[test]
 fn no_link_in_the_state_folder_is_followed() {
-    let links =
-        [("-wal", "file"), ("-shm", "file"), ("-journal", "file"), (".d/bell", "file"), (".d", ""), (".d/spool", "")];
+    let links = [
+        ("-wal", "file"),
+        ("-shm", "file"),
+        ("-journal", "file"),
+        (".d/bell", "file"),
+        (".d", ""),
+        (".d/spool", ""),
+        (".d/bells", ""),
+    ];
     for (suffix, target) in links {
         let sandbox = Sandbox::new();
         let outside = sandbox.write("../outside/file", "precious").with_file_name("");
         sandbox.link(beside(&sandbox, suffix), outside.join(target));
         sandbox.run(&["signal", "k"]);
+        sandbox.run(&["wait", "--signal", "other", "--timeout", "50ms"]);
         // With the store broken, the hook turns to its spool.
         sandbox.write(&sandbox.db, "no database ".repeat(100));
         sandbox.hook("codex", stop("w", "done"));

@@ -134,7 +134,7 @@ struct Subscription {
 
 impl Notice for Subscription {
     /// Every connection subscribes from now on, and gives notice once it has.
-    fn arm(&mut self) -> bool {
+    fn arm(&mut self, _: &mut dyn Iterator<Item = &Subject>) -> bool {
         let link = self.link.clone();
         let connect = async move { link.connection((Instant::now() + READ_PATIENCE).into()).await.is_ok() };
         self.driver.handle().map(|runtime| runtime.spawn(connect)).is_ok()

@@ -1,9 +1,9 @@
-//! The log in one SQLite file. No server runs: a writer rings a bell file after its commit, and waiters watch that.
+//! The log in one SQLite file. No server runs: a writer rings bell files after its commit, and waiters watch those.
 
+mod bells;
 mod connection;
 mod schema;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,11 +14,7 @@ use waitfold_core::{Cursor, Result};
 
 use self::connection::Pool;
 use super::{Draft, END, Event, Filter, Listener, Log, Notice, Subject};
-use crate::file_events::PathWatch;
-use crate::platform::{Access, Folder};
 
-/// Watching the `-wal` file instead loses wake-ups: its events come before the commit can be seen.
-const BELL: &str = "bell";
 const COLUMNS: &str = "seq, subject, at, body";
 
 pub struct Sqlite {
@@ -32,16 +28,6 @@ impl Sqlite {
         Self { pool: Pool::new(path), side_folder: side_folder.into() }
     }
 
-    /// A store's first events get a new bell, which tells those who waited on a deleted one that their cursors are void.
-    fn ring(&self, is_new_store: bool) {
-        // Waiters also look again by themselves, so a bell that cannot ring costs only time.
-        let bell = Folder::open(&self.side_folder, Access::Write).and_then(|folder| {
-            let _ = is_new_store.then(|| folder.remove(BELL));
-            folder.file(BELL, Access::Write)
-        });
-        let _ = bell.and_then(|mut bell| bell.write_all(b"\n"));
-    }
-
     fn select(
         &self,
         filter: Filter<'_>,
@@ -52,7 +38,7 @@ impl Sqlite {
         let (condition, subjects) = match filter {
             Filter::All => ("", vec![]),
             Filter::Only(subject) => ("AND subject = ?3", vec![subject.as_str().to_owned()]),
-            Filter::Under(prefix) if prefix.prefixes().count() == 2 => {
+            Filter::Under(prefix) if prefix.topic() == Some(prefix.as_str()) => {
                 ("AND topic = ?3 AND subject > ?3", vec![prefix.as_str().to_owned()])
             }
             Filter::Under(prefix) => ("AND subject > ?3 AND subject < ?4", range_under(prefix).into()),
@@ -102,7 +88,7 @@ fn append_all(connection: &mut Connection, drafts: &[Draft]) -> rusqlite::Result
                 return Ok(None);
             }
         }
-        let topic = subject.prefixes().take(2).last();
+        let topic = subject.topic().unwrap_or(subject.as_str());
         let mut insert =
             transaction.prepare_cached("INSERT INTO events (subject, topic, at, body) VALUES (?, ?, ?, ?)")?;
         insert.execute(params![subject.as_str(), topic, at, body])?;
@@ -114,7 +100,7 @@ fn append_all(connection: &mut Connection, drafts: &[Draft]) -> rusqlite::Result
 impl Log for Sqlite {
     fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>> {
         self.pool.write(patience, |connection| {
-            let ring = |last: &Cursor| self.ring(*last == drafts.len() as Cursor);
+            let ring = |last: &Cursor| bells::ring(&self.side_folder, drafts, *last);
             append_all(connection, drafts).inspect(|appended| appended.iter().for_each(ring))
         })
     }
@@ -180,7 +166,7 @@ impl Log for Sqlite {
     }
 
     fn notice(&self, listener: Listener) -> Box<dyn Notice> {
-        Box::new(PathWatch::new(self.side_folder.join(BELL), listener))
+        Box::new(bells::Listening::new(&self.side_folder, listener))
     }
 
     fn location(&self) -> String {

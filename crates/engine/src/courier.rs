@@ -2,15 +2,14 @@
 //! process on this one, so a process is left behind for it.
 
 use std::fs::File;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use waitfold_core::Result;
 use waitfold_core::error::Context;
 
-use crate::platform::{Access, Lock, relay};
+use crate::platform::{Access, Lock};
 use crate::store::{PATIENCE, Store};
-use crate::{Engine, agents, jobs};
+use crate::{Engine, agents, detached, jobs};
 
 /// The hidden command that runs [`deliver`].
 pub const COMMAND: &str = "deliver";
@@ -29,9 +28,7 @@ pub(crate) fn send(engine: &Engine) -> Result<()> {
     if take_duty(&engine.store).is_none() {
         return Ok(());
     }
-    let mut command = engine.own_command()?;
-    relay::detach(command.arg(COMMAND).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
-    command.spawn().map(drop).context(|| "cannot start the delivery of what is spooled")
+    detached::leave(engine.own_command()?.arg(COMMAND)).context(|| "cannot start the delivery of what is spooled")
 }
 
 pub fn deliver(store: &Store) {

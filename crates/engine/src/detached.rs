@@ -10,6 +10,12 @@ use waitfold_core::error::{Context, ensure};
 
 use crate::platform::relay;
 
+/// Starts it, and hears no more of it.
+pub fn leave(command: &mut Command) -> std::io::Result<()> {
+    relay::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+    command.spawn().map(drop)
+}
+
 /// Gives it `order` on its input, and returns once it has closed its output. Whatever it prints is a complaint.
 pub fn start(mut command: Command, order: &impl Serialize, what: &str) -> Result<()> {
     relay::detach(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));

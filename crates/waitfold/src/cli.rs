@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use waitfold_core::Result;
+use waitfold_engine::agents::aftermath;
 use waitfold_engine::{Engine, Env, courier, hosts};
 
 use crate::commands::{self, Context};
@@ -55,6 +56,8 @@ enum Command {
     Supervise,
     #[command(name = courier::COMMAND, hide = true)]
     Deliver,
+    #[command(name = aftermath::COMMAND, hide = true)]
+    Aftermath(Lazy<commands::hook::AftermathArgs>),
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
     Await(Lazy<Box<commands::await_probe::Args>>),
     /// Publish a checkpoint or an outcome
@@ -161,6 +164,7 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
             courier::deliver(&context.engine.store);
             Ok(exit::OK)
         }
+        Command::Aftermath(Lazy(args)) => commands::hook::see_out(&args, &context),
         Command::Await(Lazy(args)) => commands::await_probe::run(&args, &context),
         Command::Signal(Lazy(args)) => commands::signal::run(args, &context),
         Command::Run(Lazy(args)) => commands::run::run(args, &context),

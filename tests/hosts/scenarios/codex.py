@@ -75,6 +75,20 @@ def child_is_idle_while_its_command_runs(lab, version):
 
 
 @scenario
+def ephemeral_child_is_idle_while_its_command_runs(lab):
+    codex = Codex(lab).start("--ephemeral")
+    busy, other = codex.spawn("a"), codex.spawn("b")
+    busy.call(codex.shell(lab.held_command("build"), background=True)).output()
+    busy.say("Report A.")
+    codex.reaches(busy, "idle")
+    other.say("Report B.")
+    expect_reports(codex.wait(other).result(), "Report B.")
+    expect(codex.wait(busy, timeout="1s").result(), "timed_out", pending=["idle"])
+    lab.release("build")
+    expect_reports(codex.wait(busy).result(), "Report A.")
+
+
+@scenario
 def ephemeral_follow_up(lab):
     codex = Codex(lab).start("--ephemeral")
     worker = codex.spawn("a")

@@ -9,6 +9,7 @@ use waitfold_core::Result;
 use waitfold_core::agents::Dispatch;
 use waitfold_core::scope::Caller;
 
+use super::aftermath::Aftermath;
 use super::{recorder, spool};
 use crate::hosts::{self, HOSTS, Host, Payload, moments};
 use crate::waits::wake;
@@ -32,17 +33,13 @@ pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestam
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
     let recorded = host.hear(&payload).filter(|heard| !heard.facts.is_empty()).map_or(Ok(()), |heard| {
-        let process = hosts::process_of(host, &engine.env).map(|process| process.identity());
-        let dispatch =
-            Dispatch { provider: host.name().into(), session: heard.session, at, host: process, facts: heard.facts };
-        // Through the spool, one process at a time delivers, and so can tell what an earlier one got through.
-        if engine.store.shared().is_some() && spool::add(&engine.store, &dispatch).is_ok() {
-            return if spool::drain(&engine.store, PATIENCE).is_empty() { Ok(()) } else { courier::send(engine) };
-        }
-        // What is already spooled happened first.
-        let is_stored = spool::drain(&engine.store, PATIENCE).is_empty()
-            && recorder::record(&engine.store, &dispatch, PATIENCE).is_ok();
-        if is_stored { Ok(()) } else { spool::add(&engine.store, &dispatch) }
+        let (process, provider) = (hosts::process_of(host, &engine.env), host.name().into());
+        let identity = process.as_ref().map(|process| process.identity());
+        let mut dispatch = Dispatch { provider, session: heard.session, at, host: identity, facts: heard.facts };
+        let aftermath = host.unrecorded_stop(&payload).and_then(|agent| Aftermath::new(&dispatch, agent, process?));
+        dispatch.facts.extend(aftermath.as_ref().map(Aftermath::beginning));
+        submit(engine, &dispatch)?;
+        aftermath.map_or(Ok(()), |aftermath| aftermath.leave_behind(engine))
     });
     let objection = host.moment(&payload).and_then(|(caller, moment)| {
         // Whatever goes wrong with a room, the agent goes on.
@@ -50,4 +47,16 @@ pub fn run(engine: &Engine, route: &'static dyn Host, json: &Value, at: Timestam
         Some(moments::objection(&moment, &reason))
     });
     (objection.unwrap_or_else(|| host.reply(&payload)), recorded)
+}
+
+/// Stores it, or else spools it.
+pub(super) fn submit(engine: &Engine, dispatch: &Dispatch) -> Result<()> {
+    let store = &engine.store;
+    // Through the spool, one process at a time delivers, and so can tell what an earlier one got through.
+    if store.shared().is_some() && spool::add(store, dispatch).is_ok() {
+        return if spool::drain(store, PATIENCE).is_empty() { Ok(()) } else { courier::send(engine) };
+    }
+    // What is already spooled happened first.
+    let is_stored = spool::drain(store, PATIENCE).is_empty() && recorder::record(store, dispatch, PATIENCE).is_ok();
+    if is_stored { Ok(()) } else { spool::add(store, dispatch) }
 }

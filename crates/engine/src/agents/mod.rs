@@ -5,6 +5,7 @@
 //! - `handle.NAME.PROVIDER.SESSION`: an index, for callers that know no session. A host's process is entered there
 //!   too, under each session that it has left.
 
+pub mod aftermath;
 pub mod hook;
 pub mod listing;
 mod postmark;

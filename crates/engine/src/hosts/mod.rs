@@ -61,6 +61,16 @@ pub trait Host: Sync {
         None
     }
 
+    /// The agent whose stop this is, if the host keeps no record that could confirm it.
+    fn unrecorded_stop(&self, _: &Payload<'_>) -> Option<String> {
+        None
+    }
+
+    /// Why the host's process started `child`, unless it is a server.
+    fn errand_of(&self, _child: &Process, _host: &Process) -> Option<Errand> {
+        None
+    }
+
     /// What the hook prints. It must suit any payload, even one that could not be read.
     fn reply(&self, _: &Payload<'_>) -> Value {
         json!({})
@@ -131,6 +141,11 @@ pub enum WakeRoute {
     /// This command, with the message as its last argument.
     Command(Vec<String>),
     /// A hook of ours, which the host runs in the background whenever the agent ends its turn.
+    Hook,
+}
+
+pub enum Errand {
+    Command { agent: String },
     Hook,
 }
 

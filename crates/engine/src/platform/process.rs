@@ -7,15 +7,15 @@ use std::sync::OnceLock;
 use waitfold_core::text;
 
 use super::system::process as system;
-pub use super::system::process::{HAS_FOREIGN_PIDS, all, is_in_sandbox, own_program};
+pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_in_sandbox, own_program};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Process {
     /// As the process table lists it. See [`Process::local_pid`].
     pub pid: u32,
     pub parent: u32,
     pub name: String,
-    /// With the pid, this tells the process from a later one that got the same pid.
+    /// With the pid, this tells the process from a later one that got the same pid. In ticks.
     pub started: u64,
 }
 
@@ -47,6 +47,17 @@ impl Process {
 
     pub fn argv(&self) -> Vec<String> {
         self.visible_argv().unwrap_or_default()
+    }
+
+    /// A variable that it was started with, if the system shows us those.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        system::environment(self.pid)?
+            .iter()
+            .find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    pub fn leads_session(&self) -> bool {
+        self.local_pid().is_some_and(|pid| super::system::is_in_session(pid, pid))
     }
 
     pub fn program(&self) -> Option<PathBuf> {

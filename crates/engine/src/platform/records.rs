@@ -26,11 +26,13 @@ pub fn kinfo_proc(record: &[u8; KINFO_PROC_BYTES]) -> Option<Process> {
     (record[STATE] != ZOMBIE && process.pid != 0).then_some(process)
 }
 
-/// The arguments in `KERN_PROCARGS2`: their count, the program's path, padding, then they and the environment.
-pub fn procargs(bytes: &[u8]) -> Option<Vec<String>> {
+/// The arguments and the environment in `KERN_PROCARGS2`. Before them come the arguments' count, the path and padding.
+pub fn procargs(bytes: &[u8]) -> Option<(Vec<String>, Vec<String>)> {
     let (count, strings) = bytes.split_first_chunk()?;
     let words = strings.split(|byte| *byte == 0).skip(1).skip_while(|word| word.is_empty());
-    Some(words.take(u32::from_le_bytes(*count) as usize).map(|word| String::from_utf8_lossy(word).into()).collect())
+    let mut words = words.map(|word| String::from_utf8_lossy(word).into_owned());
+    let argv = words.by_ref().take(u32::from_le_bytes(*count) as usize).collect();
+    Some((argv, words.take_while(|word| !word.is_empty()).collect()))
 }
 
 #[cfg(test)]
@@ -50,8 +52,10 @@ mod tests {
     }
 
     #[test]
-    fn arguments_come_without_the_path_and_the_environment() {
-        assert_eq!(procargs(b"\x03\0\0\0/bin/make\0\0\0make\0\0a b\0KEY=secret\0").unwrap(), ["make", "", "a b"]);
+    fn arguments_come_apart_from_the_path_and_the_environment() {
+        let (argv, environment) = procargs(b"\x03\0\0\0/bin/make\0\0\0make\0\0a b\0KEY=secret\0").unwrap();
+        assert_eq!(argv, ["make", "", "a b"]);
+        assert_eq!(environment, ["KEY=secret"]);
         assert_eq!(procargs(b"\x01\0"), None);
     }
 }

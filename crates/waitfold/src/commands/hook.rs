@@ -5,10 +5,13 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use waitfold_core::{limits, salvage};
+use waitfold_core::error::Context as _;
+use waitfold_core::{Result, limits, salvage};
+use waitfold_engine::agents::aftermath::Aftermath;
 use waitfold_engine::agents::hook;
 use waitfold_engine::{Engine, Env, hosts};
 
+use super::Context;
 use crate::output::{self, exit};
 
 /// From a hook that runs in the background, this code blocks nothing: it is the host's way to be woken.
@@ -66,4 +69,15 @@ impl Invocation {
         recorded.unwrap_or_else(output::warn);
         exit::OK
     }
+}
+
+#[derive(clap::Args)]
+pub struct AftermathArgs {
+    /// As JSON
+    order: String,
+}
+
+pub fn see_out(args: &AftermathArgs, context: &Context) -> Result<u8> {
+    let aftermath: Aftermath = serde_json::from_str(&args.order).context(|| "only a hook runs this")?;
+    aftermath.see_out(&context.engine).map(|()| exit::OK)
 }

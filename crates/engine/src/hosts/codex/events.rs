@@ -60,7 +60,7 @@ pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
     Some(Heard { session, facts })
 }
 
-fn is_ephemeral(payload: &Payload<'_>) -> bool {
+pub(super) fn is_ephemeral(payload: &Payload<'_>) -> bool {
     payload.json.get("transcript_path") == Some(&Value::Null)
 }
 

@@ -13,11 +13,13 @@ use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
 use super::coder::Coder;
-use super::{Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
+use super::{Errand, Heard, Host, Payload, Records, WakeRoute, known_caller, moments, session_caller};
 use crate::platform::process::Process;
 use crate::rooms::hook::Moment;
 use crate::setup::Setup;
 use crate::{Env, paths};
+
+const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
 
 pub struct Codex;
 
@@ -42,6 +44,17 @@ impl Host for Codex {
 
     fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
         events::hear(payload)
+    }
+
+    fn unrecorded_stop(&self, payload: &Payload<'_>) -> Option<String> {
+        payload.name("/agent_id").filter(|_| payload.event() == "SubagentStop" && events::is_ephemeral(payload))
+    }
+
+    /// Hooks and commands each get a session, unlike servers. Only a command is told its thread.
+    fn errand_of(&self, child: &Process, host: &Process) -> Option<Errand> {
+        let thread =
+            child.variable(THREAD_VARIABLE).filter(|thread| host.variable(THREAD_VARIABLE).as_ref() != Some(thread));
+        thread.map(|agent| Errand::Command { agent }).or(child.leads_session().then_some(Errand::Hook))
     }
 
     /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
@@ -69,7 +82,7 @@ impl Host for Codex {
     }
 
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
-        match (env.var("CODEX_SESSION_ID"), env.var("CODEX_THREAD_ID")) {
+        match (env.var("CODEX_SESSION_ID"), env.var(THREAD_VARIABLE)) {
             (Some(session), Some(thread)) => Some(self.caller(session, thread)),
             (session, thread) => Some(session_caller(self, session.or(thread)?)),
         }

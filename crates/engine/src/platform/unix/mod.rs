@@ -28,7 +28,7 @@ async fn readable(handle: std::os::fd::OwnedFd) {
     }
 }
 
-fn is_in_session(pid: u32, leader: u32) -> bool {
+pub fn is_in_session(pid: u32, leader: u32) -> bool {
     // SAFETY: `getsid` takes any number and touches no memory.
     unsafe { libc::getsid(pid as i32) == leader as i32 }
 }

@@ -65,3 +65,8 @@ fn timestamp(ticks: i64) -> jiff::Timestamp {
     const AT_UNIX_EPOCH: i128 = 116_444_736_000_000_000;
     jiff::Timestamp::from_nanosecond((i128::from(ticks) - AT_UNIX_EPOCH) * 100).unwrap_or_default()
 }
+
+/// Windows has no sessions of this kind.
+pub fn is_in_session(_pid: u32, _leader: u32) -> bool {
+    false
+}

@@ -24,6 +24,7 @@ use crate::platform::process::Process;
 
 /// Git Bash and WSL number their processes themselves.
 pub const HAS_FOREIGN_PIDS: bool = true;
+pub const TICKS_PER_SECOND: u64 = 1_000_000;
 
 /// Nothing if there is no such process.
 fn open(pid: u32) -> io::Result<Option<OwnedHandle>> {
@@ -125,6 +126,11 @@ pub fn argv(pid: u32) -> Option<Vec<String>> {
         (line.Length > 0).then(|| std::slice::from_raw_parts(line.Buffer, usize::from(line.Length) / 2))?
     };
     Some(crate::platform::spelling::words(&String::from_utf16_lossy(line)).0)
+}
+
+/// It is only in the other process's memory.
+pub fn environment(_: u32) -> Option<Vec<String>> {
+    None
 }
 
 pub fn program(pid: u32) -> Option<PathBuf> {

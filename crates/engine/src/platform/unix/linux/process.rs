@@ -9,6 +9,8 @@ use crate::platform::process::Process;
 
 /// Whether common shells give out pids that the system does not know.
 pub const HAS_FOREIGN_PIDS: bool = false;
+/// `USER_HZ`.
+pub const TICKS_PER_SECOND: u64 = 100;
 
 /// Nothing if it has exited. An error if the system does not say.
 pub fn look(pid: u32) -> io::Result<Option<Process>> {
@@ -82,7 +84,15 @@ fn nesting() -> usize {
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {
-    let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    words(pid, "cmdline")
+}
+
+pub fn environment(pid: u32) -> Option<Vec<String>> {
+    words(pid, "environ")
+}
+
+fn words(pid: u32, file: &str) -> Option<Vec<String>> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
     Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect())
 }
 

@@ -18,6 +18,7 @@ use crate::platform::records::{KINFO_PROC_BYTES, kinfo_proc, procargs};
 pub use std::env::current_exe as own_program;
 
 pub const HAS_FOREIGN_PIDS: bool = false;
+pub const TICKS_PER_SECOND: u64 = 1_000_000;
 
 unsafe extern "C" {
     /// In libSystem, with no public header. With no operation, it says whether any profile applies.
@@ -88,8 +89,16 @@ pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
 }
 
-/// Only root may read those of another user.
 pub fn argv(pid: u32) -> Option<Vec<String>> {
+    started_with(pid).map(|(argv, _)| argv)
+}
+
+pub fn environment(pid: u32) -> Option<Vec<String>> {
+    started_with(pid).map(|(_, environment)| environment)
+}
+
+/// Only root may read those of another user.
+fn started_with(pid: u32) -> Option<(Vec<String>, Vec<String>)> {
     procargs(&whole(&mut [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int]).ok()?)
 }
 

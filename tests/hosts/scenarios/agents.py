@@ -98,7 +98,13 @@ def follow_up_to_a_busy_worker(lab, host_kind):
     expect_second_report(worker, wait, "Also this.")
 
 
-@scenario_for(codex=(Codex, 3), codex_v1=(CodexV1, 3), codex_ephemeral=(Codex, 5, "--ephemeral"), claude=(Claude, 3))
+@scenario_for(
+    codex=(Codex, 3),
+    codex_v1=(CodexV1, 3),
+    codex_ephemeral=(Codex, 5, "--ephemeral"),
+    claude=(Claude, 3),
+    claude_unsaved=(Claude, 5, "--no-session-persistence"),
+)
 def stop_refused_by_another_hook(lab, variant):
     host_kind, seconds, *flags = variant
     refuse = f"sleep {seconds}; echo 'Run the tests first.' >&2; exit 2"

@@ -33,7 +33,7 @@ pub(crate) fn send(engine: &Engine) -> Result<()> {
 
 pub fn deliver(store: &Store) {
     let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-    let attempt = || agents::spool::drain(store, PATIENCE).is_empty() & jobs::unsent::deliver(store);
+    let attempt = || agents::spool::drain(store, PATIENCE) & jobs::unsent::deliver(store);
     while let Some(duty) = take_duty(store) {
         while !attempt() {
             if began.elapsed() > GIVES_UP_AFTER {

@@ -54,9 +54,9 @@ pub(super) fn submit(engine: &Engine, dispatch: &Dispatch) -> Result<()> {
     let store = &engine.store;
     // Through the spool, one process at a time delivers, and so can tell what an earlier one got through.
     if store.shared().is_some() && spool::add(store, dispatch).is_ok() {
-        return if spool::drain(store, PATIENCE).is_empty() { Ok(()) } else { courier::send(engine) };
+        return if spool::drain(store, PATIENCE) { Ok(()) } else { courier::send(engine) };
     }
     // What is already spooled happened first.
-    let is_stored = spool::drain(store, PATIENCE).is_empty() && recorder::record(store, dispatch, PATIENCE).is_ok();
+    let is_stored = spool::drain(store, PATIENCE) && recorder::record(store, dispatch, PATIENCE).is_ok();
     if is_stored { Ok(()) } else { spool::add(store, dispatch) }
 }

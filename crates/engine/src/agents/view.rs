@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, Testimony, Witness};
@@ -67,7 +66,7 @@ impl Views {
 
     /// What hooks have spooled and we could not store, as in a sandbox.
     pub fn spooled(&mut self, store: &Store) -> &[Dispatch] {
-        self.spooled.get_or_insert_with(|| spool::drain(store, Duration::ZERO))
+        self.spooled.get_or_insert_with(|| spool::leftovers(store))
     }
 
     pub fn roster(&mut self, store: &Store, key: &SessionKey) -> Result<&Roster> {

@@ -12,6 +12,7 @@ pub mod net;
 pub mod programs;
 pub mod relay;
 pub mod signals;
+mod terminal;
 
 pub use self::kernel::process;
 #[cfg(target_os = "linux")]

@@ -9,13 +9,14 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::FileType;
 use rustix::io::Errno;
-use rustix::termios::{self, OptionalActions, OutputModes};
+use rustix::termios;
 
 use super::family::{Family, send};
 use super::group::tell_warden;
 use super::kernel::children;
+use super::terminal::Terminal;
 use crate::lock;
 use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, await_pumps};
 use crate::platform::signals::{Signal, Signals};
@@ -53,29 +54,15 @@ struct Target {
 struct Channel {
     from: OwnedFd,
     to: BorrowedFd<'static>,
+    terminal: Option<Terminal>,
 }
 
 /// Gives the command a terminal if `to` is one, so that it keeps its colours and its line buffering.
 fn open_channel(to: BorrowedFd<'static>) -> io::Result<(Channel, OwnedFd)> {
-    let terminal = || -> io::Result<(OwnedFd, OwnedFd)> {
-        let ours = rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR | rustix::pty::OpenptFlags::NOCTTY)?;
-        rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
-        rustix::pty::grantpt(&ours).and_then(|()| rustix::pty::unlockpt(&ours))?;
-        let theirs = rustix::fs::open(
-            rustix::pty::ptsname(&ours, Vec::new())?,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
-        // The real terminal does the translating.
-        let mut settings = termios::tcgetattr(to)?;
-        settings.output_modes.remove(OutputModes::OPOST);
-        termios::tcsetattr(&theirs, OptionalActions::Now, &settings)?;
-        termios::tcsetwinsize(&ours, termios::tcgetwinsize(to)?)?;
-        Ok((ours, theirs))
-    };
-    let pipe = || io::pipe().map(|(ours, theirs)| (ours.into(), theirs.into()));
-    let (from, theirs) = if to.is_terminal() { terminal().or_else(|_| pipe()) } else { pipe() }?;
-    Ok((Channel { from, to }, theirs))
+    if let Some(Ok((terminal, from, theirs))) = to.is_terminal().then(|| Terminal::open(to)) {
+        return Ok((Channel { from, to, terminal: Some(terminal) }, theirs));
+    }
+    io::pipe().map(|(from, theirs)| (Channel { from: from.into(), to, terminal: None }, theirs.into()))
 }
 
 fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
@@ -98,7 +85,7 @@ fn has_hung_up(to: BorrowedFd<'_>, cause: Errno) -> bool {
 impl Channel {
     /// Returning closes the channel, so the command learns of a closed pipe as it would without us.
     /// Gives the reason if output was lost that the command believes to be written.
-    fn pump(self, exited: &PipeReader, keep: &Keep) -> Option<io::Error> {
+    fn pump(mut self, exited: &PipeReader, keep: &Keep) -> Option<io::Error> {
         let (mut failure, is_terminal) = (None, self.to.is_terminal());
         let mut buffer = vec![0; BUFFER];
         let mut drain: Option<Drain> = None;
@@ -114,8 +101,10 @@ impl Channel {
                 continue;
             }
             let Ok(length @ 1..) = rustix::io::read(&self.from, &mut buffer) else { return failure };
-            keep(&buffer[..length]);
-            match write_all(self.to, &buffer[..length]) {
+            let read = &buffer[..length];
+            let output = self.terminal.as_mut().map_or(read, |terminal| terminal.take_in(self.from.as_fd(), read));
+            keep(output);
+            match write_all(self.to, output) {
                 Err(Errno::PIPE) => return failure,
                 // A command that outlives its terminal goes on into the log.
                 Err(cause) if !is_terminal && !has_hung_up(self.to, cause) => failure = Some(cause.into()),
@@ -129,6 +118,7 @@ impl Channel {
 
     /// What the command left behind would die of its next write if the channel closed with us.
     fn hand_over(self) -> io::Result<()> {
+        self.terminal.iter().for_each(|terminal| terminal.let_go(self.from.as_fd()));
         let mut cat = Command::new("cat");
         cat.env_clear().current_dir("/").process_group(0);
         cat.stdin(self.from).stdout(self.to.try_clone_to_owned()?).stderr(Stdio::null()).spawn().map(drop)
@@ -136,7 +126,7 @@ impl Channel {
 }
 
 fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Channel]) -> io::Result<()> {
-    let terminals = channels.iter().filter(|channel| channel.from.is_terminal());
+    let terminals = channels.iter().filter(|channel| channel.terminal.is_some());
     let terminals =
         terminals.map(|channel| Ok((channel.from.try_clone()?, channel.to))).collect::<io::Result<Vec<_>>>()?;
     signals.handle(move |Signal { number, is_from_process }| {
@@ -198,6 +188,7 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
     }
     let ((exited, exit_notice), (pumped, pumps)) = (io::pipe()?, mpsc::channel());
     for channel in channels {
+        channel.terminal.iter().for_each(|terminal| _ = terminal.pass_keys(&channel.from));
         let (exited, keep, pumped) = (exited.try_clone()?, keep.clone(), pumped.clone());
         std::thread::Builder::new().spawn(move || pumped.send(channel.pump(&exited, &keep)))?;
     }

@@ -105,6 +105,24 @@ fn a_terminal_keeps_its_input_its_size_and_ctrl_c() {
 }
 
 #[test]
+fn a_pager_gets_the_modes_and_the_keys_that_it_asks_its_output_for() {
+    let sandbox = Sandbox::new();
+    let pager = r#"was=$(stty -g <&2); stty -icanon -echo <&2; echo more?; echo key $(head -c 1 <&2)
+stty $was <&2; echo name?; read name <&2; echo is $name; read word; echo got $word; hold go"#;
+    sandbox.script("pager", &format!("{PRELUDE}{pager}"));
+    let line = r#"was=$(stty -g); "$0" run ./pager; [ $was = $(stty -g) ] && read ahead && echo then $ahead"#;
+    let mut terminal = Terminal::open(shell(&sandbox, line));
+    for (prompt, keys) in [("more?", "q"), ("name?", "ada\r"), ("is ada", "input\r"), ("got input", "typed\r")] {
+        terminal.shows(prompt);
+        terminal.keys.write_all(keys.as_bytes()).unwrap();
+    }
+    terminal.shows("more?\r\nkey q\r\nname?\r\nada\r\nis ada\r\ninput\r\ngot input\r\ntyped\r\n");
+    sandbox.write("go", "");
+    terminal.shows("then typed");
+    assert_eq!(sandbox.run(&["logs", "pager"]).stdout, "more?\nkey q\nname?\nis ada\ngot input\n");
+}
+
+#[test]
 fn a_job_that_outlives_its_terminal_goes_on() {
     let sandbox = Sandbox::new();
     let line = format!(r#"trap '' HUP; exec "$0" run --name build sh -c '{PRELUDE}echo up; hold go; seq 200000'"#);

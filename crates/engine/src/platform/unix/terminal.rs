@@ -1,0 +1,137 @@
+//! The terminal that a command writes to, in place of the real one.
+//!
+//! The real one stays its input and its controlling terminal, so job control, password prompts and typing ahead need
+//! nothing of us. But a pager or a full-screen program sets its modes on its output, and may read its keys there.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
+
+/// In packet mode, a read that starts with this is output. Any other is a notice.
+const OUTPUT: u8 = 0;
+/// While keys lie unread, nothing tells us that the command has begun to read, so we ask at growing intervals.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Terminal {
+    real: BorrowedFd<'static>,
+    /// Of the command's side.
+    name: CString,
+    /// The real one's modes at the start.
+    original: Termios,
+    /// Whether we hear when the command sets modes. Only Linux is known to tell.
+    is_heard: bool,
+    /// Whether the real one has other modes because of us.
+    has_changed: bool,
+}
+
+fn open_side(name: &CStr, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::open(name, flags | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())
+}
+
+fn set_packet_mode(ours: &impl AsRawFd, is_on: bool) -> bool {
+    // SAFETY: the request reads one `int`, which lasts for the call.
+    unsafe { libc::ioctl(ours.as_raw_fd(), libc::TIOCPKT as _, &libc::c_int::from(is_on)) == 0 }
+}
+
+/// A reader holds a lock while it waits for input, which even a read of nothing needs.
+fn has_reader(name: &CStr) -> bool {
+    let read = open_side(name, OFlags::RDONLY | OFlags::NONBLOCK).and_then(|side| rustix::io::read(side, &mut [0; 0]));
+    read == Err(Errno::AGAIN)
+}
+
+fn are_alike(a: &Termios, b: &Termios) -> bool {
+    let of = |modes: &Termios| {
+        let timing = [SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME].map(|code| modes.special_codes[code]);
+        (modes.input_modes, modes.output_modes, modes.local_modes, timing)
+    };
+    of(a) == of(b)
+}
+
+impl Terminal {
+    /// With it come our side and the command's.
+    pub fn open(real: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd, OwnedFd)> {
+        let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
+        pty::grantpt(&ours).and_then(|()| pty::unlockpt(&ours))?;
+        let (name, original) = (pty::ptsname(&ours, Vec::new())?, termios::tcgetattr(real)?);
+        let (theirs, mut modes) = (open_side(&name, OFlags::RDWR)?, original.clone());
+        // The real terminal does the translating and the echoing. With EXTPROC, each change of modes is also a notice.
+        modes.output_modes.remove(OutputModes::OPOST);
+        modes.local_modes.insert(LocalModes::EXTPROC);
+        termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+        termios::tcsetwinsize(&ours, termios::tcgetwinsize(real)?)?;
+        let is_heard = cfg!(target_os = "linux") && set_packet_mode(&ours, true);
+        Ok((Self { real, name, original, is_heard, has_changed: false }, ours, theirs))
+    }
+
+    /// The output in what was `read` from our side.
+    pub fn take_in<'a>(&mut self, ours: BorrowedFd<'_>, read: &'a [u8]) -> &'a [u8] {
+        match read {
+            _ if !self.is_heard => read,
+            [OUTPUT, output @ ..] => output,
+            _ => {
+                let _ = self.follow_modes(ours);
+                &[]
+            }
+        }
+    }
+
+    /// In the background this stops the job, as it would stop the command alone.
+    fn follow_modes(&mut self, ours: BorrowedFd<'_>) -> rustix::io::Result<()> {
+        let mut wanted = termios::tcgetattr(ours)?;
+        if !wanted.local_modes.contains(LocalModes::EXTPROC) {
+            wanted.local_modes.insert(LocalModes::EXTPROC);
+            termios::tcsetattr(ours, OptionalActions::Now, &wanted)?;
+        }
+        wanted.local_modes.set(LocalModes::EXTPROC, self.original.local_modes.contains(LocalModes::EXTPROC));
+        wanted.output_modes.set(OutputModes::OPOST, self.original.output_modes.contains(OutputModes::OPOST));
+        let had_changed = std::mem::replace(&mut self.has_changed, !are_alike(&wanted, &self.original));
+        if had_changed || self.has_changed {
+            termios::tcsetattr(self.real, OptionalActions::Now, &wanted)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// From now on, gives keys to whoever waits for them on the command's side. All others are left to be read as usual.
+    pub fn pass_keys(&self, ours: &OwnedFd) -> io::Result<()> {
+        let (real, name, ours) = (self.real, self.name.clone(), File::from(ours.try_clone()?));
+        let pass = move || -> io::Result<()> {
+            let (mut keys, mut pause) = ([0; 4096], FIRST_PAUSE);
+            loop {
+                let mut source = [PollFd::new(&real, PollFlags::IN)];
+                rustix::io::retry_on_intr(|| poll(&mut source, None))?;
+                if source[0].revents() != PollFlags::IN {
+                    return Ok(());
+                }
+                if !has_reader(&name) {
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    continue;
+                }
+                match rustix::io::read(real, &mut keys)? {
+                    0 => (&ours).write_all(&[termios::tcgetattr(real)?.special_codes[SpecialCodeIndex::VEOF]])?,
+                    length => (&ours).write_all(&keys[..length])?,
+                }
+                pause = FIRST_PAUSE;
+            }
+        };
+        if self.is_heard { std::thread::Builder::new().spawn(pass).map(drop) } else { Ok(()) }
+    }
+
+    /// Leaves plain output for the next reader of our side.
+    pub fn let_go(&self, ours: BorrowedFd<'_>) {
+        if self.is_heard {
+            set_packet_mode(&ours, false);
+        }
+    }
+}

@@ -14,7 +14,7 @@ LINES = "".join(f"line {n}\n" for n in range(20))
 
 def git(lab, *words):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", *identity, *words], cwd=lab.project, env=lab.env, check=True)
+    subprocess.run(["git", "-c", "maintenance.auto=false", *identity, *words], cwd=lab.project, env=lab.env, check=True)
 
 
 def contents(lab):

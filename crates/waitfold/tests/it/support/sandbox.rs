@@ -103,7 +103,9 @@ impl Sandbox {
 
     pub fn git(&self, args: &[&str]) -> String {
         let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"];
-        self.program("git").env("GIT_CONFIG_NOSYSTEM", "1").args(identity).args(args).run().success().stdout
+        // Else a commit leaves a process behind, whose lock comes and goes in `.git`.
+        let git = self.program("git").args(["-c", "maintenance.auto=false"]);
+        git.env("GIT_CONFIG_NOSYSTEM", "1").args(identity).args(args).run().success().stdout
     }
 
     /// `waitfold ARGS`, not yet started.

@@ -14,6 +14,8 @@ const HTTPS: u16 = 443;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
     Command(Vec<String>),
+    /// To run a command on a squad's work. That is more than to run it: the coders can have rewritten even its program.
+    Verify(Vec<String>),
     Host(String, u16),
     /// To read a file's contents. The policy judges the path with its links resolved.
     Path(PathBuf),
@@ -24,20 +26,29 @@ pub enum Need {
     Repository(Repo),
 }
 
+/// A program given by path is judged by its absolute path: `./check` is another program in every folder.
+fn anchored(cwd: &Path, argv: &[String]) -> Vec<String> {
+    let mut argv = argv.to_vec();
+    if let Some(program) = argv.first_mut().filter(|program| program.contains(std::path::is_separator)) {
+        *program = cwd.join(&program).components().collect::<PathBuf>().to_string_lossy().into();
+    }
+    argv
+}
+
 impl Need {
-    /// A program given by path is judged by its absolute path: `./check` is another program in every folder.
     pub fn command(cwd: &Path, argv: &[String]) -> Self {
-        let mut argv = argv.to_vec();
-        if let Some(program) = argv.first_mut().filter(|program| program.contains(std::path::is_separator)) {
-            *program = cwd.join(&program).components().collect::<PathBuf>().to_string_lossy().into();
-        }
-        Self::Command(argv)
+        Self::Command(anchored(cwd, argv))
+    }
+
+    pub fn verify(checkout: &Path, argv: &[String]) -> Self {
+        Self::Verify(anchored(checkout, argv))
     }
 
     /// The words after `waitfold allow`.
     pub fn allow_words(&self) -> Vec<String> {
         match self {
             Self::Command(argv) => [&["command".into()], argv.as_slice()].concat(),
+            Self::Verify(argv) => [&["verify".into()], argv.as_slice()].concat(),
             Self::Host(host, port) => vec!["host".into(), format!("{host}:{port}")],
             Self::Path(path) | Self::Folder(path) => vec!["path".into(), path.to_string_lossy().into()],
             Self::Repository(repo) => Self::Host(repo.host.clone(), HTTPS).allow_words(),
@@ -50,6 +61,9 @@ impl Need {
         let what = text::printable(&text::shell_command(&self.allow_words()[1..]));
         match self {
             Self::Command(_) => format!("run {what}"),
+            Self::Verify(_) => {
+                format!("run {what} on a squad's work, and so any code that its coders write, unreviewed")
+            }
             Self::Host(..) => format!("connect to {what}"),
             Self::Path(_) => format!("read {what}"),
             Self::Folder(_) => format!("work in {what}"),
@@ -72,6 +86,8 @@ impl Need {
 pub struct Leave {
     /// Each allows the commands that start with its words.
     pub command: Vec<Vec<String>>,
+    /// Likewise, as a squad's `verify`.
+    pub verify: Vec<Vec<String>>,
     /// `host` or `host:port`.
     pub host: Vec<String>,
     /// Each allows itself and all below it.
@@ -83,6 +99,7 @@ impl Leave {
     pub fn grant(&mut self, need: &Need) {
         match need {
             Need::Command(argv) => self.command.push(argv.clone()),
+            Need::Verify(argv) => self.verify.push(argv.clone()),
             Need::Host(host, port) => self.host.push(format!("{host}:{port}")),
             Need::Path(path) | Need::Folder(path) => self.path.push(path.clone()),
             Need::Repository(repo) => self.grant(&Need::Host(repo.host.clone(), HTTPS)),
@@ -112,8 +129,12 @@ pub enum Policy {
 impl Policy {
     pub fn allows(&self, need: &Need) -> bool {
         let Self::Gated { places, leave } = self else { return true };
+        let covers = |starts: &[Vec<String>], argv: &[String]| {
+            starts.iter().any(|start| !start.is_empty() && argv.starts_with(start))
+        };
         match need {
-            Need::Command(argv) => leave.command.iter().any(|start| !start.is_empty() && argv.starts_with(start)),
+            Need::Command(argv) => covers(&leave.command, argv),
+            Need::Verify(argv) => covers(&leave.verify, argv),
             Need::Host(host, port) => {
                 let with_port = format!("{host}:{port}");
                 leave

@@ -59,6 +59,7 @@ pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave>
     let mut document: DocumentMut = source.parse().context(|| "cannot edit the config")?;
     let words = |argv: &Vec<String>| Value::Array(argv.iter().collect());
     let entries = (leave.command.iter().map(|argv| ("command", words(argv))))
+        .chain(leave.verify.iter().map(|argv| ("verify", words(argv))))
         .chain(leave.host.iter().map(|host| ("host", host.into())))
         .chain(leave.path.iter().map(|path| ("path", path.to_string_lossy().as_ref().into())))
         .chain(leave.env.iter().map(|name| ("env", name.into())));

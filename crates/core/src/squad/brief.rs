@@ -17,7 +17,7 @@ const LONGEST_NOTE: usize = 400;
 const RULES: &str = "\
 You are one coder of a squad, in a git worktree of your own. Nobody can answer a question.
 Edit the files directly, keep the change small, and check your work. Follow AGENTS.md or CLAUDE.md if there is one.
-Do not commit, and print no patch: it is computed from the files that you leave.
+Do not commit, and print no patch: it is computed from the files that you leave, but for those that git ignores.
 End with a few sentences on what you changed and how you checked it.
 ";
 const SYNC_RULES: &str = "The tasks run at once and cannot see each other's edits. Keep to api_contract. Change no \

@@ -52,6 +52,10 @@ pub struct Reply {
     /// Holds `plan.md`, each task's requirements and patch, `report.md` and `patch.diff`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
+    /// Settings that were given, and have no effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub ignored_settings: Vec<String>,
     /// From apply: whether this call changed the checkout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<bool>,
@@ -90,6 +94,7 @@ impl Reply {
             event_id,
             summary: summary(&run.summary),
             folder: (run.state == State::Review || run.state.is_final()).then(|| run.folder()),
+            ignored_settings: run.ignored.clone(),
             applied: None,
             would_apply: None,
         }

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::settings::Polling;
-use crate::is_default;
+use crate::{Result, is_default};
 
 const LONGEST_CANCEL_REASON: usize = 80;
+const UNSALVAGED: &str = "Ask for the run's status, which saves each coder's patch.";
 
 /// In the order in which they can follow each other. All from `Done` on are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +62,9 @@ pub struct Run {
     pub since: Timestamp,
     pub summary: Vec<String>,
     pub polling: Polling,
+    /// The settings that it was given in vain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
     /// Held by the supervisor.
     pub lease: String,
     /// Why someone has asked for it to end.
@@ -102,8 +106,19 @@ impl Run {
             return self;
         }
         let headline = format!("The supervisor died while in state {}, and its coders with it.", self.state.name());
-        let work = (self.state >= State::Coding).then(|| self.kept_work());
-        Self { state: State::Lost, summary: [headline].into_iter().chain(work).collect(), ..self }
+        let work = (self.state >= State::Coding).then(|| [self.kept_work(), UNSALVAGED.into()]);
+        Self { state: State::Lost, summary: [headline].into_iter().chain(work.into_iter().flatten()).collect(), ..self }
+    }
+
+    /// For a lost run whose coders had started: has `save` make their patches, and says what came of that.
+    pub fn salvage(&mut self, save: impl FnOnce() -> Result<Vec<String>>) {
+        if let Some(line) = self.summary.last_mut().filter(|line| self.state == State::Lost && *line == UNSALVAGED) {
+            *line = match save() {
+                Ok(names) if names.is_empty() => "They had changed nothing.".into(),
+                Ok(names) => format!("It is saved as {}", super::some_of(&names)),
+                Err(why) => format!("Not all of it could be saved as patches: {why}"),
+            };
+        }
     }
 
     pub fn kept_work(&self) -> String {

@@ -17,7 +17,7 @@ const MOST_CODERS: usize = 64;
 pub struct Settings {
     pub execution: Execution,
     pub coder: Coder,
-    /// Accepted for older configs. Planning uses no model.
+    /// Accepted for older configs, and reported as ignored. Planning uses no model.
     #[serde(skip_serializing)]
     pub planner: Object,
     pub read_limits: ReadLimits,
@@ -221,6 +221,19 @@ impl Layers {
 }
 
 impl Settings {
+    /// The keys that are set, and can have no effect.
+    pub fn ignored(&self) -> Vec<String> {
+        let (coder, is_no_host) = (&self.coder, !self.coder.command.is_empty());
+        let keys = [
+            ("planner", !self.planner.is_empty()),
+            ("coder.program", is_no_host && coder.program.is_some()),
+            ("coder.model", is_no_host && coder.model.is_some()),
+            ("coder.reasoning_effort", is_no_host && coder.reasoning_effort.is_some()),
+            ("coder.extra_config", is_no_host && !coder.extra_config.is_empty()),
+        ];
+        keys.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(key, _)| key.into()).collect()
+    }
+
     fn check(&self) -> Result<()> {
         let coder = &self.coder;
         let is_in_range = (1..=MOST_CODERS).contains(&coder.parallel);

@@ -1,5 +1,6 @@
 //! How a task ended, and what is said of all of them.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -31,6 +32,8 @@ pub struct Finished {
     pub said: String,
     pub log: PathBuf,
     pub changes: Vec<Change>,
+    /// What it made that git ignores.
+    pub ignored: Vec<String>,
 }
 
 impl Finished {
@@ -78,6 +81,12 @@ pub fn answers(tasks: &[Finished]) -> Option<String> {
     (!answers.is_empty()).then(|| some_of(&answers))
 }
 
+/// A sentence to add to another, if the patch lacks anything that the coders made.
+pub fn left_out(tasks: &[Finished]) -> String {
+    let paths = Vec::from_iter(tasks.iter().flat_map(|task| &task.ignored).collect::<BTreeSet<_>>());
+    if paths.is_empty() { String::new() } else { format!(" Left out, as git ignores it: {}", some_of(&paths)) }
+}
+
 /// All about each task, for `report.md`.
 pub fn report(tasks: &[Finished]) -> String {
     let mut page = String::new();
@@ -91,7 +100,7 @@ pub fn report(tasks: &[Finished]) -> String {
 
 /// Says with which of the `earlier` tasks `task` conflicts in `paths`.
 pub fn conflict(task: &Finished, earlier: &[Finished], paths: &[String]) -> String {
-    let disputed: std::collections::HashSet<_> = paths.iter().collect();
+    let disputed: HashSet<_> = paths.iter().collect();
     let is_party = |other: &&Finished| other.changes.iter().any(|change| disputed.contains(&change.path));
     let parties: Vec<_> = earlier.iter().filter(is_party).map(|other| &other.name).collect();
     let parties = if parties.is_empty() { "the tasks before it".into() } else { some_of(&parties) };

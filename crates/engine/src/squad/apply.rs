@@ -3,8 +3,9 @@
 //! An agent can write both the patch and the log. So the checkout comes from the call, and the patch is judged by what
 //! it does to a copy of the files that it names.
 
-use std::collections::{BTreeSet, HashSet};
-use std::fs::{self, Metadata};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use waitfold_core::error::{Context, ensure};
@@ -16,7 +17,9 @@ use waitfold_core::{Error, Result, text};
 
 use super::git::{self, Git, Origin, entries};
 use super::shelf::{Shelf, in_run};
-use super::{Found, PATCH, PATCH_BYTES, trees, workshop};
+use super::survey::Survey;
+use super::trees::{self, Likeness};
+use super::{Found, PATCH, PATCH_BYTES, workshop};
 use crate::{Engine, hosts, paths, platform};
 
 /// The hosts' config, by its names and by where those lead in this checkout.
@@ -95,6 +98,16 @@ fn check_place(path: &Path, touched: &HashSet<PathBuf>) -> Result<()> {
     ensure(!remains(place, touched), "", format_args!("{} is in the way", place.display()))
 }
 
+/// git makes each file anew, and each folder that it has emptied, which would open a private one to everybody.
+fn restore_access(path: &Path, earlier: &Metadata) -> io::Result<()> {
+    let now = path.symlink_metadata()?;
+    if now.file_type() != earlier.file_type() || now.permissions() == earlier.permissions() {
+        return Ok(());
+    }
+    let file = if now.is_dir() { File::open(path) } else { platform::open_regular(path) }?;
+    if platform::path_of(&file)? == path { platform::restore_access(&file, earlier) } else { Ok(()) }
+}
+
 /// The patch, merged with what the user has done since the snapshot.
 struct Rehearsal<'a> {
     git: &'a Git,
@@ -103,6 +116,7 @@ struct Rehearsal<'a> {
     before: String,
     changes: Vec<Change>,
     paths: Vec<PathBuf>,
+    renames: HashMap<PathBuf, PathBuf>,
     patch: Vec<u8>,
 }
 
@@ -113,7 +127,7 @@ impl<'a> Rehearsal<'a> {
         let mut listed = git.call("apply --numstat -z").input(patch).bytes()?;
         listed.extend(git.call("apply --numstat -z --reverse").input(patch).bytes()?);
         let named = entries(&listed).filter_map(|entry| entry.splitn(3, |byte| *byte == b'\t').nth(2));
-        let before = git.record(named, &index)?;
+        let before = git.record(checkout, named.map(platform::path_from), &index)?;
 
         let merged = git.call("apply --cached --3way").on(checkout, &index).input(patch).attempt()?;
         if !merged.status.success() {
@@ -126,21 +140,28 @@ impl<'a> Rehearsal<'a> {
         let after = git.call("write-tree").on(checkout, &index).line()?;
         let (changes, paths) = git.changes(&before, &after)?;
         scope::check_safety(&changes, &protected(checkout)).context(|| "the patch is unsafe")?;
+        Survey::of(&git.origin)?.unseen.check(&paths).map_err(|why| Error::new(format_args!("it {why}")))?;
         let touched = paths.iter().map(|path| checkout.join(path)).collect();
         paths.iter().try_for_each(|path| check_place(&checkout.join(path), &touched))?;
         let patch = git.patch(&before, &after)?;
         git.call("apply --check --allow-empty").on(checkout, &index).input(&patch).bytes()?;
-        Ok(Self { git, index, before, changes, paths, patch })
+        let renames = git.renames(&before, &after, Likeness::Similar)?;
+        Ok(Self { git, index, before, changes, paths, renames, patch })
     }
 
     /// If even the undoing fails, the user's files are in `scratch` alone, so that stays.
     fn perform(&self, scratch: &mut tempfile::TempDir) -> Result<()> {
         let checkout = &self.git.origin.checkout;
-        let metadata = |path: &PathBuf| checkout.join(path).symlink_metadata().ok();
-        let earlier: Vec<_> = self.paths.iter().map(metadata).collect();
-        let applied = self.git.call("apply --allow-empty").on(checkout, &self.index).input(&self.patch).bytes();
+        let with_folders: BTreeSet<_> = self.paths.iter().flat_map(|path| path.ancestors()).collect();
+        let as_it_is = |path: &Path| {
+            let source = self.renames.get(path).map_or(path, PathBuf::as_path);
+            Some((checkout.join(path), checkout.join(source).symlink_metadata().ok()?))
+        };
+        let earlier: Vec<_> = with_folders.into_iter().filter_map(as_it_is).collect();
+        let apply = self.git.call("apply --allow-empty").on(checkout, &self.index).input(&self.patch);
+        let applied = apply.shielded().bytes();
         let undone = if applied.is_err() { self.undo() } else { Ok(()) };
-        self.restore_permissions(earlier);
+        earlier.iter().for_each(|(path, earlier)| _ = restore_access(path, earlier));
         scratch.disable_cleanup(undone.is_err());
         let (tree, repository) = (&self.before, self.git.folder.display());
         undone
@@ -160,17 +181,5 @@ impl<'a> Rehearsal<'a> {
         self.git.call("read-tree").arg(&self.before).on(checkout, &self.index).bytes()?;
         self.git.call("update-index -q --refresh").on(checkout, &self.index).attempt()?;
         self.git.call("checkout-index --force --all").on(checkout, &self.index).bytes().map(drop)
-    }
-
-    /// git makes each file anew, which would open a private one to everybody.
-    fn restore_permissions(&self, earlier: Vec<Option<Metadata>>) {
-        for (path, earlier) in self.paths.iter().zip(earlier) {
-            let path = self.git.origin.checkout.join(path);
-            let file = platform::open_regular(&path).ok();
-            let file = file.filter(|file| platform::path_of(file).is_ok_and(|real| real == path));
-            if let Some((file, earlier)) = file.zip(earlier.filter(Metadata::is_file)) {
-                let _ = platform::restore_access(&file, &earlier);
-            }
-        }
     }
 }

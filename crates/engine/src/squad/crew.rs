@@ -150,6 +150,7 @@ impl<'a> Crew<'a> {
             text::decode(&tail).lines().rev().find_map(|line| coder.answer(&serde_json::from_str(line).ok()?))
         });
         let said = answer.or(end.map(|end| end.output.clone())).unwrap_or_default();
-        Ok(Finished { name: member.name, ending, said, log: jobs::log_path(store, &member.job)?, changes: Vec::new() })
+        let log = jobs::log_path(store, &member.job)?;
+        Ok(Finished { name: member.name, ending, said, log, changes: Vec::new(), ignored: Vec::new() })
     }
 }

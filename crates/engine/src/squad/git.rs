@@ -15,14 +15,18 @@ use waitfold_core::{Error, Result, matcher, text};
 
 use crate::{Env, paths, platform};
 
+pub const REPOSITORY_MODE: &str = "160000";
+/// The first with `merge-tree --write-tree`. Still older ones misread the settings that keep them from running code.
+const OLDEST: (u32, u32) = (2, 38);
 const RAW_BYTES: &str = "* -text -filter -ident !eol !working-tree-encoding !diff !merge\n";
 const SETTINGS: [&str; 4] =
     ["core.fsmonitor=false", "core.hooksPath=/dev/null", "merge.directoryRenames=false", "apply.whitespace=nowarn"];
-const VARIABLES: [(&str, &str); 8] = [
+const VARIABLES: [(&str, &str); 9] = [
     ("LC_ALL", "C"),
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_ALLOW_PROTOCOL", "none"),
     ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_DEFAULT_REF_FORMAT", "files"),
     ("GIT_AUTHOR_NAME", "waitfold"),
     ("GIT_AUTHOR_EMAIL", "squad@waitfold.invalid"),
     ("GIT_COMMITTER_NAME", "waitfold"),
@@ -58,10 +62,21 @@ impl<'a> Call<'a> {
         Self { input, ..self }
     }
 
+    /// `folder` is a real path.
+    pub fn within(self, folder: &'a Path) -> Self {
+        Self { folder, ..self }
+    }
+
+    /// Lets it finish even if Ctrl-C ends us.
+    pub fn shielded(mut self) -> Self {
+        platform::relay::detach(&mut self.command);
+        self
+    }
+
     /// Works on the files in `folder`, which is a real path.
     pub fn on(mut self, folder: &'a Path, index: &Path) -> Self {
         self.command.env("GIT_WORK_TREE", ".").env("GIT_INDEX_FILE", index);
-        Self { folder, ..self }
+        self.within(folder)
     }
 
     fn spawn(&mut self) -> Result<std::process::Child> {
@@ -111,18 +126,24 @@ pub struct Origin {
     object_format: String,
 }
 
-pub fn program(env: &Env) -> Result<PathBuf> {
-    paths::find_program("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))
-}
-
 impl Origin {
+    /// Refuses a git that is too old.
     pub fn find(env: &Env, checkout: &Path) -> Result<Self> {
+        let program = paths::find_program("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))?;
         let (git_folder, object_format) = Default::default();
-        let origin =
-            Self { program: program(env)?, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
+        let origin = Self { program, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
+        origin.check_version()?;
         let said = origin.ask("rev-parse --path-format=absolute --git-common-dir --show-object-format").line()?;
         let (folder, format) = said.rsplit_once('\n').ok_or_else(|| Error::new("git rev-parse gave no answer"))?;
         Ok(Self { git_folder: folder.into(), object_format: format.into(), ..origin })
+    }
+
+    fn check_version(&self) -> Result<()> {
+        let said = self.call_without_config("version", &self.checkout).line()?;
+        let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
+        let (is_recent, (major, minor)) = (numbers.next().zip(numbers.next()) >= Some(OLDEST), OLDEST);
+        let (program, said) = (self.program.display(), text::head(&said, 80));
+        ensure(is_recent, "", format_args!("squads need git {major}.{minor} or later, and {program} is {said}"))
     }
 
     /// `words` are our own, and are split at spaces.

@@ -7,10 +7,12 @@
 pub mod apply;
 mod crew;
 mod git;
+mod harvest;
 mod kb;
 mod shelf;
 pub mod start;
 pub mod supervisor;
+mod survey;
 mod trees;
 mod workshop;
 
@@ -74,6 +76,13 @@ pub fn find(store: &Store, id: &str) -> Result<Found> {
     squad::check_id(id)?;
     let found = store.log()?.last(&subject(id))?.map_or(Ok(None), |event| standing(store, &event))?;
     found.ok_or_else(|| Error::at("run_id", format_args!("there is no run {id}: waitfold squad list shows them")))
+}
+
+/// A run as its caller is told of it. Nobody else is left to save a lost one's work.
+pub fn status(engine: &Engine, id: &str, after: Cursor) -> Result<Reply> {
+    let mut found = find(&engine.store, id)?;
+    found.run.salvage(|| harvest::salvage(&engine.env, id));
+    Ok(found.reply(after))
 }
 
 /// The runs that changed last, newest first: of one checkout, or of all.

@@ -13,9 +13,10 @@ use waitfold_core::squad::settings::{Layers, Settings, Source};
 use waitfold_core::squad::{ID_LENGTH, ID_PREFIX};
 use waitfold_core::{Error, Result, decode, limits, text};
 
+use super::git::Origin;
 use super::kb::{self, Report};
 use super::shelf::Shelf;
-use super::{Found, git, supervisor, workshop};
+use super::{Found, supervisor, workshop};
 use crate::hosts::coder::{Coder, Launch};
 use crate::platform::process;
 use crate::{Engine, Env, config, detached, hosts, paths};
@@ -31,7 +32,9 @@ pub struct Order {
     pub(super) ask: Ask,
     pub(super) report: Report,
     pub(super) api_contract: Option<Value>,
+    /// Without what only the start needs, such as the keys in `ignored`.
     pub(super) settings: Settings,
+    pub(super) ignored: Vec<String>,
     /// The host that `coder` runs, if it is one.
     pub(super) host: Option<String>,
     pub(super) coder: Vec<String>,
@@ -62,6 +65,14 @@ fn installed(field: &str, program: &str, folder: &Path, env: &Env) -> Result<Str
     Ok(paths::find_program(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
 }
 
+/// Else a program such as `.venv/bin/pytest` would be missed only when the coders have finished.
+fn check_in_worktrees(origin: &Origin, program: &str) -> Result<()> {
+    let is_relative = program.contains(std::path::is_separator) && Path::new(program).is_relative();
+    let is_ignored = is_relative && origin.ask("check-ignore --quiet --").arg(program).attempt()?.status.success();
+    let fault = "is ignored by git, so no worktree has it: give its absolute path";
+    ensure(!is_ignored, "verify", format_args!("{:?} {fault}", text::head(program, 80)))
+}
+
 /// The host that is named, else the caller's, else the first that is installed. With it comes its program.
 fn choose_host(named: Option<&str>, caller: &Caller, env: &Env) -> Result<(&'static str, &'static dyn Coder, String)> {
     let mut able: Vec<_> = hosts::HOSTS.iter().filter_map(|host| Some((host.name(), host.coder()?))).collect();
@@ -81,12 +92,13 @@ pub fn prepare(engine: &Engine, caller: &Caller, mut start: Start) -> Result<Pre
     let (folder, checkout) = super::locate(engine, &start.cwd)?;
     let (Start { query, options, .. }, shelf) = (start, Shelf::of(&checkout));
     let Layers { settings, verify_source, extra_sources, .. } = layers(env, &shelf, &options)?;
-    git::program(env)?;
+    let origin = Origin::find(env, &checkout)?;
 
     let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
     if let Some((program, source)) = settings.verify.first().zip(verify_source) {
         installed("verify", program, &checkout, env)?;
-        needs.push((source, Need::command(&checkout, &settings.verify)));
+        check_in_worktrees(&origin, program)?;
+        needs.push((source, Need::verify(&checkout, &settings.verify)));
     }
     let (host, coder) = match settings.coder.command.split_first() {
         Some((program, arguments)) => {
@@ -110,6 +122,7 @@ pub fn prepare(engine: &Engine, caller: &Caller, mut start: Start) -> Result<Pre
         ask: Ask { query, folder, mode: options.mode, tasks: options.tasks },
         report: kb::report(&shelf, options.report, settings.kb)?,
         api_contract: options.api_contract,
+        ignored: settings.ignored(),
         checkout,
         settings,
         host,

@@ -17,10 +17,11 @@ use waitfold_core::{Cursor, Result, limits, text};
 
 use super::crew::{self, Crew};
 use super::git::{Git, Origin};
+use super::harvest::{Harvest, Work};
 use super::shelf::{Shelf, in_run};
 use super::start::Order;
 use super::trees::{Base, Merge};
-use super::workshop::{self, Workshop};
+use super::workshop::{self, MERGED, Workshop};
 use super::{PATCH, PATCH_BYTES, apply, kb};
 use crate::lease::Lease;
 use crate::log::Draft;
@@ -30,8 +31,8 @@ use crate::{Engine, hosts};
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "squad-supervisor";
-/// No task can have this name.
-const MERGED: &str = "merged.all";
+/// The merged work, for as long as `verify` has not passed.
+const UNVERIFIED: &str = "unverified.diff";
 const TITLE_CHARACTERS: usize = 80;
 /// How often a busy store is tried before an hour's work is given up for it.
 const MOST_TRIES: usize = 30;
@@ -91,6 +92,7 @@ pub fn serve(engine: &Arc<Engine>, order: &Order) -> Result<()> {
         since: now,
         summary: Vec::new(),
         polling: order.settings.polling,
+        ignored: order.ignored.clone(),
         lease: lease.name.clone(),
         cancel: None,
         digest: None,
@@ -120,6 +122,7 @@ struct Site<'a> {
     workshop: &'a Workshop,
     git: Git,
     base: Base,
+    harvest: Harvest,
 }
 
 struct Planned {
@@ -132,7 +135,9 @@ impl<'a> Site<'a> {
     fn open(engine: &'a Arc<Engine>, order: &'a Order, shelf: &'a Shelf, workshop: &'a Workshop) -> Result<Self> {
         let origin = Origin::find(&engine.env, &order.checkout)?;
         let git = Git::create(origin, workshop::repository(&order.workshops, &order.id), &[])?;
-        Ok(Self { engine, order, shelf, workshop, base: git.snapshot()?, git })
+        let base = git.snapshot()?;
+        let harvest = Harvest::prepare(&git, &order.id, &workshop.trees, &base.tree)?;
+        Ok(Self { engine, order, shelf, workshop, git, base, harvest })
     }
 
     fn save(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -160,26 +165,29 @@ impl<'a> Site<'a> {
             Ok(tree) => tree,
             Err(conflict) => return Ok((State::Conflict, vec![conflict])),
         };
-        let answers = task::answers(&finished);
+        let (answers, left_out) = (task::answers(&finished), task::left_out(&finished));
         if tree == self.base.tree {
-            return Ok((State::NoChanges, ["The coders changed nothing.".into()].into_iter().chain(answers).collect()));
+            let headline = format!("The coders changed nothing.{left_out}");
+            return Ok((State::NoChanges, [headline].into_iter().chain(answers).collect()));
         }
         let patch = self.git.patch(&self.base.tree, &tree)?;
         limits::check_size("the patch", patch.len(), PATCH_BYTES)?;
         let changes = scope::describe(&self.git.changes(&self.base.tree, &tree)?.0);
-        let mut summary = vec![format!("{PATCH} changes {changes}")];
+        let stop = if left_out.is_empty() { "" } else { "." };
+        let mut summary = vec![format!("{PATCH} changes {changes}{stop}{left_out}")];
         if !settings.verify.is_empty() {
             let command = text::shell_command(&settings.verify);
+            self.save(UNVERIFIED, &patch)?;
             record.advance(State::Verifying, vec![format!("Running {command}")])?;
             finished.extend(self.verify(&tree, &planned)?);
             self.save("report.md", task::report(&finished))?;
             if let Some((state, verifier)) = finished.last().and_then(|last| Some((last.failure()?, last))) {
-                self.save("unverified.diff", patch)?;
                 return Ok((state, vec![format!("The merged work fails {command}"), verifier.complaint()]));
             }
             summary.push(format!("It passes {command}"));
         }
         self.save(PATCH, &patch)?;
+        let _ = self.shelf.remove(&in_run(id, UNVERIFIED));
         record.run.digest = Some(super::digest(&patch));
         Ok((State::Done, summary.into_iter().chain(answers).collect()))
     }
@@ -244,14 +252,12 @@ impl<'a> Site<'a> {
 
     /// Keeps a coder's work as a patch, however it ended, and gives its tree if that may be used.
     fn judge(&self, task: &Task, finished: &mut Finished) -> Result<String> {
-        let collected = self.git.collect(&self.workshop.trees.join(&task.name), &task.name);
-        let tree = collected.context(|| "left what no patch can hold")?;
-        finished.changes = self.git.changes(&self.base.tree, &tree)?.0;
-        if !finished.changes.is_empty() {
-            self.save(&format!("task-{}.diff", task.name), self.git.patch(&self.base.tree, &tree)?)?;
-            let may_write = self.order.settings.execution.sandbox != Sandbox::ReadOnly;
-            ensure(may_write, "", format_args!("is read-only, and changed {}", scope::describe(&finished.changes)))?;
-        }
+        let Work { tree, ignored } = self.harvest.reap(&self.git, &task.name)?;
+        let (changes, paths) = self.git.changes(&self.base.tree, &tree)?;
+        (finished.changes, finished.ignored) = (changes, ignored);
+        let is_allowed = paths.is_empty() || self.order.settings.execution.sandbox != Sandbox::ReadOnly;
+        ensure(is_allowed, "", format_args!("is read-only, and changed {}", scope::describe(&finished.changes)))?;
+        self.base.unseen.check(&paths)?;
         scope::check_safety(&finished.changes, &apply::protected(&self.order.checkout))?;
         Scope::of(task)?.check(&finished.changes).map(|()| tree)
     }

@@ -3,18 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use waitfold_core::error::Context;
+use waitfold_core::squad::brief;
 use waitfold_core::squad::planner::Files;
 use waitfold_core::squad::scope::Change;
-use waitfold_core::squad::{self, brief};
 use waitfold_core::{Result, text};
 
-use super::git::{self, Git, entries};
+use super::git::{self, Git, REPOSITORY_MODE, entries};
+use super::survey::{Survey, Unseen};
 use crate::{paths, platform};
-
-const REPOSITORY_MODE: &str = "160000";
 
 /// The checkout as it was when the run began, uncommitted work included.
 pub struct Base {
@@ -23,6 +22,13 @@ pub struct Base {
     pub commit: String,
     /// The same tree on top of the user's history, for the coders.
     head: String,
+    pub unseen: Unseen,
+}
+
+/// What two files must be for one to count as the other, renamed.
+pub enum Likeness {
+    Same,
+    Similar,
 }
 
 pub enum Merge {
@@ -43,14 +49,21 @@ pub fn presence(checkout: &Path) -> impl FnMut(&Path) -> bool {
     }
 }
 
+/// Keeps its time, since git trusts an entry only if that is older than the index.
+pub fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    fs::File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
+}
+
 impl Git {
-    /// The tree of those of `paths` that are in the checkout now. It is left in `index`.
-    pub fn record<'a>(&self, paths: impl Iterator<Item = &'a [u8]>, index: &Path) -> Result<String> {
-        let (checkout, mut is_present) = (&self.origin.checkout, presence(&self.origin.checkout));
-        let present: BTreeSet<_> = paths.filter(|path| is_present(platform::path_from(path))).collect();
-        let list: Vec<u8> = present.into_iter().flat_map(|path| path.iter().copied().chain([0])).collect();
-        self.call("update-index --add --remove -z --stdin").on(checkout, index).input(&list).bytes()?;
-        self.call("write-tree").on(checkout, index).line()
+    /// Adds those of `paths` that are in `folder` now to `index`, and gives its tree.
+    pub fn record(&self, folder: &Path, paths: impl IntoIterator<Item: AsRef<Path>>, index: &Path) -> Result<String> {
+        let mut is_present = presence(folder);
+        let present = paths.into_iter().filter(|path| is_present(path.as_ref()));
+        let names: BTreeSet<_> = present.map(|path| path.as_ref().as_os_str().as_encoded_bytes().to_vec()).collect();
+        let list: Vec<u8> = names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect();
+        self.call("update-index --add --remove -z --stdin").on(folder, index).input(&list).bytes()?;
+        self.call("write-tree").on(folder, index).line()
     }
 
     pub fn commit(&self, tree: &str, parents: &[&str]) -> Result<String> {
@@ -59,16 +72,15 @@ impl Git {
     }
 
     pub fn snapshot(&self) -> Result<Base> {
-        let listed = self.origin.ask("ls-files -z --cached --others --exclude-standard").bytes()?;
-        let theirs = entries(&listed).filter(|path| !platform::path_from(path).starts_with(squad::FOLDER));
-        let tree = self.record(theirs, &self.index("snapshot.base"))?;
+        let Survey { files, unseen } = Survey::of(&self.origin)?;
+        let tree = self.record(&self.origin.checkout, files, &self.index("snapshot.base"))?;
         // What the user ignores everywhere, a coder's patch leaves out too.
         if let Ok(ignored) = self.origin.ask("config --path --get core.excludesFile").line() {
             self.call("config -- core.excludesFile").arg(self.origin.checkout.join(ignored)).bytes()?;
         }
         let last_commit = self.origin.ask("rev-parse --quiet --verify HEAD^{commit}").line().ok();
         let head = self.commit(&tree, last_commit.as_deref().as_slice())?;
-        Ok(Base { commit: self.commit(&tree, &[])?, head, tree })
+        Ok(Base { commit: self.commit(&tree, &[])?, head, tree, unseen })
     }
 
     pub fn files(&self, tree: &str) -> Result<Files> {
@@ -93,21 +105,13 @@ impl Git {
         let furnish = || -> io::Result<()> {
             fs::write(own.join("HEAD"), format!("{}\n", base.head))?;
             fs::write(folder.join(brief::EVIDENCE), evidence)?;
-            fs::copy(&index, own.join("index"))?;
-            // git trusts an entry only if it is older than the index.
-            fs::File::options().write(true).open(own.join("index"))?.set_modified(index.metadata()?.modified()?)
+            copy_index(&index, &own.join("index"))
         };
         furnish().context(|| format!("cannot write to {}", own.display()))
     }
 
-    /// The tree of what is in a worktree now. Call it once: git would look into a nested repository that it knows.
-    pub fn collect(&self, folder: &Path, name: &str) -> Result<String> {
-        self.call("add --all").on(folder, &self.index(name)).bytes()?;
-        self.call("write-tree").on(folder, &self.index(name)).line()
-    }
-
     /// Each change, with its path as the system has it.
-    pub fn changes(&self, from: &str, to: &str) -> Result<(Vec<Change>, Vec<std::path::PathBuf>)> {
+    pub fn changes(&self, from: &str, to: &str) -> Result<(Vec<Change>, Vec<PathBuf>)> {
         let listed = self.call("diff-tree -r -z --raw --no-renames").arg(from).arg(to).bytes()?;
         let entries: Vec<_> = entries(&listed).collect();
         let change = |[about, path]: &[&[u8]; 2]| {
@@ -117,6 +121,17 @@ impl Git {
             (Change { path: path.to_string_lossy().into(), status, is_repository }, path.to_owned())
         };
         Ok(entries.as_chunks().0.iter().map(change).unzip())
+    }
+
+    /// The old path of each renamed file, by its new one.
+    pub fn renames(&self, from: &str, to: &str, likeness: Likeness) -> Result<HashMap<PathBuf, PathBuf>> {
+        let call = self.call("diff-tree -r -z --name-status --diff-filter=R").arg(match likeness {
+            Likeness::Same => "--find-renames=100%",
+            Likeness::Similar => "--find-renames",
+        });
+        let listed = call.arg(from).arg(to).bytes()?;
+        let entries: Vec<_> = entries(&listed).map(platform::path_from).collect();
+        Ok(entries.as_chunks().0.iter().map(|[_, old, new]| (new.into(), old.into())).collect())
     }
 
     pub fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
@@ -132,7 +147,7 @@ impl Git {
         match (output.status.code(), said.next()) {
             (Some(0), Some(tree)) => Ok(Merge::Clean(tree)),
             (Some(1), Some(_)) => Ok(Merge::Conflicts(said.collect())),
-            _ => Err(git::complaint("merge-tree, which needs git 2.38,", &output)),
+            _ => Err(git::complaint("merge-tree", &output)),
         }
     }
 }

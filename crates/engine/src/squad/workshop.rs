@@ -17,14 +17,21 @@ use crate::retention::KEPT_DAYS;
 use crate::{Env, paths};
 
 const LOCK: &str = "lock";
+/// The worktree in which `verify` runs. No task can have this name.
+pub const MERGED: &str = "merged.all";
 
 fn days(count: u64) -> Duration {
     Duration::from_secs(count * 86_400)
 }
 
 /// The folder of all workshops.
+pub fn all(env: &Env) -> Result<PathBuf> {
+    Ok(paths::real(&env.xdg("XDG_DATA_HOME", ".local/share")?.join("waitfold/squads")))
+}
+
+/// The same, for work on `checkout`.
 pub fn place(env: &Env, checkout: &Path) -> Result<PathBuf> {
-    let place = paths::real(&env.xdg("XDG_DATA_HOME", ".local/share")?.join("waitfold/squads"));
+    let place = all(env)?;
     let fix = "set XDG_DATA_HOME to a folder outside it";
     ensure(!place.starts_with(checkout), "cwd", format_args!("the worktrees would lie in this checkout: {fix}"))?;
     Ok(place)

@@ -15,6 +15,8 @@ use crate::output::{self, exit};
 enum Kind {
     /// Commands that start with these words
     Command,
+    /// The same as a squad's verify, which runs any code that its coders write, with no sandbox
+    Verify,
     /// HOST or HOST:PORT
     Host,
     /// A file, or all in a folder
@@ -44,6 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     ensure(args.words.first().is_none_or(|word| !word.is_empty()), "", "what to allow must not be empty")?;
     match args.kind {
         Some(Kind::Command) => leave.grant(&Need::command(&env.cwd, &args.words)),
+        Some(Kind::Verify) => leave.grant(&Need::verify(&env.cwd, &args.words)),
         Some(Kind::Host) => {
             let is_host = |host: &String| !host.contains(['/', '@', '*', ' ']);
             ensure(
@@ -67,6 +70,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
 
 fn describe(leave: &Leave) -> String {
     let rows: Vec<_> = (leave.command.iter().map(|argv| ["command".into(), text::shell_command(argv)]))
+        .chain(leave.verify.iter().map(|argv| ["verify".into(), text::shell_command(argv)]))
         .chain(leave.host.iter().map(|host| ["host".into(), host.clone()]))
         .chain(leave.path.iter().map(|path| ["path".into(), path.display().to_string()]))
         .chain(leave.env.iter().map(|name| ["env".into(), name.clone()]))

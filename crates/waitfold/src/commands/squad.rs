@@ -87,7 +87,7 @@ struct StartArgs {
     /// Block until the run has ended
     #[arg(long)]
     wait: bool,
-    /// A command that must pass on the merged work. Quotes group words; no shell runs it
+    /// A command that must pass on the merged work, with no sandbox. Quotes group words; no shell runs it
     #[arg(long, value_name = "WORDS")]
     verify: Option<String>,
     /// The time between the plan and the first coder [default: 15s]
@@ -103,7 +103,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     match args.verb {
         Verb::Start(args) => start(*args, context),
         Verb::Status { id, wait: true } => after_end(&id, false, context),
-        Verb::Status { id, .. } => Ok(show(&squad::find(&engine.store, &id)?.reply(0), context)),
+        Verb::Status { id, .. } => Ok(show(&squad::status(engine, &id, 0)?, context)),
         Verb::Apply { id, write, cwd } => {
             Ok(show(&apply::apply(engine, &id, &squad::checkout_of(engine, &cwd)?, !write)?, context))
         }
@@ -149,7 +149,7 @@ fn after_end(id: &str, is_cancelled: bool, context: &Context) -> Result<u8> {
     squad::find(&engine.store, id)?;
     let signalled = cancel_on_signal(call.inbox.clone())?;
     let outcome = Waiter::new(engine, squad::end_of(id, is_cancelled), call)?.run(&mut |_, _| {});
-    let reply = squad::find(&engine.store, id)?.reply(0);
+    let reply = squad::status(engine, id, 0)?;
     let code = show(&reply, context);
     Ok(match outcome.status {
         _ if reply.state.is_final() && is_cancelled => exit::OK,
@@ -164,7 +164,14 @@ fn show(reply: &Reply, context: &Context) -> u8 {
         let folder = reply.folder.iter().map(|folder| text::printable(&format!("Files: {}", folder.display())));
         let next =
             (reply.next_action == Action::Apply).then(|| format!("waitfold squad apply {} --write", reply.run_id));
-        let lines = reply.summary.iter().cloned().chain(folder).chain(next.map(|command| format!("Next: {command}")));
+        let ignored = reply.ignored_settings.iter().map(|key| text::printable(&format!("Ignored setting: {key}")));
+        let lines = reply
+            .summary
+            .iter()
+            .cloned()
+            .chain(ignored)
+            .chain(folder)
+            .chain(next.map(|command| format!("Next: {command}")));
         lines.fold(format!("{}: {}", reply.run_id, reply.state.name()), |shown, line| format!("{shown}\n  {line}"))
     });
     let has_failed = reply.next_action == Action::Inspect || (reply.state.is_final() && !reply.state.is_success());

@@ -48,7 +48,7 @@ fn question(needs: &[Need]) -> Option<ElicitRequestParams> {
     let mut listed = HashSet::new();
     let wishes = needs.iter().map(|need| format!("\n- {}", need.describe()));
     let wishes: String = wishes.filter(|wish| listed.insert(wish.clone())).collect();
-    let has_command = needs.iter().any(|need| matches!(need, Need::Command(_)));
+    let has_command = needs.iter().any(|need| matches!(need, Need::Command(_) | Need::Verify(_)));
     let reach = if has_command { "\nLeave for a command covers it with further arguments too." } else { "" };
     let message = format!("The agent wants waitfold to do this outside its sandbox:{wishes}{reach}");
     // Codex selects the first choice, and a stray Enter must give no leave.

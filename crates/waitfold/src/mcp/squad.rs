@@ -85,7 +85,7 @@ async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallTo
 }
 
 async fn standing(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
-    call.off_thread(move |engine| Ok(tool::reply(json!(squad::find(&engine.store, &id)?.reply(after))))).await
+    call.off_thread(move |engine| Ok(tool::reply(json!(squad::status(engine, &id, after)?)))).await
 }
 
 async fn start(mut call: ToolCall) -> Result<CallToolResponse> {

@@ -94,6 +94,29 @@ fn a_file_and_a_folder_can_change_places() {
 }
 
 #[test]
+fn what_is_private_stays_so_when_it_is_renamed() {
+    let repo = Repo::new();
+    repo.program("chmod").args(["go=", "api", "api/go.mod"]).run().success();
+    let run = repo.done("mv api/go.mod api/moved");
+    assert_eq!(repo.squad(&["apply", "--write", &run])["applied"], true);
+    assert_eq!(
+        ["api", "api/moved"].map(|path| repo.path(path).metadata().unwrap().permissions().mode() & 0o77),
+        [0, 0]
+    );
+}
+
+#[test]
+fn ctrl_c_does_not_leave_a_patch_half_written() {
+    let repo = Repo::new();
+    let run = repo.done("echo new > c.txt");
+    let interrupt = r#"case "$*" in *' apply --allow-empty') kill -TERM -$PPID;; esac; exec /usr/bin/git "$@""#;
+    repo.script("../bin/git", interrupt);
+    let apply = repo.program("setsid").args(["--wait", BINARY, "squad", "apply", "--write", &run]);
+    apply.env("PATH", format!("{}/bin:/usr/bin:/bin", repo.root.display())).run();
+    until("git has finished", || std::fs::read(repo.path("c.txt")).is_ok_and(|bytes| bytes == b"new\n"));
+}
+
+#[test]
 fn line_ends_stay_as_they_are_and_a_repository_needs_no_commit() {
     let repo = Repo::new();
     std::fs::remove_dir_all(repo.path(".git")).unwrap();
@@ -114,7 +137,9 @@ fn verify_runs_on_the_merged_work() {
         let tasks = repo.tasks(&[("a", "echo > c.txt"), ("b", "echo > d.txt")]);
         repo.finish(with(tasks, json!({"verify": ["sh", "-c", script]})))
     };
-    assert_ends(&verify("cat c.txt d.txt > built"), "done", &["2 paths", "It passes"]);
+    let passed = verify("cat c.txt d.txt > built");
+    assert_ends(&passed, "done", &["2 paths", "It passes"]);
+    assert!(!repo.file_of(&id(&passed), "unverified.diff").exists());
     let failed = verify("echo 3 tests failed; exit 4");
     assert_ends(&failed, "failed", &["verify exited with 4: 3 tests failed"]);
     assert!(repo.file_of(&id(&failed), "unverified.diff").exists());

@@ -96,10 +96,22 @@ fn a_supervisor_that_is_killed_takes_its_coders_and_leaves_their_work() {
         repo.program("sh").args(["-c", &kill]).run().success();
         let (reply, trees) = (waiting.result(), repo.workshop(&run).join("trees"));
         assert_ends(&reply, state, &[trees.to_str().unwrap()]);
+        repo.git(&["apply", repo.file_of(&run, "task-a.diff").to_str().unwrap()]);
+        assert_eq!(repo.read("c.txt"), "work\n");
         until("the coder's child is gone", || !is_alive(repo.pid("child")));
         assert_eq!(repo.read(trees.join("a/c.txt")), "work\n");
         assert_eq!(repo.squad(&["cancel", &run]), reply);
     }
+}
+
+#[test]
+fn a_supervisor_that_is_killed_during_verify_leaves_the_merged_patch() {
+    let repo = Repo::new();
+    let verify = json!({"verify": ["sh", "-c", "kill -KILL $(cut -d' ' -f4 /proc/$PPID/stat); exec sleep 300"]});
+    let reply = repo.finish(with(repo.tasks(&[("a", "echo A > c.txt"), ("b", ""), ("c", "echo C > d.txt")]), verify));
+    assert_ends(&reply, "lost", &["saved as task-a.diff, task-c.diff"]);
+    let merged = repo.read(repo.file_of(&id(&reply), "unverified.diff"));
+    assert!(merged.contains("+A") && merged.contains("+C"), "{merged}");
 }
 
 #[test]

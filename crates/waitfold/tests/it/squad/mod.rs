@@ -1,6 +1,7 @@
 //! Squads, with real git and shell scripts as coders.
 
 mod apply;
+mod checkouts;
 mod endings;
 mod planning;
 mod safety;

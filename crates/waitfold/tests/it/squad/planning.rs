@@ -24,6 +24,10 @@ fn what_cannot_work_is_refused_before_anything_starts() {
         refused(repo.cli(&["squad", verb, "../../elsewhere"]), "run_id: is not a run's id");
         refused(repo.cli(&["squad", verb, "ss-aaaaaaaaaaaa"]), "there is no run");
     }
+    repo.script("tools.log/check", "");
+    refused(repo.starter("x", json!({"verify": ["tools.log/check"]})), "no worktree has it");
+    repo.script("../old/git", "echo git version 2.9.5.windows.40");
+    refused(repo.starter("x", json!({})).env("PATH", repo.root.join("old")), "need git 2.38 or later");
     repo.write(CONFIG, "");
     repo.link("../bin/git", "/usr/bin/git");
     let start = repo.starter("x", json!({"coder": {"program": "codex"}}));
@@ -80,4 +84,14 @@ fn the_directors_report_reaches_one_run_and_its_gist_the_next() {
     assert!(prompt.contains("Said in the call") && prompt.contains("Finding 2") && !prompt.contains("code 2"));
     repo.write(inbox.replace(".md", ".json"), "{\"cut\": ");
     assert_refused(&repo.finish(options), "director_report.json is not valid JSON");
+}
+
+#[test]
+fn a_setting_with_no_effect_is_reported() {
+    let repo = Repo::new();
+    let options = repo.tasks(&[("a", "")]);
+    assert_has(&repo.finish(options.clone()), json!({"state": "no_changes", "ignored_settings": null}));
+    repo.write(format!("{SHELF}/config.json"), r#"{"planner": {"model": "large"}}"#);
+    let reply = repo.finish(with(options, json!({"coder": {"model": "small"}})));
+    assert_has(&reply, json!({"state": "no_changes", "ignored_settings": ["planner", "coder.model"]}));
 }

@@ -97,8 +97,10 @@ fn only_the_user_widens_a_sandbox_or_names_a_command() {
         std::fs::remove_file(config).unwrap();
     }
     repo.write(format!("{SHELF}/config.json"), r#"{"verify": ["true"]}"#);
-    assert_refused(&repo.finish(json!({})), "waitfold allow command true");
+    // Leave to probe with a command is none to run it on what coders have written.
     repo.run(&["allow", "command", "true"]).success();
+    assert_refused(&repo.finish(json!({})), "waitfold allow verify true");
+    repo.run(&["allow", "verify", "true"]).success();
     repo.done("echo > c.txt");
 }
 
@@ -111,13 +113,14 @@ fn verify_and_extra_config_wait_for_the_users_leave() {
     let options = json!({"wait": true, "verify": ["grep", "-e", "--config=a=1", "arguments"], "coder": {"extra_config": ["a=1"]}});
     let start = json!({"cwd": ".", "query": "Work", "options": options});
     let mut mute = Mcp::start(serve(), Handshake::Initialize, json!({}));
-    assert_refused(&mute.call("squad_start", start.clone()), "waitfold allow command grep");
+    assert_refused(&mute.call("squad_start", start.clone()), "waitfold allow verify grep");
 
     let mut mcp = Mcp::start(serve(), Handshake::Initialize, json!({"elicitation": {}}));
     let call = mcp.begin("squad_start", start);
     let question = mcp.message(|message| message["method"] == "elicitation/create");
     let asked = question["params"]["message"].as_str().unwrap();
     assert!(asked.contains("run grep") && asked.contains("run codex --config 'a=1'"), "{asked}");
+    assert!(asked.contains("outside its sandbox") && asked.contains("any code that its coders write"), "{asked}");
     assert_eq!(repo.squad(&["list"]), json!({"runs": []}));
     mcp.send(json!({"id": question["id"], "result": {"action": "accept", "content": {"allow": "once"}}}));
     assert_ends(&mcp.result(call), "done", &["It passes"]);

@@ -1,4 +1,4 @@
-//! Linking on Linux, where the loader and page faults would otherwise take half of a short command's time.
+//! Linking on Linux, where the loader and page faults would otherwise take much of a short command's time.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

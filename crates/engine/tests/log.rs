@@ -3,7 +3,7 @@
 #[path = "support/nats.rs"]
 mod server;
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use waitfold_core::Cursor;
@@ -216,6 +216,35 @@ impl Place for tempfile::TempDir {
 impl Place for server::Server {
     fn open(&self) -> Box<dyn Log> {
         Box::new(Nats::new(Address::parse(&self.address(), &Env::default()).unwrap().unwrap()))
+    }
+}
+
+/// A cluster orders writes some time after it has taken them, which one server does not.
+#[test]
+fn of_writers_who_race_in_a_cluster_only_one_wins() {
+    // While we hold the port on one address, it is free on the others.
+    let held = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (hosts, port) = (["127.0.0.2", "127.0.0.3", "127.0.0.4"], held.local_addr().unwrap().port());
+    let routes = hosts.map(|host| format!("nats://{host}:{port}"));
+    let start = |host| {
+        let cluster = format!("name: test, listen: \"{host}:{port}\", routes: {routes:?}");
+        server::Server::start_on(host, &format!("server_name: \"{host}\"\ncluster {{ {cluster} }}"))
+    };
+    let Some(servers) = hosts.into_iter().map(start).collect::<Option<Vec<_>>>() else { return };
+    let logs: Vec<_> = servers.iter().chain(&servers).map(Place::open).collect();
+    let (together, mut last) = (Barrier::new(logs.len()), append(&*logs[0], draft("a n", 0)).unwrap());
+    for round in 0..10 {
+        let race = |log: &dyn Log| {
+            together.wait();
+            append(log, draft("a n", round).if_last_is(last))
+        };
+        let winners: Vec<_> = std::thread::scope(|scope| {
+            let racers: Vec<_> = logs.iter().map(|log| scope.spawn(|| race(&**log))).collect();
+            racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
+        });
+        // A leader that has just been elected may refuse them all.
+        assert!(winners.len() <= 1, "{winners:?} all follow {last}");
+        last = winners.first().copied().unwrap_or(last);
     }
 }
 

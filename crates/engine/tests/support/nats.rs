@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 pub struct Server {
     pub port: u16,
+    host: String,
     program: PathBuf,
     folder: tempfile::TempDir,
     process: Option<Child>,
@@ -15,6 +16,10 @@ pub struct Server {
 impl Server {
     /// With `config` added to its own. Nothing, after saying so, if there is no server to run.
     pub fn start(config: &str) -> Option<Self> {
+        Self::start_on("127.0.0.1", config)
+    }
+
+    pub fn start_on(host: &str, config: &str) -> Option<Self> {
         let folders = std::env::var_os("PATH").unwrap_or_default();
         let mut programs = std::env::split_paths(&folders).chain(["/usr/sbin".into()]).map(|it| it.join("nats-server"));
         let Some(program) = programs.find(|program| program.is_file()) else {
@@ -25,13 +30,13 @@ impl Server {
         };
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
-        let mut server = Self { port: 0, program, folder, process: None };
+        let mut server = Self { port: 0, host: host.into(), program, folder, process: None };
         server.restart();
         Some(server)
     }
 
     pub fn address(&self) -> String {
-        format!("nats://127.0.0.1:{}", self.port)
+        format!("nats://{}:{}", self.host, self.port)
     }
 
     pub fn kill(&mut self) {
@@ -44,13 +49,13 @@ impl Server {
         let port = if self.port == 0 { "-1".into() } else { self.port.to_string() };
         let log = self.folder.path().join("log");
         let mut command = Command::new(&self.program);
-        command.args(["-js", "-sd", ".", "-c", "config", "-a", "127.0.0.1", "-p", &port]).current_dir(&self.folder);
+        command.args(["-js", "-sd", ".", "-c", "config", "-a", &self.host, "-p", &port]).current_dir(&self.folder);
         self.process = Some(command.stdin(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap());
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
             let said = std::fs::read_to_string(&log).unwrap();
-            if let Some((_, rest)) = said.split_once("connections on 127.0.0.1:").filter(|_| said.contains("is ready"))
-            {
+            let listening = said.split_once(&format!("client connections on {}:", self.host));
+            if let Some((_, rest)) = listening.filter(|_| said.contains("is ready")) {
                 break self.port = rest.lines().next().unwrap().parse().unwrap();
             }
             assert!(Instant::now() < deadline, "nats-server did not start: {said}");

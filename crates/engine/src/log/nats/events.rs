@@ -1,5 +1,5 @@
 //! Events as messages: `waitfold.NAMESPACE.log.SUBJECT`. A body that is too long for one message goes first, in pieces,
-//! to `waitfold.NAMESPACE.part`, so the event itself still appears in one step.
+//! to `waitfold.NAMESPACE.part.SUBJECT`, so the event itself still appears in one step.
 
 use std::sync::Arc;
 
@@ -32,9 +32,9 @@ async fn each<T, R, F: Future<Output = Result<R>>>(items: Vec<T>, work: impl FnM
 impl Events {
     pub fn new(link: &Arc<Link>) -> Self {
         let namespace = &link.address.namespace;
-        let (prefix, parts) = (format!("waitfold.{namespace}.log."), format!("waitfold.{namespace}.part"));
+        let (prefix, parts) = (format!("waitfold.{namespace}.log."), format!("waitfold.{namespace}.part."));
         let config = json!({
-            "subjects": [format!("{prefix}>"), parts],
+            "subjects": [format!("{prefix}>"), format!("{parts}>")],
             "storage": "file",
             "discard": "new",
             "republish": {"src": format!("{prefix}>"), "dest": link.news.subjects(), "headers_only": true},
@@ -50,6 +50,10 @@ impl Events {
         }
     }
 
+    fn parts_of(&self, subject: &Subject) -> String {
+        format!("{}{}", self.parts, wire::short_subject(subject))
+    }
+
     pub fn subject_of(&self, message: &Stored) -> Subject {
         let short = message.subject.strip_prefix(&self.prefix).unwrap_or_default();
         Subject::from_stored(message.header(wire::SUBJECT).unwrap_or(short).into())
@@ -57,7 +61,7 @@ impl Events {
 
     async fn open(&self, mut message: Stored) -> Result<Event> {
         for seq in message.parts() {
-            let part = self.stream.get(seq).await?.filter(|part| part.subject == self.parts);
+            let part = self.stream.get(seq).await?.filter(|part| part.subject.starts_with(&self.parts));
             message.data.extend(part.into_iter().flat_map(|part| part.data));
         }
         let body = String::from_utf8_lossy(&message.data).into();
@@ -85,7 +89,7 @@ impl Events {
         let mut parts = Vec::new();
         if message.body.len() > part_size {
             for part in std::mem::take(&mut message.body).chunks(part_size) {
-                parts.extend(self.stream.publish(Outgoing::new(&self.parts, part), until).await?);
+                parts.extend(self.stream.publish(Outgoing::new(&self.parts_of(&draft.subject), part), until).await?);
             }
             message.headers.insert(wire::PARTS, parts.iter().map(Cursor::to_string).collect::<Vec<_>>().join(","));
         }
@@ -97,24 +101,29 @@ impl Events {
     }
 
     /// One by one. A server repeats a purge when it restarts, and some versions then take later messages too.
-    async fn delete_through(&self, subject: Subject, through: Cursor) -> Result<usize> {
-        let (subjects, mut after, mut deleted) = (self.subjects(Filter::Only(&subject)), 0, 0);
+    async fn delete_before(&self, subject: &str, before: Cursor) -> Result<usize> {
+        let (mut after, mut deleted) = (0, 0);
         loop {
-            let page = scan::forward(&self.stream, &subjects, (after, through.min(END) + 1), LANES).await?;
+            let page = scan::forward(&self.stream, subject, (after, before), LANES).await?;
             let is_last = page.len() < LANES;
             for message in page {
                 after = message.seq;
                 deleted += usize::from(self.stream.delete(after, self.stream.deadline(READ_PATIENCE)).await?);
-                for seq in message.parts() {
-                    if self.stream.get(seq).await?.is_some_and(|part| part.subject == self.parts) {
-                        self.stream.delete(seq, self.stream.deadline(READ_PATIENCE)).await?;
-                    }
-                }
             }
             if is_last {
                 return Ok(deleted);
             }
         }
+    }
+
+    /// The parts go by their subject, since no event lists those of a write that was cut off.
+    async fn delete_through(&self, subject: Subject, through: Cursor) -> Result<usize> {
+        let (events, before) = (self.subjects(Filter::Only(&subject)), through.min(END - 1) + 1);
+        let deleted = self.delete_before(&events, before).await?;
+        let next = self.stream.next(&events, before - 1).await?;
+        let first_needed = next.and_then(|next| next.parts().first().copied()).unwrap_or(END);
+        self.delete_before(&self.parts_of(&subject), before.min(first_needed)).await?;
+        Ok(deleted)
     }
 
     pub async fn delete(&self, through: Vec<(Subject, Cursor)>) -> Result<usize> {

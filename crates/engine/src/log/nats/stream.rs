@@ -31,12 +31,22 @@ const NO_STREAM: u32 = 10059;
 const WRONG_LAST_SEQUENCE: u32 = 10071;
 /// No leader for the cluster, none for the stream, or its servers are down.
 const UNAVAILABLE: [u32; 4] = [10008, 10009, 10118, NO_PEERS];
+/// The cluster is still agreeing on a message with this id or subject, is catching up, or has too much to do.
+const BUSY: [u32; 4] = [10158, 10164, 10163, 10167];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Refusal {
+    code: u16,
     err_code: u32,
     description: String,
+}
+
+impl Refusal {
+    fn is_passing(&self) -> bool {
+        let has_lost_the_lead = (self.code, self.err_code) == (503, 0);
+        UNAVAILABLE.contains(&self.err_code) || BUSY.contains(&self.err_code) || has_lost_the_lead
+    }
 }
 
 /// The fields that we use of every kind of reply.
@@ -46,6 +56,7 @@ struct Reply {
     error: Option<Refusal>,
     message: Option<Stored>,
     seq: Cursor,
+    duplicate: bool,
     state: State,
     total: usize,
     cluster: Option<Cluster>,
@@ -145,14 +156,16 @@ impl Stream {
         let reply: Reply = serde_json::from_slice(bytes)
             .map_err(|cause| self.link.failure(format_args!("gave a reply that is not JetStream's: {cause}")))?;
         match &reply.error {
-            Some(Refusal { err_code, description }) if !expected.contains(err_code) => {
+            Some(refusal @ Refusal { err_code, description, .. }) if !expected.contains(err_code) => {
                 let advice =
                     if *err_code == NO_PEERS { "; with fewer servers, add replicas=1 to the address" } else { "" };
                 let error = self.link.failure(format_args!("says: {description}{advice}"));
-                Err(if UNAVAILABLE.contains(err_code) { error.passing() } else { error })
+                Err(if refusal.is_passing() { error.passing() } else { error })
             }
             // While there is no leader, a follower says what it knows.
             _ if reply.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) => Err(self.leaderless()),
+            // nats-server 2.10 says this in place of a refusal.
+            _ if reply.duplicate && reply.seq == 0 => Err(self.link.failure("is still storing the message").passing()),
             _ => Ok(reply),
         }
     }
@@ -279,21 +292,27 @@ impl Stream {
         until: Instant,
         may_be_stored: &mut bool,
     ) -> Result<Option<Cursor>> {
-        let id = crate::random_id(20);
-        headers.insert(wire::ID, id.as_str());
+        let write = crate::random_id(20);
+        // A subject can be empty more than once, and every server judges that expectation in order.
+        let shared_id = expected.filter(|last| *last > 0).map(|last| wire::successor_id(subject, last));
+        headers.insert(wire::ID, shared_id.as_deref().unwrap_or(&write));
+        headers.insert(wire::WRITE, write.as_str());
         expected.iter().for_each(|expected| headers.insert(wire::EXPECTED, expected.to_string()));
         let (mut retries, mut allowed, mut has_created) = (Retries::until(until), FIRST_ATTEMPT, false);
         loop {
             let request = Request::new().headers(headers.clone()).payload(body.to_vec().into());
             let error = match self.link.ask(subject, request, allowed, until).await {
                 Ok(bytes) => match self.reply(&bytes, &[WRONG_LAST_SEQUENCE]) {
-                    Ok(Reply { error: None, seq, .. }) => return Ok(Some(seq)),
+                    Ok(Reply { error: None, seq, duplicate, .. }) if !duplicate || shared_id.is_none() => {
+                        return Ok(Some(seq));
+                    }
                     Ok(_) if !*may_be_stored => return Ok(None),
                     // What came between may be our own earlier attempt.
                     Ok(_) => {
                         let next = next_request(subject, expected.unwrap_or(0));
                         let winner = self.api("MSG.GET", next, &[NO_MESSAGE], until).await?.message;
-                        return Ok(winner.filter(|winner| winner.header(wire::ID) == Some(&id)).map(|ours| ours.seq));
+                        let ours = winner.filter(|winner| winner.header(wire::WRITE) == Some(&write));
+                        return Ok(ours.map(|ours| ours.seq));
                     }
                     Err(error) => error,
                 },

@@ -10,7 +10,10 @@ use waitfold_core::Cursor;
 
 use crate::log::Subject;
 
+/// Of the messages that share it within two minutes, the server stores only the first.
 pub const ID: &str = "Nats-Msg-Id";
+/// Tells a write, in all its attempts, from the rivals that share its `ID`.
+pub const WRITE: &str = "Waitfold-Write";
 pub const EXPECTED: &str = "Nats-Expected-Last-Subject-Sequence";
 /// The event's subject, where that had to be shortened.
 pub const SUBJECT: &str = "Waitfold-Subject";
@@ -21,14 +24,21 @@ const LONGEST_TOKEN: usize = 256;
 /// No escaped token holds this.
 const HASHED: &str = "%%";
 
+fn hash(text: &str) -> String {
+    URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
+}
+
+/// The one `ID` of all messages that would follow the one at `last`. A cluster older than 2.9.21 checks `EXPECTED` only
+/// before it orders them, and so lets through all that come together. It does check the `ID` afterwards.
+pub fn successor_id(subject: &str, last: Cursor) -> String {
+    hash(&format!("{subject} {last}"))
+}
+
 /// `subject`, with each long token replaced by its hash.
 pub fn short_subject(subject: &Subject) -> String {
     let shorten = |token| match str::len(token) {
         ..=LONGEST_TOKEN => Cow::Borrowed(token),
-        _ => {
-            let hash = ring::digest::digest(&ring::digest::SHA256, token.as_bytes());
-            format!("{HASHED}{}", URL_SAFE_NO_PAD.encode(hash)).into()
-        }
+        _ => format!("{HASHED}{}", hash(token)).into(),
     };
     subject.as_str().split('.').map(shorten).collect::<Vec<_>>().join(".")
 }

@@ -1,9 +1,10 @@
 //! Servers that are away, and acknowledgements that are lost.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use waitfold_engine::log::Draft;
 
@@ -51,6 +52,41 @@ fn a_write_whose_answer_is_lost_is_stored_once_and_is_no_conflict() {
 }
 
 #[test]
+fn a_writer_who_missed_its_refusal_does_not_take_the_winners_event_for_its_own() {
+    let Some(server) = Server::start("") else { return };
+    let draft = Draft::new(Subject::new(["a", "x"]), &"marker");
+    let append = |address: &str, draft: Draft| open(address).append(&[draft], PATIENCE).unwrap();
+    let first = append(&server.address(), draft.clone()).unwrap();
+    assert!(append(&server.address(), draft.clone().if_last_is(first)).is_some());
+    assert_eq!(append(&losing_one_answer(&server, "marker"), draft.if_last_is(first)), None);
+}
+
+/// As the server counts them.
+fn messages_held(server: &Server) -> Value {
+    let mut connection = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    connection.write_all(b"SUB reply 1\r\nPUB $JS.API.STREAM.INFO.waitfold-log-default reply 0\r\n\r\n").unwrap();
+    let reply = BufReader::new(connection).lines().map(Result::unwrap).find(|line| line.starts_with('{'));
+    serde_json::from_str::<Value>(&reply.unwrap()).unwrap()["state"]["messages"].take()
+}
+
+#[test]
+fn what_arrived_of_a_long_write_that_was_cut_off_is_deleted_with_its_subject() {
+    let Some(server) = Server::start("") else { return };
+    let (log, subject) = (open(&server.address()), Subject::new(["a", "x"]));
+    let long = [Draft::new(subject.clone(), &"marker".repeat(100_000))];
+    log.append(&[Draft::new(subject.clone(), &"short")], PATIENCE).unwrap();
+    until("a part has arrived", || {
+        let cut_off = open(&losing_one_answer(&server, "marker")).append(&long, Duration::from_millis(300));
+        cut_off.is_err() && messages_held(&server) != 1
+    });
+    let [first, second] = [(); 2].map(|()| log.append(&long, PATIENCE).unwrap().unwrap());
+    log.delete(&[(subject.clone(), first)], PATIENCE).unwrap();
+    assert!(log.last(&subject).unwrap().unwrap().body == long[0].body);
+    log.delete(&[(subject, second)], PATIENCE).unwrap();
+    assert_eq!(messages_held(&server), 0);
+}
+
+#[test]
 fn a_hook_whose_answer_is_lost_is_delivered_once() {
     let Some(server) = Server::start("") else { return };
     let cloud = machine(&losing_one_answer(&server, "marker"));
@@ -61,7 +97,8 @@ fn a_hook_whose_answer_is_lost_is_delivered_once() {
 
 #[test]
 fn what_happens_while_the_server_is_away_is_delivered_with_no_further_command() {
-    let Some(mut server) = Server::start("") else { return };
+    // On an address of its own, no other test can take its port meanwhile.
+    let Some(mut server) = Server::start_on("127.0.0.5", "") else { return };
     let [laptop, cloud] = two_clones(&server.address());
     server.kill();
     cloud.hook("codex", start("a"));
@@ -75,11 +112,11 @@ fn what_happens_while_the_server_is_away_is_delivered_with_no_further_command() 
 
 #[test]
 fn an_absent_server_fails_a_write_and_keeps_a_wait_pending_until_it_is_back() {
-    let Some(mut server) = Server::start("") else { return };
+    let Some(mut server) = Server::start_on("127.0.0.6", "") else { return };
     let [laptop, ci] = two_clones(&server.address());
     let (waiting, _) = stored_wait(&laptop, json!({"targets": [signal("go")]}));
     server.kill();
-    assert_refused(&ci.run(&["signal", "go"]).exits(2).json(), "cannot reach the NATS server 127.0.0.1");
+    assert_refused(&ci.run(&["signal", "go"]).exits(2).json(), "cannot reach the NATS server 127.0.0.6");
     let result = ci.look(signal("go"));
     assert!(result["status"] == "timed_out" && result["pending"][0]["error"].to_string().contains("cannot reach"));
     server.restart();

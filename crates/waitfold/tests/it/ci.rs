@@ -5,7 +5,7 @@ mod github;
 use std::time::{Duration, Instant, SystemTime};
 
 use self::github::{Project, job, page, run};
-use crate::support::{Reply, Value, assert_has, assert_refused, json, until, with};
+use crate::support::{Reply, Value, assert_has, assert_refused, json, until, until_some, with};
 
 macro_rules! project {
     () => {
@@ -69,6 +69,31 @@ fn a_continuation_keeps_a_pull_requests_head_and_a_moved_head_supersedes_it() {
     project.set_head(&second);
     let resumed = project.sandbox.wait(cancelled["continue_wait"].clone());
     assert_has(&resumed, json!({"status": "failed", "failed": [{"state": "superseded", "id": first}]}));
+}
+
+#[test]
+fn a_wait_that_was_killed_keeps_the_commit_that_github_named() {
+    let (first, second) = ("a".repeat(40), "b".repeat(40));
+    for (condition, state) in [(json!({"pr": 7}), "superseded"), (json!({"commit": "topic"}), "failed")] {
+        let project = project!();
+        let move_to = |id: &str| {
+            project.set_head(id);
+            project.set_json("/commits/topic", json!({"sha": id}));
+        };
+        move_to(&first);
+        project.set_checks(&first, &[run(&first, "queued")], &[]);
+        project.set_checks(&second, &[], &[job(&second, 1, "test", "success")]);
+        let waiter = project.sandbox.block(request(condition));
+        let id = until_some("it is stored", || {
+            Some(project.sandbox.run(&["waits"]).json()["waits"][0]["id"].as_str()?.to_owned())
+        });
+        until("the commit is recorded", || project.sandbox.run(&["events"]).stdout.contains(&first));
+        waiter.send(libc::SIGKILL);
+
+        move_to(&second);
+        project.set_checks(&first, &[run(&first, "failure")], &[]);
+        assert_has(&project.sandbox.wait(json!({"resume": id})), json!({"failed": [{"state": state}]}));
+    }
 }
 
 #[test]

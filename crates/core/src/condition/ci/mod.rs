@@ -14,7 +14,7 @@ use self::repo::Repo;
 use super::{Setting, Spec};
 use crate::error::ensure;
 use crate::policy::Need;
-use crate::{Result, Span};
+use crate::{Result, Span, limits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +34,9 @@ pub struct Ci {
     /// How long checks may take to appear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace: Option<Span>,
+    /// Names the record of the commit, which GitHub had yet to tell when this was stored. Only waitfold writes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<String>,
 }
 
 impl Ci {
@@ -76,6 +79,7 @@ impl Spec for Ci {
         ensure(self.pr != Some(0), "pr", "must be the number of a pull request")?;
         ensure(self.run != Some(0), "run", "must be the id of a workflow run")?;
         ensure(self.checks.iter().all(|name| !name.trim().is_empty()), "checks", "must not hold an empty name")?;
+        self.pin.iter().try_for_each(|pin| limits::check_name("pin", pin))?;
         if self.pr.is_none() && self.run.is_none() {
             self.commit.get_or_insert_with(|| "HEAD".into());
         }

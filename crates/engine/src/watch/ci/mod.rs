@@ -3,6 +3,7 @@
 mod capture;
 mod git;
 mod github;
+mod pin;
 mod shared;
 
 use std::time::Duration;
@@ -18,6 +19,7 @@ use waitfold_core::{Error, Result};
 
 use self::git::Checkout;
 use self::github::GitHub;
+use self::pin::Pin;
 use self::shared::Shared;
 use super::probes::{Attempt, Probe};
 use super::{Source, Start};
@@ -28,6 +30,8 @@ struct CiProbe {
     checkout: Checkout,
     github: GitHub,
     judge: Judge,
+    /// Until the commit has been recorded.
+    pin: Option<Pin>,
     /// The commit of a `run`.
     run_commit: Option<String>,
     /// Stays on the card while GitHub is in trouble.
@@ -46,6 +50,7 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Source> {
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
     pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
+    let pin = Pin::of(spec, &start.engine.store);
 
     let (interval, began) = (start.interval.unwrap_or(Ci::DEFAULT_PAUSE.duration()), Timestamp::now());
     let shared = Shared { engine: start.engine.clone(), interval, began, looked_at: began };
@@ -54,6 +59,7 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Source> {
         checkout,
         github: GitHub::new(gh, repo, shared),
         judge: Judge::default(),
+        pin,
         run_commit: None,
         last: Observation::default(),
     })))
@@ -82,7 +88,10 @@ fn pin_locally(spec: &mut Ci, repo: &Repo, checkout: &Checkout) -> Result<()> {
 
 impl CiProbe {
     /// Pins the commit. Gives what stands in the way of judging it, if anything does.
-    async fn pin(&mut self) -> Result<Option<Observation>> {
+    async fn find_commit(&mut self) -> Result<Option<Observation>> {
+        if let Some(pin) = self.pin.as_ref().filter(|_| self.spec.pinned().is_none()) {
+            self.spec.commit = pin.recall().await?.or(self.spec.commit.clone());
+        }
         if let Some(revision) = self.spec.commit.as_deref().filter(|_| self.spec.pinned().is_none()) {
             let Some(id) = self.github.resolve(revision).await? else { return Ok(Some(self.not_pushed())) };
             self.spec.commit = Some(id);
@@ -99,7 +108,13 @@ impl CiProbe {
     }
 
     async fn look(&mut self, interim: &(dyn Fn(Observation) + Sync)) -> Result<Observation> {
-        if let Some(obstacle) = self.pin().await? {
+        let obstacle = self.find_commit().await;
+        if let (Some(pin), Some(commit)) = (&self.pin, self.spec.pinned())
+            && pin.record(commit).await
+        {
+            self.pin = None;
+        }
+        if let Some(obstacle) = obstacle? {
             return Ok(obstacle);
         }
         // The wait may end during the requests that follow, and its continuation must keep the commit.
@@ -120,8 +135,9 @@ impl CiProbe {
 
     fn pinned(&self, mut observation: Observation) -> Observation {
         observation.seen.id = self.spec.pinned().map(Into::into).or_else(|| self.run_commit.clone());
-        observation.identity = serde_json::to_string(&self.spec).ok();
-        observation.pinned_to(Ci { grace: self.judge.grace_left(&self.spec, Timestamp::now()), ..self.spec.clone() })
+        let spec = Ci { pin: self.spec.pin.clone().filter(|_| self.spec.pinned().is_none()), ..self.spec.clone() };
+        observation.identity = serde_json::to_string(&spec).ok();
+        observation.pinned_to(Ci { grace: self.judge.grace_left(&spec, Timestamp::now()), ..spec })
     }
 }
 

@@ -61,9 +61,22 @@ fn unseen(field: &str, cause: &io::Error) -> Error {
 }
 
 impl ProcessWatch {
+    fn is_watching(&self, process: &Process) -> bool {
+        self.watched.as_ref().is_some_and(|(known, _)| (known.pid, known.started) == (process.pid, process.started))
+    }
+
+    /// The table is not read in one instant, so one reading misses a process that forks and exits meanwhile.
     fn first_match(&self) -> io::Result<Option<Process>> {
+        self.scan()?.map_or_else(|| self.scan(), |found| Ok(Some(found)))
+    }
+
+    fn scan(&self) -> io::Result<Option<Process>> {
         let (processes, pattern) = (process::all()?, self.pattern.as_deref().unwrap_or_default());
-        let argv = |found: &Process| found.visible_argv().unwrap_or_else(|| rules::presumed_argv(&found.name, pattern));
+        let argv = |found: &Process| match found.visible_argv() {
+            // A process has no command line for a moment whenever it runs another program.
+            Some(argv) if argv.is_empty() && self.is_watching(found) => vec![pattern.into()],
+            argv => argv.unwrap_or_else(|| rules::presumed_argv(&found.name, pattern)),
+        };
         let table: Vec<_> =
             processes.iter().map(|found| Entry { pid: found.pid, parent: found.parent, argv: argv(found) }).collect();
         let own_pid = process::own_listed_pid();
@@ -90,11 +103,7 @@ impl Watch for ProcessWatch {
         };
         self.was_seen = true;
         let note = self.pattern.as_ref().and(alive.local_pid()).map(|pid| format!("pid {pid}"));
-        if !self
-            .watched
-            .as_ref()
-            .is_some_and(|(known, task)| (known.pid, known.started) == (alive.pid, alive.started) && task.is_some())
-        {
+        if !(self.is_watching(&alive) && matches!(self.watched, Some((_, Some(_))))) {
             let wake = look.waker();
             let task = process::exit_of(&alive).and_then(|exit| {
                 Task::spawn(async move {

@@ -22,6 +22,15 @@ fn a_process_has_exited_even_before_it_is_collected() {
 }
 
 #[test]
+fn a_process_that_is_starting_another_program_has_not_exited() {
+    let (sandbox, mark) = (Sandbox::new(), format!("mark-{}", fastrand::u64(..)));
+    let _running = sandbox.program("sh").arg(sandbox.write(&mark, r#"exec sh "$0""#)).spawn();
+    for _ in 0..30 {
+        assert_ne!(sandbox.look(json!({"kind": "process", "match": mark}))["ready"][0]["state"], "exited");
+    }
+}
+
+#[test]
 fn a_later_process_with_the_same_pid_is_not_waited_for() {
     let sandbox = Sandbox::new();
     let (running, _) = subject(&sandbox, "read line");

@@ -35,7 +35,12 @@ pub fn open_file(folder: &File, name: &str, access: Access) -> io::Result<File> 
         Access::Write => OFlags::RDWR | OFlags::CREATE,
         Access::New => OFlags::RDWR | OFlags::CREATE | OFlags::EXCL,
     };
-    open_in(folder, name, flags | OFlags::NONBLOCK)
+    let open = || open_in(folder, name, flags | OFlags::NONBLOCK);
+    match open() {
+        // macOS says this to all but one of those who create a file at the same moment.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && matches!(access, Access::Write) => open(),
+        opened => opened,
+    }
 }
 
 /// Whether it is a regular file, and whether it has other names.

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use waitfold_core::text;
 
 use super::system::process as system;
-pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_in_sandbox, own_program};
+pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_at_work, is_in_sandbox, own_program};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Process {

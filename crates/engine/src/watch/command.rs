@@ -17,11 +17,13 @@ use waitfold_core::{Error, Result, text};
 
 use super::probes::{self, Attempt, Probe};
 use super::{Source, Start};
-use crate::platform::Group;
+use crate::platform::{Group, process};
 use crate::{gate, paths};
 
 /// After the exit, how long to wait for pipes that a detached child may hold for ever.
 const DRAIN: Duration = Duration::from_millis(50);
+/// More than the pipes can hold at the exit, so the rest is such a child's.
+const DRAINED_AT_MOST: usize = 4 << 20;
 const INTERIM_EVERY: Duration = Duration::from_millis(200);
 /// A follower first prints what its log already holds, and a failure further down must win. So its proof counts only
 /// after a further `CALM` in which less than `BACKLOG` bytes came.
@@ -86,6 +88,7 @@ struct Flow {
     bytes: usize,
     next_check: Option<Instant>,
     had_proof: bool,
+    was_idle: bool,
 }
 
 impl Flow {
@@ -94,11 +97,12 @@ impl Flow {
         self.next_check.get_or_insert(self.last_bytes_at + CALM);
     }
 
-    /// The stage at which a proof can be believed, if it has come.
-    fn check(&mut self, has_proof: impl FnOnce(Stage) -> bool) -> Option<Stage> {
-        let is_at_rest = self.last_bytes_at.elapsed() >= AT_REST;
+    /// The stage at which a proof can be believed, if it has come. Silence counts only from when the follower was idle.
+    fn check(&mut self, is_idle: bool, has_proof: impl FnOnce(Stage) -> bool) -> Option<Stage> {
+        let (bytes, was_idle) = (std::mem::take(&mut self.bytes), std::mem::replace(&mut self.was_idle, is_idle));
+        let is_at_rest = was_idle && bytes == 0 && self.last_bytes_at.elapsed() >= AT_REST;
         let stage = Stage::CaughtUp { is_at_rest };
-        let (has_proof, is_calm) = (has_proof(stage), std::mem::take(&mut self.bytes) < BACKLOG);
+        let (has_proof, is_calm) = (has_proof(stage), was_idle && bytes < BACKLOG);
         let had_proof = std::mem::replace(&mut self.had_proof, has_proof);
         self.next_check = (!is_at_rest).then(|| Instant::now() + CALM);
         (has_proof && (is_at_rest || (had_proof && is_calm))).then_some(stage)
@@ -193,15 +197,15 @@ impl CommandProbe {
         );
         let (limit, began) = (self.spec.limit(), Instant::now());
         let (mut end, mut next_interim) = (began + limit.duration(), began + INTERIM_EVERY);
-        let (mut stage, mut has_news) = (Stage::Running, true);
-        let mut flow = Flow { last_bytes_at: began, bytes: 0, next_check: None, had_proof: false };
+        let (mut stage, mut has_news, mut drained) = (Stage::Running, true, 0);
+        let mut flow = Flow { last_bytes_at: began, bytes: 0, next_check: None, had_proof: false, was_idle: false };
         let shows_interim = !std::mem::replace(&mut self.has_run, true) || self.spec.streams;
         while stage.exit_code().is_none() || streams.0.pipe.is_some() || streams.1.pipe.is_some() {
             let is_running = stage.exit_code().is_none();
             let check_at = flow.next_check.filter(|_| is_running && self.spec.streams);
             let bytes = tokio::select! {
                 biased;
-                () = sleep_until(end) => break,
+                () = sleep_until(end), if is_running || drained > DRAINED_AT_MOST => break,
                 status = group.child.wait(), if is_running => {
                     stage = Stage::Exited(status.map_or(-1, crate::platform::exit_code));
                     group.kill();
@@ -215,14 +219,19 @@ impl CommandProbe {
                 }
                 bytes = streams.1.read() => bytes,
                 bytes = streams.0.read() => bytes,
+                // After the reads: however late we come, the pipes may hold a failure that overrules the proof.
+                () = sleep_until(end), if !is_running => break,
                 () = sleep_until(check_at.unwrap_or(end)), if check_at.is_some() => {
-                    match flow.check(|stage| self.judge(&streams, stage).0 != Readiness::Pending) {
+                    // On a busy machine `tail` can be silent for long in its backlog. Another program may never sleep.
+                    let is_idle = !(self.spec.is_plain_reader() && group.child.id().is_some_and(process::is_at_work));
+                    match flow.check(is_idle, |stage| self.judge(&streams, stage).0 != Readiness::Pending) {
                         Some(caught_up) => return self.observe(&streams, caught_up, None),
                         None => continue,
                     }
                 }
             };
             has_news = true;
+            drained += if is_running { 0 } else { bytes };
             flow.note(bytes);
             if is_running && self.judge(&streams, stage).0 != Readiness::Pending {
                 return self.observe(&streams, stage, None);

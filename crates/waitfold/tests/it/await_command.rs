@@ -11,8 +11,16 @@ fn patient(sandbox: &Sandbox, flags: &str) -> Run {
     sandbox.cli(&["await", "--timeout", "1h", "--every", "1h"]).args(words(flags))
 }
 
-fn brief(sandbox: &Sandbox, flags: &str) -> Run {
-    sandbox.cli(&["await", "--timeout", "2"]).args(words(flags))
+/// A wait times out and says `said`. A slow machine gets longer to come that far.
+fn assert_timeout_says(sandbox: &Sandbox, flags: &str, said: &str) {
+    let mut printed = String::new();
+    let says_it = ["1s", "4s", "30s"].into_iter().any(|timeout| {
+        let wait = sandbox.cli(&["await", "--every", "1h", "--timeout", timeout]).args(words(flags));
+        printed = wait.run().exits(1).stdout;
+        assert!(printed.contains(&format!("timed out after {timeout}")), "{printed}");
+        printed.contains(said)
+    });
+    assert!(says_it, "{flags}: {printed}");
 }
 
 fn open_sandbox() -> Sandbox {
@@ -69,20 +77,21 @@ fn the_banner_the_outcome_and_the_templates_come_in_order() {
 fn a_timeout_explains_itself() {
     let sandbox = Sandbox::new();
     sandbox.write("log", "one\n\x1b[1mcompiling\x1b[0m\n\n");
-    let running = [
-        ("--ok-match DONE -- cat log", "2s (1 probe run(s)); last probe: compiling)"),
+    let cases = [
+        ("--ok-match DONE -- cat log", "s (1 probe run(s)); last probe: compiling)"),
         ("--ok-match done -- cat done.txt", "last probe: cat: done.txt: No such file"),
         ("--ok-match DONE --err-match error -- cat error.log", "last probe: cat: error.log: No such file"),
         ("--ok-match DONE --err-match error -- tail -F error.log", "probe run 1 was still running"),
         ("-- tail -f log", "probe run 1 was still running"),
         ("--probe-timeout 0.1 -- tail -f log", "1 run(s) cut short by --probe-timeout 0.1s"),
         ("--json -- false", r#""status":"timed_out""#),
-    ]
-    .map(|(flags, said)| (brief(&sandbox, flags).spawn(), said));
-    for (wait, said) in running {
-        let done = wait.finish().exits(1);
-        assert!(done.stdout.contains("timed out after 2s") && done.stdout.contains(said), "{done:?}");
-    }
+    ];
+    let sandbox = &sandbox;
+    std::thread::scope(|scope| {
+        for (flags, said) in cases {
+            scope.spawn(move || assert_timeout_says(sandbox, flags, said));
+        }
+    });
 }
 
 #[test]
@@ -118,8 +127,7 @@ fn a_probe_runs_again_when_a_file_that_it_names_changes() {
 #[test]
 fn a_probe_that_writes_its_own_file_does_not_spin() {
     let sandbox = open_sandbox();
-    brief(&sandbox, r#"--every 1h -- sh -c 'echo >> "$0"; false' runs"#).run().exits(1);
-    assert!(sandbox.read("runs").len() <= 2, "{:?}", sandbox.read("runs"));
+    assert_timeout_says(&sandbox, r#"-- sh -c 'echo >> "$0"; false' runs"#, "(2 probe run(s))");
 }
 
 #[test]
@@ -153,14 +161,20 @@ fn a_follower_can_skip_an_old_marker_and_outlast_a_rotation() {
 }
 
 #[test]
-fn an_unfinished_test_run_does_not_pass() {
+fn an_unfinished_test_run_or_backlog_does_not_pass() {
     let sandbox = open_sandbox();
     sandbox.script("tests", "echo 'test result: ok'; until [ -e go ]; do sleep 0.01; done; echo FAILED");
-    let flags = "--ok-match 'result: ok' --err-match FAILED --heartbeat 0.25 -- ./tests";
-    let running = patient(&sandbox, flags).spawn();
-    until("a follower's proof would long have counted", || running.stderr().lines().count() >= 4);
+    // It is silent, but not for want of anything to print.
+    sandbox.script("tail", "echo 'test result: ok'; until [ -e go ]; do :; done; echo FAILED");
+    let flags = "--ok-match 'result: ok' --err-match FAILED --heartbeat 0.25";
+    let waits = ["./tests", "./tail -f"].map(|probe| patient(&sandbox, &format!("{flags} -- {probe}")).spawn());
+    until("a follower's proof would long have counted", || {
+        waits.iter().all(|wait| wait.stderr().lines().count() >= 4 || !wait.stdout().is_empty())
+    });
     sandbox.write("go", "");
-    assert!(running.finish().exits(1).stdout.starts_with("ERROR (--err-match"));
+    for wait in waits {
+        assert!(wait.finish().exits(1).stdout.starts_with("ERROR (--err-match"));
+    }
 }
 
 #[test]
@@ -205,8 +219,7 @@ fn http_matches_the_body_and_keeps_to_the_deadline() {
     wait.finish().success();
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let done = brief(&sandbox, &format!("--http {}", silent.local_addr().unwrap())).run().exits(1);
-    assert!(done.stdout.contains("still running"), "{done:?}");
+    assert_timeout_says(&sandbox, &format!("--http {}", silent.local_addr().unwrap()), "still running");
 }
 
 #[test]

@@ -104,6 +104,14 @@ fn nothing_of_a_probe_outlives_a_verdict() {
 }
 
 #[test]
+fn a_child_in_a_session_of_its_own_ends_with_its_probe() {
+    let sandbox = Sandbox::new();
+    let script = "setsid sh -c 'sleep 600 & printf \"%s\\n\" $PPID $$ $! > pids; wait' & wait";
+    let wait = sandbox.block(json!({"targets": [sh(script, json!({"probe_timeout": "1h"}))]}));
+    assert_family_ends(&sandbox, || wait.send(libc::SIGTERM));
+}
+
+#[test]
 fn nothing_of_a_probe_outlives_its_mcp_call() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_ALLOW", "all");
     let endings: [fn(&mut Mcp, u64); 4] = [

@@ -1,12 +1,14 @@
 //! A program and all that it starts, which end when their owner does, however that ends.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::Mutex;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::family::send;
 use super::kernel::children::{END_THE_LIVE, die_with_us};
 use super::process;
 use crate::lock;
@@ -57,15 +59,22 @@ impl Group {
         Ok(group)
     }
 
+    /// Spares a daemon that has left both its session and its parent, such as a build server: others may be using it.
     pub fn kill(&mut self) {
         let Some(leader) = self.leader.take() else { return };
-        let _ = kill_process_group(leader, Signal::KILL);
-        // Programs such as `timeout` move to a group of their own.
-        let members =
-            process::local_pids().into_iter().filter(|pid| super::is_in_session(*pid, leader.as_raw_pid() as u32));
-        for member in members.filter_map(|pid| Pid::from_raw(pid as i32)) {
-            let _ = kill_process(member, Signal::KILL);
+        // A stopped process neither forks nor exits, so its children can still be found.
+        let _ = kill_process_group(leader, Signal::STOP);
+        // Programs such as `timeout` move to a group of their own, and their children may leave the session too.
+        let (mut next, mut members) = (process::local_pids(), HashSet::new());
+        next.retain(|pid| super::is_in_session(*pid, leader.as_raw_pid() as u32));
+        while let Some(pid) = next.pop() {
+            if members.insert(pid) {
+                send(pid, libc::SIGSTOP);
+                next.extend(process::children(pid));
+            }
         }
+        members.into_iter().for_each(|pid| send(pid, libc::SIGKILL));
+        let _ = kill_process_group(leader, Signal::KILL);
         let _ = tell_warden(&format!("- {}\n", leader.as_raw_pid()));
     }
 }

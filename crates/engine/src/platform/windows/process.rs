@@ -116,6 +116,10 @@ pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
 }
 
+pub fn is_at_work(_: u32) -> bool {
+    false
+}
+
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     // A `UNICODE_STRING`, and after it the text that it points to, of at most 64 KiB.
     let mut buffer = vec![0_u64; (size_of::<UNICODE_STRING>() + (1 << 16)) / 8];

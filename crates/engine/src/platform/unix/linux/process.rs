@@ -64,6 +64,14 @@ pub fn local_pids() -> Vec<u32> {
     if nesting() == 0 { pids() } else { translated() }.unwrap_or_default()
 }
 
+/// By local pids. Nothing in a nested namespace, whose own end takes them.
+pub fn children(pid: u32) -> Vec<u32> {
+    let threads = (nesting() == 0).then(|| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten();
+    let listed = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("children")).ok();
+    let lists: String = threads.into_iter().flatten().flatten().filter_map(listed).collect();
+    lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
 /// Claude Code's sandbox has a pid namespace of its own, but the `/proc` of the one above.
 pub fn local_pid(pid: u32) -> Option<u32> {
     if nesting() == 0 { Some(pid) } else { pids_by_namespace(&pid.to_string()).get(nesting()).copied() }
@@ -81,6 +89,13 @@ fn pids_by_namespace(entry: &str) -> Vec<u32> {
 fn nesting() -> usize {
     static NESTING: OnceLock<usize> = OnceLock::new();
     *NESTING.get_or_init(|| pids_by_namespace("self").len().saturating_sub(1))
+}
+
+/// Whether the process with this local pid is known to be running, or waiting for a processor or a disk.
+pub fn is_at_work(pid: u32) -> bool {
+    let stat =
+        look_local(pid).ok().flatten().and_then(|found| fs::read_to_string(format!("/proc/{}/stat", found.pid)).ok());
+    stat.is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['R', 'D'])))
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {

@@ -85,8 +85,17 @@ pub fn local_pids() -> Vec<u32> {
     all().unwrap_or_default().iter().map(|process| process.pid).collect()
 }
 
+pub fn children(pid: u32) -> Vec<u32> {
+    all().unwrap_or_default().iter().filter(|process| process.parent == pid).map(|process| process.pid).collect()
+}
+
 pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
+}
+
+/// The table lists nearly every process as running.
+pub fn is_at_work(_: u32) -> bool {
+    false
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {

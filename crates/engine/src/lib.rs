@@ -15,6 +15,7 @@ mod heartbeat;
 pub mod hosts;
 pub mod jobs;
 pub mod lease;
+mod live;
 pub mod log;
 pub mod paths;
 pub mod platform;

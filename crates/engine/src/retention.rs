@@ -8,7 +8,7 @@ use waitfold_core::{Cursor, Result};
 
 use crate::log::{Event, Filter, Log, Subject};
 use crate::store::{PATIENCE, Store};
-use crate::{agents, jobs, rooms, squad, waits};
+use crate::{agents, jobs, live, rooms, squad, waits};
 
 pub const KEPT_DAYS: u64 = 30;
 const PAGE: usize = 256;
@@ -20,6 +20,7 @@ fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
     match event.subject.prefixes().next().unwrap_or_default() {
         agents::AGENT | agents::HANDLE | agents::SESSION => agents::is_live(store, event, cutoff),
         jobs::JOB => jobs::is_live(store, event, cutoff),
+        live::LIVE => live::is_live(store, &mut Default::default(), event),
         waits::WAIT => waits::forgetting::is_live(store, event),
         squad::SQUAD => squad::is_live(store, event),
         _ => Ok(false),
@@ -38,6 +39,7 @@ pub fn prune(store: &Store, age: Duration) -> Result<usize> {
 
 /// Prunes a little, unless the store is busy.
 pub fn tidy(store: &Store) {
+    let _ = live::sweep(store);
     let _ = prune_some(store, Duration::from_secs(KEPT_DAYS * 86_400), TIDIED_AT_ONCE, Duration::ZERO);
     let _ = waits::forgetting::forget_finished(store);
 }

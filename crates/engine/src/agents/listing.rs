@@ -6,9 +6,9 @@ use waitfold_core::agents::{Standing, State};
 use waitfold_core::{Cursor, Result, span, text};
 
 use super::{AGENT, SESSION, SessionKey, Views};
-use crate::hosts;
 use crate::log::{self, END, Filter, Subject};
 use crate::store::Store;
+use crate::{hosts, live};
 
 pub const LIMIT: usize = 50;
 const SUMMARY_CHARACTERS: usize = 80;
@@ -81,20 +81,21 @@ impl Selection<'_> {
     }
 }
 
-/// Newest first.
+/// The most recent, and all that have not settled, newest first.
 pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
     let (mut views, now) = (Views::default(), Timestamp::now());
     views.spooled(store);
-    let mut events = selection
-        .subjects(AGENT)?
-        .iter()
-        .map(|prefix| log::recent(store.log()?, prefix, LIMIT, |_| true))
-        .collect::<Result<Vec<_>>>()?
-        .concat();
+    let (log, prefixes) = (store.log()?, selection.subjects(AGENT)?);
+    let newest = prefixes.iter().map(|prefix| log::recent(log, prefix, LIMIT, |_| true));
+    let mut events = newest.collect::<Result<Vec<_>>>()?.concat();
     events.sort_by_key(|event| std::cmp::Reverse(event.seq));
-    let mut listed = Vec::new();
-    for event in events.into_iter().take(LIMIT) {
-        let Some((key, agent, standing)) = views.judge_record(store, &event, now)? else { continue };
+    events.truncate(LIMIT);
+    let (older, mut listed) = (live::besides(log, &prefixes, &events)?, Vec::new());
+    for (index, event) in events.iter().chain(&older).enumerate() {
+        let Some((key, agent, standing)) = views.judge_record(store, event, now)? else { continue };
+        if index >= events.len() && standing.state.is_settled() {
+            continue;
+        }
         let SessionKey { provider, session } = key;
         let seq = standing.cursor(&agent, agent.cursor.unwrap_or(event.seq));
         let summary = standing

@@ -10,6 +10,7 @@ use waitfold_core::{Cursor, Error, Result};
 
 use super::postmark::Postmark;
 use super::{SessionKey, enrol, handle_index, view};
+use crate::live;
 use crate::log::{Draft, Event, Filter, Subject};
 use crate::store::Store;
 
@@ -65,6 +66,9 @@ impl Edit {
             drafts.extend(new_handles.map(|handle| Draft::new(key.index(handle), &agent.id)));
             let subject = key.agents().and(&agent.id);
             drafts.push(Draft::new(subject.clone(), agent).if_last_is(last(&subject)));
+            let was_at_work =
+                |known: &Agent| known.ending.is_none() && known.moved_to.is_none() && known.host == agent.host;
+            drafts.extend((!before.agents.get(&agent.id).is_some_and(was_at_work)).then(|| live::entry(&subject)));
         }
         if after.session != before.session {
             drafts.push(Draft::new(key.own(), &after.session).if_last_is(last(&key.own())));

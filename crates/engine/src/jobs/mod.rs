@@ -20,10 +20,10 @@ use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::{Cursor, Error, Result};
 
-use crate::log::{Draft, Event, Filter, Subject, recent};
+use crate::log::{Draft, Event, Filter, Subject, recent, recent_within};
 use crate::platform::Access;
 use crate::store::Store;
-use crate::{heartbeat, paths};
+use crate::{heartbeat, live, paths};
 
 pub(crate) const JOB: &str = "job";
 pub(crate) const FOLDER: &str = "jobs";
@@ -35,6 +35,8 @@ const KILL: &str = "kill";
 /// How many runs of one name are searched for a live one.
 const RUNS_SEARCHED: usize = 64;
 pub const LISTED: usize = 50;
+/// How many starts and ends are searched for a project's ended jobs.
+const LISTED_WITHIN: usize = 1000;
 
 /// The body of a `job.name` event.
 #[derive(Serialize, Deserialize)]
@@ -87,11 +89,11 @@ pub fn project(store: &Store, folder: &Path) -> Project {
     }
 }
 
-/// The job's record, and its name.
-fn drafts(job: &Job) -> [Draft; 2] {
+/// The job's record, its name, and its entry among the live.
+fn drafts(job: &Job) -> [Draft; 3] {
     let Job { id, name, project, .. } = job;
     let naming = Draft::new(name_subject(name).and(id), &Naming { id: id.clone(), project: project.clone() });
-    [Draft::new(run_subject(id), job), naming]
+    [Draft::new(run_subject(id), job), naming, live::entry(&run_subject(id))]
 }
 
 /// Whether it ran on another machine, which has its files.
@@ -193,7 +195,7 @@ pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
     }
 }
 
-/// The most recently started or ended, newest first: of one project, or of all.
+/// The most recently started or ended, and all that run, newest first: of one project, or of all.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
     let is_wanted = |job: Job| {
         project.is_none_or(|project| match is_foreign(store, &job) {
@@ -201,9 +203,15 @@ pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
             false => project.shares_names_with(&job.project),
         })
     };
-    let events =
-        recent(store.log()?, &Subject::new([JOB, "run"]), LISTED, |event| event.decode().is_some_and(is_wanted))?;
-    events.iter().filter_map(|event| standing(store, event).transpose()).collect()
+    let is_wanted = |event: &Event| event.decode().is_some_and(is_wanted);
+    let (log, runs) = (store.log()?, Subject::new([JOB, "run"]));
+    let newest = recent_within(log, &runs, (LISTED, LISTED_WITHIN), is_wanted)?;
+    let older = live::besides(log, &[runs], &newest)?;
+    let mut listed = Vec::new();
+    for (index, event) in newest.iter().chain(older.iter().filter(|event| is_wanted(event))).enumerate() {
+        listed.extend(standing(store, event)?.filter(|found| index < newest.len() || found.state == State::Running));
+    }
+    Ok(listed)
 }
 
 /// A running job stays, with its name. So does all of a job that ended lately.

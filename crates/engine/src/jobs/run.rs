@@ -77,7 +77,7 @@ impl<'a> Wrapper<'a> {
 
     fn record(&mut self, patience: Duration) -> Result<()> {
         let drafts = super::drafts(&self.job);
-        self.engine.store.append(&drafts[..if self.is_registered { 1 } else { 2 }], patience)?;
+        self.engine.store.append(if self.is_registered { &drafts[..1] } else { &drafts }, patience)?;
         self.is_registered = true;
         Ok(())
     }

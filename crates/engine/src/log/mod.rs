@@ -153,11 +153,21 @@ pub const END: Cursor = i64::MAX as Cursor;
 
 /// The last event of each of the `count` most recently changed subjects under `prefix` that are wanted, newest first.
 pub fn recent(log: &dyn Log, prefix: &Subject, count: usize, is_wanted: impl Fn(&Event) -> bool) -> Result<Vec<Event>> {
+    recent_within(log, prefix, (count, usize::MAX), is_wanted)
+}
+
+/// As `recent`, among only the newest `depth` events under `prefix`.
+pub fn recent_within(
+    log: &dyn Log,
+    prefix: &Subject,
+    (count, mut depth): (usize, usize),
+    is_wanted: impl Fn(&Event) -> bool,
+) -> Result<Vec<Event>> {
     let (mut found, mut seen, mut before) = (Vec::new(), std::collections::HashSet::new(), END);
-    while found.len() < count {
-        let page = log.read_back(Filter::Under(prefix), before, 2 * count)?;
+    while found.len() < count && depth > 0 {
+        let page = log.read_back(Filter::Under(prefix), before, depth.min(2 * count))?;
         let Some(oldest) = page.last() else { break };
-        before = oldest.seq;
+        (before, depth) = (oldest.seq, depth - page.len());
         found.extend(page.into_iter().filter(|event| seen.insert(event.subject.clone()) && is_wanted(event)));
     }
     found.truncate(count);

@@ -14,6 +14,7 @@ mod gate;
 mod http;
 mod jobs;
 mod leave;
+mod listings;
 mod mcp;
 mod nats;
 mod plugins;

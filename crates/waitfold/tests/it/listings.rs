@@ -1,0 +1,62 @@
+//! What is live stays listed behind any amount of newer history.
+
+use waitfold_engine::{Env, Store, retention};
+
+use crate::support::*;
+
+/// Copies the last event of `subject`, which has `id` in it, under `count` new ids.
+fn copy(sandbox: &Sandbox, subject: &str, id: &str, count: u32) {
+    let sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?3) \
+               INSERT INTO events (subject, topic, at, body) \
+               SELECT replace(subject, ?2, 'copy' || i), topic, at, replace(body, ?2, 'copy' || i) \
+               FROM n, (SELECT * FROM events WHERE subject = ?1 ORDER BY seq DESC LIMIT 1)";
+    let copied = rusqlite::Connection::open(&sandbox.db).unwrap().execute(sql, (subject, id, count));
+    assert_eq!(copied, Ok(count as usize));
+}
+
+/// The subjects in the index, once it has been tidied.
+fn index(sandbox: &Sandbox) -> Vec<String> {
+    retention::tidy(&Store::locate(&Env::default(), Some(&sandbox.db)));
+    let database = rusqlite::Connection::open(&sandbox.db).unwrap();
+    let mut select =
+        database.prepare("SELECT DISTINCT subject FROM events WHERE subject LIKE 'live.%' ORDER BY 1").unwrap();
+    select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+#[test]
+fn an_old_job_is_listed_for_as_long_as_it_runs() {
+    let sandbox = Sandbox::new();
+    let list = |flags: &[&str]| sandbox.cli(&["jobs"]).args(flags).run().success().json()["jobs"].take();
+    let old = sandbox.cli(&["run", "--name", "old", "cat"]).open_stdin().spawn();
+    let id = until_some("it has registered", || list(&[])[0]["id"].as_str().map(String::from));
+    sandbox.run(&["run", "true"]).success();
+    let ended = list(&[])[0]["id"].as_str().unwrap().to_owned();
+    copy(&sandbox, &format!("job.run.{ended}"), &ended, 2000);
+    sandbox.run(&["prune", "--days", "1"]).success();
+    assert_eq!(index(&sandbox), [format!("live.job.run.{id}")]);
+    for jobs in [list(&[]), list(&["--all"])] {
+        assert_has(&jobs[50], json!({"name": "old", "state": "running"}));
+    }
+    old.send(libc::SIGKILL);
+    until("it is known to be lost", || list(&[]).as_array().unwrap().len() == 50);
+    assert_eq!(index(&sandbox), [""; 0]);
+}
+
+#[test]
+fn an_old_agent_is_listed_until_it_settles_and_again_when_it_restarts() {
+    let sandbox = Sandbox::new();
+    let hook = |payload: Value| drop(sandbox.hook("claude", payload));
+    let shell = hooks::after_call("Bash", json!({}), json!({"backgroundTaskId": "build"}));
+    ["busy", "idle", "again", "over"].into_iter().for_each(|id| hook(hooks::start(id)));
+    hook(with(shell, json!({"agent_id": "idle"})));
+    ["idle", "again", "over"].into_iter().for_each(|id| hook(hooks::stop(id, "done")));
+    assert_eq!(index(&sandbox), ["live.agent.claude.s.busy", "live.agent.claude.s.idle"]);
+    hook(hooks::start("again"));
+    copy(&sandbox, "agent.claude.s.over", "over", 60);
+    let listed = sandbox.run(&["agents"]).success().json();
+    let older = &listed["agents"].as_array().unwrap()[50..];
+    let expected = [("again", "running"), ("idle", "idle"), ("busy", "running")];
+    assert_has(&older.into(), json!(expected.map(|(key, state)| json!({"key": key, "state": state}))));
+    hook(json!({"hook_event_name": "SessionEnd"}));
+    assert_eq!(index(&sandbox), [""; 0]);
+}

@@ -17,7 +17,7 @@ use crate::watch::Look;
 
 /// Only for advice: a family that the log has is never refused.
 const FAMILIES: [&str; 8] = ["agent", "job", "room", "roomnote", "session", "signal", "squad", "wait"];
-const SECRET_NAMES: [&str; 7] = ["token", "secret", "password", "apikey", "api_key", "authorization", "credential"];
+const SECRET_NAMES: [&str; 6] = ["token", "secret", "password", "apikey", "authorization", "credential"];
 /// Small, since one event can have megabytes.
 const PAGE: usize = 64;
 const RETRY: Span = Span::millis(250);
@@ -39,10 +39,19 @@ impl From<&Event> for Shown {
     }
 }
 
+fn is_secret(name: &str) -> bool {
+    let letters = name.to_lowercase().replace(['-', '_'], "");
+    SECRET_NAMES.iter().any(|word| letters.contains(word))
+}
+
 /// A stored wait needs its whole command lines. Here they are cut short, as a job's is.
 fn conceal(name: &str, value: &mut Value) {
     match value {
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| conceal(&name.to_lowercase(), field)),
+        Value::Object(fields) => {
+            for (inner, field) in fields {
+                conceal(if is_secret(name) { name } else { inner }, field);
+            }
+        }
         Value::Array(words) if name == "argv" => {
             let words: Vec<_> = words.iter().filter_map(Value::as_str).map(Into::into).collect();
             *value = jobs::summary(&words).into();
@@ -53,7 +62,7 @@ fn conceal(name: &str, value: &mut Value) {
                 *title = format!("command {}", jobs::summary(&line.split(' ').map(Into::into).collect::<Vec<_>>()));
             }
         }
-        Value::String(secret) if SECRET_NAMES.iter().any(|word| name.contains(word)) => *secret = "[hidden]".into(),
+        Value::String(secret) if is_secret(name) => *secret = "[hidden]".into(),
         _ => {}
     }
 }

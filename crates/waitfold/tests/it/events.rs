@@ -80,6 +80,7 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
 fn secrets_are_left_out_and_text_cannot_drive_a_terminal() {
     let sandbox = Sandbox::new();
     sandbox.signal("deploy", &["--data", r#"{"note": "\u001b[2J\u009b", "API_Token": "hunter2", "tokens": 7}"#]);
+    sandbox.signal("nested", &["--data", r#"{"X-Api-Key": "hunter2", "credentials": [{"pass": "hunter2"}]}"#]);
     sandbox.wait(json!({"targets": [{"kind": "command", "argv": ["false", "-u", "ci:hunter2"]}], "timeout": "200ms"}));
     let [json, text] = ["--json", "--text"].map(|form| sandbox.run(&["events", form]).success().stdout);
     assert!(json.contains("false …") && json.contains(r#""tokens":7"#) && !json.contains("hunter2"), "{json}");

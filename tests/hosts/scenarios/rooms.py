@@ -110,6 +110,17 @@ def a_killed_holder_is_offered_for_takeover(lab, index):
 
 
 @scenario
+def a_wait_that_claude_put_in_the_background_still_gets_its_turn(lab):
+    claude = Claude(lab, env={"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1000"}).start(interactive=True)
+    lab.waitfold("room", "try")
+    assert "background" in begin_wait(claude).output()
+    lab.waitfold("room", "release", "--status", "written")
+    until("the wait has claimed", lambda: state(lab)["room"]["owner"])
+    # Had the host not confirmed the call, this would be a third turn, with the handoff.
+    has(by_tool(claude, "try").result(), status="your_turn", turn_id=2, handoff=None)
+
+
+@scenario
 def sibling_subagents_are_members_of_their_own(lab):
     claude = Claude(lab, settings=SANDBOXED).start()
     actors = [claude.main, claude.spawn("a"), claude.spawn("b")]

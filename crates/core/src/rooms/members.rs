@@ -6,7 +6,7 @@ use crate::scope::{self, Caller};
 use crate::{Cursor, Result, Span, text};
 
 const ID_BYTES: usize = 128;
-/// A member that has been silent this long makes way for a new one.
+/// A member that has been silent this long makes way for a new one. In a full room, any inactive one does.
 const FORGOTTEN_AFTER: Span = Span::seconds(7 * 86_400);
 
 /// One agent has the same id on the command line, over MCP and in a hook.
@@ -94,13 +94,16 @@ impl Room {
     pub fn join(&mut self, who: &Identity, head: Cursor, world: World<'_>) -> Answer<()> {
         if self.member(&who.id).is_none() {
             let owner = self.owner().map(String::from);
-            self.members.retain(|member| {
-                let is_recent = world.now < FORGOTTEN_AFTER.after(member.seen_at);
-                is_recent || member.is_active(world) || Some(&member.id) == owner.as_ref()
-            });
+            let is_needed = |member: &Member| member.is_active(world) || Some(&member.id) == owner.as_ref();
+            self.members.retain(|member| world.now < FORGOTTEN_AFTER.after(member.seen_at) || is_needed(member));
+            if self.members.len() >= MOST_MEMBERS {
+                let idle = self.members.iter().enumerate().filter(|(_, member)| !is_needed(member));
+                let longest_silent = idle.min_by_key(|(_, member)| member.seen_at).map(|(index, _)| index);
+                longest_silent.into_iter().for_each(|index| drop(self.members.remove(index)));
+            }
             self.queue.retain(|id| self.members.iter().any(|member| member.id == *id));
             if self.members.len() >= MOST_MEMBERS {
-                let advice = format_args!("a room holds {MOST_MEMBERS} members: kick those that are inactive");
+                let advice = format_args!("a room holds {MOST_MEMBERS} active members: kick one, with force");
                 return Err(Refusal::new("room_full", advice));
             }
             let (id, now) = (who.id.clone(), world.now);
@@ -120,6 +123,9 @@ impl Room {
         member.participant = who.participant.clone().or(member.participant.take());
         if HEARTBEAT.after(member.seen_at) <= world.now {
             member.seen_at = world.now;
+        }
+        if let Stick::Held(turn) = &mut self.stick {
+            turn.is_in_doubt &= turn.owner != who.id;
         }
     }
 

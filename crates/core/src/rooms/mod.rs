@@ -85,6 +85,9 @@ pub struct Turn {
     pub owner: String,
     pub lease_id: String,
     pub expires_at: Timestamp,
+    /// Its holder may never have heard of it, so a living host does not keep it from running out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_in_doubt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

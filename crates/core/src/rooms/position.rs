@@ -45,7 +45,8 @@ impl Room {
             Stick::Reserved(_) => State::Reserved,
             Stick::Held(turn) => match self.member(&turn.owner).and_then(|owner| owner.is_alive(world)) {
                 Some(false) => State::OwnerGone,
-                None if turn.expires_at <= world.now => State::StaleOwner,
+                Some(true) if !turn.is_in_doubt => State::Owned,
+                _ if turn.expires_at <= world.now => State::StaleOwner,
                 _ => State::Owned,
             },
             Stick::Free if self.members.iter().any(|member| member.is_active(world)) => State::Idle,
@@ -72,7 +73,8 @@ impl Room {
             Stick::Held(turn) => match (self.state(world), turn.owner == id) {
                 (State::Owned, true) => Position::Holding,
                 (State::OwnerGone, false) => Position::Takeover("owner_gone"),
-                (State::StaleOwner, false) => Position::Takeover("owner_timeout"),
+                // Its holder too, who could else wait for ever for a turn that nobody takes from it.
+                (State::StaleOwner, _) => Position::Takeover("owner_timeout"),
                 _ => Position::NotYet,
             },
             Stick::Reserved(reservation) if reservation.recipient == id => Position::Available,

@@ -34,7 +34,8 @@ impl Member {
 impl Room {
     /// The holder, if its host vouches for it.
     fn vouched(&self, world: World<'_>) -> Option<&Member> {
-        self.member(self.owner()?).filter(|owner| owner.is_alive(world) == Some(true))
+        let turn = self.turn().filter(|turn| !turn.is_in_doubt)?;
+        self.member(&turn.owner).filter(|owner| owner.is_alive(world) == Some(true))
     }
 
     fn lease_expires_at(&self, world: World<'_>) -> Value {

@@ -255,6 +255,47 @@ fn a_lease_runs_out_only_where_no_host_vouches_and_activity_renews_it() {
 }
 
 #[test]
+fn a_grant_in_doubt_runs_out_under_a_living_host_unless_its_holder_shows_life() {
+    for (who_acts, position) in [(0, Position::NotYet), (1, Position::Takeover("owner_timeout"))] {
+        let mut model = Model::default();
+        (0..2).for_each(|agent| model.play(agent, Step::Wait { is_background: false }));
+        model.play(0, Step::Claim { is_heard: true });
+        model.room.doubt(1);
+        let who = model.identity(who_acts);
+        model.apply(|room, world| room.join(&who, 0, world)).unwrap();
+        model.seconds += 45 * 60;
+        assert_eq!(model.apply(|room, world| Ok(room.position("a:1", false, world))), Ok(position));
+    }
+}
+
+#[test]
+fn a_holder_whose_lease_has_run_out_is_offered_it_too() {
+    let mut model = Model::default();
+    model.play(1, Step::Wait { is_background: false });
+    model.play(1, Step::Claim { is_heard: true });
+    model.seconds += 45 * 60;
+    assert_eq!(
+        model.apply(|room, world| Ok(room.position("a:1", false, world))),
+        Ok(Position::Takeover("owner_timeout"))
+    );
+}
+
+#[test]
+fn a_full_room_makes_way_unless_all_are_active() {
+    let mut model = Model::default();
+    let join = |model: &mut Model, n: usize| {
+        let who = Identity { id: n.to_string(), host: Some(n.to_string()), ..Identity::default() };
+        model.seconds += 1;
+        model.apply(|room, world| room.join(&who, 0, world)).map_err(|refusal| refusal.code)
+    };
+    (0..MOST_MEMBERS).for_each(|n| join(&mut model, n).unwrap());
+    assert_eq!(join(&mut model, MOST_MEMBERS), Err("room_full"));
+    model.processes.dead.extend(["7", "9"].map(String::from));
+    assert_eq!(join(&mut model, MOST_MEMBERS), Ok(()));
+    assert_eq!(["7", "9"].map(|id| model.room.member(id).is_some()), [false, true]);
+}
+
+#[test]
 fn an_assignment_that_is_not_claimed_moves_on_with_its_handoff() {
     let mut model = Model::default();
     (0..3).for_each(|agent| model.play(agent, Step::Wait { is_background: false }));

@@ -70,8 +70,8 @@ impl Room {
 
     fn grant(&mut self, id: &str, lease_id: &str, world: World<'_>) {
         self.turn_id += 1;
-        self.stick =
-            Stick::Held(Turn { owner: id.into(), lease_id: lease_id.into(), expires_at: LEASE.after(world.now) });
+        let expires_at = LEASE.after(world.now);
+        self.stick = Stick::Held(Turn { owner: id.into(), lease_id: lease_id.into(), expires_at, is_in_doubt: false });
         self.queue.retain(|queued| queued != id);
         let turn_id = self.turn_id;
         if let Some(member) = self.member_mut(id) {
@@ -98,6 +98,13 @@ impl Room {
             self.advance(world);
             Event { reason: Some("not_delivered".into()), ..self.event(EventType::Release, Some(id), None) }
         })
+    }
+
+    /// Notes that the news of this grant may have been lost. Its holder's next sign of life ends the doubt.
+    pub fn doubt(&mut self, turn_id: u64) {
+        if let Stick::Held(turn) = &mut self.stick {
+            turn.is_in_doubt |= self.turn_id == turn_id;
+        }
     }
 
     /// Ends the caller's turn. `to` is an id, a name or `next`; without it, the queue decides.

@@ -2,13 +2,16 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use waitfold_core::rooms::Event;
+use waitfold_core::rooms::{Event, compact};
 use waitfold_core::{Cursor, Result};
 
 use super::Ledger;
 use crate::log::Filter;
 
 const PAGE: usize = 128;
+pub const EVENTS_AT_ONCE: usize = 100;
+/// Hosts cut longer results, which would lose messages.
+pub const RESULT_BYTES: usize = 24 * 1024;
 
 /// An entry without its room, which is most of it.
 #[derive(Deserialize)]
@@ -36,11 +39,24 @@ impl Batch {
         Self { searched: cursor, ..Self::default() }
     }
 
-    /// Adds the new events that are wanted, until there are `most` of them or they fill `most_bytes`.
+    /// Says whether there was room for it. There is always room for one.
+    pub fn add(&mut self, shown: Value, (most, most_bytes): (usize, usize)) -> bool {
+        self.bytes += shown.to_string().len();
+        self.has_more = self.events.len() >= most || (self.bytes > most_bytes && !self.events.is_empty());
+        self.events.extend((!self.has_more).then_some(shown));
+        !self.has_more
+    }
+
+    /// The items as the field `name`, and `has_more` if that is so.
+    pub fn into_result(self, name: &str) -> Value {
+        compact(json!({name: self.events, "has_more": self.has_more.then_some(true)}))
+    }
+
+    /// Adds the new events that are wanted, while there is room for so many events and bytes.
     pub fn fill(
         &mut self,
         ledger: Ledger<'_>,
-        (most, most_bytes): (usize, usize),
+        room_for: (usize, usize),
         mut is_wanted: impl FnMut(Cursor, &Event) -> bool,
     ) -> Result<()> {
         while !self.has_more {
@@ -51,13 +67,9 @@ impl Batch {
                         let mut shown = json!({"event_seq": entry.seq, "event_id": event_id(ledger.key, entry.seq)});
                         super::verbs::extend(&mut shown, json!(event));
                         shown["created_at"] = json!(entry.at);
-                        self.bytes += shown.to_string().len();
-                        self.has_more =
-                            self.events.len() >= most || (self.bytes > most_bytes && !self.events.is_empty());
-                        if self.has_more {
+                        if !self.add(shown, room_for) {
                             break;
                         }
-                        self.events.push(shown);
                     }
                     None => self.skipped += 1,
                 }

@@ -10,7 +10,7 @@ use waitfold_core::rooms::{
 use waitfold_core::scope::Caller;
 use waitfold_core::{Cursor, Result, limits};
 
-use super::history::{Batch, event_id};
+use super::history::{Batch, EVENTS_AT_ONCE, RESULT_BYTES, event_id};
 use super::place::Chain;
 use super::{Changed, Entry, Ledger, Listed, MESSAGE, NOTE, Place, identify, world};
 use crate::log::{Draft, Filter, Subject};
@@ -198,6 +198,11 @@ impl<'a> Visit<'a> {
         Ok(result)
     }
 
+    /// A host cuts a tool's long result. A shell's output may be going to a script, which wants all that it asked for.
+    fn most_bytes(&self) -> usize {
+        if self.engine.client.get().is_some() { RESULT_BYTES } else { usize::MAX }
+    }
+
     pub fn notes(&self, after: Option<Cursor>, limit: Option<usize>) -> Answer<Value> {
         let subject = Subject::new([NOTE, self.existing()?.0.key]);
         let (log, limit) = (self.engine.store.log()?, limit.unwrap_or(50).clamp(1, 200));
@@ -206,21 +211,25 @@ impl<'a> Visit<'a> {
         {
             return Err(Refusal::new("invalid_cursor", format_args!("there is no note {id}")));
         }
-        let notes = log.read(Filter::Only(&subject), after.unwrap_or(0), limit)?.into_iter().filter_map(|entry| {
+        let entries = log.read(Filter::Only(&subject), after.unwrap_or(0), limit + 1)?;
+        let mut notes = entries.into_iter().filter_map(|entry| {
             let mut shown = json!({"note_id": entry.seq.to_string()});
             extend(&mut shown, json!(entry.decode::<Note>()?));
             Some(shown)
         });
-        Ok(json!({"notes": notes.collect::<Vec<_>>()}))
+        let mut batch = Batch::default();
+        notes.all(|note| batch.add(note, (limit, self.most_bytes())));
+        Ok(batch.into_result("notes"))
     }
 
-    /// The history, oldest first.
-    pub fn events(&self, filter: &Message, limit: Option<usize>) -> Answer<Vec<Value>> {
+    /// The history, oldest first, as `events`.
+    pub fn events(&self, filter: &Message, limit: Option<usize>) -> Answer<Value> {
         let (ledger, room) = self.existing()?;
         let selection = filter.selection(&room, &self.who.id, world(&self.engine.store))?;
         let mut batch = Batch::after(filter.after.unwrap_or(0));
-        batch.fill(ledger, (limit.unwrap_or(100).clamp(1, 500), usize::MAX), |_, event| selection.accepts(event))?;
-        Ok(batch.events)
+        let most = limit.unwrap_or(EVENTS_AT_ONCE).clamp(1, 500);
+        batch.fill(ledger, (most, self.most_bytes()), |_, event| selection.accepts(event))?;
+        Ok(batch.into_result("events"))
     }
 }
 

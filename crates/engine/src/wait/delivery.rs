@@ -1,6 +1,6 @@
 //! Handing over what a condition offers. A wait in the background hands over nothing: nobody is there to hear of it.
 
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex};
 
 use jiff::Timestamp;
 use waitfold_core::observation::{Observation, Readiness};
@@ -11,16 +11,18 @@ use waitfold_core::wait::{Step, Verdict};
 use super::{Waiter, Watcher};
 use crate::lock;
 use crate::store::Store;
-use crate::watch::Offer;
+use crate::watch::{Fate, Offer};
 
-/// Held from a reply until it has been noted, so that the caller's next wait does not get the same again.
-static DELIVERING: Mutex<()> = Mutex::new(());
+/// Those whose results are on their way. Their next waits hold back, so as neither to repeat nor to miss anything.
+static DELIVERING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static SETTLED: Condvar = Condvar::new();
 
 /// The slots whose watches make offers.
 pub(super) fn offers(watchers: &mut [Watcher]) -> Vec<Slot> {
-    let slots: Vec<_> = (0..watchers.len()).filter(|slot| offer(&mut watchers[*slot]).is_some()).collect();
-    if !slots.is_empty() {
-        drop(lock(&DELIVERING));
+    let mut slots = Vec::new();
+    for (slot, offer) in watchers.iter_mut().enumerate().filter_map(|(slot, watcher)| Some((slot, offer(watcher)?))) {
+        drop(SETTLED.wait_while(lock(&DELIVERING), |recipients| recipients.iter().any(|id| id == offer.recipient())));
+        slots.push(slot);
     }
     slots
 }
@@ -53,7 +55,9 @@ impl Waiter {
                 taken.push(slot);
                 continue;
             }
-            taken.into_iter().for_each(|slot| drop(self.with_offer(slot, |offer, store| offer.settle(store, false))));
+            taken
+                .into_iter()
+                .for_each(|slot| drop(self.with_offer(slot, |offer, store| offer.settle(store, Fate::Lost))));
             self.withhold_offers(now);
             self.wait.observe(slot, observation, now);
             self.due.extend(&self.offers);
@@ -70,13 +74,32 @@ impl Waiter {
         }
     }
 
+    /// Whether the result hands over something that its caller must not miss.
+    pub fn is_handing_over(&mut self) -> bool {
+        let is_at_stake = |offer: &mut dyn Offer, _: &Store| offer.is_at_stake();
+        self.is_worth_hearing
+            && self.offers.clone().into_iter().any(|slot| self.with_offer(slot, is_at_stake) == Some(true))
+    }
+
     /// Has `send` give the result to the caller. If it says that the caller did not get it, all that was taken goes back.
-    pub fn deliver(&mut self, send: impl FnOnce() -> bool) {
-        let _held = (!self.offers.is_empty()).then(|| lock(&DELIVERING));
-        let is_heard = send() && self.is_worth_hearing;
-        for slot in std::mem::take(&mut self.offers) {
+    pub fn deliver<F: Into<Fate>>(&mut self, send: impl FnOnce() -> F) {
+        let slots = std::mem::take(&mut self.offers);
+        let recipients: Vec<String> =
+            slots.iter().filter_map(|slot| self.with_offer(*slot, |offer, _| offer.recipient().into())).collect();
+        lock(&DELIVERING).extend(recipients.iter().cloned());
+        let fate = Some(send().into()).filter(|_| self.is_worth_hearing).unwrap_or(Fate::Lost);
+        for slot in slots {
             // If this fails, the caller is only told the same again.
-            let _ = self.with_offer(slot, |offer, store| offer.settle(store, is_heard));
+            let _ = self.with_offer(slot, |offer, store| offer.settle(store, fate));
         }
+        let mut delivering = lock(&DELIVERING);
+        for recipient in recipients {
+            delivering
+                .iter()
+                .position(|id| *id == recipient)
+                .into_iter()
+                .for_each(|at| drop(delivering.swap_remove(at)));
+        }
+        SETTLED.notify_all();
     }
 }

@@ -6,13 +6,11 @@ use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::outcome::AVAILABLE;
 use waitfold_core::rooms::{EventType, Identity, Marks, Selection};
 
-use super::{Look, Offer, Source, Start, Watch};
-use crate::rooms::history::Batch;
+use super::{Fate, Look, Offer, Source, Start, Watch};
+use crate::rooms::history::{Batch, EVENTS_AT_ONCE, RESULT_BYTES};
 use crate::rooms::{self, Ledger, Place, Visit};
 use crate::store::Store;
 
-/// The most events and bytes in one result. Hosts cut longer results, which would lose messages.
-const BATCH: (usize, usize) = (100, 24 * 1024);
 /// A quiet reader's cursor is moved once it has passed over this many entries, so that no wait rereads a long history.
 const SKIPS_WORTH_A_WRITE: usize = 128;
 
@@ -88,7 +86,7 @@ impl MessageWatch {
             None => self.begin(ledger)?,
         };
         let Reader { selection, read, moves_cursor, batch, sender, is_closed } = self.reader.insert(reader);
-        batch.fill(ledger, BATCH, |cursor, event| {
+        batch.fill(ledger, (EVENTS_AT_ONCE, RESULT_BYTES), |cursor, event| {
             *is_closed |= event.event_type == EventType::Close;
             selection.accepts(event) && !read.has_read(cursor, event)
         })?;
@@ -130,8 +128,17 @@ impl Watch for MessageWatch {
 }
 
 impl Offer for MessageWatch {
-    fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()> {
-        let telling = self.telling.take().filter(|_| is_heard);
+    fn recipient(&self) -> &str {
+        &self.who.id
+    }
+
+    fn is_at_stake(&self) -> bool {
+        self.telling.is_some() && self.reader.as_ref().is_some_and(|reader| reader.batch.last().is_some())
+    }
+
+    fn settle(&mut self, store: &Store, fate: Fate) -> Result<()> {
+        // To repeat on mere doubt would wake such a caller twice for every message.
+        let telling = self.telling.take().filter(|_| fate != Fate::Lost);
         telling.map_or(Ok(()), |marks| Ledger::new(store, &self.place.key).mark(&self.who.id, &marks))
     }
 }

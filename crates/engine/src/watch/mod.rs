@@ -65,6 +65,9 @@ pub trait Watch: Send {
 
 /// A condition whose delivery changes something, as a turn is claimed and a message is read.
 pub trait Offer {
+    /// Whom it is made to.
+    fn recipient(&self) -> &str;
+
     /// The wait is about to end, and this condition is enough for that. Gives what came of taking it, if there was
     /// anything to take.
     fn take(&mut self, _: &Store) -> Result<Option<Observation>> {
@@ -76,8 +79,25 @@ pub trait Offer {
         None
     }
 
-    /// The result has reached the caller, or never will.
-    fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()>;
+    /// Whether the caller would lose something if the result did not reach it.
+    fn is_at_stake(&self) -> bool;
+
+    fn settle(&mut self, store: &Store, fate: Fate) -> Result<()>;
+}
+
+/// What became of a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Heard,
+    /// It was sent to a caller that may have stopped listening, and has no way to say so.
+    Unknown,
+    Lost,
+}
+
+impl From<bool> for Fate {
+    fn from(is_heard: bool) -> Self {
+        if is_heard { Self::Heard } else { Self::Lost }
+    }
 }
 
 /// What all conditions of one wait start from.

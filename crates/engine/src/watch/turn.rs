@@ -7,7 +7,7 @@ use waitfold_core::outcome::AVAILABLE;
 use waitfold_core::rooms::{Identity, Marks, Position, Room, World};
 use waitfold_core::{Result, span};
 
-use super::{Look, Offer, Source, Start, Watch};
+use super::{Fate, Look, Offer, Source, Start, Watch};
 use crate::lease::Lease;
 use crate::rooms::{self, Ledger, Place, Visit};
 use crate::store::Store;
@@ -130,8 +130,8 @@ impl TurnWatch {
                 showing(Readiness::Ready, AVAILABLE, standing)
             }
             Position::Takeover(_) | Position::Declining => {
-                self.telling.offer = room.offer(position);
-                let readiness = if self.telling.offer == told.offer { Readiness::Pending } else { Readiness::Failed };
+                self.telling.offer = room.offer(position).filter(|offer| Some(offer) != told.offer.as_ref());
+                let readiness = if self.telling.offer.is_some() { Readiness::Failed } else { Readiness::Pending };
                 showing(
                     readiness,
                     if position == Position::Declining { "parked" } else { "takeover_available" },
@@ -170,6 +170,10 @@ impl Watch for TurnWatch {
 }
 
 impl Offer for TurnWatch {
+    fn recipient(&self) -> &str {
+        &self.who.id
+    }
+
     fn take(&mut self, store: &Store) -> Result<Option<Observation>> {
         if self.unclaimed.is_none() {
             return Ok(None);
@@ -189,20 +193,29 @@ impl Offer for TurnWatch {
         Some(showing(Readiness::Pending, AVAILABLE, standing))
     }
 
-    fn settle(&mut self, store: &Store, is_heard: bool) -> Result<()> {
+    fn is_at_stake(&self) -> bool {
+        self.telling != Marks::default()
+    }
+
+    /// What is not marked as told, the member's next wait tells at once.
+    fn settle(&mut self, store: &Store, fate: Fate) -> Result<()> {
         let (ledger, id) = (Ledger::new(store, &self.place.key), &self.who.id);
         let (telling, claimed) = (std::mem::take(&mut self.telling), self.claimed.take());
-        match claimed {
-            _ if is_heard => ledger.mark(id, &telling),
-            Some(turn_id) => {
-                ledger.change(|room, world| {
-                    // Another wait of the same member may have told it meanwhile.
-                    let is_known = ledger.marks(room, id)?.granted == turn_id;
-                    Ok((!is_known).then(|| room.give_back(id, turn_id, world)).flatten())
-                })?;
-                Ok(())
-            }
-            None => Ok(()),
+        if fate == Fate::Heard {
+            return ledger.mark(id, &telling);
         }
+        let Some(turn_id) = claimed else { return Ok(()) };
+        ledger.change(|room, world| {
+            Ok(match fate {
+                // Another wait of the same member has told it meanwhile.
+                _ if ledger.marks(room, id)?.granted == turn_id => None,
+                Fate::Lost => room.give_back(id, turn_id, world),
+                _ => {
+                    room.doubt(turn_id);
+                    None
+                }
+            })
+        })?;
+        Ok(())
     }
 }

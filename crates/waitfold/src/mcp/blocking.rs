@@ -10,7 +10,8 @@ use waitfold_core::error::Context;
 use waitfold_core::outcome::{Outcome, Progress, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::Verdict;
-use waitfold_engine::wait::{Call, Inbox, Waiter};
+use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
+use waitfold_engine::watch::Fate;
 
 use super::tool::ToolCall;
 
@@ -50,11 +51,19 @@ pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
     let (engine, wait_call) = (call.server.engine.clone(), call.wait_call()?);
     let stopper = Stopper(wait_call.inbox.clone());
     let ((progress, latest), (done, mut outcome)) = (watch::channel(Progress::default()), oneshot::channel());
-    let cancellation = call.context.ct.clone();
+    let (cancellation, stake) = (call.context.ct.clone(), Arc::downgrade(&call.stake));
     tokio::task::spawn_blocking(move || match Waiter::new(&engine, request, wait_call) {
         Ok(mut waiter) => {
-            let outcome = waiter.run(&mut |_, wait| _ = progress.send_replace(wait.progress()));
-            waiter.deliver(|| !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok());
+            let mut has_blocked = false;
+            let outcome = waiter.run(&mut |update, wait| {
+                has_blocked |= update == Update::Blocked;
+                progress.send_replace(wait.progress());
+            });
+            let fate = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
+            waiter.deliver(|| {
+                let is_sent = !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok();
+                fate.filter(|_| is_sent).map_or(is_sent.into(), |fate| fate.blocking_recv().unwrap_or(Fate::Lost))
+            });
         }
         Err(error) => _ = done.send(Err(error)),
     });

@@ -4,8 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 
 use rmcp::model::{
-    CallToolResponse, ElicitRequest, ElicitRequestParams, InputRequest, InputRequiredResult, ProtocolVersion,
-    ServerRequest,
+    CallToolResponse, ElicitRequest, ElicitRequestParams, InputRequest, InputRequiredResult, ServerRequest,
 };
 use serde_json::{Value, json};
 use waitfold_core::error::Context;
@@ -13,7 +12,7 @@ use waitfold_core::policy::{Leave, Need, Policy};
 use waitfold_core::{Error, Result};
 use waitfold_engine::{config, gate, lock, random_id};
 
-use super::tool::ToolCall;
+use super::tool::{self, ToolCall};
 
 const QUESTION: &str = "leave";
 /// More than this would not be read, and nothing may be left out of a question.
@@ -76,11 +75,7 @@ impl ToolCall {
             return Err(refusal);
         }
         self.has_asked = true;
-        if self
-            .context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
-        {
+        if tool::has_rounds(&self.context) {
             let key = random_id(24);
             self.server.questions.put(&key, &needs);
             let requests = [(QUESTION.into(), InputRequest::Elicitation(ElicitRequest::new(question)))];

@@ -3,6 +3,7 @@
 mod agents;
 mod blocking;
 mod leave;
+mod receipt;
 mod room;
 mod signal;
 mod squad;
@@ -62,6 +63,7 @@ pub struct Server {
     questions: leave::Memory,
     /// The leave that was given once, by the id of the wait that it was for.
     granted: leave::Memory,
+    held: receipt::Held,
     /// Turns true when the client has gone or a signal has come.
     closing: watch::Sender<bool>,
 }
@@ -110,17 +112,30 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown = || ErrorData::invalid_params(format!("there is no tool {:?}", request.name), None);
         let tool = self.tools().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
+        if let Some(reply) = request.request_state.as_deref().and_then(|key| self.0.held.collect(key, &context)) {
+            return Ok(reply);
+        }
         let mut arguments = request.arguments.unwrap_or_default();
         // Gemini CLI adds this to every tool, and passes it on.
         arguments.shift_remove("wait_for_previous");
         let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.engine.env, self.0.provider);
-        let (server, began) = (self.0.clone(), Instant::now());
-        let mut call = ToolCall { server, arguments, caller, context, began, granted: Vec::new(), has_asked: false };
+        let stake = Arc::<receipt::Stake>::default();
+        let mut call = ToolCall {
+            server: self.0.clone(),
+            arguments,
+            caller,
+            context: context.clone(),
+            began: Instant::now(),
+            granted: Vec::new(),
+            has_asked: false,
+            stake: stake.clone(),
+        };
         let reply = match call.hear_answer(request.request_state.as_deref(), request.input_responses.as_ref()) {
             Ok(()) => (tool.call)(call).await,
             Err(error) => Err(error),
         };
-        Ok(reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error))))
+        let reply = reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error)));
+        Ok(self.0.held.hand_over(reply, &stake, &context))
     }
 
     async fn get_task(
@@ -147,6 +162,7 @@ pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limi
         call_limit,
         questions: Default::default(),
         granted: Default::default(),
+        held: Default::default(),
         closing: watch::Sender::new(false),
     });
     let (signalled, code) = (server.clone(), Arc::new(OnceLock::new()));
@@ -182,6 +198,7 @@ pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limi
     });
     // Each wait's thread now kills its probes.
     server.closing.send_replace(true);
+    server.held.give_up();
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     drop(presence);
     Ok(code.get().copied().unwrap_or(exit::OK))

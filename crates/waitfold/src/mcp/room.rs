@@ -156,7 +156,7 @@ impl Arguments {
             Action::State => visit.state()?,
             Action::Events => {
                 let target = self.target.clone().or(Some("any".into()));
-                json!({"events": visit.events(&Message { events: Some(Vec::new()), target, peek: true, ..self.filter() }, self.limit)?})
+                visit.events(&Message { events: Some(Vec::new()), target, peek: true, ..self.filter() }, self.limit)?
             }
             Action::Join => visit.join(self.force_new)?,
             Action::Leave => visit.leave()?,

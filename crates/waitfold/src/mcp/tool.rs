@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rmcp::RoleServer;
-use rmcp::model::{self, CallToolResponse, CallToolResult, ToolAnnotations};
+use rmcp::model::{self, CallToolResponse, CallToolResult, ProtocolVersion, ToolAnnotations};
 use rmcp::service::RequestContext;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use waitfold_engine::Engine;
 use waitfold_engine::hosts::Host;
 
 use super::Server;
+use super::receipt::Stake;
 
 /// Codex runs the first two without asking the user.
 #[derive(Clone, Copy)]
@@ -67,6 +68,12 @@ pub struct ToolCall {
     pub granted: Vec<Need>,
     /// The user has been asked for leave, which happens once in a call.
     pub has_asked: bool,
+    pub stake: Arc<Stake>,
+}
+
+/// Whether the client can be asked to make its call again, with a state that it is given.
+pub fn has_rounds(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
 }
 
 impl ToolCall {

@@ -15,7 +15,7 @@ use waitfold_core::error::{Context as _, ensure};
 use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
 use waitfold_core::rooms::{Answer, EventType, Fence, Handoff, Refusal};
-use waitfold_core::{Result, decode, limits, text};
+use waitfold_core::{Cursor, Result, decode, limits, text};
 use waitfold_engine::rooms::{Listening, Reading, Visit};
 use waitfold_engine::wait::{Call, Inbox, Waiter};
 
@@ -85,7 +85,9 @@ impl Command<'_> {
                 release(&self.at(&at)?, handoff, Some(&target))?
             }
             Verb::Pass { first, at, handoff } => {
-                ensure(at.path.is_none(), "target", "must be an id with a colon: for a name, use assign")?;
+                // Taken for a path, a member's name would give the turn to whoever is next.
+                let is_path = at.path.is_none() && first.as_ref().is_none_or(|first| Path::new(first).exists());
+                ensure(is_path, "target", "must be an id with a colon, or a path: for a name, use assign")?;
                 release(&self.visit(first.as_deref().map(Path::new))?, handoff, None)?
             }
             Verb::Release { at, handoff } => release(&self.at(&at)?, handoff, None)?,
@@ -102,7 +104,10 @@ impl Command<'_> {
                     return self.stream(&visit, filter, &stream);
                 }
                 filter.target.get_or_insert("any".into());
-                visit.events(&filter, limit)?.into()
+                let mut history = visit.events(&filter, limit)?;
+                let last = history["events"].as_array().and_then(|events| events.last()?["event_seq"].as_u64());
+                last.filter(|_| history["has_more"] == true).into_iter().for_each(|last| tell_cursor(last, true));
+                history["events"].take()
             }
             Verb::Msg(Msg::Send { words, room, interrupt, stdin }) => {
                 let (to, words) =
@@ -164,10 +169,9 @@ impl Command<'_> {
             });
             let cursor = result["cursor_event_seq"].as_u64().or(reading.filter.after);
             if !(stream.follow && is_heard && outcome.status == Status::Matched) {
-                if stream.follow || result["has_more"] == true {
-                    let more = if result["has_more"] == true { " has_more=true" } else { "" };
-                    let cursor = cursor.map_or_else(|| visit.stored_cursor(), Ok)?;
-                    output::print_aside(&format!("cursor_event_seq={cursor}{more}"));
+                let has_more = result["has_more"] == true;
+                if stream.follow || has_more {
+                    tell_cursor(cursor.map_or_else(|| visit.stored_cursor(), Ok)?, has_more);
                 }
                 return Ok(exit::OK);
             }
@@ -175,6 +179,11 @@ impl Command<'_> {
             reading.filter.after = reading.filter.after.and(cursor);
         }
     }
+}
+
+/// On stderr, since stdout has only events.
+fn tell_cursor(cursor: Cursor, has_more: bool) {
+    output::print_aside(&format!("cursor_event_seq={cursor}{}", if has_more { " has_more=true" } else { "" }));
 }
 
 fn filter(stream: &Stream) -> Message {

@@ -1,6 +1,7 @@
 //! Results for a person. Every line of what a member wrote begins with a bar, so none can pass for a header.
 
 use serde_json::{Value, json};
+use waitfold_core::decode::Object;
 use waitfold_core::text;
 
 use crate::output::{self, plain};
@@ -42,7 +43,7 @@ fn table<const COLUMNS: usize>(rows: &[Value], columns: [&str; COLUMNS]) -> Stri
     output::table([columns.map(str::to_uppercase)].into_iter().chain(rows.iter().map(cells)))
 }
 
-fn field(name: &str, value: &Value) -> String {
+fn field(name: &str, value: &Value, outer: &Object) -> String {
     match (name, value) {
         (_, Value::Null) | ("policy" | "handoff_template", _) => String::new(),
         ("events", Value::Array(events)) => events.iter().map(event).collect(),
@@ -53,14 +54,18 @@ fn field(name: &str, value: &Value) -> String {
         }
         ("handoff" | "pending_handoff", _) => format!("{name}:\n{}", handoff(value)),
         ("reason", _) => format!("{name}: {}\n", plain(value)),
-        (_, Value::Object(_)) => result(value),
+        // It is shown among the outer fields, some of which it has too.
+        (_, Value::Object(inner)) => {
+            let own = inner.iter().filter(|(name, _)| !outer.contains_key(*name));
+            own.map(|(name, value)| field(name, value, inner)).collect()
+        }
         _ => output::fields(&json!({name: value}), ""),
     }
 }
 
 pub fn result(result: &Value) -> String {
     match result {
-        Value::Object(fields) => fields.iter().map(|(name, value)| field(name, value)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| field(name, value, fields)).collect(),
         Value::Array(events) => events.iter().map(event).collect(),
         other => plain(other),
     }

@@ -57,12 +57,64 @@ fn a_cancelled_call_and_one_that_was_replaced_take_nothing() {
         json!({"wake_reason": "event", "events": [{"payload": {"body": "hello"}}]}),
     );
 
+    until_waiting(&sandbox, "b", false);
     let abandoned = mcp.begin("room", wait.clone());
     until_waiting(&sandbox, "b", true);
     let newer = mcp.begin("room", wait);
     assert_has(&mcp.result(abandoned), json!({"status": "not_yet", "reason": "superseded"}));
     ok(&sandbox, "a", "release");
     assert_has(&mcp.result(newer), json!({"status": "your_turn", "events": []}));
+}
+
+/// Has `a` end a blocked wait of `b` with `cause`. Gives the call, as a client that still wants it would repeat it.
+fn held_back(sandbox: &Sandbox, mcp: &mut Mcp, cause: &str) -> Value {
+    let call = json!({"name": "room", "arguments": {"action": "wait", "agent": "b"}});
+    let id = mcp.ask("tools/call", call.clone());
+    until_waiting(sandbox, "b", true);
+    mcp.server.until_blocked();
+    ok(sandbox, "a", cause);
+    let reply = mcp.reply(id)["result"].take();
+    assert_has(&reply, json!({"resultType": "input_required", "inputRequests": null}));
+    with(call, json!({"requestState": reply["requestState"]}))
+}
+
+#[test]
+fn a_call_that_was_dropped_in_silence_loses_no_message_and_keeps_no_turn() {
+    let sandbox = held_room();
+    let mut mcp = Mcp::start(sandbox.cli(&["serve"]), Handshake::Discover, json!({}));
+    let look = json!({"action": "try", "agent": "b"});
+    held_back(&sandbox, &mut mcp, "msg send b dropped");
+    assert_has(&mcp.call("room", look.clone()), json!({"events": [{"payload": {"body": "dropped"}}]}));
+
+    until_waiting(&sandbox, "b", false);
+    let repeated = held_back(&sandbox, &mut mcp, "msg send b wanted");
+    let id = mcp.ask("tools/call", repeated);
+    assert_has(&mcp.result(id), json!({"events": [{"payload": {"body": "wanted"}}]}));
+    assert_has(&mcp.call("room", look), json!({"events": []}));
+
+    until_waiting(&sandbox, "b", false);
+    let too_late = held_back(&sandbox, &mut mcp, "release --status next");
+    until("the turn has gone back", || owner(&sandbox).is_null());
+    let id = mcp.ask("tools/call", too_late);
+    assert_has(&mcp.result(id), json!({"status": "your_turn", "turn_id": 3, "handoff": {"status": "next"}}));
+}
+
+#[test]
+fn a_client_that_cannot_confirm_is_told_of_its_turn_again_and_its_host_does_not_vouch_until_then() {
+    let sandbox = Sandbox::new();
+    ok(&sandbox, "a", "try");
+    let (mut mcp, wait) = (sandbox.mcp(), json!({"action": "wait"}));
+    let id = mcp.call("room", json!({"action": "whoami"}))["agent_id"].take();
+    let dropped = mcp.begin("room", wait.clone());
+    until_waiting(&sandbox, id.as_str().unwrap(), true);
+    mcp.server.until_blocked();
+    ok(&sandbox, "a", "release --status next");
+    mcp.result(dropped);
+    let runs_out = || ok(&sandbox, "a", "state")["room"]["lease_expires_at"].is_string();
+    until("the turn is in doubt", runs_out);
+    assert_has(&mcp.call("room", wait), json!({"wake_reason": "turn", "turn_id": 2, "handoff": {"status": "next"}}));
+    assert!(!runs_out());
+    assert_has(&mcp.call("room", json!({"action": "try"})), json!({"wake_reason": "timeout", "handoff": null}));
 }
 
 #[test]

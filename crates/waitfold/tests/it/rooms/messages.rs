@@ -14,10 +14,13 @@ fn a_quiet_reader_stays_a_member_and_gets_all_that_it_missed_in_order() {
     }
     mcp.close().success();
 
+    let cursor = |result: &Value| result["cursor_event_seq"].as_u64().unwrap();
     let mut events: Vec<Value> = Vec::new();
     loop {
         let mut restarted = sandbox.mcp();
         let result = listen(&mut restarted);
+        // The cursor moves after the reply, and a server that is told to leave has only a moment for that.
+        until("the cursor has moved", || cursor(&ok(&sandbox, "b", "state")) >= cursor(&result));
         restarted.close().success();
         assert!(result.to_string().len() < 26_000, "hosts cut long results");
         events.extend(result["events"].as_array().unwrap().clone());
@@ -60,6 +63,26 @@ fn reading_one_sender_neither_repeats_it_nor_skips_another() {
     assert_eq!(recv("--from a"), [""; 0]);
     assert_eq!(recv(""), ["first"]);
     assert_eq!(recv("--after 0"), ["first", "second"]);
+}
+
+#[test]
+fn a_history_that_is_cut_says_so() {
+    let sandbox = held_room();
+    let mut mcp = sandbox.mcp();
+    for (action, times, bytes) in [("send", 7, 4000), ("note", 3, 10_000)] {
+        (0..times)
+            .for_each(|_| _ = mcp.call("room", json!({"action": action, "agent": "a", "body": "x".repeat(bytes)})));
+    }
+    for (action, list, cursor, total) in [("events", "events", "event_seq", 8), ("note", "notes", "note_id", 3)] {
+        let first = mcp.call("room", json!({"action": action}));
+        assert!(first["has_more"] == true && first.to_string().len() < 26_000, "{action}");
+        let items = first[list].as_array().unwrap();
+        let rest = mcp.call("room", json!({"action": action, "after": items.last().unwrap()[cursor]}));
+        assert_eq!((items.len() + rest[list].as_array().unwrap().len(), &rest["has_more"]), (total, &Value::Null));
+    }
+    let cut = room(&sandbox, "a", "events --limit 7").run().success();
+    assert_eq!(cut.stderr, format!("cursor_event_seq={} has_more=true\n", cut.json()[6]["event_seq"]));
+    assert_has(&ok(&sandbox, "a", "notes list --limit 2"), json!({"notes": [{}, {}], "has_more": true}));
 }
 
 #[test]

@@ -50,6 +50,7 @@ fn refusals_have_codes_and_change_nothing() {
         ("a", "release --turn 7", "turn_mismatch"),
         ("a", "release --status ' '", "invalid_handoff"),
         ("a", "release --stdin", "invalid_handoff"),
+        ("a", "pass b", "invalid_input"),
         ("a", "assign nobody", "unknown_member"),
         ("z", "release", "unknown_member"),
         ("z", "msg send room hello", "unknown_member"),
@@ -123,6 +124,14 @@ fn worktrees_share_a_room_and_nested_ones_are_their_own() {
     assert_has(&ok(&sandbox, "a", "list src"), json!({"rooms": [{"state": "idle"}, {"state": "idle"}]}));
     assert_has(&ok(&sandbox, "a", "list --all"), json!({"rooms": [{}, {}, {}]}));
     assert_eq!(path("a", "leave src"), json!(sandbox.project));
+}
+
+#[test]
+fn a_person_is_shown_each_field_once() {
+    let shown = room(&held_room(), "b", "join --text").run().success().stdout;
+    for field in ["room_id: ", "canonical_path: ", "owner: a"] {
+        assert_eq!(shown.matches(field).count(), 1, "{shown}");
+    }
 }
 
 #[test]

@@ -1,0 +1,83 @@
+//! Proof that a reply is still wanted. A host may drop a call without cancelling it, and no reply is ever acknowledged.
+//!
+//! So a reply that hands something over, such as a room's turn, is held back, and the client is asked to make its call
+//! again. A host does that by itself, with no request to the model, and only for a call that it has not dropped.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rmcp::RoleServer;
+use rmcp::model::{CallToolResponse, InputRequiredResult};
+use rmcp::service::RequestContext;
+use tokio::sync::oneshot;
+use waitfold_engine::watch::Fate;
+use waitfold_engine::{lock, random_id};
+
+use super::tool;
+
+/// Hosts take a quarter of a second at most. One that comes later finds nothing held, and its call runs anew.
+const COLLECTED_WITHIN: Duration = Duration::from_secs(3);
+
+/// Dropping it says that the reply was lost.
+type Report = oneshot::Sender<Fate>;
+
+/// Raised by a call's wait if its result hands something over.
+#[derive(Default)]
+pub struct Stake(Mutex<Option<(Report, bool)>>);
+
+impl Stake {
+    /// Gives where to learn what became of the reply. A call that has not blocked is too fresh to have been dropped.
+    pub fn raise(&self, has_blocked: bool) -> oneshot::Receiver<Fate> {
+        let (report, fate) = oneshot::channel();
+        *lock(&self.0) = Some((report, has_blocked));
+        fate
+    }
+}
+
+/// The replies that are held back, by the key that the repeated call will come with.
+#[derive(Clone, Default)]
+pub struct Held(Arc<Mutex<HashMap<String, (CallToolResponse, Report)>>>);
+
+impl Held {
+    /// What to answer the call with.
+    pub fn hand_over(
+        &self,
+        reply: CallToolResponse,
+        stake: &Stake,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let Some((report, has_blocked)) = lock(&stake.0).take() else { return reply };
+        let is_refusal = matches!(&reply, CallToolResponse::Complete(result) if result.is_error == Some(true));
+        let fate = match () {
+            () if is_refusal || context.ct.is_cancelled() => Fate::Lost,
+            () if !has_blocked => Fate::Heard,
+            () if !tool::has_rounds(context) => Fate::Unknown,
+            () => return self.hold(reply, report),
+        };
+        let _ = report.send(fate);
+        reply
+    }
+
+    fn hold(&self, reply: CallToolResponse, report: Report) -> CallToolResponse {
+        let key = random_id(24);
+        lock(&self.0).insert(key.clone(), (reply, report));
+        let (held, expired) = (self.clone(), key.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(COLLECTED_WITHIN).await;
+            lock(&held.0).remove(&expired);
+        });
+        CallToolResponse::InputRequired(InputRequiredResult::from_request_state(key))
+    }
+
+    pub fn collect(&self, key: &str, context: &RequestContext<RoleServer>) -> Option<CallToolResponse> {
+        let (reply, report) = lock(&self.0).remove(key)?;
+        let _ = report.send((!context.ct.is_cancelled()).into());
+        Some(reply)
+    }
+
+    /// The client has gone.
+    pub fn give_up(&self) {
+        lock(&self.0).clear();
+    }
+}

@@ -40,3 +40,12 @@ scenario(gemini, "completes a wait for a file and a signal, and has the skill", 
   assert.deepEqual([status, ready.map(({ kind }) => kind)], ["matched", ["file", "signal"]]);
   assert.match(JSON.stringify(stage.model.requests.root.body.systemInstruction), /<name>waitfold<\/name>/);
 });
+
+scenario(gemini, "is one member of a room in its shell and over MCP, and another in its next session", async (stage) => {
+  const asks = [call("run_shell_command", { command: `${process.env.WAITFOLD} room whoami` })];
+  const root = [...asks, call("mcp_waitfold_room", { action: "join" }), say("done")];
+  const idsOf = async () => (await stage.play({ root })).map((result) => /gemini:\w{8}/.exec(result)?.[0]);
+  const [[inShell, overMcp], [next]] = [await idsOf(), await idsOf()];
+  assert(inShell && next && inShell !== next, `${inShell} and ${next}`);
+  assert.equal(overMcp, inShell);
+});

@@ -85,3 +85,18 @@ for (const [state, child] of [
     );
   });
 }
+
+scenario(opencode, "each agent is one member of a room, in its shell and over MCP", async (stage) => {
+  const asks = [
+    call("bash", { command: `${process.env.WAITFOLD} room whoami`, description: "who" }),
+    call("waitfold_room", { action: "join" }),
+  ];
+  await stage.play({
+    root: [...asks, task("ROLE:child", { background: false }), say("done")],
+    child: [...asks, say("done")],
+  });
+  const idsOf = ({ results }) => results.slice(0, 2).map((result) => /opencode:\w{8}/.exec(result)?.[0]);
+  const [root, child] = [stage.model.requests.root, stage.model.requests.child].map(idsOf);
+  assert(root[0] && child[0] && root[0] !== child[0], `${root} and ${child}`);
+  assert.deepEqual([root[1], child[1]], [root[0], child[0]]);
+});

@@ -229,3 +229,15 @@ fn known_caller(host: &dyn Host, session: &str, subagent: Option<&str>) -> Calle
 fn session_caller(host: &dyn Host, session: &str) -> Caller {
     Caller { provider: Some(host.name().into()), session: Some(session.into()), ..Caller::default() }
 }
+
+/// The caller of a shell in `session`, which a hook or a plugin of ours may have named as a subagent.
+fn shell_caller(host: &dyn Host, session: &str, env: &Env) -> Caller {
+    let subagent = env.var(SUBAGENT_VARIABLE).and_then(|owner| owner.strip_prefix(session)?.strip_prefix('/'));
+    Caller { subagent: subagent.map(Into::into), ..session_caller(host, session) }
+}
+
+/// Whether `process` is Node, running a script whose path has one of these ends.
+fn runs_script(process: &Process, ends: &[&str]) -> bool {
+    let script = process.argv().into_iter().skip(1).find(|word| !word.starts_with('-'));
+    script.is_some_and(|script| ends.iter().any(|end| Path::new(&script).ends_with(end)))
+}

@@ -13,9 +13,7 @@ use waitfold_core::decode::Object;
 use waitfold_core::scope::Caller;
 
 use super::coder::Coder;
-use super::{
-    CALLER_ARGUMENT, Heard, Host, Payload, Records, SUBAGENT_VARIABLE, WakeRoute, known_caller, moments, session_caller,
-};
+use super::{CALLER_ARGUMENT, Heard, Host, Payload, Records, WakeRoute, known_caller, moments, shell_caller};
 use crate::Env;
 use crate::platform::process::Process;
 use crate::rooms::hook::Moment;
@@ -82,9 +80,7 @@ impl Host for Claude {
     }
 
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
-        let session = env.var("CLAUDE_CODE_SESSION_ID")?;
-        let subagent = env.var(SUBAGENT_VARIABLE).and_then(|owner| owner.strip_prefix(session)?.strip_prefix('/'));
-        Some(Caller { subagent: subagent.map(Into::into), ..session_caller(self, session) })
+        env.var("CLAUDE_CODE_SESSION_ID").map(|session| shell_caller(self, session, env))
     }
 
     fn records(&self, path: &Path) -> Option<Box<dyn Records>> {

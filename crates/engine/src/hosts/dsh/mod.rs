@@ -2,11 +2,9 @@
 
 mod setup;
 
-use std::path::Path;
-
 use waitfold_core::scope::Caller;
 
-use super::{Heard, Host, Payload, bridge, session_caller};
+use super::{Heard, Host, Payload, bridge, runs_script, session_caller};
 use crate::Env;
 use crate::platform::process::Process;
 use crate::setup::Setup;
@@ -24,12 +22,9 @@ impl Host for Dsh {
 
     /// The plugin tells what it starts. The MCP server goes by the script that Node runs.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
-        let is_launcher = |script: &String| {
-            ["bin/dsh", ".bin/dsh", "dsh/lib/bin.js"].iter().any(|end| Path::new(script).ends_with(end))
-        };
         match env.var("WAITFOLD_DSH_PID") {
             Some(pid) => pid.parse() == Ok(process.pid),
-            None => process.argv().iter().skip(1).find(|word| !word.starts_with('-')).is_some_and(is_launcher),
+            None => runs_script(process, &["bin/dsh", ".bin/dsh", "dsh/lib/bin.js"]),
         }
     }
 

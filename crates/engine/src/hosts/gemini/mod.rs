@@ -2,7 +2,11 @@
 
 mod setup;
 
-use super::Host;
+use waitfold_core::scope::Caller;
+
+use super::{Host, runs_script};
+use crate::Env;
+use crate::platform::process::Process;
 use crate::setup::Setup;
 
 pub struct Gemini;
@@ -10,6 +14,16 @@ pub struct Gemini;
 impl Host for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
+    }
+
+    fn is_own_process(&self, process: &Process, _: &Env) -> bool {
+        let scripts = ["bin/gemini", ".bin/gemini", "bundle/gemini.js", "gemini-cli/dist/index.js"];
+        process.name == "gemini" || runs_script(process, &scripts)
+    }
+
+    /// It names no session, so its agents are told apart by its processes.
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        env.var("GEMINI_CLI").map(|_| Caller { provider: Some(self.name().into()), ..Caller::default() })
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {

@@ -2,7 +2,9 @@
 
 mod setup;
 
-use super::{Heard, Host, Payload, bridge};
+use waitfold_core::scope::Caller;
+
+use super::{Heard, Host, Payload, bridge, shell_caller};
 use crate::Env;
 use crate::platform::process::Process;
 use crate::setup::Setup;
@@ -21,6 +23,11 @@ impl Host for Opencode {
     /// It gives its pid to all that it starts.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
         env.var("OPENCODE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
+    }
+
+    /// The plugin names the session.
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        env.var("WAITFOLD_OPENCODE_SESSION").map(|session| shell_caller(self, session, env))
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {

@@ -240,6 +240,12 @@ export const Waitfold = async () => {
       const { id, root, parent } = sessionOf(sessionID);
       args._caller = { provider: "opencode", session: root, ...(parent ? { subagent: id } : { is_main: true }) };
     }),
+    // Nor does its shell, and two agents must not pass for one in a room.
+    "shell.env": guarded(({ sessionID }, { env }) => {
+      if (!sessionID) return;
+      const { id, root, parent } = sessionOf(sessionID);
+      Object.assign(env, { WAITFOLD_OPENCODE_SESSION: root, WAITFOLD_SUBAGENT: parent ? `${root}/${id}` : "" });
+    }),
     // The stamp is saved with the call, and would be paid for in every later request.
     "experimental.chat.messages.transform": guarded((_, { messages }) => {
       for (const { parts } of messages) {

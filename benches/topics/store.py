@@ -34,13 +34,14 @@ def record_sessions(bench: Bench, tool: Tool) -> None:
 
 
 def fill(bench: Bench, tool: Tool, events: int) -> None:
-    """Copies the rows that the program itself wrote, under new ids and spread over time, until there are enough."""
+    """Copies the rows that the program itself wrote, under new ids and spread over time, until there are enough.
+    The index of live agents is left out, since the program clears it of those that have ended."""
     record_sessions(bench, tool)
     with closing(sqlite3.connect(tool.store)) as database:
         database.executescript("""
             PRAGMA journal_mode = OFF;
             PRAGMA cache_size = -500000;
-            CREATE TEMP TABLE pattern AS SELECT * FROM events ORDER BY seq;
+            CREATE TEMP TABLE pattern AS SELECT * FROM events WHERE subject NOT GLOB 'live.*' ORDER BY seq;
             DELETE FROM events;
         """)
         copies = math.ceil(events / database.execute("SELECT count(*) FROM pattern").fetchone()[0])

@@ -45,6 +45,8 @@ pub struct Journal {
     participant: Option<String>,
     /// Set once the request is in the log.
     id: Option<String>,
+    /// The request, while writing it is being tried. A try that failed may have stored some of it.
+    unsent: Option<(String, Draft)>,
     /// The stored wait whose result this call takes to the agent, so that nothing need wake it for that.
     collects: Option<String>,
     /// Its deadline is that stored wait's own.
@@ -68,6 +70,7 @@ impl Journal {
             caller: call.caller.clone(),
             participant: call.caller.participant().filter(|_| call.holds_up_caller),
             id: request.unchanged_id().map(Into::into),
+            unsent: None,
             collects: request.resume.clone().filter(|_| call.holds_up_caller && keeps_conditions),
             keeps_deadline: request.timeout.is_none() && request.deadline.is_none(),
             is_background: !call.holds_up_caller,
@@ -129,7 +132,8 @@ impl Journal {
         let (id, request) = match self.id.clone() {
             Some(id) => (id, None),
             None => {
-                let (id, draft) = super::draft(store, &wait.plan().whole_request());
+                let (id, draft) =
+                    self.unsent.get_or_insert_with(|| super::draft(store, &wait.plan().whole_request())).clone();
                 (id, Some(draft))
             }
         };
@@ -147,7 +151,7 @@ impl Journal {
         drafts.push(Draft::new(subject(STATE, &id), &self.activity(wait)));
         let cursor = store.append(&drafts, BRIEF_PATIENCE)?.unwrap_or_default();
         self.opened_at.get_or_insert(cursor);
-        self.id = Some(id);
+        (self.id, self.unsent) = (Some(id), None);
         self.written = Some(Written { at: look.now, progress: wait.progress(), dependence: blocked.dependence });
         Ok(())
     }

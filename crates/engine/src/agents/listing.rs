@@ -86,10 +86,7 @@ pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
     let (mut views, now) = (Views::default(), Timestamp::now());
     views.spooled(store);
     let (log, prefixes) = (store.log()?, selection.subjects(AGENT)?);
-    let newest = prefixes.iter().map(|prefix| log::recent(log, prefix, LIMIT, |_| true));
-    let mut events = newest.collect::<Result<Vec<_>>>()?.concat();
-    events.sort_by_key(|event| std::cmp::Reverse(event.seq));
-    events.truncate(LIMIT);
+    let events = log::recent_within(log, &prefixes, (LIMIT, usize::MAX), |_| true)?;
     let (older, mut listed) = (live::besides(log, &prefixes, &events)?, Vec::new());
     for (index, event) in events.iter().chain(&older).enumerate() {
         let Some((key, agent, standing)) = views.judge_record(store, event, now)? else { continue };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
-use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, Testimony, Witness};
+use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, State, Testimony, Witness};
 use waitfold_core::{Cursor, Result, span};
 
 use super::postmark::foreign_clock;
@@ -139,11 +139,13 @@ impl Views {
         if !alone.agents[&id].owned.is_empty() {
             return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.standing)));
         }
-        if alone.agents[&id].ending.is_none() || alone.agents[&id].profile.records.is_some() {
+        let (mut witness, clock) = (self.evidence.witness(store, &key), foreign_clock(store, record));
+        let mut standing = witness.standing(&alone, &alone.agents[&id], clock, now);
+        // The end of a session changes nothing for an agent that has stopped.
+        if standing.state != State::Stopped {
             alone.session = store.log()?.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
+            standing = witness.standing(&alone, &alone.agents[&id], clock, now);
         }
-        let mut witness = self.evidence.witness(store, &key);
-        let standing = witness.standing(&alone, &alone.agents[&id], foreign_clock(store, record), now);
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
     }
 }

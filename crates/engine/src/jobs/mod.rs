@@ -204,9 +204,9 @@ pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
         })
     };
     let is_wanted = |event: &Event| event.decode().is_some_and(is_wanted);
-    let (log, runs) = (store.log()?, Subject::new([JOB, "run"]));
+    let (log, runs) = (store.log()?, [Subject::new([JOB, "run"])]);
     let newest = recent_within(log, &runs, (LISTED, LISTED_WITHIN), is_wanted)?;
-    let older = live::besides(log, &[runs], &newest)?;
+    let older = live::besides(log, &runs, &newest)?;
     let mut listed = Vec::new();
     for (index, event) in newest.iter().chain(older.iter().filter(|event| is_wanted(event))).enumerate() {
         listed.extend(standing(store, event)?.filter(|found| index < newest.len() || found.state == State::Running));

@@ -4,6 +4,7 @@ pub mod nats;
 pub mod sqlite;
 mod subject;
 
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -153,23 +154,31 @@ pub const END: Cursor = i64::MAX as Cursor;
 
 /// The last event of each of the `count` most recently changed subjects under `prefix` that are wanted, newest first.
 pub fn recent(log: &dyn Log, prefix: &Subject, count: usize, is_wanted: impl Fn(&Event) -> bool) -> Result<Vec<Event>> {
-    recent_within(log, prefix, (count, usize::MAX), is_wanted)
+    recent_within(log, std::slice::from_ref(prefix), (count, usize::MAX), is_wanted)
 }
 
-/// As `recent`, among only the newest `depth` events under `prefix`.
+/// As `recent`, among only the newest `depth` events under any of `prefixes`.
 pub fn recent_within(
     log: &dyn Log,
-    prefix: &Subject,
-    (count, mut depth): (usize, usize),
+    prefixes: &[Subject],
+    (count, depth): (usize, usize),
     is_wanted: impl Fn(&Event) -> bool,
 ) -> Result<Vec<Event>> {
-    let (mut found, mut seen, mut before) = (Vec::new(), std::collections::HashSet::new(), END);
-    while found.len() < count && depth > 0 {
-        let page = log.read_back(Filter::Under(prefix), before, depth.min(2 * count))?;
-        let Some(oldest) = page.last() else { break };
-        (before, depth) = (oldest.seq, depth - page.len());
-        found.extend(page.into_iter().filter(|event| seen.insert(event.subject.clone()) && is_wanted(event)));
+    let read = |prefix, before| {
+        log.read_back(Filter::Under(prefix), before, count + 1).map(|page| (prefix, VecDeque::from(page)))
+    };
+    let mut pages = prefixes.iter().map(|prefix| read(prefix, END)).collect::<Result<Vec<_>>>()?;
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    for _ in 0..depth {
+        let newest = pages.iter_mut().max_by_key(|(_, page)| page.front().map(|event| event.seq));
+        let Some((prefix, page)) = newest.filter(|_| found.len() < count) else { break };
+        let Some(event) = page.pop_front() else { break };
+        if page.is_empty() {
+            *page = read(*prefix, event.seq)?.1;
+        }
+        if seen.insert(event.subject.clone()) && is_wanted(&event) {
+            found.push(event);
+        }
     }
-    found.truncate(count);
     Ok(found)
 }

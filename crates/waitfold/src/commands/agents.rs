@@ -1,7 +1,7 @@
 //! `waitfold agents`.
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Serialize;
 use waitfold_core::Result;
 use waitfold_engine::agents::listing::{self, Listed, Selection};
 
@@ -18,10 +18,16 @@ pub struct Args {
     session: Option<String>,
 }
 
+#[derive(Serialize)]
+struct Listing {
+    agents: Vec<Listed>,
+    limit: usize,
+}
+
 pub fn run(args: &Args, context: &Context) -> Result<u8> {
     let selection = Selection { provider: context.host_name(args.host.as_deref()), session: args.session.as_deref() };
     let agents = listing::list(&context.engine.store, selection)?;
-    context.output.show(&json!({"agents": agents, "limit": listing::LIMIT}), |_| describe(&agents));
+    context.output.show(&Listing { agents, limit: listing::LIMIT }, |listing| describe(&listing.agents));
     Ok(exit::OK)
 }
 

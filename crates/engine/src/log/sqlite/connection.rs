@@ -232,11 +232,14 @@ fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Opti
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    // Otherwise a statement is compiled again each time that its limit is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let version = schema::version(&connection)?;
     if version == 0 && !creates {
         return Ok(None);
     }
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    // Reading a page again costs less than the new memory to keep it in.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = 24")?;
     if version == 0 {
         // WAL needs memory that all writers share, and corrupts a file that machines share.
         connection.pragma_update(None, "journal_mode", if is_remote() { "DELETE" } else { "WAL" })?;

@@ -21,7 +21,9 @@ use crate::watch::Look;
 
 /// A busy store must not keep a wait from its conditions, so writing is tried briefly and again later.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(20);
-const RETRY: Span = Span::millis(100);
+/// The pause doubles, since hundreds of waits that all kept trying would be what keeps the store busy.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// Progress is only for showing, and each write is synced to the disk.
 const PROGRESS_EVERY: Span = Span::seconds(1);
 const AWAITS_SHOWN: usize = 3;
@@ -58,6 +60,8 @@ pub struct Journal {
     /// Where the log stood when this call began to count as waiting. Only a later request to cancel is meant for it.
     opened_at: Option<Cursor>,
     written: Option<Written>,
+    /// After a write has failed: the pause before the next try, and when that ends.
+    retry: Option<(Duration, Timestamp)>,
     /// What `close` leaves for after the reply.
     closing: Vec<Draft>,
 }
@@ -78,6 +82,7 @@ impl Journal {
             lease: None,
             opened_at: None,
             written: None,
+            retry: None,
             closing: Vec::new(),
         }
     }
@@ -109,8 +114,12 @@ impl Journal {
             Some(written) if written.dependence != dependence => true,
             Some(written) => written.progress != wait.progress() && look.has_reached(PROGRESS_EVERY.after(written.at)),
         };
-        if is_due && self.write(look, wait, dependence).is_err_and(|error| error.is_passing) {
-            look.again_at(RETRY.after(look.now));
+        // A pause that ends further off than it is long began before the clock was set back.
+        if is_due && self.retry.is_none_or(|(pause, at)| at > look.now + pause || look.has_reached(at)) {
+            let pause = self.retry.map_or(FIRST_PAUSE, |(pause, _)| LONGEST_PAUSE.min(2 * pause));
+            let may_pass = self.write(look, wait, dependence).is_err_and(|error| error.is_passing);
+            self.retry = may_pass.then(|| (pause, look.now + pause));
+            self.retry.iter().for_each(|(_, at)| look.again_at(*at));
         }
         let (Some(id), Some(opened_at)) = (&self.id, self.opened_at) else { return Ok(None) };
         let cancel = subject(CANCEL, id);

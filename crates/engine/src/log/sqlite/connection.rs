@@ -16,7 +16,10 @@ use crate::{lock, paths};
 
 /// Readers are held up only while a store is being created or recovered.
 const READ_PATIENCE: Duration = Duration::from_millis(500);
-const RETRY_AFTER: Duration = Duration::from_millis(1);
+/// Each try takes processor time from the writer that is in the way, so the pause grows. It stays short, or those who have
+/// waited longest would have the least chance.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 /// Each process that finds the store unopened replays the whole WAL, so it is kept short.
 const LONGEST_WAL: u64 = 256 * 1024;
 const IDLE_CONNECTIONS: usize = 4;
@@ -144,15 +147,17 @@ impl Pool {
             };
             match attempt() {
                 Err(trouble) if trouble.is_busy() && began.elapsed() < patience => {
-                    std::thread::sleep(RETRY_AFTER.max(began.elapsed() / 20).mul_f32(0.5 + fastrand::f32()));
+                    let pause = (began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                    std::thread::sleep(pause.mul_f32(0.5 + fastrand::f32()));
                 }
                 done => break done,
             }
         };
+        let is_sound = done.as_ref().err().is_none_or(Trouble::is_busy);
         let done = done.map_err(|trouble| trouble.explain(&self.path));
         let mut idle = lock(&self.idle);
         let has_room = idle.len() < IDLE_CONNECTIONS;
-        idle.extend(held.filter(|open| has_room && done.is_ok() && open.identity.is_some()));
+        idle.extend(held.filter(|open| has_room && is_sound && open.identity.is_some()));
         done
     }
 

@@ -40,12 +40,13 @@ impl Wait {
     }
 
     fn continuation(&self, status: Status) -> Option<Request> {
-        if matches!(status, Status::Pending | Status::Cancelled) && self.tally.ready.len() >= self.plan.required {
+        let is_met = self.tally.ready.len() >= self.plan.required;
+        if is_met && matches!(status, Status::Pending | Status::Cancelled) {
             // The threshold was about to be confirmed.
             return Some(self.plan.whole_request());
         }
         // Until the threshold has been decided, failures stay in, or the rest could later pass for success.
-        let is_decided = matches!(status, Status::Matched | Status::Failed);
+        let is_decided = is_met || status == Status::Failed;
         let remains = |slot: &Slot| match self.observations[*slot].readiness {
             Readiness::Ready => status == Status::Pending && self.may_cease(*slot),
             Readiness::Failed => !is_decided,
@@ -57,10 +58,7 @@ impl Wait {
             return None;
         }
         let delivered = self.tally.ready.iter().filter(|slot| !remains(slot)).count();
-        let required = match self.plan.required.saturating_sub(delivered) {
-            owed if owed == 0 || is_decided => targets.len(),
-            owed => owed,
-        };
+        let required = if is_decided { targets.len() } else { self.plan.required - delivered };
         let wake_on: Vec<_> =
             (self.plan.targets..self.plan.conditions.len()).map(|slot| self.next_wake(slot)).collect();
         Some(self.plan.request(&targets, required, &wake_on.iter().map(AsRef::as_ref).collect::<Vec<_>>()))

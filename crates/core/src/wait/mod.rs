@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use crate::observation::{Observation, Readiness};
+use crate::observation::{Observation, Readiness, Seen};
 use crate::outcome::{Progress, Status};
 use crate::plan::{Plan, Slot};
 use crate::{Span, limits, span};
@@ -160,8 +160,12 @@ impl Wait {
         }
         if ready >= required {
             return match self.confirmation(now) {
+                None => end(Status::Matched, format!("{ready} of {total} ready")),
                 Some(step) if !is_late => step,
-                _ => end(Status::Matched, format!("{ready} of {total} ready")),
+                Some(_) => {
+                    self.doubt_unconfirmed();
+                    self.decide(now)
+                }
             };
         }
         self.unconfirmed = None;
@@ -202,6 +206,15 @@ impl Wait {
         let stale: Vec<Slot> = self.tally.ready.iter().filter(is_stale).copied().collect();
         self.unconfirmed = Some(stale.iter().copied().collect());
         (self.tally.ready.len() - stale.len() < self.plan.required).then_some(Step::Confirm(stale))
+    }
+
+    /// With no time left to look again, what was seen a while ago does not count.
+    fn doubt_unconfirmed(&mut self) {
+        for slot in self.unconfirmed.take().unwrap_or_default() {
+            let note = Some("it held earlier, but the deadline came before it was seen again".into());
+            self.observations[slot] = Observation::new(Readiness::Pending, Seen { note, ..Seen::default() });
+            self.tally.ready.remove(&slot);
+        }
     }
 
     fn error(&self, slot: Slot) -> Step {

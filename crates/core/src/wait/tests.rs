@@ -9,7 +9,6 @@ use super::*;
 use crate::Cursor;
 use crate::condition::Kind;
 use crate::condition::signal::Sent;
-use crate::observation::Seen;
 use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::scope::Scope;
@@ -74,6 +73,36 @@ fn a_state_seen_long_ago_must_confirm_before_the_threshold_counts() {
     assert_eq!(wait.decide(at(2000)), Step::Confirm(vec![1]));
     wait.observe(1, found(Readiness::Ready), at(5000));
     assert_eq!(status(wait.decide(at(5000))), Some(Status::Matched));
+}
+
+#[test]
+fn a_state_that_the_deadline_leaves_unconfirmed_does_not_count() {
+    for met_at in [900, 2000] {
+        let mut wait = Wait::new(plan(json!({"targets": files(2), "timeout": 1}), at(0)).unwrap());
+        wait.observe(0, found(Readiness::Ready), at(0));
+        wait.observe(1, found(Readiness::Ready), at(met_at));
+        if met_at < 1000 {
+            assert_eq!(wait.decide(at(met_at)), Step::Confirm(vec![0]));
+        }
+        let Step::End(verdict) = wait.decide(at(2000)) else { panic!("it is past the deadline") };
+        let outcome = wait.conclude(verdict, Duration::ZERO);
+        assert_eq!((outcome.status, outcome.progress.ready), (Status::TimedOut, 1));
+        assert_eq!(continued(&outcome).unwrap()["targets"], json!([{"kind": "file", "path": "/project/0"}]));
+    }
+}
+
+#[test]
+fn a_failure_is_carried_past_an_interruption_only_while_the_threshold_is_open() {
+    for (quorum, left) in [(1, 1), (2, 2)] {
+        let request = json!({"targets": files(3), "quorum": quorum, "wake_on": files(1)});
+        let mut wait = Wait::new(plan(request, at(0)).unwrap());
+        for (slot, readiness) in [(0, Readiness::Ready), (1, Readiness::Failed), (3, Readiness::Ready)] {
+            wait.observe(slot, found(readiness), at(0));
+        }
+        let next = wait.conclude(Verdict::new(Status::Interrupted, ""), Duration::ZERO);
+        let next = plan(continued(&next).unwrap(), at(0)).unwrap();
+        assert_eq!((next.targets, next.required), (left, 1));
+    }
 }
 
 #[test]

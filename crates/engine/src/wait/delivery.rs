@@ -60,7 +60,8 @@ impl Waiter {
                 .for_each(|slot| drop(self.with_offer(slot, |offer, store| offer.settle(store, Fate::Lost))));
             self.withhold_offers(now);
             self.wait.observe(slot, observation, now);
-            self.due.extend(&self.offers);
+            // Not only the offers: a state that the verdict could do without may now have to confirm it.
+            self.due.extend(0..self.watchers.len());
             return if let Step::End(verdict) = self.wait.decide(now) { Some(verdict) } else { None };
         }
         Some(verdict)

@@ -1,5 +1,6 @@
 //! One pass over one stream.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use encoding_rs::{Decoder, Encoding, UTF_8};
@@ -41,8 +42,8 @@ pub struct Scan {
     /// The line that has not ended yet, and its offset in the stream.
     partial: Vec<u8>,
     offset: u64,
-    /// The start of `partial` is not the start of its line.
-    is_cut: bool,
+    /// No match may start in this many visible bytes of `partial`. They only show that the line began earlier.
+    skipped: usize,
     /// The last line ended with a carriage return, so a line feed now is part of that ending and no empty line.
     follows_return: bool,
     /// No byte has been judged yet, so a byte order mark may come.
@@ -57,29 +58,38 @@ impl Scan {
             decoder: None,
             partial: Vec::new(),
             offset: 0,
-            is_cut: false,
+            skipped: 0,
             follows_return: false,
             is_fresh: true,
             found: Findings::default(),
         }
     }
 
-    /// Continues at `offset` of a stream whose first bytes are `beginning`, and whose two bytes before there are `before`.
+    /// Continues at `offset` of a stream whose first bytes are `beginning`, and whose last bytes before there are
+    /// `before`. A line that has begun in those is no new line.
     pub fn resume(matcher: Matcher, beginning: &[u8], before: &[u8], offset: u64) -> Self {
         let mut scan = Self::new(matcher);
         if offset > 0 {
-            scan.read_mark(beginning);
-            scan.offset = offset;
-            scan.follows_return = before.ends_with(b"\r") || before == b"\r\0";
+            let mark = &beginning[..scan.read_mark(beginning)];
+            let text = scan.decode(before.strip_prefix(mark).unwrap_or(before));
+            scan.partial = text[line_around(&text, text.len())].into();
+            scan.skipped = colour::visible(&scan.partial, &mut Vec::new()).len();
+            scan.offset = offset.saturating_sub(scan.stream_length(&scan.partial));
+            scan.follows_return = text[..text.len() - scan.partial.len()].ends_with(b"\r");
         }
         scan
     }
 
     /// Continues with another stream, such as a rotated log's successor, and keeps what was found.
     pub fn restart(&mut self) {
-        let mut found = self.findings(true);
-        found.proof.iter_mut().chain(&mut found.failure).for_each(|hit| hit.end = 0);
-        *self = Self { found, ..Self::new(self.matcher.clone()) };
+        self.found = self.findings(true);
+        self.found.proof.iter_mut().chain(&mut self.found.failure).for_each(|hit| hit.end = 0);
+        self.rewind();
+    }
+
+    /// Goes back to the start of the same stream, whose last line may still grow, and keeps what was found.
+    pub fn rewind(&mut self) {
+        *self = Self { found: std::mem::take(&mut self.found), ..Self::new(self.matcher.clone()) };
     }
 
     /// Whether more bytes can change nothing.
@@ -102,10 +112,15 @@ impl Scan {
             self.feed(&held[mark.min(held.len())..]);
             return self.feed(&bytes[mark.saturating_sub(held.len())..]);
         }
-        let Some(decoder) = &mut self.decoder else { return self.feed_utf8(bytes) };
+        let text = self.decode(bytes);
+        self.feed_utf8(&text);
+    }
+
+    fn decode<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(decoder) = &mut self.decoder else { return bytes.into() };
         let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
         let _ = decoder.decode_to_string(bytes, &mut text, false);
-        self.feed_utf8(text.as_bytes());
+        text.into_bytes().into()
     }
 
     /// What has been found. A line that has not ended may yet grow into something else, so it counts only where that
@@ -157,7 +172,7 @@ impl Scan {
 
     fn pass(&mut self, bytes: &[u8], is_cut: bool) {
         self.offset += self.stream_length(bytes);
-        (self.is_cut, self.follows_return) = (is_cut, bytes.ends_with(b"\r"));
+        (self.skipped, self.follows_return) = (is_cut.into(), bytes.ends_with(b"\r"));
     }
 
     fn judge(&mut self, lines: &[u8], has_ended: bool) {
@@ -178,8 +193,14 @@ impl Scan {
 
     fn hit(&self, pattern: &Pattern, lines: &[u8], shown: &[u8], has_ended: bool) -> Option<Hit> {
         // Neither `^` nor `$` may match where we cut a long line. The overlap finds what is skipped here.
-        let skips_first = self.is_cut || (self.follows_return && shown.starts_with(b"\n"));
-        let found = pattern.find(shown, usize::from(skips_first).min(shown.len()))?;
+        let (skipped, rest) = shown.split_at(self.skipped.min(shown.len()));
+        let is_spent = match rest.first() {
+            None if !skipped.is_empty() => return None,
+            Some(b'\n') if self.follows_return => true,
+            next => !skipped.is_empty() && matches!(next, Some(b'\n' | b'\r')),
+        };
+        // The ending of a line that had nothing new is no match either.
+        let found = pattern.find(shown, skipped.len() + usize::from(is_spent))?;
         if !has_ended && found.end == shown.len() {
             return None;
         }

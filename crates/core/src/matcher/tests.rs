@@ -69,6 +69,40 @@ fn the_two_bytes_of_a_line_ending_hold_no_empty_line() {
 }
 
 #[test]
+fn a_resumed_scan_takes_the_rest_of_a_line_for_no_line_of_its_own() {
+    for (source, old, new, expected) in [
+        ("^ready", "not ", "ready\n", None),
+        (r"\bready", "al", "ready\n", None),
+        ("ready", "ready 1", "", None),
+        (".*", "old", "", None),
+        (".*", "old", "\r\nnew\n", Some("new")),
+        (r"\A.*", "old", "\r\nnew\n", Some("new")),
+        ("ready", "ready? é", " ready\n", Some("ready? é ready")),
+        ("^ready", "old\n\x1b[0m", "ready\n", Some("ready")),
+        ("^ready", "", "ready\n", Some("ready")),
+    ] {
+        let encodings: [fn(&str) -> Vec<u8>; 3] = [|text| text.into(), |text| format!("\u{feff}{text}").into(), utf16];
+        for encode in encodings {
+            let (before, whole) = (encode(old), encode(&format!("{old}{new}")));
+            let mut scan = Scan::resume(regex(source).compile().unwrap(), &whole, &before, before.len() as u64);
+            scan.feed(&whole[before.len()..]);
+            let expected = expected.map(|line| Hit { line: line.into(), end: whole.len() as u64 });
+            assert_eq!(scan.findings(true).proof, expected, "{source} {old:?} {new:?}");
+        }
+    }
+}
+
+#[test]
+fn reading_a_stream_again_ends_no_line_and_moves_no_hit() {
+    for (stream, expected) in [("DONE", None), ("DONE\n", Some(5))] {
+        let mut scan = scanned(&regex("^DONE$"), stream.as_bytes(), 9);
+        scan.rewind();
+        scan.feed(format!("{stream} with errors\n").as_bytes());
+        assert_eq!(scan.findings(true).proof.map(|hit| hit.end), expected);
+    }
+}
+
+#[test]
 fn a_huge_line_is_searched_whole_and_its_cuts_are_no_anchors() {
     let stream = ["x".repeat(3_000_000), "Ready".into(), "y".repeat(3_000_000)].concat();
     let quoted = line(&text("Ready"), stream.as_bytes()).unwrap();

@@ -18,6 +18,8 @@ use crate::platform::{self, Stamp};
 const CHUNK: u64 = 96 * 1024;
 /// How much of the start of a file, and of what was last read, must be unchanged for it to count as the same log.
 const FINGERPRINTED: u64 = 4096;
+/// How much of a line that had begun before the baseline is read. It starts at a whole unit of UTF-16.
+const LOOKED_BACK: u64 = 4096;
 /// A file up to this size that was written without growing is read again whole.
 const SMALL: u64 = 1 << 20;
 /// An unended line that has not grown for this long counts as whole.
@@ -158,16 +160,17 @@ impl Follower {
     fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<()> {
         let stamp = Stamp::of(file)?;
         let Position { identity, offset, fingerprint: known } = self.position;
-        let was_rewritten = !self.skips_old && stamp.size == offset && offset <= SMALL;
-        let goes_on =
-            stamp.identity == identity && stamp.size >= offset && !was_rewritten && fingerprint(file, offset)? == known;
-        if !goes_on {
+        let is_same_log = stamp.identity == identity && stamp.size >= offset && fingerprint(file, offset)? == known;
+        // It may also just have been touched, or be in the midst of a write, which sets the time before the size.
+        let may_be_rewritten = !self.skips_old && stamp.size == offset && offset <= SMALL;
+        if !is_same_log || (may_be_rewritten && !self.scan.as_ref().is_some_and(Scan::is_decided)) {
             (self.position, self.skips_old) = (Position { identity: stamp.identity, ..Position::default() }, false);
-            self.scan.iter_mut().for_each(Scan::restart);
+            self.scan.iter_mut().for_each(if is_same_log { Scan::rewind } else { Scan::restart });
         }
         if self.scan.is_none() {
             let offset = self.position.offset;
-            let before = read_at(file, offset.saturating_sub(2), offset.min(2))?;
+            let start = offset.saturating_sub(LOOKED_BACK).next_multiple_of(2);
+            let before = read_at(file, start, offset - start)?;
             self.scan = Some(Scan::resume(self.matcher.clone(), &read_at(file, 0, 3)?, &before, offset));
         }
         match self.stamp.replace(stamp) {

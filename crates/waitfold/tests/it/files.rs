@@ -153,6 +153,28 @@ fn new_only_skips_what_was_there() {
 }
 
 #[test]
+fn new_only_does_not_take_the_rest_of_an_old_line_for_a_new_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "not ");
+    let wait = sandbox.block(json!({"targets": [file("log", json!({"regex": "^ready", "new_only": true}))]}));
+    sandbox.append("log", "ready yet\nready now\n");
+    assert_eq!(wait.result()["ready"][0]["line"], "ready now");
+}
+
+#[test]
+fn a_touch_does_not_make_a_continuation_repeat_a_wake_line() {
+    let sandbox = Sandbox::new();
+    let wake = file("log", json!({"text": "ERROR", "settle": 0.3}));
+    let wait = sandbox.block(json!({"targets": [file("done", json!({}))], "wake_on": [wake]}));
+    sandbox.write("log", "ERROR 1\n");
+    // The first touch may come before the line has been read.
+    (0..3).for_each(|_| drop(sandbox.program("touch").arg("log").run().success()));
+    let first = wait.result();
+    sandbox.append("log", "ERROR 2\n");
+    assert_has(&sandbox.wait(first["continue_wait"].clone()), json!({"triggered": [{"line": "ERROR 2"}]}));
+}
+
+#[test]
 fn a_file_settles_only_after_its_last_change() {
     let sandbox = Sandbox::new();
     for matcher in [json!({}), json!({"text": "chunk"})] {

@@ -45,7 +45,7 @@ pub struct Cli {
 enum Command {
     /// Wait for conditions, and print one result
     Wait(Lazy<Box<commands::wait::Args>>),
-    /// List the most recent waits
+    /// List all open waits, and the latest that ended
     #[command(after_help = "Example:\n  waitfold waits")]
     Waits,
     /// End a wait. It can still be resumed

@@ -1,4 +1,7 @@
-//! The most recent waits.
+//! The open waits, and those that ended last.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -6,11 +9,11 @@ use waitfold_core::Result;
 use waitfold_core::outcome::{Progress, Status};
 use waitfold_core::scope::Caller;
 
-use super::{Activity, STATE, WAIT, holders};
-use crate::log::{self, Subject};
+use super::{Activity, HOLDER, STATE, WAIT, holders};
+use crate::log::{Log, Subject};
 use crate::store::Store;
 
-pub const LIMIT: usize = 50;
+const ENDED_LISTED: usize = 50;
 
 #[derive(Debug, Serialize)]
 pub struct Listed {
@@ -27,24 +30,33 @@ pub struct Listed {
     pub continued_as: Option<String>,
 }
 
+fn is_waiting(store: &Store, id: &str) -> bool {
+    holders(store, id).is_ok_and(|holders| !holders.is_empty())
+}
+
 fn listed(store: &Store, id: String, activity: Activity) -> Listed {
-    let is_waiting = holders(store, &id).is_ok_and(|holders| !holders.is_empty());
+    let is_waiting = is_waiting(store, &id);
     let state = if is_waiting { "waiting".into() } else { activity.status.map_or("abandoned".into(), Status::name) };
     let Activity { caller, awaits, progress, deadline, next, .. } = activity;
     Listed { id, state, awaits, progress, deadline, caller, continued_as: next.filter(|_| !is_waiting) }
 }
 
-/// Those that have not ended, and then the others, each newest first.
+/// The waits that several calls have taken up. One may still be waiting, though another has written an ending.
+fn shared(log: &dyn Log) -> Result<HashSet<String>> {
+    let (holders, mut seen) = (log.last_each(&Subject::new([WAIT, HOLDER]))?, HashSet::new());
+    let ids = holders.iter().filter_map(|event| event.subject.tokens().into_iter().nth(2));
+    Ok(ids.filter(|id| !seen.insert(id.clone())).collect())
+}
+
+/// All that have not ended, and then the latest of the others, each newest first.
 pub fn list(store: &Store) -> Result<Vec<Listed>> {
-    let now = Timestamp::now();
-    let is_open = |activity: &Activity| activity.status.is_none() && activity.deadline > now;
-    let mut waits = Vec::new();
-    for wants_open in [true, false] {
-        let is_wanted = |event: &log::Event| event.decode().is_some_and(|activity| is_open(&activity) == wants_open);
-        let events = log::recent(store.log()?, &Subject::new([WAIT, STATE]), LIMIT - waits.len(), is_wanted)?;
-        waits.extend(
-            events.iter().filter_map(|event| Some(listed(store, event.subject.tokens().pop()?, event.decode()?))),
-        );
-    }
-    Ok(waits)
+    let (log, now) = (store.log()?, Timestamp::now());
+    let (mut states, shared) = (log.last_each(&Subject::new([WAIT, STATE]))?, shared(log)?);
+    states.sort_by_key(|event| Reverse(event.seq));
+    let waits = states.iter().filter_map(|event| Some((event.subject.tokens().pop()?, event.decode::<Activity>()?)));
+    let (open, ended): (Vec<_>, Vec<_>) = waits.partition(|(id, activity)| {
+        (activity.status.is_none() && activity.deadline > now) || (shared.contains(id) && is_waiting(store, id))
+    });
+    let waits = open.into_iter().chain(ended.into_iter().take(ENDED_LISTED));
+    Ok(waits.map(|(id, activity)| listed(store, id, activity)).collect())
 }

@@ -2,6 +2,7 @@
 
 use waitfold_engine::{Env, Store, retention};
 
+use crate::stored_waits::{on_signal, store, stored_id};
 use crate::support::*;
 
 /// Copies the last event of `subject`, which has `id` in it, under `count` new ids.
@@ -40,6 +41,25 @@ fn an_old_job_is_listed_for_as_long_as_it_runs() {
     old.send(libc::SIGKILL);
     until("it is known to be lost", || list(&[]).as_array().unwrap().len() == 50);
     assert_eq!(index(&sandbox), [""; 0]);
+}
+
+#[test]
+fn every_open_wait_is_listed_even_if_one_of_its_calls_has_ended() {
+    let sandbox = Sandbox::new();
+    let [shared, open, ended] = [(); 3].map(|()| sandbox.waiter(on_signal("never")).spawn());
+    let [shared_id, open_id, ended_id] = [&shared, &open, &ended].map(stored_id);
+    let visitor = sandbox.waiter(json!({"resume": shared_id})).spawn();
+    stored_id(&visitor);
+    visitor.cancel();
+    ended.cancel();
+    copy(&sandbox, &format!("wait.state.{open_id}"), &open_id, 60);
+    store(&sandbox).execute("UPDATE events SET subject = replace(subject, 'copy', 'open')", []).unwrap();
+    copy(&sandbox, &format!("wait.state.{ended_id}"), &ended_id, 60);
+    let listed = sandbox.run(&["waits"]).success().json();
+    let waits = listed["waits"].as_array().unwrap();
+    assert_eq!(waits.len(), 62 + 50);
+    let expected = json!([{"id": shared_id, "state": "waiting"}, {"id": open_id}, {"state": "cancelled"}]);
+    assert_has(&waits[60..63].into(), expected);
 }
 
 #[test]

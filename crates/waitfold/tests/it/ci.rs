@@ -188,13 +188,11 @@ fn trouble_shows_on_the_pending_card_and_a_pause_binds_other_waits() {
     let reset = (jiff::Timestamp::now().as_second() + 1800).to_string();
     let spent = Reply::new(403, "{}").header("X-RateLimit-Remaining", "0").header("X-RateLimit-Reset", &reset);
     project.interpose(vec![spent; 1000]);
-    let is_limited = |condition| {
-        let result = project.sandbox.wait(with(request(condition), json!({"timeout": "500ms"})));
-        result["pending"][0]["error"].as_str().is_some_and(|error| error.starts_with("rate limited by github.com"))
-    };
-    until("the limit shows", || is_limited(json!({})));
+    let until_limited =
+        |condition| project.sandbox.until_timeout_shows(request(condition), "rate limited by github.com");
+    until_limited(json!({}));
     let asked = project.times().len();
-    until("the limit shows for another wait", || is_limited(json!({"pr": 7})));
+    until_limited(json!({"pr": 7}));
     assert_eq!(project.times().len(), asked);
 }
 

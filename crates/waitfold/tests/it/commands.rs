@@ -20,7 +20,6 @@ fn a_run_is_judged_by_its_exit_code_and_its_lines() {
         ("echo up; echo oops >&2", json!({"text": "up", "fail_text": "oops"}), json!({"failed": [{"line": "oops"}]})),
         ("sleep 600 & exit 0", json!({}), json!({"ready": [{"exit_code": 0}]})),
         ("seq 100000; echo end", json!({"text": "end", "probe_timeout": "1m"}), json!({"ready": [{"line": "end"}]})),
-        ("mkdir once && exec sleep 600; exit 0", json!({"probe_timeout": 0.2}), json!({"status": "matched"})),
     ];
     for (script, more, expected) in cases {
         assert_has(&Sandbox::new().wait(json!({"targets": [sh(script, more)], "interval": 0.05})), expected);
@@ -28,13 +27,25 @@ fn a_run_is_judged_by_its_exit_code_and_its_lines() {
 }
 
 #[test]
+fn a_run_that_hangs_is_ended_and_followed_by_another() {
+    let sandbox = Sandbox::new();
+    let probe = sh("echo >> tries; exec sleep 600", json!({"probe_timeout": 0.5}));
+    let _wait = sandbox.waiter(json!({"targets": [probe], "interval": 0.05})).spawn();
+    until("it has run twice", || fs::read(sandbox.path("tries")).is_ok_and(|tries| tries.len() > 1));
+}
+
+#[test]
 fn a_complaint_is_no_proof_and_is_shown() {
     let sandbox = Sandbox::new();
     let probe = sh("echo >> tries; echo 'no such thing: up' >&2; exit 1", json!({"text": "up"}));
-    let wait = sandbox.block(json!({"targets": [probe], "interval": 0.05}));
-    until("it has run twice", || fs::read(sandbox.path("tries")).is_ok_and(|tries| tries.len() > 1));
-    let card = json!({"exit_code": 1, "stderr": "no such thing: up"});
-    assert_has(&wait.cancel(), json!({"status": "cancelled", "pending": [card]}));
+    // The card of a run that is still going has no exit code.
+    let card = until_some("a wait is cancelled between two runs", || {
+        sandbox.write("tries", "");
+        let wait = sandbox.block(json!({"targets": [probe], "interval": 0.05}));
+        until("it has run twice", || sandbox.read("tries").len() > 1);
+        Some(wait.cancel()["pending"][0].take()).filter(|card| !card["exit_code"].is_null())
+    });
+    assert_has(&card, json!({"exit_code": 1, "stderr": "no such thing: up"}));
 }
 
 #[test]

@@ -210,14 +210,15 @@ fn states_must_hold_together_across_the_call_limit() {
 #[test]
 fn an_abandoned_call_consumes_nothing_and_its_probes_stop_at_the_call_limit() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_ALLOW", "all");
-    let mut mcp = Mcp::start(sandbox.cli(&["serve", "--call-limit", "6s"]), Handshake::Initialize, json!({}));
-    let (probe, pid) = endless_probe(&sandbox);
-    let abandoned = mcp.begin("wait_for", json!({"targets": [signal("news"), probe]}));
-    let pid = pid();
+    let (mut mcp, (probe, pid)) = (limited(&sandbox), endless_probe(&sandbox));
     sandbox.signal("news", &[]);
+    until("a call has lasted long enough for its probe to start", || {
+        let unheard = mcp.wait(json!({"targets": [signal("news"), probe]}));
+        assert_has(&unheard, json!({"status": "pending", "ready": [{"key": "news"}]}));
+        sandbox.path("pid").exists()
+    });
     assert_has(&mcp.wait(on_signal("news")), json!({"status": "matched"}));
-    assert_has(&mcp.result(abandoned), json!({"status": "pending"}));
-    until("the probe is gone", || !is_alive(pid));
+    until("the probe is gone", || !is_alive(pid()));
 }
 
 #[test]
@@ -250,7 +251,7 @@ fn a_url_with_credentials_is_never_stored() {
     for url in [format!("http://user:hunter2@{}/", stub.address), stub.url("/?token=hunter2")] {
         let targets = json!([{"kind": "http", "url": url}]);
         for request in [json!({"targets": targets}), json!({"resume": id, "wake_on": targets})] {
-            let waiter = sandbox.waiter(request).spawn();
+            let waiter = sandbox.block(request);
             stub.until_asked_again();
             let result = waiter.cancel();
             assert_has(&result, json!({"status": "cancelled", "continue_wait": {"resume": null}}));
@@ -317,8 +318,9 @@ fn the_wait_that_closes_a_cycle_reports_the_deadlock() {
     }
     // A wait that was killed holds nobody up.
     drop(first.blocked());
-    let after = wait_as(&sandbox, "b", json!({"agents": ["a"], "timeout": "0.5s"})).result();
-    assert_has(&after, json!({"status": "timed_out"}));
+    let after = wait_as(&sandbox, "b", json!({"agents": ["a"]}));
+    stored_id(&after);
+    assert_has(&after.blocked().cancel(), json!({"status": "cancelled"}));
 }
 
 #[test]

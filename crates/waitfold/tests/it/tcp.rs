@@ -67,8 +67,8 @@ fn localhost_is_reached_in_whichever_family_starts_to_listen() {
 fn an_address_that_hangs_does_not_hold_up_the_other() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
     let _filler = jam(&port.v4);
-    let hung = sandbox.run(&["wait", "--tcp", &port.number.to_string(), "--probe-timeout", "0.05", "--timeout", "2"]);
-    assert_has(&hung.exits(124).json(), json!({"pending": [{"error": "no answer in 0.05s"}]}));
+    let hasty = json!({"kind": "tcp", "address": port.number, "probe_timeout": 0.05});
+    sandbox.until_timeout_shows(json!({"targets": [hasty]}), "no answer in 0.05s");
     if let Some(v6) = &port.v6 {
         listen(v6, 16);
         sandbox.run(&["wait", "--tcp", &port.number.to_string(), "--probe-timeout", "1h"]).success();
@@ -78,8 +78,7 @@ fn an_address_that_hangs_does_not_hold_up_the_other() {
 #[test]
 fn a_timeout_says_that_the_port_refused() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
-    let result = sandbox.wait(with(tcp(port.number), json!({"timeout": 2})));
-    assert_has(&result, json!({"status": "timed_out", "pending": [{"error": "Connection refused"}]}));
+    sandbox.until_timeout_shows(tcp(port.number), "Connection refused");
 }
 
 #[test]

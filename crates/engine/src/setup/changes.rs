@@ -23,12 +23,6 @@ pub struct Change {
 }
 
 impl Change {
-    /// Unified, with no context: the lines around ours may hold other servers' secrets.
-    pub fn diff(&self) -> String {
-        let [before, after] = [&self.before, &self.after].map(|text| text.as_deref().unwrap_or_default());
-        similar::TextDiff::from_lines(before, after).unified_diff().context_radius(0).to_string()
-    }
-
     fn stage(&self) -> Result<Option<Staged>> {
         let stage = if self.is_backup { Staged::private } else { Staged::new };
         self.after.as_ref().map(|text| stage(&self.path, text.as_bytes())).transpose()

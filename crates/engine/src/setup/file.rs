@@ -66,6 +66,18 @@ impl File {
             && (text.is_empty() || text.contains("waitfold"))
     }
 
+    /// Its text if it held nothing of the user's.
+    pub fn own_text(&self) -> Result<String> {
+        match self {
+            Self::Whole { text, .. } => Ok(text.clone()),
+            Self::Config { format, parts, .. } => {
+                let (mut config, history) = (format.parse("")?, History { original: &Value::Null, launch: None });
+                parts.iter().try_for_each(|part| part.add(&mut config, &history))?;
+                format.rewrite("", &config)
+            }
+        }
+    }
+
     /// What `install` would mend.
     pub fn lacks(&self, launch: Option<&Launch>) -> Result<Vec<Lack>> {
         match self {

@@ -2,6 +2,7 @@
 //! serves installing, updating, removing and checking.
 
 mod changes;
+mod diff;
 mod file;
 mod format;
 mod hooks;
@@ -72,6 +73,14 @@ impl Installation {
         let skill = File::Whole { path: setup.skills(target)?.join("waitfold/SKILL.md"), text: SKILL.into() };
         let files = setup.files(target)?;
         Ok(Self { setup, skill, launch: files.iter().find_map(File::launch), files })
+    }
+
+    /// All that is ours in it, with the paths of an earlier set-up.
+    fn own_texts(&self) -> Vec<String> {
+        let earlier = self.launch.iter().filter(|launch| launch.is_from_setup());
+        let paths = earlier.flat_map(|launch| [launch.binary(), launch.store().unwrap_or_default()]);
+        let texts = self.files.iter().chain([&self.skill]).filter_map(|file| file.own_text().ok());
+        texts.chain(paths.map(Into::into)).collect()
     }
 
     pub fn exists(&self) -> bool {
@@ -145,6 +154,10 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
         changes.apply(&roots)?;
     }
     let (backups, files): (Vec<_>, Vec<_>) = changes.pending().partition(|change| change.is_backup);
+    let ours = request.is_dry_run.then(|| {
+        let installations = hosts.iter().filter_map(|host| Installation::of(*host, target).ok());
+        installations.flat_map(|installation| installation.own_texts()).collect::<Vec<_>>().join("\n")
+    });
     let changed = |change: &changes::Change| Changed {
         path: change.path.display().to_string(),
         action: match (&change.before, &change.after) {
@@ -152,7 +165,7 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
             (_, None) => "delete",
             _ => "edit",
         },
-        diff: request.is_dry_run.then(|| change.diff()),
+        diff: ours.as_ref().map(|ours| diff::of(change, ours)),
     };
     Ok(Report {
         status: match request {

@@ -288,3 +288,19 @@ fn a_dry_run_shows_the_diff_for_the_hosts_found_and_writes_nothing() {
     assert!(shown.contains("\n+[mcp_servers.waitfold]\n") && !shown.contains("secret"), "{shown}");
     assert_eq!(tree(&sandbox.root), before);
 }
+
+#[test]
+fn a_dry_run_shows_none_of_the_users_text_even_on_a_line_that_changes() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home.join(".claude.json"), "{\n  \"primaryApiKey\": \"sk-hush\"\n}\n");
+    sandbox.write(sandbox.home.join(SETTINGS), r#"{"env":{"TOKEN":"hush hush"},"hooks":{},"a":"hush"}"#);
+    sandbox.write(sandbox.home.join(CODEX), "token = 'hush'");
+    let check = |args: &[&str], ours: &str| {
+        let shown = sandbox.cli(&["setup", "--dry-run", "--text"]).args(args).run().success().stdout;
+        assert!(shown.contains(ours) && !shown.contains("hush"), "{shown}");
+    };
+    check(&[], "\n+      \"alwaysLoad\": true\n");
+    sandbox.setup(&[]);
+    sandbox.edit_config(CODEX, "required = true", "required = true\nenv.GH_TOKEN = 'hush'");
+    check(&["--remove"], "\n-required = true\n");
+}

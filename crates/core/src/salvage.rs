@@ -8,27 +8,34 @@ use crate::text;
 
 /// A parsed value takes up to 50 times the bytes that it was written in, so only this many are kept.
 const VALUES_KEPT: usize = 1 << 19;
+/// The field that is added when some values were not kept.
+pub const ABRIDGED: &str = "waitfold_abridged";
 
-/// The fields of a JSON object, up to the first that is broken or cut off. A huge list or object in it loses its end.
+/// The fields of a JSON object, up to the first that is broken or cut off. A huge list or object in it loses its end,
+/// and [`ABRIDGED`] is then set.
 pub fn fields(bytes: &[u8]) -> Object {
-    let mut kept = Kept { value: Value::Null, room: VALUES_KEPT };
+    let mut kept = Kept { value: Value::Null, room: VALUES_KEPT, is_abridged: false };
     let _ = serde_json::Deserializer::from_str(&mend_surrogates(&text::decode(bytes))).deserialize_map(&mut kept);
-    if let Value::Object(fields) = kept.value { fields } else { Object::new() }
+    let Value::Object(mut fields) = kept.value else { return Object::new() };
+    fields.extend(kept.is_abridged.then(|| (ABRIDGED.into(), true.into())));
+    fields
 }
 
 /// A value, with up to `room` others inside it.
 struct Kept {
     value: Value,
     room: usize,
+    is_abridged: bool,
 }
 
 impl Kept {
-    /// Gives a part half of the room that is left, so that a huge one leaves some for those after it.
+    /// Gives a part most of the room that is left, so that a huge one leaves some for those after it.
     fn part<T, E>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<(T, Value), E> {
-        let share = self.room / 2;
-        let mut part = Self { value: Value::Null, room: share };
+        let share = self.room * 3 / 4;
+        let mut part = Self { value: Value::Null, room: share, is_abridged: false };
         let read = read(&mut part)?;
         self.room -= 1 + share - part.room;
+        self.is_abridged |= part.is_abridged;
         Ok((read, part.value))
     }
 }
@@ -70,6 +77,7 @@ impl<'de> Visitor<'de> for &mut Kept {
             items.push(item);
         }
         self.value = items.into();
+        self.is_abridged |= source.next_element::<IgnoredAny>()?.is_some();
         IgnoredAny.visit_seq(source).map(drop)
     }
 
@@ -79,6 +87,7 @@ impl<'de> Visitor<'de> for &mut Kept {
             let Some(name) = source.next_key::<String>()? else { break };
             self.value[name] = self.part(|value| source.next_value_seed(value))?.1;
         }
+        self.is_abridged |= source.next_entry::<IgnoredAny, IgnoredAny>()?.is_some();
         IgnoredAny.visit_map(source).map(drop)
     }
 }
@@ -103,6 +112,7 @@ mod tests {
         let text = format!(r#"{{"tool": {{"list": [{}0], "task": "t"}}, "id": "a"}}"#, "0,".repeat(VALUES_KEPT));
         let kept = Value::from(fields(text.as_bytes()));
         assert_eq!((&kept["tool"]["task"], &kept["id"]), (&json!("t"), &json!("a")));
-        assert!(kept["tool"]["list"].as_array().unwrap().len() <= VALUES_KEPT / 4);
+        assert!(kept["tool"]["list"].as_array().unwrap().len() < VALUES_KEPT);
+        assert_eq!(kept[ABRIDGED], true);
     }
 }

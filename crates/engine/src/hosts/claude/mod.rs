@@ -10,6 +10,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use waitfold_core::decode::Object;
+use waitfold_core::salvage;
 use waitfold_core::scope::Caller;
 
 use super::coder::Coder;
@@ -64,7 +65,9 @@ impl Host for Claude {
     }
 
     fn reply(&self, payload: &Payload<'_>) -> Value {
-        self.stamp(payload).or_else(|| Self::stamp_shell(payload)).unwrap_or_else(|| json!({}))
+        // A stamp replaces the call's arguments, so it needs every one of them.
+        let is_whole = payload.json.get(salvage::ABRIDGED).is_none();
+        self.stamp(payload).or_else(|| Self::stamp_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
     }
 
     fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {

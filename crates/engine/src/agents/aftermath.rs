@@ -67,6 +67,11 @@ impl Aftermath {
     }
 }
 
+/// A host that is a container's first process inherits what its hooks leave behind, and that is no hook.
+fn is_ours(process: &Process) -> bool {
+    matches!(&process.argv()[..], [.., command, _order] if command == COMMAND)
+}
+
 impl Guard for Aftermath {
     fn look(&mut self, look: &mut Look<'_>, _: &Wait) -> Result<Option<Verdict>> {
         look.again_at(POLL.after(look.now));
@@ -80,7 +85,9 @@ impl Guard for Aftermath {
                 child.parent == self.host.pid
                     && host.errand_of(child, &self.host).is_some_and(|errand| match errand {
                         Errand::Command { agent } => agent == self.agent,
-                        Errand::Hook => child.started.abs_diff(self.hook.started) <= process::TICKS_PER_SECOND,
+                        Errand::Hook => {
+                            child.started.abs_diff(self.hook.started) <= process::TICKS_PER_SECOND && !is_ours(child)
+                        }
                     })
             });
         }

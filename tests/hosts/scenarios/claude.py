@@ -21,6 +21,11 @@ def turn_limit(lab):
     result = wait.result()
     assert "2-turn limit" in result["failed"][0].pop("result"), result
     expect(result, "failed", failed=["error"])
+    claude.main.call(claude.follow_up(worker, "Go on.")).output()
+    wait = claude.wait(worker)
+    wait.holds()
+    worker.say("Report A.")
+    expect_reports(wait.result(), "Report A.")
 
 
 def expect_final_report(claude, worker, end_its_task):
@@ -41,6 +46,19 @@ def child_is_idle_while_its_grandchild_runs(lab):
     child = claude.spawn("a")
     grandchild = claude.spawn("g", parent=child)
     expect_final_report(claude, child, lambda: grandchild.say("Report G."))
+
+
+@scenario
+def child_is_idle_while_a_grandchild_that_it_resumed_runs(lab):
+    claude = Claude(lab).start(interactive=True)
+    child = claude.spawn("a")
+    grandchild = claude.spawn("g", parent=child)
+    grandchild.say("Report G.")
+    claude.reaches(grandchild, "stopped")
+    child.say("Waiting.")
+    child.hears("task-notification")
+    child.call(claude.follow_up(grandchild, "Go on.")).output()
+    expect_final_report(claude, child, lambda: grandchild.say("Second report G."))
 
 
 @scenario

@@ -37,6 +37,26 @@ def session_given_by_the_model(lab):
     expect_reports(wait.result(), "Report A.")
 
 
+@scenario_for(finished=True, cut_short=False)
+def follow_up_in_a_resumed_session(lab, has_finished):
+    codex = Codex(lab).start()
+    worker = codex.spawn("a")
+    if has_finished:
+        worker.say("First report.")
+        codex.reaches(worker, "stopped")
+    else:
+        worker.hears()
+    codex.main.say("Done.")
+    assert codex.process.wait() == 0
+    codex.start("resume", codex.session)
+    codex.main.call(codex.follow_up(worker, "Once again.")).output()
+    wait = codex.wait(worker)
+    worker.hears("Once again.")
+    wait.holds()
+    worker.say("Second report.")
+    expect_reports(wait.result(), "Second report.")
+
+
 @scenario
 def grandchild_by_its_path(lab):
     codex = Codex(lab).start()

@@ -26,6 +26,7 @@ use crate::Span;
 pub const UNOBSERVED_AFTER: Span = Span::seconds(5);
 /// How long a host may take to run an agent again, once it has a reason to. Hosts take a tenth of this or less.
 pub const RESTART_WITHIN: Span = Span::seconds(2);
+const DEEPEST_NESTING: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

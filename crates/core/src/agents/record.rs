@@ -18,7 +18,7 @@ pub struct Agent {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
     pub seen_at: Timestamp,
-    /// When its latest turn began.
+    /// When it last began a turn or was given work. An ending from before that is not its last word.
     pub started_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
@@ -35,6 +35,9 @@ pub struct Agent {
     pub spent_turn: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handback: Option<String>,
+    /// The report of `ending` is the one that it handed back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_handed_back: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
@@ -96,6 +99,14 @@ impl Agent {
         Self { id: id.into(), seen_at: at, started_at: at, ..Self::default() }
     }
 
+    /// The host announces a turn. The one before may have ended with no hook, as at a turn limit.
+    pub(super) fn begin_turn(&mut self, turn: Option<&String>, at: Timestamp) {
+        if self.ending.is_none() && (turn.is_none() || turn != self.turn.as_ref()) {
+            self.started_at = self.started_at.max(at);
+        }
+        self.start(turn, at);
+    }
+
     pub(super) fn start(&mut self, turn: Option<&String>, at: Timestamp) {
         if let Some(ending) = &self.ending {
             if at < ending.at {
@@ -126,14 +137,18 @@ impl Agent {
         if self.has_heard(ending) {
             return;
         }
-        if let Some(earlier) = self.ending.take().filter(|earlier| earlier.turn != ending.turn) {
+        let earlier = self.ending.take();
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.turn != ending.turn) {
             // A whole turn passed unannounced, and it has read what was queued before it.
             self.queued.take_if(|queued| queued.at <= earlier.at);
         }
         if ending.outcome != Outcome::Stopped {
             self.queued = None;
         }
-        let handback = self.handback.take().filter(|_| ending.outcome == Outcome::Stopped);
+        // A stop that another hook refused takes nothing from what was handed back before it.
+        let handed_back_before = earlier.filter(|_| self.has_handed_back).and_then(|earlier| earlier.report);
+        let handback = self.handback.take().or(handed_back_before).filter(|_| ending.outcome == Outcome::Stopped);
+        self.has_handed_back = handback.is_some();
         self.ending = Some(Ending { report: handback.or_else(|| ending.report.clone()), ..ending.clone() });
         self.heard = Some(report_fingerprint(ending));
         (self.cursor, self.endings) = (None, self.endings + 1);
@@ -176,7 +191,10 @@ impl Agent {
         let asking = self.asking.take().unwrap_or_else(|| self.asking_at(at));
         if self.ending.is_some() && asking.endings == self.endings {
             self.restart(asking.at);
-            self.queued = None;
+            (self.queued, self.seen_at) = (None, self.seen_at.max(at));
+        } else if self.ending.is_none() && !asking.had_ended && is_queued != Some(true) {
+            // Unless it is busy, it has ended with no hook, or with its session, and this starts it again.
+            (self.started_at, self.cursor, self.missed_at) = (self.started_at.max(asking.at), None, None);
         }
         if is_queued.unwrap_or(!asking.had_ended) {
             self.queued = Some(Queued { at, restart_within });

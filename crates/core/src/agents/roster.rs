@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::DEEPEST_NESTING;
 use super::fact::{Dispatch, Ending, Fact, Outcome, Receipt, Target, within_limit};
 use super::names::{Resolved, Spawn};
 use super::record::{Agent, Owned, Queued};
@@ -41,7 +42,7 @@ impl Roster {
         for fact in &dispatch.facts {
             match fact.id() {
                 Some(id) => self.apply_to_agent(id, fact, dispatch),
-                None => self.apply_to_session(fact, dispatch.at),
+                None => self.apply_to_session(fact, dispatch),
             }
             self.pair_spawns();
         }
@@ -63,12 +64,16 @@ impl Roster {
     }
 
     fn apply_to_agent(&mut self, id: &str, fact: &Fact, dispatch: &Dispatch) {
+        // One that wakes the agent above it is still awaited by that agent, and not the other way round.
+        if matches!(fact, Fact::Owns { handle, .. } if self.is_below(id, handle)) {
+            return;
+        }
         let at = dispatch.at;
         let before = self.agents.get(id).cloned();
         let agent = self.agents.entry(id.into()).or_insert_with(|| Agent::new(id, at));
         match fact {
             Fact::Known { profile, .. } => agent.profile.merge(profile),
-            Fact::Started { turn, .. } => agent.start(turn.as_ref(), at),
+            Fact::Started { turn, .. } => agent.begin_turn(turn.as_ref(), at),
             Fact::Active { .. } => {
                 agent.show_life();
                 agent.seen_at = at;
@@ -97,14 +102,24 @@ impl Roster {
         }
     }
 
-    fn apply_to_session(&mut self, fact: &Fact, at: Timestamp) {
+    fn is_below(&self, id: &str, other: &str) -> bool {
+        let lineage = std::iter::successors(Some(id), |id| self.agents.get(*id)?.profile.parent.as_deref());
+        lineage.take(DEEPEST_NESTING).any(|id| id == other)
+    }
+
+    fn apply_to_session(&mut self, fact: &Fact, dispatch: &Dispatch) {
+        let at = dispatch.at;
         match fact {
             Fact::EndedUnnamed { task, ending, receipt } if !self.is_copy(receipt) => self.end_unnamed(*task, ending),
             Fact::Spawning { parent } => self.begin_spawn(parent.as_ref(), at),
             Fact::Spawned { parent, path } => self.finish_spawn(parent.as_ref(), path, at),
             Fact::Asking { target } => self.find(target).into_iter().for_each(|agent| agent.ask(at)),
             Fact::Asked { target, call, is_queued, restart_within } => match self.find(target) {
-                Some(agent) => agent.asked(call.as_ref(), *is_queued, *restart_within, at),
+                Some(agent) => {
+                    agent.asked(call.as_ref(), *is_queued, *restart_within, at);
+                    // A resumed session has a new process.
+                    agent.host = dispatch.host.clone().or(agent.host.take());
+                }
                 None => self.spawn_named(target).into_iter().for_each(|spawn| {
                     spawn.queued = Some(Queued { at, restart_within: *restart_within });
                 }),

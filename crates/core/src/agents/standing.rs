@@ -9,7 +9,7 @@ use super::fact::{Ending, Outcome};
 use super::names::Resolved;
 use super::record::{Agent, Owned};
 use super::roster::Roster;
-use super::{RESTART_WITHIN, State, UNOBSERVED_AFTER};
+use super::{DEEPEST_NESTING, RESTART_WITHIN, State, UNOBSERVED_AFTER};
 use crate::{Cursor, Span};
 
 /// A record that names no turn and is dated this soon after a restart may be about the turn before.
@@ -18,7 +18,6 @@ const LATE_RECORD: Span = Span::seconds(1);
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// How long a host may take to try a failed model request again.
 const RETRY_WITHIN: Span = Span::seconds(15);
-const DEEPEST_NESTING: usize = 16;
 
 /// What a host's own files say of one agent. They are undocumented, so they only confirm or correct.
 #[derive(Clone, Debug, Default)]
@@ -192,6 +191,8 @@ fn restart_for_message(agent: &Agent, ending: &Ending) -> Option<Timestamp> {
 
 /// How the agent's latest turn ended, or nothing while it lasts.
 fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp) -> Option<Ending> {
+    // A mark from before this is about an earlier turn, whether or not a hook told of that one's end.
+    let marks_from = if agent.has_past() { LATE_RECORD.after(agent.started_at) } else { agent.started_at - CLOCK_TICK };
     let Some(heard) = &agent.ending else {
         return match record {
             Record::Silent => {
@@ -200,9 +201,7 @@ fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp
             Record::Turns { latest, .. } => latest.ending.clone().filter(|ending| {
                 ending.turn != agent.spent_turn && (!agent.has_past() || ending.at >= agent.started_at)
             }),
-            Record::Marks { announced, .. } => {
-                announced.clone().filter(|ending| !agent.has_past() || ending.at >= LATE_RECORD.after(agent.started_at))
-            }
+            Record::Marks { announced, .. } => announced.clone().filter(|ending| ending.at >= marks_from),
         };
     };
     // Another hook may have refused this stop and sent the agent back to work.
@@ -211,7 +210,9 @@ fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp
     match record {
         Record::Turns { latest, .. } if heard.turn.as_ref() == Some(&latest.id) => match &latest.ending {
             _ if !may_be_refused => Some(heard.clone()),
-            Some(ending) if ending.outcome == Outcome::Stopped => Some(accepted(ending.at)),
+            Some(ending) if ending.outcome == Outcome::Stopped => {
+                Some(Ending { report: heard.report.clone().or_else(|| ending.report.clone()), ..accepted(ending.at) })
+            }
             other => other.clone(),
         },
         Record::Turns { latest, earlier } => {
@@ -227,8 +228,8 @@ fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp
         Record::Marks { finished_at, announced } if may_be_refused => {
             let failure =
                 announced.clone().filter(|ending| ending.outcome != Outcome::Stopped && ending.at >= heard.at);
-            let fresh_from = (heard.at - CLOCK_TICK).min(LATE_RECORD.after(agent.started_at));
-            failure.or_else(|| finished_at.filter(|at| !agent.has_past() || *at >= fresh_from).map(accepted))
+            let fresh_from = (heard.at - CLOCK_TICK).min(marks_from);
+            failure.or_else(|| finished_at.filter(|at| *at >= fresh_from).map(accepted))
         }
         // It was born with no records to confirm a stop, so a refusal shows only as the turn going on.
         Record::Silent if may_be_refused && agent.profile.born.is_some() => {

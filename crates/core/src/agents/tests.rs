@@ -131,11 +131,35 @@ fn an_agent_that_had_not_settled_goes_down_with_its_host_or_session() {
 }
 
 #[test]
+fn an_ending_that_no_hook_told_of_does_not_outlast_the_next_task() {
+    for revival in [asked(0), Fact::Started { id: "a".into(), turn: None }] {
+        let mut world = World::default();
+        let limit = Ending::new(Outcome::Error, world.start("a").pause(100).now(), None);
+        world.outside.record = Record::Marks { finished_at: Some(limit.at), announced: Some(limit) };
+        assert_eq!(world.state("a"), State::Error);
+        assert_eq!(world.pause(100).hear(revival.clone()).pause(60_000).state("a"), State::Running);
+        assert_eq!(world.stop("a", None, "refused").pause(60_000).state("a"), State::Running);
+
+        let mut world = World::default();
+        assert_eq!(world.start("a").hear(Fact::SessionEnded).state("a"), State::Aborted);
+        assert_eq!(world.hear(revival).state("a"), State::Running);
+    }
+}
+
+#[test]
+fn a_follow_up_moves_an_agent_to_the_process_that_sent_it() {
+    let mut world = World::default();
+    world.stop("a", None, "report").roster.agents.get_mut("a").unwrap().host = Some("earlier".into());
+    assert_eq!(world.hear(asked(0)).roster.agents["a"].host.as_deref(), Some("host"));
+}
+
+#[test]
 fn only_silence_stalls() {
     let mut world = World::default();
     let stalled = |world: &mut World| world.standing("a").with_stall(Some(Span::seconds(5)), world.now()).state;
     assert_eq!(stalled(world.start("a").pause(4000).hear(Fact::Active { id: "a".into() }).pause(4000)), State::Running);
     assert_eq!(stalled(world.pause(1000)), State::Stalled);
+    assert_eq!(stalled(world.stop("a", None, "done").pause(60_000).hear(asked(0))), State::Running);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
-use waitfold_core::agents::{Agent, Dispatch, Roster, Standing, State, Testimony, Witness};
+use waitfold_core::agents::{Agent, Dispatch, Fact, Roster, Standing, State, Testimony, Witness};
 use waitfold_core::{Cursor, Result, span};
 
 use super::postmark::foreign_clock;
@@ -97,7 +97,7 @@ impl Views {
         }
         view.overlaid = (!spooled.is_empty()).then(|| {
             let mut roster = view.stored.clone();
-            spooled.iter().for_each(|dispatch| roster.apply(dispatch));
+            spooled.iter().filter(|it| !is_overtaken(it, &view.stored)).for_each(|dispatch| roster.apply(dispatch));
             roster.agents.values_mut().for_each(|agent| agent.cursor = agent.cursor.or(Some(head + 1)));
             roster
         });
@@ -148,6 +148,12 @@ impl Views {
         }
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
     }
+}
+
+/// The spool is read before the log. In between, a stop may have been stored, and the agent's next start after it.
+fn is_overtaken(spooled: &Dispatch, stored: &Roster) -> bool {
+    let has_restarted = |id| stored.agents.get(id).is_some_and(|it| it.endings > 0 && it.started_at > spooled.at);
+    spooled.facts.iter().any(|fact| matches!(fact, Fact::Ended { id, .. } if has_restarted(id)))
 }
 
 /// The agents of a roster that are still in it and have not settled.

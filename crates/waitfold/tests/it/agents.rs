@@ -51,8 +51,69 @@ fn a_handback_is_the_report_but_no_stop() {
     let handback = after_call("SubagentHandback", json!({"message": "the findings"}), json!({}));
     sandbox.hook("claude", with(handback, json!({"agent_id": "a"})));
     assert_eq!(state(&sandbox, "claude", "a"), "running");
-    sandbox.hook("claude", stop("a", "Handed back."));
-    assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], "the findings");
+    for last_words in ["Handed back.", "As I said to the hook that refused my stop."] {
+        sandbox.hook("claude", stop("a", last_words));
+        assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], "the findings");
+    }
+    sandbox.hook("claude", start("a"));
+    sandbox.hook("claude", stop("a", "second"));
+    assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], "second");
+}
+
+#[test]
+fn a_worker_is_idle_while_an_agent_that_it_resumed_runs_unless_that_is_its_parent() {
+    for (resumed, expected) in [("sibling", "idle"), ("parent", "stopped")] {
+        let sandbox = Sandbox::new();
+        let spawn = after_call("Agent", json!({}), json!({"agentId": "a", "status": "async_launched"}));
+        sandbox.hook("claude", with(spawn, json!({"agent_id": "parent"})));
+        sandbox.hook("claude", stop(resumed, "first"));
+        let message = after_call("SendMessage", json!({"to": resumed}), json!({"pin": {"id": resumed}}));
+        sandbox.hook("claude", with(message, json!({"agent_id": "a"})));
+        sandbox.hook("claude", stop("a", "interim"));
+        assert_eq!(state(&sandbox, "claude", "a"), expected);
+    }
+}
+
+#[test]
+fn a_stop_read_from_the_spool_does_not_end_a_turn_that_began_after_it() {
+    let sandbox = Sandbox::new();
+    sandbox.hook("claude", stop("a", "first"));
+    sandbox.hook("claude", start("a"));
+    let side = sandbox.db.with_added_extension("d");
+    let drainers_turn = std::fs::File::open(sandbox.write(side.join("locks/spool"), "")).unwrap();
+    drainers_turn.lock().unwrap();
+    for (at, expected) in [("2001-01-01T00:00:00Z", "running"), ("2999-01-01T00:00:00Z", "stopped")] {
+        let facts = json!([{"fact": "ended", "id": "a", "ending": {"outcome": "stopped", "at": at}}]);
+        let dispatch = json!({"provider": "claude", "session": "s", "at": at, "facts": facts});
+        sandbox.write(side.join("spool/1.json"), dispatch.to_string());
+        assert_eq!(state(&sandbox, "claude", "a"), expected);
+    }
+}
+
+#[test]
+fn closing_a_worker_that_codex_has_unloaded_keeps_its_report() {
+    let sandbox = Sandbox::new();
+    sandbox.hook("codex", stop("a", "A"));
+    for status in [json!({"completed": "A"}), json!("shutdown"), json!("not_found")] {
+        let close = after_call("multi_agent_v1close_agent", json!({"target": "a"}), json!({"previous_status": status}));
+        sandbox.hook("codex", close);
+        assert_eq!(sandbox.look(agent("codex", "a"))["ready"][0]["result"], "A");
+    }
+}
+
+#[test]
+fn the_hook_that_names_the_caller_passes_on_all_arguments_or_leaves_them_alone() {
+    let sandbox = Sandbox::new();
+    let reply = |input: &Value| {
+        let call = json!({"hook_event_name": "PreToolUse", "tool_name": "mcp__waitfold__signal", "tool_input": input});
+        sandbox.hook("claude", call)
+    };
+    let nested = |depth| json!({"data": (0..depth).fold(json!(1), |inner, _| json!([inner]))});
+    let many = json!({"data": {"targets": vec![json!({"kind": "command", "argv": ["a", "b", "c", "d"]}); 10_000]}});
+    for input in [nested(25), many] {
+        assert!(reply(&input)["hookSpecificOutput"]["updatedInput"]["data"] == input["data"]);
+    }
+    assert_eq!(reply(&nested(80)), json!({}));
 }
 
 #[test]

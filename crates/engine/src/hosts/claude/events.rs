@@ -20,7 +20,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
     Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),
-    Hook::matching("PostToolUse", "^(Agent|SendMessage|TaskStop|Bash|Monitor|SubagentHandback)$"),
+    Hook::matching("PostToolUse", "^(Agent|SendMessage|TaskStop|Bash|PowerShell|Monitor|SubagentHandback)$"),
 ];
 
 pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^(Edit|MultiEdit|Write|NotebookEdit)$");
@@ -112,7 +112,7 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
         }
         "SendMessage" if response["success"] != false => {
             let is_to_teammate = response["routing"].is_object();
-            vec![Fact::Asked {
+            let asked = Fact::Asked {
                 target: ["/tool_response/resumedAgentId", "/tool_response/pin/id", "/tool_input/to"]
                     .into_iter()
                     .find_map(target)?,
@@ -121,7 +121,11 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
                     .as_bool()
                     .or(response["resumedAgentId"].is_string().then_some(false)),
                 restart_within: if is_to_teammate { TEAMMATE_RESTART_WITHIN } else { RESTART_WITHIN },
-            }]
+            };
+            // A resumed agent reports to the subagent that resumed it, which is shown no `resumedAgentId`.
+            let is_resumed = !is_to_teammate && response["queuedForAgent"] != true;
+            let resumed = payload.name("/tool_response/pin/id").filter(|_| is_resumed);
+            [asked].into_iter().chain(resumed.and_then(owns)).collect()
         }
         // A teammate's task has an id that no other hook shows, so the name that the caller used is needed too.
         "TaskStop" => ["/tool_response/task_id", "/tool_input/task_id"]
@@ -130,7 +134,7 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             .map(|target| Fact::Killed { target })
             .collect(),
         "SubagentHandback" => vec![Fact::Handback { id: caller?, report: payload.text("/tool_input/message")?.into() }],
-        "Bash" | "Monitor" => {
+        "Bash" | "PowerShell" | "Monitor" => {
             match payload.name("/tool_response/backgroundTaskId").or(payload.name("/tool_response/taskId")) {
                 Some(task) => vec![owns(task)?],
                 // Where there is a transcript, its growth shows that the agent is active.

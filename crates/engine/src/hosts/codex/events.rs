@@ -101,6 +101,11 @@ fn before_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Fact> {
     }
 }
 
+/// An object, such as `{"completed": …}`, is an ending. An agent that was closed or unloaded no longer shows its own.
+fn is_over(status: &Value) -> bool {
+    status.is_object() || status == "shutdown" || status == "not_found"
+}
+
 fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>> {
     let response = match &payload.json["tool_response"] {
         Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
@@ -126,10 +131,7 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             let (target, call) = (target(payload, caller)?, payload.name("/tool_use_id"));
             vec![Fact::Asked { target, call, is_queued: None, restart_within: RESTART_WITHIN }]
         }
-        // An object there, such as `{"completed": …}`, is an ending that the agent had already reached.
-        "collaborationinterrupt_agent" | "multi_agent_v1close_agent"
-            if !response.json["previous_status"].is_object() =>
-        {
+        "collaborationinterrupt_agent" | "multi_agent_v1close_agent" if !is_over(&response.json["previous_status"]) => {
             vec![Fact::Killed { target: target(payload, caller)? }]
         }
         _ => return None,

@@ -1,6 +1,7 @@
 """What is particular to Claude Code."""
 
 import json
+import re
 
 from harness.claude import Claude
 from harness.lab import expect, expect_reports, finish, scenario, until, watchers
@@ -8,11 +9,12 @@ from harness.model import Tool
 
 NEEDS = ["claude"]
 STOP_ALL_AGENTS = ["C-x", "C-k"]
+TWO_TURNS = "---\nname: short\ndescription: Two turns\nmaxTurns: 2\n---\nWork.\n"
 
 
 @scenario
 def turn_limit(lab):
-    lab.write(".claude/agents/short.md", "---\nname: short\ndescription: Two turns\nmaxTurns: 2\n---\nWork.\n")
+    lab.write(".claude/agents/short.md", TWO_TURNS)
     claude = Claude(lab).start()
     worker = claude.spawn("a", subagent_type="short")
     wait = claude.wait(worker)
@@ -38,6 +40,20 @@ def expect_final_report(claude, worker, end_its_task):
     wait.holds()
     worker.say("Final report.")
     expect_reports(wait.result(), "Final report.")
+
+
+@scenario
+def turn_limit_in_the_foreground(lab):
+    lab.write(".claude/agents/short.md", TWO_TURNS)
+    claude = Claude(lab).start()
+    worker = claude.model.actor("a")
+    task = {"description": "worker", "prompt": worker.marker, "subagent_type": "short", "run_in_background": False}
+    call = claude.main.call(Tool("Agent", task))
+    worker.call(claude.shell("true"))
+    worker.call(claude.shell("true"))
+    result = claude.wait(re.search(r"agentId: (\w+)", call.output())[1]).result()
+    assert "2-turn limit" in result["failed"][0].pop("result"), result
+    expect(result, "failed", failed=["error"])
 
 
 @scenario

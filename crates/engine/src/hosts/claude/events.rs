@@ -104,6 +104,11 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
                 ..profile(payload, None)
             };
             let then = match status {
+                // No stop hook fires at a turn limit.
+                Some("completed") if response["turnLimit"].is_object() => {
+                    let ending = Ending::new(Outcome::Error, payload.at, response["turnLimit"]["note"].as_str());
+                    Some(Fact::Ended { id: id.clone(), ending })
+                }
                 Some("completed") => Some(Fact::Confirmed { id: id.clone() }),
                 Some("async_launched") => owns(id.clone()),
                 _ => None,

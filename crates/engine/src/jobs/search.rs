@@ -9,7 +9,9 @@ use super::output::{CHUNK, LONGEST, Piece, Reader};
 use crate::store::Store;
 
 /// What came before a resumed search may have left the log, so a line feed there is not taken for an empty line.
-const PRESUMED_BEFORE: &[u8] = b"\r";
+const AT_LINE_START: &[u8] = b"\r";
+/// Stands for the start of a line of which only the rest is searched.
+const IN_A_LINE: &[u8] = "…".as_bytes();
 
 pub struct Search {
     matcher: Matcher,
@@ -19,14 +21,24 @@ pub struct Search {
     earlier: Findings,
     /// In bytes that the job printed.
     position: u64,
+    /// It goes on from an earlier search, and has yet to see whether that ended within a line.
+    is_resuming: bool,
     /// How many of those were not in the log to be searched.
     pub missed: u64,
 }
 
 impl Search {
     pub fn new(matcher: Matcher, position: u64) -> Self {
-        let scan = Scan::resume(matcher.clone(), &[], PRESUMED_BEFORE, position);
-        Self { matcher, reader: None, scan, earlier: Findings::default(), position, missed: 0 }
+        let scan = Scan::resume(matcher.clone(), &[], AT_LINE_START, position);
+        Self {
+            matcher,
+            reader: None,
+            scan,
+            earlier: Findings::default(),
+            position,
+            is_resuming: position > 0,
+            missed: 0,
+        }
     }
 
     /// Reads what is new, and says whether there was any.
@@ -36,7 +48,7 @@ impl Search {
         let _ = self.read_on(store, job);
         if let Some(end) = job.end.as_ref().filter(|end| end.bytes > self.position && !self.scan.is_decided()) {
             // The disk filled, or it ran on another machine. Its last lines came through the log.
-            self.skip(end.bytes - self.position);
+            self.skip(end.bytes - self.position, AT_LINE_START);
             self.scan.feed(end.output.as_bytes());
         }
         self.position > before
@@ -45,6 +57,12 @@ impl Search {
     fn read_on(&mut self, store: &Store, job: &Job) -> io::Result<()> {
         let mut reader = self.reader.take().map_or_else(|| Reader::open(store, &job.id), Ok)?;
         let (mut buffer, mut read) = (vec![0; CHUNK], 0);
+        if std::mem::take(&mut self.is_resuming) {
+            reader.position = self.position - 1;
+            if matches!(reader.read(&mut buffer[..1])?, Some(Piece::Output([last])) if !b"\r\n".contains(last)) {
+                self.skip(0, IN_A_LINE);
+            }
+        }
         reader.position = self.position;
         // A job that prints faster than we search must not hold up the wait.
         while !self.scan.is_decided() && read < 3 * LONGEST {
@@ -53,7 +71,7 @@ impl Search {
                     self.scan.feed(bytes);
                     (self.position, read) = (reader.position, read + bytes.len() as u64);
                 }
-                Some(Piece::Gap(bytes)) => self.skip(bytes),
+                Some(Piece::Gap(bytes)) => self.skip(bytes, IN_A_LINE),
                 None => break,
             }
         }
@@ -61,10 +79,10 @@ impl Search {
         Ok(())
     }
 
-    fn skip(&mut self, bytes: u64) {
+    fn skip(&mut self, bytes: u64, before: &[u8]) {
         self.earlier = self.findings(false);
         (self.position, self.missed) = (self.position.saturating_add(bytes), self.missed.saturating_add(bytes));
-        self.scan = Scan::resume(self.matcher.clone(), &[], PRESUMED_BEFORE, self.position);
+        self.scan = Scan::resume(self.matcher.clone(), &[], before, self.position);
     }
 
     /// As [`Scan::findings`].

@@ -48,6 +48,20 @@ fn a_line_is_not_delivered_again_after_a_cut() {
 }
 
 #[test]
+fn the_rest_of_a_line_is_no_line_of_its_own_after_a_cut_or_in_a_continuation() {
+    let sandbox = Sandbox::new();
+    let cut = start_quietly(&sandbox, "yes 1$(printf %0999d 0) | head -n 40000");
+    assert_has(&wait(&sandbox, &cut, json!({})), json!({"status": "matched"}));
+    assert_has(&wait(&sandbox, &cut, json!({"regex": "^0"})), json!({"status": "failed"}));
+
+    let id = start_quietly(&sandbox, "printf 'step 1, '; hold go; echo step 2; echo step 3; hold never");
+    let never = json!({"kind": "signal", "key": "never"});
+    let first = sandbox.wait(json!({"targets": [never], "wake_on": [condition(&id, json!({"regex": "^step"}))]}));
+    sandbox.write("go", "");
+    assert_has(&sandbox.wait(first["continue_wait"].clone()), json!({"triggered": [{"line": "step 3"}]}));
+}
+
+#[test]
 fn a_link_among_the_logs_leads_nowhere() {
     let sandbox = Sandbox::new();
     let secret = sandbox.write(sandbox.root.join("secret"), "password hunter2\n");

@@ -85,6 +85,11 @@ impl Repository {
         short_text(&self.git_folder.join("config")).unwrap_or_default()
     }
 
+    /// The ignore patterns that no other clone gets.
+    pub fn exclude_file(&self) -> PathBuf {
+        self.git_folder.join("info/exclude")
+    }
+
     /// The same in every clone.
     pub fn remote_name(&self) -> Option<String> {
         repo::remote_name(&self.config())

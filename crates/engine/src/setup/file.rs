@@ -116,6 +116,7 @@ impl File {
             }
         };
         if before.as_ref().is_some_and(|before| *before != after) && !changes.touches(path) {
+            hide_from_git(&self.backup(backup), changes)?;
             changes.back_up(self.backup(backup), before);
         }
         changes.write(path, Some(after))
@@ -163,6 +164,20 @@ impl File {
         let is_empty = after.chars().all(|c| c.is_whitespace() || "{}[]".contains(c));
         Ok((original_text.is_some() || !is_empty).then_some(after))
     }
+}
+
+/// A config with secrets in it may be ignored by its name, which would not cover its backup.
+fn hide_from_git(backup: &Path, changes: &mut Changes) -> Result<()> {
+    let Some(repository) = backup.parent().and_then(paths::repository) else { return Ok(()) };
+    let path = repository.exclude_file();
+    let mut text = changes.read(&path)?.unwrap_or_default();
+    for pattern in [ORIGINAL, PREVIOUS].map(|kind| format!("*.{kind}")) {
+        if !text.lines().any(|line| line == pattern) {
+            let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text = format!("{text}{ending}{pattern}\n");
+        }
+    }
+    changes.write(&path, Some(text))
 }
 
 fn holds_ours(config: &Value, parts: &[Box<dyn Part>], launch: Option<&Launch>) -> bool {

@@ -231,6 +231,22 @@ fn one_bad_file_stops_all_hosts_and_is_named() {
 }
 
 #[test]
+fn the_backup_of_an_ignored_config_is_ignored_too() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init", "-q"]);
+    sandbox.write(".git/info/exclude", ".mcp.json");
+    sandbox.write(".mcp.json", r#"{"mcpServers": {"other": {"env": {"TOKEN": "hunter2"}}}}"#);
+    for max_wait in ["1h", "2h"] {
+        sandbox.setup(&["claude", "--project", ".", "--max-wait", max_wait]);
+    }
+    assert!(sandbox.read(".mcp.json.waitfold-previous").contains("hunter2"));
+    assert_eq!(sandbox.read(".git/info/exclude").lines().count(), 3);
+    sandbox.git(&["add", "--all"]);
+    let staged = sandbox.git(&["diff", "--cached"]);
+    assert!(staged.contains("settings.json") && !staged.contains("hunter2"), "{staged}");
+}
+
+#[test]
 fn bad_arguments_change_nothing() {
     let sandbox = Sandbox::new();
     sandbox.assert_setup_refused(&["claude", "--project", "typo"], "typo is not a folder");

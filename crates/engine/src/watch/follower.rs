@@ -32,6 +32,14 @@ struct Position {
     fingerprint: u64,
 }
 
+impl Position {
+    fn is_in(self, file: &File, stamp: Stamp) -> io::Result<bool> {
+        Ok(stamp.identity == self.identity
+            && stamp.size >= self.offset
+            && fingerprint(file, self.offset)? == self.fingerprint)
+    }
+}
+
 pub struct Follower {
     path: PathBuf,
     policy: Arc<Policy>,
@@ -134,9 +142,16 @@ impl Follower {
     pub fn advance(&mut self, look: &mut Look<'_>) -> Result<Findings> {
         look.on_change(&self.path);
         let stamp = stamp_at(&self.path)?;
-        if stamp.is_none_or(|stamp| stamp.identity != self.position.identity)
-            && let Some(old) = self.file.take()
+        let is_replaced = stamp.is_none_or(|stamp| stamp.identity != self.position.identity);
+        if is_replaced
+            && self.skips_old
+            && self.scan.is_none()
+            && let Some(old) = self.rotated()
         {
+            self.catch_up(&old, look).map_err(unreadable)?;
+            self.file = Some(old);
+        }
+        if is_replaced && let Some(old) = self.file.take() {
             self.read_on(&old, look).map_err(unreadable)?;
             self.file = stamp.is_none().then_some(old);
         }
@@ -157,10 +172,19 @@ impl Follower {
         self.stamp.is_some()
     }
 
+    /// The log that an earlier call was reading, if it has since been renamed to something like `app.log.1`.
+    fn rotated(&self) -> Option<File> {
+        let stem = self.path.file_stem()?.as_encoded_bytes();
+        let siblings = self.path.parent()?.read_dir().ok()?.flatten();
+        let mut alike = siblings.filter(|it| it.file_name().as_encoded_bytes().starts_with(stem)).map(|it| it.path());
+        let path = alike.find(|path| Stamp::at(path).is_ok_and(|stamp| stamp.identity == self.position.identity))?;
+        let file = gate::open(&path, &self.policy).ok()?.ok()?;
+        self.position.is_in(&file, Stamp::of(&file).ok()?).ok()?.then_some(file)
+    }
+
     fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<()> {
         let stamp = Stamp::of(file)?;
-        let Position { identity, offset, fingerprint: known } = self.position;
-        let is_same_log = stamp.identity == identity && stamp.size >= offset && fingerprint(file, offset)? == known;
+        let (is_same_log, offset) = (self.position.is_in(file, stamp)?, self.position.offset);
         // It may also just have been touched, or be in the midst of a write, which sets the time before the size.
         let may_be_rewritten = !self.skips_old && stamp.size == offset && offset <= SMALL;
         if !is_same_log || (may_be_rewritten && !self.scan.as_ref().is_some_and(Scan::is_decided)) {

@@ -253,6 +253,18 @@ fn a_wake_line_just_before_a_rotation_hides_nothing_in_the_new_log() {
 }
 
 #[test]
+fn a_failure_in_a_log_that_was_rotated_between_two_calls_still_wins() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.log", "FATAL last week\n");
+    let first = sandbox.look(file("app.log", json!({"text": "ready", "fail_text": "FATAL", "new_only": true})));
+    sandbox.append("app.log", "FATAL now\n");
+    sandbox.rename("app.log", "app.1.log");
+    sandbox.write("app.log", "ready\n");
+    let second = sandbox.wait(with(first["continue_wait"].clone(), json!({"timeout": ONE_LOOK})));
+    assert_has(&second, json!({"status": "failed", "failed": [{"line": "FATAL now"}]}));
+}
+
+#[test]
 fn what_is_no_log_is_refused_at_once() {
     let sandbox = Sandbox::new();
     sandbox.program("mkfifo").arg("pipe").run().success();

@@ -54,7 +54,7 @@ def conditions(bench: Bench) -> Iterator[Line]:
     measures = (("time when all hold", seconds), ("CPU as they arrive", seconds), ("peak memory", size))
     for kind in ("file", "signal"):
         samples = defaultdict(list)
-        for _ in range(bench.rounds(3, 1)):
+        for _ in range(bench.rounds(7, 1)):
             for count in bench.random.sample([FEW, MANY], 2):
                 samples[count].append(costs(bench, kind, count))
         for index, (measure, unit) in enumerate(measures):

@@ -15,8 +15,13 @@ use crate::log::{Change, Log, Notice, Subject};
 use crate::store::Store;
 use crate::watch::Wants;
 
-/// Everything is looked at this often anyway: a writer may die before it rings, and a file system may keep silent.
+/// The log and the paths are looked at this often anyway: a writer may die before it rings, and a file system may keep
+/// silent.
 const RECHECK: Duration = Duration::from_secs(2);
+/// More slots than this take turns at that, so that a large wait is as idle as a small one.
+const RECHECKED_AT_ONCE: usize = 16;
+/// Every slot has its turn within this many.
+const MOST_TURNS: usize = 30;
 /// For what is known to raise no events, as when the system has no watches left.
 const POLL: Duration = Duration::from_millis(100);
 /// Each polled slot stretches the poll by this much, so that thousands of them do not keep a core busy.
@@ -42,6 +47,7 @@ pub struct Interests {
     is_log_polled: bool,
     pub log_cursor: Option<Cursor>,
     next_recheck: Instant,
+    rechecks: usize,
     next_poll: Instant,
 }
 
@@ -59,6 +65,7 @@ impl Interests {
             is_log_polled: false,
             log_cursor: None,
             next_recheck: Instant::now() + RECHECK,
+            rechecks: 0,
             next_poll: Instant::now(),
         }
     }
@@ -141,7 +148,10 @@ impl Interests {
         }
         if is_recheck {
             file_events::audit();
-            due.extend((0..self.slots.len()).filter(|slot| !self.slots[*slot].wants.paths.is_empty()));
+            let turns = self.slots.len().div_ceil(RECHECKED_AT_ONCE).clamp(1, MOST_TURNS);
+            let in_turn = (self.rechecks % turns..self.slots.len()).step_by(turns);
+            due.extend(in_turn.filter(|slot| !self.slots[*slot].wants.paths.is_empty()));
+            self.rechecks += 1;
             self.unarmed.extend(&self.polled);
             self.is_log_armed &= !self.is_log_polled;
             self.next_recheck = Instant::now() + RECHECK;
@@ -152,7 +162,8 @@ impl Interests {
             // A bell that has moved, or that we cannot hear, may belong to a new store, whose cursors count from 1 again.
             let is_followed = mail.log != Some(Change::Moved)
                 && !(is_recheck && self.is_log_polled)
-                && store.log().and_then(|log| self.add_log_news(log, &mut due)) == Ok(true);
+                && store.log().and_then(|log| self.add_log_news(log, has_rung || mail.log.is_some(), &mut due))
+                    == Ok(true);
             if !is_followed {
                 self.log_cursor = None;
                 due.extend(self.by_subject.values().flatten());
@@ -162,8 +173,11 @@ impl Interests {
     }
 
     /// Adds the slots whose subjects have new events. Says `false` if our place in the log is lost, or too far back.
-    fn add_log_news(&mut self, log: &dyn Log, due: &mut BTreeSet<Slot>) -> Result<bool> {
+    fn add_log_news(&mut self, log: &dyn Log, is_announced: bool, due: &mut BTreeSet<Slot>) -> Result<bool> {
         let Some(cursor) = &mut self.log_cursor else { return Ok(false) };
+        if !is_announced && log.head()? == *cursor {
+            return Ok(true);
+        }
         let limit = CHANGES_READ * (1 + self.by_subject.len());
         let changes = log.changes(*cursor, limit)?;
         let Some((last, _)) = changes.last() else { return Ok(log.head()? >= *cursor) };

@@ -18,6 +18,7 @@ const LONGEST_META: u64 = 1 << 20;
 
 pub struct SessionFiles {
     transcript: Transcript,
+    subagents: PathBuf,
     /// The latest notification of each task.
     announced: HashMap<String, Ending>,
     /// The last readable meta file of each agent, since one can be caught half written.
@@ -26,15 +27,12 @@ pub struct SessionFiles {
 
 impl SessionFiles {
     pub fn new(transcript: &Path) -> Self {
-        Self { transcript: Transcript::new(transcript), announced: HashMap::new(), metas: HashMap::new() }
+        let subagents = transcript.with_extension("").join("subagents");
+        Self { transcript: Transcript::new(transcript), subagents, announced: HashMap::new(), metas: HashMap::new() }
     }
 
     fn agent_file(&self, agent: &Agent, ending: &str) -> PathBuf {
-        self.transcript
-            .path
-            .with_extension("")
-            .join("subagents")
-            .join(format!("agent-{}.{ending}", agent.id.replace('/', "_")))
+        self.subagents.join(["agent-", &agent.id.replace('/', "_"), ".", ending].concat())
     }
 }
 

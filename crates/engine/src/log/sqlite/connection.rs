@@ -183,7 +183,7 @@ impl Pool {
         drop(idle);
         if let Some(mut open) = kept {
             if creates || open.checked_at.elapsed() > CHECK_VERSION_EVERY {
-                schema::version(&open.connection)?;
+                schema::own_version(&open.connection)?;
                 open.checked_at = Instant::now();
             }
             return Ok(Some(open));

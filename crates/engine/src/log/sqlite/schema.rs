@@ -33,7 +33,13 @@ pub fn version(connection: &Connection) -> Result<usize, Trouble> {
     if !is_ours && number("application_id")? != APPLICATION_ID {
         return Err(Trouble::Other("it is another program's database: choose another with --db".into()));
     }
-    match usize::try_from(number("user_version")?) {
+    own_version(connection)
+}
+
+/// As `version`, of a file that is known to be ours.
+pub fn own_version(connection: &Connection) -> Result<usize, Trouble> {
+    let number: i64 = connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+    match usize::try_from(number) {
         Ok(version) if version <= VERSION => Ok(version),
         _ => Err(Trouble::Other("a newer waitfold wrote it: upgrade this one".into())),
     }

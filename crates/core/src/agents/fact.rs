@@ -219,12 +219,24 @@ pub struct Ending {
     /// The host does not hand this report to the parent, although it does others.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_undelivered: bool,
+    /// The host says that a hook refused an earlier stop of this turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows_refusal: bool,
 }
 
 impl Ending {
     pub fn new(outcome: Outcome, at: Timestamp, report: Option<&str>) -> Self {
         let report = report.filter(|report| !report.is_empty()).map(within_limit);
-        Self { outcome, at, report, turn: None, evidence: None, is_confirmed: false, is_undelivered: false }
+        Self {
+            outcome,
+            at,
+            report,
+            turn: None,
+            evidence: None,
+            is_confirmed: false,
+            is_undelivered: false,
+            follows_refusal: false,
+        }
     }
 
     pub fn in_turn(self, turn: Option<&str>) -> Self {

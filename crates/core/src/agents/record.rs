@@ -146,7 +146,8 @@ impl Agent {
             self.queued = None;
         }
         // A stop that another hook refused takes nothing from what was handed back before it.
-        let handed_back_before = earlier.filter(|_| self.has_handed_back).and_then(|earlier| earlier.report);
+        let handed_back_before =
+            earlier.filter(|_| self.has_handed_back && ending.follows_refusal).and_then(|earlier| earlier.report);
         let handback = self.handback.take().or(handed_back_before).filter(|_| ending.outcome == Outcome::Stopped);
         self.has_handed_back = handback.is_some();
         self.ending = Some(Ending { report: handback.or_else(|| ending.report.clone()), ..ending.clone() });

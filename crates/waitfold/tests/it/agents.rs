@@ -51,13 +51,14 @@ fn a_handback_is_the_report_but_no_stop() {
     let handback = after_call("SubagentHandback", json!({"message": "the findings"}), json!({}));
     sandbox.hook("claude", with(handback, json!({"agent_id": "a"})));
     assert_eq!(state(&sandbox, "claude", "a"), "running");
-    for last_words in ["Handed back.", "As I said to the hook that refused my stop."] {
-        sandbox.hook("claude", stop("a", last_words));
-        assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], "the findings");
+    for (last_words, follows_refusal, report) in [
+        ("Handed back.", false, "the findings"),
+        ("As I said to the hook that refused my stop.", true, "the findings"),
+        ("The next turn's report.", false, "The next turn's report."),
+    ] {
+        sandbox.hook("claude", with(stop("a", last_words), json!({"stop_hook_active": follows_refusal})));
+        assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], report);
     }
-    sandbox.hook("claude", start("a"));
-    sandbox.hook("claude", stop("a", "second"));
-    assert_eq!(sandbox.look(agent("claude", "a"))["ready"][0]["result"], "second");
 }
 
 #[test]

@@ -30,10 +30,11 @@ const TEAMMATE_RESTART_WITHIN: Span = Span::seconds(10);
 
 pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
     let message = payload.text("/last_assistant_message");
+    let follows_refusal = payload.json["stop_hook_active"] == true;
     let ended = |id: String, outcome| {
         vec![
             known(payload, &id, payload.name("/agent_type")),
-            Fact::Ended { id, ending: Ending::new(outcome, payload.at, message) },
+            Fact::Ended { id, ending: Ending { follows_refusal, ..Ending::new(outcome, payload.at, message) } },
         ]
     };
     let facts = match (payload.event(), payload.name("/agent_id")) {

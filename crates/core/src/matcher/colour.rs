@@ -2,6 +2,8 @@
 
 const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
+/// It bounds the work at each place where a text might start.
+const COMPARED: usize = 64;
 
 /// `bytes` as a terminal would show them. `scratch` is used only if there is something to remove.
 pub fn visible<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
@@ -20,6 +22,31 @@ pub fn visible<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
     }
     scratch.extend_from_slice(&bytes[kept_from..]);
     scratch
+}
+
+/// Whether there are sequences in `bytes`, and `text` cannot show among them. That is much quicker than removing them.
+pub fn rules_out(bytes: &[u8], text: &[u8]) -> bool {
+    let [first, second, ..] = *text else { return false };
+    let may_begin_with =
+        |pair: [u8; 2]| memchr::memmem::find_iter(bytes, &pair).any(|start| may_start(&bytes[start..], text));
+    // Overlapping pairs are not all found, so a doubled letter leaves it open.
+    first != second
+        && memchr::memchr(ESCAPE, bytes).is_some()
+        && !may_begin_with([first, second])
+        && !may_begin_with([first, ESCAPE])
+}
+
+/// Whether `bytes` show as `text`, as far as their start can tell.
+fn may_start(bytes: &[u8], mut text: &[u8]) -> bool {
+    let mut rest = &bytes[..bytes.len().min(COMPARED)];
+    loop {
+        match (rest, text) {
+            ([], _) | (_, []) => return true,
+            ([ESCAPE, after @ ..], _) => rest = &after[sequence_length(after)..],
+            ([shown, after @ ..], [wanted, more @ ..]) if shown == wanted => (rest, text) = (after, more),
+            _ => return false,
+        }
+    }
 }
 
 /// How many of the bytes after an escape character belong to its sequence.

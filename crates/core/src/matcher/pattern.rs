@@ -48,6 +48,11 @@ impl Pattern {
         Ok(Self::Regex { regex, by_line })
     }
 
+    /// Whether it is quick to see that no match is in `lines`, which still have their colours.
+    pub fn is_ruled_out(&self, lines: &[u8]) -> bool {
+        matches!(self, Self::Literal(finder) if colour::rules_out(lines, finder.needle()))
+    }
+
     /// The first match that starts at or after `from`.
     pub fn find(&self, lines: &[u8], from: usize) -> Option<Range<usize>> {
         let (regex, by_line) = match self {

@@ -176,6 +176,10 @@ impl Scan {
     }
 
     fn judge(&mut self, lines: &[u8], has_ended: bool) {
+        let sought = [(&self.matcher.proof, &self.found.proof), (&self.matcher.failure, &self.found.failure)];
+        if sought.iter().all(|(pattern, found)| found.is_some() || pattern.iter().all(|it| it.is_ruled_out(lines))) {
+            return;
+        }
         let mut scratch = Vec::new();
         let shown = colour::visible(lines, &mut scratch);
         let look = |pattern: &Option<std::sync::Arc<Pattern>>, found: &Option<Hit>| {

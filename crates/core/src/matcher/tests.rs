@@ -148,3 +148,22 @@ proptest! {
         prop_assert_eq!(found, expected);
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(2048))]
+
+    #[test]
+    fn a_text_that_shows_is_never_ruled_out(
+        lines in r"(a|b|m|;|\x1b|\x1b\[0m|\x1b\[1;3|\x1b\]ab|\x07|\n|(\x1b\[0m){20}){0,24}",
+        text in "[abm;]{1,4}",
+    ) {
+        let shows = memchr::memmem::find(colour::visible(lines.as_bytes(), &mut Vec::new()), text.as_bytes()).is_some();
+        prop_assert!(!(shows && colour::rules_out(lines.as_bytes(), text.as_bytes())));
+    }
+}
+
+#[test]
+fn a_text_whose_first_letters_are_common_is_ruled_out_of_a_coloured_log() {
+    assert!(colour::rules_out(b"\x1b[31mERROR\x1b[0m Read failed\n", b"Ready"));
+    assert!(!colour::rules_out(b"\x1b[31mR\x1b[32me\x1b[0mady\n", b"Ready"));
+}

@@ -82,6 +82,8 @@ fn it_follows_a_store_that_was_not_there_and_opens_reports_and_logs() {
     job.send(libc::SIGKILL);
     top.shows("lost");
     Terminal::resize(&top.0.keys, 50, 200);
+    // crossterm holds back a key that comes together with a resize, until the next one.
+    top.shows(&"─".repeat(100));
     top.press("q", "│ first");
     assert!(!["\x1b]", "\x07", "[38;5;", "[31m"].iter().any(|code| top.output().contains(code)));
 }

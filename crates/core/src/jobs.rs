@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::condition::command;
-use crate::{Span, is_default, text};
+use crate::{Span, is_default};
 
 /// A wait can arrive just before its `run` registers.
 pub const APPEARS_WITHIN: Span = Span::seconds(2);
@@ -15,7 +14,6 @@ pub const APPEARS_WITHIN: Span = Span::seconds(2);
 const FOLLOWS_WITHIN: Span = Span::millis(500);
 /// A run that ended this long ago is hardly the one that a new wait is for.
 const STALE_AFTER: Span = Span::seconds(60);
-const SUMMARY_WORDS: usize = 3;
 
 /// Where a job's name counts: a checkout, or a plain folder with those above and below it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,37 +116,9 @@ impl Job {
     }
 }
 
-/// The program's own name, which names a job that was given none.
-pub fn program_name(argv: &[String]) -> String {
-    text::head(command::program_name(argv), 80).into()
-}
-
-/// Enough of a command to know it by, such as `cargo build`. The rest of a command line may hold secrets.
-pub fn summary(argv: &[String]) -> String {
-    let is_plain = |word: &&String| {
-        word.len() <= 12
-            && word.starts_with(char::is_alphabetic)
-            && word.chars().all(|c| c.is_ascii_lowercase() || "-:_.".contains(c))
-    };
-    let words: Vec<_> = [program_name(argv)]
-        .into_iter()
-        .chain(argv.iter().skip(1).take_while(is_plain).cloned())
-        .take(SUMMARY_WORDS)
-        .collect();
-    words.join(" ") + if words.len() < argv.len() { " …" } else { "" }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_summary_stops_before_anything_that_could_be_a_secret() {
-        let summary = |line: &str| summary(&line.split(' ').map(Into::into).collect::<Vec<_>>());
-        assert_eq!(summary("/usr/bin/npm run build"), "npm run build");
-        assert_eq!(summary("curl -u ci:hunter2 x"), "curl …");
-        assert_eq!(summary("env TOKEN=abc make"), "env …");
-    }
 
     #[test]
     fn checkouts_keep_their_names_to_themselves() {

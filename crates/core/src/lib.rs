@@ -15,6 +15,7 @@ pub mod outcome;
 pub mod pacing;
 pub mod plan;
 pub mod policy;
+pub mod redact;
 pub mod request;
 pub mod rooms;
 pub mod salvage;

@@ -94,7 +94,7 @@ impl Card {
     pub fn title(&self) -> String {
         match (&self.label, &self.name.value) {
             (Some(text), _) | (None, Value::String(text)) => text.clone(),
-            (None, Value::Array(words)) => crate::text::shell_command(words.iter().filter_map(Value::as_str)),
+            (None, Value::Array(words)) => words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
             (None, other) => other.to_string(),
         }
     }

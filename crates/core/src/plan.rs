@@ -9,7 +9,7 @@ use crate::condition::Condition;
 use crate::error::ensure;
 use crate::request::{Mode, Request};
 use crate::scope::Scope;
-use crate::{Error, Result, Span, limits};
+use crate::{Error, Result, Span, limits, redact};
 
 const DEFAULT_TIMEOUT: Span = Span::seconds(600);
 pub const SHORTEST_INTERVAL: Span = Span::millis(50);
@@ -66,6 +66,7 @@ impl Plan {
             plan.conditions.push(checked.map_err(|error| plan.blame(slot, error))?);
         }
         plan.refuse_duplicates()?;
+        plan.label_lookalikes();
         Ok(plan)
     }
 
@@ -112,6 +113,20 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    /// Cards hide the values in a command, so two commands could not be told apart without a label.
+    fn label_lookalikes(&mut self) {
+        let mut by_name: HashMap<String, Vec<Slot>> = HashMap::new();
+        for (slot, condition) in self.conditions.iter().enumerate() {
+            let name = condition.kind.spec().name().1.to_string();
+            if condition.label.is_none() && name.contains(redact::HIDDEN) {
+                by_name.entry(name).or_default().push(slot);
+            }
+        }
+        for slot in by_name.into_values().filter(|slots| slots.len() > 1).flatten() {
+            self.conditions[slot].label = Some(self.field(slot));
+        }
     }
 
     pub fn holds_secret(&self) -> bool {

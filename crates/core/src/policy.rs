@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::condition::ci::repo::Repo;
 use crate::{Error, text};
 
-const HTTPS: u16 = 443;
-
 /// Something that a request may do only with the user's leave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -19,10 +17,12 @@ pub enum Need {
     Host(String, u16),
     /// To read a file's contents. The policy judges the path with its links resolved.
     Path(PathBuf),
-    /// To run an allowed command in a folder.
+    /// To connect to a unix socket.
+    Socket(PathBuf),
+    /// To run an allowed command or a squad in a folder.
     Folder(PathBuf),
     Env(String),
-    /// To ask about a repository with the user's login. Leave for its host covers it.
+    /// To ask about a repository with the user's login.
     Repository(Repo),
 }
 
@@ -50,8 +50,9 @@ impl Need {
             Self::Command(argv) => [&["command".into()], argv.as_slice()].concat(),
             Self::Verify(argv) => [&["verify".into()], argv.as_slice()].concat(),
             Self::Host(host, port) => vec!["host".into(), format!("{host}:{port}")],
-            Self::Path(path) | Self::Folder(path) => vec!["path".into(), path.to_string_lossy().into()],
-            Self::Repository(repo) => Self::Host(repo.host.clone(), HTTPS).allow_words(),
+            Self::Path(path) | Self::Socket(path) => vec!["path".into(), path.to_string_lossy().into()],
+            Self::Folder(path) => vec!["folder".into(), path.to_string_lossy().into()],
+            Self::Repository(repo) => vec!["repo".into(), repo.to_string()],
             Self::Env(name) => vec!["env".into(), name.clone()],
         }
     }
@@ -66,7 +67,8 @@ impl Need {
             }
             Self::Host(..) => format!("connect to {what}"),
             Self::Path(_) => format!("read {what}"),
-            Self::Folder(_) => format!("work in {what}"),
+            Self::Socket(_) => format!("connect to the socket {what}"),
+            Self::Folder(_) => format!("work in {what} and the folders below it"),
             Self::Repository(_) => format!("use your gh login on {what}"),
             Self::Env(_) => format!("send the variable {what}"),
         }
@@ -90,19 +92,27 @@ pub struct Leave {
     pub verify: Vec<Vec<String>>,
     /// `host` or `host:port`.
     pub host: Vec<String>,
-    /// Each allows itself and all below it.
+    /// Each allows reading, or connecting to, itself and all below it.
     pub path: Vec<PathBuf>,
+    /// As `path`, without what lies below it. An answer to a question about one file is kept here.
+    pub file: Vec<PathBuf>,
+    /// Each allows working in it and below it, and no reading.
+    pub folder: Vec<PathBuf>,
+    /// `host/owner/name`, or a host for all its repositories.
+    pub repo: Vec<String>,
     pub env: Vec<String>,
 }
 
 impl Leave {
+    /// Allows what [`Need::describe`] says, and no more.
     pub fn grant(&mut self, need: &Need) {
         match need {
             Need::Command(argv) => self.command.push(argv.clone()),
             Need::Verify(argv) => self.verify.push(argv.clone()),
             Need::Host(host, port) => self.host.push(format!("{host}:{port}")),
-            Need::Path(path) | Need::Folder(path) => self.path.push(path.clone()),
-            Need::Repository(repo) => self.grant(&Need::Host(repo.host.clone(), HTTPS)),
+            Need::Path(path) | Need::Socket(path) => self.file.push(path.clone()),
+            Need::Folder(path) => self.folder.push(path.clone()),
+            Need::Repository(repo) => self.repo.push(repo.to_string()),
             Need::Env(name) => self.env.push(name.clone()),
         }
     }
@@ -115,6 +125,8 @@ pub struct Places {
     pub project: Option<PathBuf>,
     pub temporary: Vec<PathBuf>,
     pub job_logs: Option<PathBuf>,
+    /// Further folders that an agent can write: the store's, and the main checkout of a worktree.
+    pub also_writable: Vec<PathBuf>,
     /// The project's own repositories.
     pub remotes: Vec<Repo>,
 }
@@ -132,6 +144,11 @@ impl Policy {
         let covers = |starts: &[Vec<String>], argv: &[String]| {
             starts.iter().any(|start| !start.is_empty() && argv.starts_with(start))
         };
+        let is_open = |path: &Path, roots: &[PathBuf]| {
+            let is_resolved = !path.components().any(|part| part == Component::ParentDir);
+            let is_granted = roots.iter().any(|root| root.is_absolute() && path.starts_with(root));
+            is_resolved && (is_granted || places.hold(path))
+        };
         match need {
             Need::Command(argv) => covers(&leave.command, argv),
             Need::Verify(argv) => covers(&leave.verify, argv),
@@ -142,13 +159,13 @@ impl Policy {
                     .iter()
                     .any(|entry| entry.eq_ignore_ascii_case(host) || entry.eq_ignore_ascii_case(&with_port))
             }
-            Need::Path(path) | Need::Folder(path) => {
-                let is_resolved = !path.components().any(|part| part == Component::ParentDir);
-                let is_granted = leave.path.iter().any(|root| root.is_absolute() && path.starts_with(root));
-                is_resolved && (is_granted || places.hold(path))
-            }
+            Need::Path(path) | Need::Socket(path) => leave.file.contains(path) || is_open(path, &leave.path),
+            Need::Folder(path) => is_open(path, &leave.folder),
             Need::Repository(repo) => {
-                places.remotes.contains(repo) || self.allows(&Need::Host(repo.host.clone(), HTTPS))
+                let names_it = |entry: &String| {
+                    entry.eq_ignore_ascii_case(&repo.host) || entry.eq_ignore_ascii_case(&repo.to_string())
+                };
+                places.remotes.contains(repo) || leave.repo.iter().any(names_it)
             }
             Need::Env(name) => leave.env.contains(name),
         }
@@ -166,6 +183,12 @@ impl Policy {
 }
 
 impl Places {
+    /// Whether a sandboxed agent could have written the file at `path`.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        let is_above_home = |root: &Path| self.home.as_ref().is_some_and(|home| home.starts_with(root));
+        self.hold(path) || self.also_writable.iter().any(|root| path.starts_with(root) && !is_above_home(root))
+    }
+
     fn hold(&self, path: &Path) -> bool {
         // A host started in the home folder, or above it, has no project that could stand for all of that.
         let spares_home = |root: &Path| match &self.home {
@@ -201,7 +224,7 @@ mod tests {
             project: Some(project.into()),
             temporary: vec!["/tmp".into()],
             job_logs: Some("/home/ada/.local/state/jobs".into()),
-            remotes: Vec::new(),
+            ..Places::default()
         };
         Policy::Gated { places, leave }
     }
@@ -253,6 +276,29 @@ mod tests {
         let reaches = |host: &str, port| policy.allows(&Need::Host(host.into(), port));
         assert!(reaches("a.test", 1) && reaches("b.test", 8443));
         assert!(!reaches("b.test", 443) && !reaches("sub.a.test", 1));
+    }
+
+    #[test]
+    fn a_grant_allows_the_need_that_was_shown_and_no_other() {
+        let repo = |name| Need::Repository(Repo::parse(name, "forge.test").unwrap());
+        let needs = [
+            Need::Command(words("make")),
+            Need::Verify(words("make")),
+            Need::Env("make".into()),
+            Need::Host("forge.test".into(), 443),
+            Need::Host("forge.test".into(), 80),
+            repo("o/a"),
+            repo("o/b"),
+            Need::Folder("/srv".into()),
+            Need::Path("/srv".into()),
+            Need::Path("/srv/notes".into()),
+        ];
+        for granted in &needs {
+            let mut policy = gated("/p", Leave::default());
+            policy.grant(granted);
+            let allowed: Vec<_> = needs.iter().filter(|need| policy.allows(need)).collect();
+            assert_eq!(allowed, [granted]);
+        }
     }
 
     #[test]

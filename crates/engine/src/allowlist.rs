@@ -6,13 +6,13 @@ use waitfold_core::awaiting::allowlist::{self, CODING_TOOLS};
 use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result};
 
-use crate::{Env, paths, platform};
+use crate::{Env, paths, platform, programs};
 
 /// Refuses `argv` unless it only reads. Gives it back with a program that cannot be swapped during the wait.
 pub fn admit(argv: &[String], env: &Env) -> Result<Vec<String>> {
     allowlist::judge(argv, &|program| installed(program, env).map(drop))?;
     let program = installed(&argv[0], env)?;
-    if paths::find_program(&argv[0], &env.cwd, env).as_ref() == Some(&program) {
+    if programs::find(&argv[0], &env.cwd, env).as_ref() == Some(&program) {
         return Ok(argv.into());
     }
     Ok([&[program.to_string_lossy().into()], &argv[1..]].concat())
@@ -28,7 +28,7 @@ fn installed(program: &str, env: &Env) -> Result<PathBuf> {
         folders.extend(beside_us.into_iter().chain(cargo.map(|cargo| cargo.join("bin"))));
     }
     let mut copies = folders.iter().filter_map(|folder| platform::program_at(folder.join(name), env));
-    let Some(found) = paths::find_program(program, &env.cwd, env) else {
+    let Some(found) = programs::find(program, &env.cwd, env) else {
         let missing = || Error::new(format_args!("there is no program {program:?} to run"));
         return copies.next().filter(|_| program == name).ok_or_else(missing);
     };

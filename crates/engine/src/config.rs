@@ -62,6 +62,9 @@ pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave>
         .chain(leave.verify.iter().map(|argv| ("verify", words(argv))))
         .chain(leave.host.iter().map(|host| ("host", host.into())))
         .chain(leave.path.iter().map(|path| ("path", path.to_string_lossy().as_ref().into())))
+        .chain(leave.file.iter().map(|path| ("file", path.to_string_lossy().as_ref().into())))
+        .chain(leave.folder.iter().map(|path| ("folder", path.to_string_lossy().as_ref().into())))
+        .chain(leave.repo.iter().map(|name| ("repo", name.into())))
         .chain(leave.env.iter().map(|name| ("env", name.into())));
     for (kind, entry) in entries {
         let section = document.entry("allow").or_insert(toml_edit::table());

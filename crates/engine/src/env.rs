@@ -4,17 +4,33 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use waitfold_core::policy::Places;
 use waitfold_core::{Error, Result};
 
 use crate::platform;
+
+/// Tells a helper process of the MCP server what [`Env::writable`] is.
+pub const WRITABLE_VARIABLE: &str = "WAITFOLD_WRITABLE";
 
 #[derive(Clone, Debug, Default)]
 pub struct Env {
     pub vars: HashMap<OsString, OsString>,
     pub cwd: PathBuf,
+    /// Set where we act outside the sandbox of an agent, which can write these folders.
+    pub writable: Option<Places>,
 }
 
 impl Env {
+    /// The surroundings of this process.
+    pub fn current() -> Self {
+        // A folder that is gone is an error only for a request with a relative path.
+        let cwd = std::env::current_dir().unwrap_or_default();
+        let cwd = platform::as_stored(&cwd).unwrap_or(cwd);
+        let mut env = Self { vars: std::env::vars_os().collect(), cwd, writable: None };
+        env.writable = env.var(WRITABLE_VARIABLE).and_then(|places| serde_json::from_str(places).ok());
+        env
+    }
+
     /// An empty variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
         let in_any_case = || self.vars.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);

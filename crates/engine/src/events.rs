@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use waitfold_core::outcome::Status;
 use waitfold_core::wait::{Verdict, Wait};
-use waitfold_core::{Cursor, Error, Result, Span, jobs, text};
+use waitfold_core::{Cursor, Error, Result, Span, redact, text};
 
 use crate::Engine;
 use crate::log::{END, Event, Filter, Log, Subject};
@@ -17,7 +17,7 @@ use crate::watch::Look;
 
 /// Only for advice: a family that the log has is never refused.
 const FAMILIES: [&str; 8] = ["agent", "job", "room", "roomnote", "session", "signal", "squad", "wait"];
-const SECRET_NAMES: [&str; 6] = ["token", "secret", "password", "apikey", "authorization", "credential"];
+
 /// Small, since one event can have megabytes.
 const PAGE: usize = 64;
 const RETRY: Span = Span::millis(250);
@@ -34,36 +34,8 @@ pub struct Shown {
 impl From<&Event> for Shown {
     fn from(event: &Event) -> Self {
         let mut data = event.decode().unwrap_or_else(|| Value::from(&*event.body));
-        conceal("", &mut data);
+        redact::event(&mut data);
         Self { seq: event.seq, at: event.at, subject: event.subject.as_str().into(), data }
-    }
-}
-
-fn is_secret(name: &str) -> bool {
-    let letters = name.to_lowercase().replace(['-', '_'], "");
-    SECRET_NAMES.iter().any(|word| letters.contains(word))
-}
-
-/// A stored wait needs its whole command lines. Here they are cut short, as a job's is.
-fn conceal(name: &str, value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            for (inner, field) in fields {
-                conceal(if is_secret(name) { name } else { inner }, field);
-            }
-        }
-        Value::Array(words) if name == "argv" => {
-            let words: Vec<_> = words.iter().filter_map(Value::as_str).map(Into::into).collect();
-            *value = jobs::summary(&words).into();
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| conceal(name, item)),
-        Value::String(title) if name == "awaits" => {
-            if let Some(line) = title.strip_prefix("command ") {
-                *title = format!("command {}", jobs::summary(&line.split(' ').map(Into::into).collect::<Vec<_>>()));
-            }
-        }
-        Value::String(secret) if is_secret(name) => *secret = "[hidden]".into(),
-        _ => {}
     }
 }
 

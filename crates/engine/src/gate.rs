@@ -9,20 +9,45 @@ use waitfold_core::Result;
 use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::policy::{Need, Places, Policy};
 
-use crate::{Engine, Store, config, jobs, paths, platform};
+use crate::{Engine, Env, Store, config, jobs, paths, platform, programs};
 
 /// The folders that need no leave. A server finds them once, before an agent can have moved anything.
 pub fn places(engine: &Engine) -> Places {
     let env = &engine.env;
-    let project = paths::repository(&env.cwd).map_or(env.cwd.clone(), |repository| repository.checkout);
+    let repository = paths::repository(&env.cwd);
+    let project = repository.as_ref().map_or(env.cwd.clone(), |repository| repository.checkout.clone());
+    let job_logs = job_logs(&engine.store);
+    let store_folder = job_logs.as_ref().and_then(|logs| logs.ancestors().nth(2)).map(PathBuf::from);
     let remotes = paths::remotes(&env.cwd).into_iter().map(|remote| remote.repo);
     Places {
         home: env.home().ok().as_deref().map(paths::real),
         project: Some(project),
         remotes: remotes.filter(|repo| repo.is_on_known_host(env.var("GH_HOST"))).collect(),
         temporary: platform::temporary_folders(env).iter().map(|folder| paths::real(folder)).collect(),
-        job_logs: job_logs(&engine.store),
+        job_logs,
+        also_writable: repository.map(|repository| repository.shared).into_iter().chain(store_folder).collect(),
     }
+}
+
+fn is_open(env: &Env) -> bool {
+    env.var("WAITFOLD_ALLOW") == Some("all")
+}
+
+/// The engine for calls that pass the gate. It takes no program from a folder that an agent can write.
+pub fn guarded(engine: &Engine, places: &Places) -> Engine {
+    let writable = (!is_open(&engine.env)).then(|| places.clone());
+    Engine { env: Env { writable, ..engine.env.clone() }, store: engine.store.clone(), client: engine.client.clone() }
+}
+
+/// Permission for a name is for the installed program. One that only the project has is judged by its path.
+pub fn command_need(mut argv: Vec<String>, env: &Env) -> Need {
+    if let Some(name) = argv.first_mut()
+        && programs::find(name, &env.cwd, env).is_none()
+        && let Some(path) = programs::find_anywhere(name, &env.cwd, env)
+    {
+        *name = path.to_string_lossy().into();
+    }
+    Need::Command(argv)
 }
 
 /// Links are resolved only above the state folder, which an agent can write.
@@ -34,14 +59,18 @@ pub(crate) fn job_logs(store: &Store) -> Option<PathBuf> {
 
 /// The policy for a caller that may be sandboxed. Leave is read anew each time, so it counts as soon as it is given.
 pub fn policy(engine: &Engine, places: &Places) -> Result<Policy> {
-    if engine.env.var("WAITFOLD_ALLOW") == Some("all") {
+    if is_open(&engine.env) {
         return Ok(Policy::Open);
     }
     let mut leave = config::load(&engine.env)?.allow;
     let home = engine.env.home().ok();
     let expand = |path: &Path| Some(home.as_ref()?.join(path.strip_prefix("~").ok()?));
     // Links in granted paths are not followed: an agent could have turned one to lead anywhere.
-    leave.path = leave.path.into_iter().map(|path: PathBuf| expand(&path).unwrap_or(path)).collect();
+    for path in leave.path.iter_mut().chain(&mut leave.file).chain(&mut leave.folder) {
+        if let Some(expanded) = expand(path) {
+            *path = expanded;
+        }
+    }
     Ok(Policy::Gated { places: places.clone(), leave })
 }
 
@@ -72,13 +101,15 @@ pub(crate) fn enter(command: &mut Command, folder: &Path, policy: &Policy) -> Re
 }
 
 /// All in `plan` that `policy` holds back.
-pub fn unmet(plan: &Plan, policy: &Policy) -> Vec<(Slot, Need)> {
+pub fn unmet(plan: &Plan, policy: &Policy, env: &Env) -> Vec<(Slot, Need)> {
     if matches!(policy, Policy::Open) {
         return Vec::new();
     }
     let resolve = |need| match need {
         Need::Path(path) => Need::Path(paths::real(&path)),
         Need::Folder(path) => Need::Folder(paths::real(&path)),
+        Need::Socket(path) => Need::Socket(paths::real(&path)),
+        Need::Command(argv) => command_need(argv, env),
         other => other,
     };
     let needs = plan.conditions.iter().map(|condition| condition.kind.spec().needs()).enumerate();

@@ -19,6 +19,7 @@ mod live;
 pub mod log;
 pub mod paths;
 pub mod platform;
+pub mod programs;
 pub mod retention;
 pub mod rooms;
 pub mod setup;
@@ -57,6 +58,9 @@ impl Engine {
     pub fn own_command(&self) -> Result<Command> {
         let mut command = Command::new(platform::process::own_program().context(|| "cannot find our own program")?);
         command.arg("--db").arg(self.store.log()?.location());
+        if let Some(places) = &self.env.writable {
+            command.env(env::WRITABLE_VARIABLE, serde_json::to_string(places).context(|| "cannot name the project")?);
+        }
         // Anyone can read a process's arguments.
         command.envs(self.store.shared().and_then(log::Shared::login).map(|login| (log::nats::LOGIN_VARIABLE, login)));
         Ok(command)

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use waitfold_core::condition::ci::repo::{self, Remote};
 use waitfold_core::text;
 
-use crate::{Env, platform};
+use crate::platform;
 
 const MOST_LINKS: usize = 40;
 
@@ -127,13 +127,4 @@ fn short_text(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     platform::open_regular(path).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
     Some(text::decode(&bytes).into())
-}
-
-/// The file that would run for `program`. A relative entry of PATH is skipped, or any folder could supply a program.
-pub fn find_program(program: &str, cwd: &Path, env: &Env) -> Option<PathBuf> {
-    if program.contains(std::path::is_separator) {
-        return platform::program_at(cwd.join(program), env);
-    }
-    let folders = std::env::split_paths(env.var("PATH").unwrap_or(platform::DEFAULT_PATH));
-    folders.filter(|folder| folder.is_absolute()).find_map(|folder| platform::program_at(folder.join(program), env))
 }

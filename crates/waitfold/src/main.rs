@@ -12,8 +12,7 @@ use waitfold_engine::{Env, platform};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    let cwd = std::env::current_dir().unwrap_or_default();
-    let env = Env { vars: std::env::vars_os().collect(), cwd: platform::as_stored(&cwd).unwrap_or(cwd) };
+    let env = Env::current();
     platform::signals::survive_file_size_limit();
     // A hook runs inside every agent step, and a usage error there would block the agent. So it skips the parser.
     ExitCode::from(match commands::hook::Invocation::find(&arguments) {

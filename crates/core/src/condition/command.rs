@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::matcher::{Hit, Matcher, Patterns, Scan};
 use crate::observation::Readiness;
 use crate::policy::Need;
-use crate::{Result, Span, is_default, limits, text};
+use crate::{Result, Span, is_default, limits, redact};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -175,9 +175,7 @@ impl Spec for Command {
     }
 
     fn name(&self) -> (&'static str, Value) {
-        let shown =
-            |word: &String| if has_credentials(word) { "…".into() } else { Value::from(text::head(word, 80)) };
-        ("argv", self.argv.iter().take(16).map(shown).collect())
+        ("argv", redact::words(&self.argv).into())
     }
 
     fn holds_secret(&self) -> bool {
@@ -205,7 +203,7 @@ mod tests {
             ["--dbname=postgres://ci:hunter2@db/app", "curl 'http://h/?token=hunter2'", "Authorization: hunter2"]
         {
             assert!(command(word).holds_secret(), "{word}");
-            assert_eq!(command(word).name().1, serde_json::json!(["probe", "…"]));
+            assert!(!command(word).name().1.to_string().contains("hunter2"), "{word}");
         }
         assert!(!command("http://localhost:8080/health?deep=1").holds_secret());
     }

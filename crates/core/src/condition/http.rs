@@ -14,7 +14,7 @@ use super::{Setting, Spec};
 use crate::decode::Object;
 use crate::error::ensure;
 use crate::policy::{self, Need};
-use crate::{Error, Result, Span, is_default};
+use crate::{Error, Result, Span, is_default, redact};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -79,12 +79,6 @@ impl Http {
     }
 }
 
-/// `url` without its password, query and fragment.
-pub fn public_url(url: &Url) -> String {
-    let query = if url.query().is_some() { "?…" } else { "" };
-    format!("{}{}{query}", url.origin().ascii_serialization(), url.path())
-}
-
 /// The parts of `url` that look like credentials.
 pub fn url_secrets(url: &Url) -> Vec<String> {
     const TELLING_NAMES: [&str; 10] =
@@ -121,7 +115,7 @@ impl Spec for Http {
     }
 
     fn name(&self) -> (&'static str, Value) {
-        ("url", self.parsed_url().map(|url| public_url(&url)).unwrap_or_default().into())
+        ("url", self.parsed_url().map(|url| redact::url(&url)).unwrap_or_default().into())
     }
 
     fn takes_patterns(&self) -> bool {
@@ -210,7 +204,7 @@ mod tests {
     fn credentials_are_found_and_never_shown() {
         let url = Url::parse("https://ci:hunter2@example.test:8443/health?deep=1&api_key=abc#x").unwrap();
         assert_eq!(url_secrets(&url), ["abc", "hunter2"]);
-        assert_eq!(public_url(&url), "https://example.test:8443/health?…");
+        assert_eq!(redact::url(&url), "https://example.test:8443/health?…");
         assert!(url_secrets(&Url::parse("http://localhost/?deep=1").unwrap()).is_empty());
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Setting, Spec};
 use crate::error::ensure;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, limits, redact};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,7 +33,7 @@ impl Spec for Process {
     }
 
     fn name(&self) -> (&'static str, Value) {
-        self.pid.map_or_else(|| ("match", self.pattern.clone().into()), |pid| ("pid", pid.into()))
+        self.pid.map_or_else(|| ("match", self.pattern.as_deref().map(redact::line).into()), |pid| ("pid", pid.into()))
     }
 }
 

@@ -78,7 +78,7 @@ impl Spec for Tcp {
     fn needs(&self) -> Vec<Need> {
         let need = self.endpoint().ok().and_then(|endpoint| match endpoint {
             Endpoint::Port { host, port } => policy::host_need(&host, port),
-            Endpoint::Socket(path) => Some(Need::Path(path)),
+            Endpoint::Socket(path) => Some(Need::Socket(path)),
         });
         need.into_iter().collect()
     }
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn another_host_and_a_socket_pass_the_gate() {
         assert_eq!(tcp("db.test:5432").needs(), [Need::Host("db.test".into(), 5432)]);
-        assert_eq!(tcp("/run/a.sock").needs(), [Need::Path("/run/a.sock".into())]);
+        assert_eq!(tcp("/run/a.sock").needs(), [Need::Socket("/run/a.sock".into())]);
         assert!(["80", "127.0.0.1:80", "[::1]:80"].into_iter().all(|address| tcp(address).needs().is_empty()));
     }
 }

@@ -11,7 +11,7 @@ use waitfold_core::{Result, text};
 use crate::agents::listing::{self, Health, Selection};
 use crate::hosts::{self, Host};
 use crate::setup::{self, DEFAULT_MAX_WAIT, Installation, Launch, Target};
-use crate::{Engine, config, paths, platform};
+use crate::{Engine, config, paths, platform, programs};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
@@ -130,7 +130,7 @@ fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>)
     let mut findings = Vec::new();
     if let Some(launch) = launch {
         let binary = launch.binary();
-        match paths::find_program(binary, &target.env.cwd, &target.env) {
+        match programs::find(binary, &target.env.cwd, &target.env) {
             None => findings.push(Finding::new("binary", format_args!("it runs {binary}, which is gone"), &fix)),
             Some(found) if paths::real(&found) != paths::real(Path::new(&target.binary)) => {
                 findings.push(Finding::new("binary", format_args!("it runs {binary}, not {}", target.binary), &fix));

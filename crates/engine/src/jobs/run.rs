@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use waitfold_core::error::Context;
-use waitfold_core::jobs::{self, End, Job};
-use waitfold_core::{Result, limits};
+use waitfold_core::jobs::{End, Job};
+use waitfold_core::{Result, limits, redact};
 
 use super::output::Writer;
 use super::{FOLDER, KILL, LOCK, file_name, run_subject};
@@ -38,12 +38,12 @@ pub struct Wrapper<'a> {
 impl<'a> Wrapper<'a> {
     /// `argv` only describes the job.
     pub fn new(engine: &'a Engine, name: Option<String>, argv: &[String]) -> Result<Self> {
-        let name = name.unwrap_or_else(|| jobs::program_name(argv));
+        let name = name.unwrap_or_else(|| redact::program(argv));
         limits::check_name("--name", &name)?;
         let job = Job {
             id: format!("j{}", crate::random_id(ID_LENGTH - 1)),
             name,
-            command: jobs::summary(argv),
+            command: redact::summary(argv),
             project: super::project(&engine.store, &engine.env.cwd),
             started_at: Timestamp::now(),
             end: None,

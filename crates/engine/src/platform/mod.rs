@@ -26,8 +26,8 @@ pub use self::system::files::{
 pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};
 pub use self::system::programs::{
-    DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, VARIABLES_IGNORE_CASE, command, program_at,
-    shell_line, split_line, temporary_folders,
+    DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, SEARCHES_AS_A_SHELL, VARIABLES_IGNORE_CASE,
+    program_at, shell_line, split_line, temporary_folders,
 };
 #[cfg(unix)]
 use self::unix as system;

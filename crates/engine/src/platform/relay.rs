@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use waitfold_core::redact;
+
 pub use super::system::relay::{close_output, detach};
 use super::system::relay::{supervise, write_error};
 
@@ -78,7 +80,7 @@ pub(super) fn await_pumps(
 
 /// A command that cannot be started ends as it would in a shell.
 pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep) -> Exit {
-    let program = command.get_program().to_owned();
+    let program = redact::program(&[command.get_program().to_string_lossy().into()]);
     supervise(command, kill_requests, keep).unwrap_or_else(|cause| {
         complain(format_args!("cannot run {program:?}: {cause}"), keep);
         Exit { code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, signal: None, was_killed: false }

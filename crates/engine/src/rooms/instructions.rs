@@ -8,7 +8,7 @@ use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result, limits, text};
 
 use super::Visit;
-use crate::{config, files, hosts, platform};
+use crate::{config, files, hosts, platform, programs};
 
 const BUNDLED: &str = include_str!("INSTRUCTIONS.md");
 const FILE_BYTES: usize = 256 * 1024;
@@ -74,7 +74,7 @@ impl Visit<'_> {
         if let Some(editor) = editor {
             let words = platform::split_line(editor).unwrap_or_default();
             let (program, arguments) = words.split_first().ok_or_else(|| Error::new("EDITOR is not a command"))?;
-            let status = platform::command(program, env).args(arguments).arg(&path).status();
+            let status = programs::command(program, env).args(arguments).arg(&path).status();
             let status = status.context(|| format!("cannot run {program}"))?;
             ensure(status.success(), "", format_args!("{program} ended with {status}"))?;
         }

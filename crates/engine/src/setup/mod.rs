@@ -23,7 +23,7 @@ pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
 use crate::doctor::Finding;
 use crate::hosts::{self, Host};
 use crate::platform::{self, Lock};
-use crate::{Store, paths};
+use crate::{Store, paths, programs};
 
 const SKILL: &str = include_str!("SKILL.md");
 
@@ -93,7 +93,7 @@ pub fn found(target: &Target) -> Vec<&'static dyn Host> {
     let is_found = |host: &&dyn Host| {
         let Some(setup) = host.setup() else { return false };
         [target, &target.for_user()].iter().any(|target| setup.folder(target).is_ok_and(|folder| folder.is_dir()))
-            || paths::find_program(host.name(), &target.env.cwd, &target.env).is_some()
+            || programs::find(host.name(), &target.env.cwd, &target.env).is_some()
     };
     hosts::HOSTS.iter().copied().filter(is_found).collect()
 }

@@ -64,6 +64,7 @@ pub struct Crew<'a> {
     argv: &'a [String],
     /// Knows what the jobs print.
     coder: Option<&'static dyn Coder>,
+    trusts_project: bool,
     members: Vec<Member>,
     _orphans: Orphans,
     runtime: tokio::runtime::Runtime,
@@ -77,7 +78,22 @@ impl<'a> Crew<'a> {
         coder: Option<&'static dyn Coder>,
     ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(|| "cannot start")?;
-        Ok(Self { engine, id, settings, argv, coder, members: Vec::new(), _orphans: Orphans::adopt(), runtime })
+        Ok(Self {
+            engine,
+            id,
+            settings,
+            argv,
+            coder,
+            trusts_project: false,
+            members: Vec::new(),
+            _orphans: Orphans::adopt(),
+            runtime,
+        })
+    }
+
+    /// Lets the jobs take programs from the project, for a command that is allowed to run the project's code anyway.
+    pub fn trusting_the_project(self) -> Self {
+        Self { trusts_project: true, ..self }
     }
 
     /// Each member's name and job.
@@ -96,6 +112,9 @@ impl<'a> Crew<'a> {
         let sessions = hosts::HOSTS.iter().filter_map(|host| host.coder()).flat_map(Coder::session_variables);
         for variable in sessions.chain(&GIT_PLACES) {
             wrapper.env_remove(variable);
+        }
+        if self.trusts_project {
+            wrapper.env_remove(crate::env::WRITABLE_VARIABLE);
         }
         wrapper.current_dir(folder).env("PWD", folder).env("WAITFOLD_SQUAD", self.id).env("WAITFOLD_TASK", name);
         let spawn = || -> std::io::Result<_> {

@@ -13,7 +13,7 @@ use std::process::{Command, Output, Stdio};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result, matcher, text};
 
-use crate::{Env, paths, platform};
+use crate::{Env, platform, programs};
 
 pub const REPOSITORY_MODE: &str = "160000";
 /// The first with `merge-tree --write-tree`. Still older ones misread the settings that keep them from running code.
@@ -129,7 +129,7 @@ pub struct Origin {
 impl Origin {
     /// Refuses a git that is too old.
     pub fn find(env: &Env, checkout: &Path) -> Result<Self> {
-        let program = paths::find_program("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))?;
+        let program = programs::find("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))?;
         let (git_folder, object_format) = Default::default();
         let origin = Self { program, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
         origin.check_version()?;
@@ -158,6 +158,7 @@ impl Origin {
                     .filter_map(|name| Some((name, self.env.var(name)?))),
             )
             .envs(VARIABLES);
+        programs::restrict_path(&mut command, &self.env);
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(words.split(' '));
         Call { command, verb: words.split(' ').next().unwrap_or_default(), folder, input: &[] }
     }

@@ -19,7 +19,7 @@ use super::shelf::Shelf;
 use super::{Found, supervisor, workshop};
 use crate::hosts::coder::{Coder, Launch};
 use crate::platform::process;
-use crate::{Engine, Env, config, detached, hosts, paths};
+use crate::{Engine, Env, config, detached, hosts, programs};
 
 const CONFIG: &str = "config.json";
 
@@ -62,7 +62,7 @@ fn layers(env: &Env, shelf: &Shelf, options: &StartOptions) -> Result<Layers> {
 fn installed(field: &str, program: &str, folder: &Path, env: &Env) -> Result<String> {
     let advice = if program.contains(' ') { ": give each argument as a word of its own" } else { "" };
     let missing = || Error::at(field, format_args!("there is no program {:?}{advice}", text::head(program, 80)));
-    Ok(paths::find_program(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
+    Ok(programs::find(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
 }
 
 /// Else a program such as `.venv/bin/pytest` would be missed only when the coders have finished.
@@ -96,7 +96,7 @@ pub fn prepare(engine: &Engine, caller: &Caller, mut start: Start) -> Result<Pre
 
     let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
     if let Some((program, source)) = settings.verify.first().zip(verify_source) {
-        installed("verify", program, &checkout, env)?;
+        installed("verify", program, &checkout, &Env { writable: None, ..env.clone() })?;
         check_in_worktrees(&origin, program)?;
         needs.push((source, Need::verify(&checkout, &settings.verify)));
     }

@@ -13,7 +13,7 @@ use waitfold_core::squad::scope::{self, Scope};
 use waitfold_core::squad::settings::Sandbox;
 use waitfold_core::squad::task::{self, Ending, Finished};
 use waitfold_core::squad::{contract, one_line, some_of};
-use waitfold_core::{Cursor, Result, limits, text};
+use waitfold_core::{Cursor, Result, limits, redact};
 
 use super::crew::{self, Crew};
 use super::git::{Git, Origin};
@@ -176,7 +176,7 @@ impl<'a> Site<'a> {
         let stop = if left_out.is_empty() { "" } else { "." };
         let mut summary = vec![format!("{PATCH} changes {changes}{stop}{left_out}")];
         if !settings.verify.is_empty() {
-            let command = text::shell_command(&settings.verify);
+            let command = redact::words(&settings.verify).join(" ");
             self.save(UNVERIFIED, &patch)?;
             record.advance(State::Verifying, vec![format!("Running {command}")])?;
             finished.extend(self.verify(&tree, &planned)?);
@@ -279,7 +279,7 @@ impl<'a> Site<'a> {
     fn verify(&self, tree: &str, planned: &Planned) -> Result<Vec<Finished>> {
         let (Order { id, settings, .. }, folder) = (self.order, self.workshop.trees.join(MERGED));
         self.git.check_out(&self.base, tree, &folder, MERGED, &planned.evidence)?;
-        let mut crew = Crew::new(self.engine, (id, settings), &settings.verify, None)?;
+        let mut crew = Crew::new(self.engine, (id, settings), &settings.verify, None)?.trusting_the_project();
         crew.launch("verify", &folder, "")?;
         let mut finished = Vec::new();
         while crew.size() > 0 {

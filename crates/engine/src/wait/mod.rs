@@ -152,7 +152,7 @@ impl Waiter {
         let (began_at, began) = (Timestamp::now(), Instant::now());
         let scope = engine.scope(call.caller);
         let mut plan = plan(&scope)?;
-        if let Some((slot, need)) = gate::unmet(&plan, &call.policy).first() {
+        if let Some((slot, need)) = gate::unmet(&plan, &call.policy, &engine.env).first() {
             return Err(plan.blame(*slot, need.refusal()));
         }
         let mut start = Start {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use waitfold_core::Result;
 use waitfold_core::outcome::{Progress, Status};
 use waitfold_core::scope::Caller;
+use waitfold_core::{Result, redact};
 
 use super::{Activity, HOLDER, STATE, WAIT, holders};
 use crate::log::{Log, Subject};
@@ -38,6 +38,7 @@ fn listed(store: &Store, id: String, activity: Activity) -> Listed {
     let is_waiting = is_waiting(store, &id);
     let state = if is_waiting { "waiting".into() } else { activity.status.map_or("abandoned".into(), Status::name) };
     let Activity { caller, awaits, progress, deadline, next, .. } = activity;
+    let awaits = awaits.iter().map(|description| redact::awaited(description)).collect();
     Listed { id, state, awaits, progress, deadline, caller, continued_as: next.filter(|_| !is_waiting) }
 }
 

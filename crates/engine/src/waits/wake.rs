@@ -18,6 +18,7 @@ use super::{DELIVERY, RESULT, WAIT, holders, subject};
 use crate::Engine;
 use crate::log::{Draft, END, Filter, Subject};
 use crate::platform::process::Process;
+use crate::programs;
 use crate::store::{PATIENCE, Store};
 use crate::wait::{Call, Guard, Waiter};
 use crate::watch::Look;
@@ -162,17 +163,15 @@ pub(super) fn by_command(engine: &Arc<Engine>, id: &str, is_task: bool, argv: &[
     let [program, arguments @ ..] = argv else { return Ok(()) };
     let claim = Claim(vec![Errand { id: id.into(), is_task, due_since: None }]);
     let Some(message) = claimed(engine, claim)? else { return Ok(()) };
-    let ran = crate::platform::command(program, &engine.env)
-        .args(arguments)
-        .arg(message)
-        .stdin(Stdio::null())
-        .spawn()
-        .and_then(|mut child| {
-            if wait_for_exit(engine, child.id()).is_ok() {
-                child.kill()?;
-            }
-            child.wait()
-        });
+    let ran =
+        programs::command(program, &engine.env).args(arguments).arg(message).stdin(Stdio::null()).spawn().and_then(
+            |mut child| {
+                if wait_for_exit(engine, child.id()).is_ok() {
+                    child.kill()?;
+                }
+                child.wait()
+            },
+        );
     let delivery = match ran {
         Ok(status) if status.success() => Delivery::Woke,
         Ok(status) => Delivery::CouldNotWake(status.to_string()),

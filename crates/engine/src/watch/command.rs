@@ -12,13 +12,13 @@ use waitfold_core::condition::command::{Command, Run};
 use waitfold_core::error::ensure;
 use waitfold_core::matcher::{self, Matcher, Patterns, Scan, Tail};
 use waitfold_core::observation::{Observation, Readiness, Seen};
-use waitfold_core::policy::Policy;
+use waitfold_core::policy::{Need, Policy};
 use waitfold_core::{Error, Result, text};
 
 use super::probes::{self, Attempt, Probe};
 use super::{Source, Start};
 use crate::platform::{Group, process};
-use crate::{gate, paths};
+use crate::{Engine, gate, programs};
 
 /// After the exit, how long to wait for pipes that a detached child may hold for ever.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -37,6 +37,7 @@ const SHOWN_CHARACTERS: usize = 600;
 struct CommandProbe {
     spec: Command,
     program: PathBuf,
+    engine: Arc<Engine>,
     patterns: Patterns,
     matcher: Matcher,
     policy: Arc<Policy>,
@@ -48,14 +49,20 @@ struct CommandProbe {
 pub fn start(spec: &Command, patterns: &Patterns, matcher: Matcher, start: &Start<'_>) -> Result<Source> {
     let (cwd, name) = (spec.cwd.clone().unwrap_or_default(), &spec.argv[0]);
     ensure(cwd.is_dir(), "cwd", format_args!("{} is not a folder", cwd.display()))?;
-    let program = paths::find_program(name, &cwd, &start.engine.env).ok_or_else(|| {
+    let env = &start.engine.env;
+    let program = programs::find_anywhere(name, &cwd, env).ok_or_else(|| {
         let advice = if name.contains(' ') { "; no shell is used, so give each word apart" } else { "" };
         Error::at("argv", format_args!("there is no program {:?} to run{advice}", text::head(name, 80)))
     })?;
+    if programs::find(name, &cwd, env).as_ref() != Some(&program) {
+        // The project's own program may have appeared since the gate judged the name.
+        start.policy.check(&Need::Command([&[program.to_string_lossy().into()], &spec.argv[1..]].concat()))?;
+    }
     let (spec, patterns) = (spec.clone(), patterns.clone());
     Ok(Source::Polled(Box::new(CommandProbe {
         spec,
         program,
+        engine: start.engine.clone(),
         patterns,
         matcher,
         policy: start.policy.clone(),
@@ -141,7 +148,7 @@ type Streams = (Stream<tokio::process::ChildStdout>, Stream<tokio::process::Chil
 
 impl CommandProbe {
     fn spawn(&self) -> Result<io::Result<Group>> {
-        let mut command = std::process::Command::new(&self.program);
+        let mut command = programs::command(&self.program, &self.engine.env);
         command.args(&self.spec.argv[1..]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let entered = gate::enter(&mut command, &self.spec.cwd.clone().unwrap_or_default(), &self.policy)?;

@@ -73,7 +73,7 @@ impl TcpProbe {
     async fn connect_socket(&self, path: &Path) -> Result<()> {
         // A link on the way may have been turned since the gate first judged it.
         let real = paths::real(path);
-        self.policy.check(&Need::Path(real.clone())).map_err(|error| error.within("address"))?;
+        self.policy.check(&Need::Socket(real.clone())).map_err(|error| error.within("address"))?;
         let reached = if matches!(*self.policy, Policy::Open) { path } else { &real };
         platform::connect_socket(reached).await.map_err(|cause| match cause.kind() {
             io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => {

@@ -7,12 +7,12 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Result, text};
 
 /// A development server's certificate is often its own authority, which the usual rules refuse. So a server may also
-/// show one of the file's certificates itself.
+/// show one of the file's certificates itself, under any name, until that expires.
 #[derive(Debug)]
 struct Trusting {
     certificates: Vec<CertificateDer<'static>>,
@@ -51,10 +51,14 @@ impl ServerCertVerifier for Trusting {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.certificates.contains(shown) {
-            Ok(ServerCertVerified::assertion())
-        } else {
-            self.usual.verify_server_cert(shown, chain, name, ocsp, now)
+        use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+        match self.usual.verify_server_cert(shown, chain, name, ocsp, now) {
+            // The dates are checked before all else.
+            outdated @ Err(rustls::Error::InvalidCertificate(
+                Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
+            )) => outdated,
+            Err(_) if self.certificates.contains(shown) => Ok(ServerCertVerified::assertion()),
+            judged => judged,
         }
     }
 

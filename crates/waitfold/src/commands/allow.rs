@@ -1,11 +1,12 @@
 //! `waitfold allow`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use waitfold_core::condition::ci::repo::{GITHUB, Repo};
 use waitfold_core::error::ensure;
 use waitfold_core::policy::{Leave, Need};
-use waitfold_core::{Result, text};
+use waitfold_core::{Error, Result, text};
 use waitfold_engine::{config, paths};
 
 use super::Context;
@@ -19,8 +20,14 @@ enum Kind {
     Verify,
     /// HOST or HOST:PORT
     Host,
-    /// A file, or all in a folder
+    /// Reading a file or all in a folder, or connecting to a socket
     Path,
+    /// The same for one file alone
+    File,
+    /// Running allowed commands and squads in a folder
+    Folder,
+    /// Asking with your gh login about HOST/OWNER/NAME, or about every repository on HOST
+    Repo,
     /// A variable, which can then be sent as a header
     Env,
 }
@@ -56,10 +63,11 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             )?;
             leave.host = args.words;
         }
-        Some(Kind::Path) => {
-            let scope = context.engine.scope(Default::default());
-            let real = |path: &String| Ok(paths::real(&scope.absolute("path", Path::new(path))?));
-            leave.path = args.words.iter().map(real).collect::<Result<_>>()?;
+        Some(Kind::Path) => leave.path = real_paths(&args.words, context)?,
+        Some(Kind::File) => leave.file = real_paths(&args.words, context)?,
+        Some(Kind::Folder) => leave.folder = real_paths(&args.words, context)?,
+        Some(Kind::Repo) => {
+            leave.repo = args.words.iter().map(|name| repository(name, context)).collect::<Result<_>>()?
         }
         Some(Kind::Env) => leave.env = args.words,
         None => {}
@@ -68,11 +76,27 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     Ok(exit::OK)
 }
 
+fn real_paths(words: &[String], context: &Context) -> Result<Vec<PathBuf>> {
+    let scope = context.engine.scope(Default::default());
+    words.iter().map(|path| Ok(paths::real(&scope.absolute("path", Path::new(path))?))).collect()
+}
+
+fn repository(name: &str, context: &Context) -> Result<String> {
+    if !name.contains('/') {
+        return Ok(name.into());
+    }
+    let repo = Repo::parse(name, context.engine.env.var("GH_HOST").unwrap_or(GITHUB));
+    repo.map(|repo| repo.to_string()).ok_or_else(|| Error::at("repo", "must be owner/name, host/owner/name or a host"))
+}
+
 fn describe(leave: &Leave) -> String {
     let rows: Vec<_> = (leave.command.iter().map(|argv| ["command".into(), text::shell_command(argv)]))
         .chain(leave.verify.iter().map(|argv| ["verify".into(), text::shell_command(argv)]))
         .chain(leave.host.iter().map(|host| ["host".into(), host.clone()]))
         .chain(leave.path.iter().map(|path| ["path".into(), path.display().to_string()]))
+        .chain(leave.file.iter().map(|path| ["file".into(), path.display().to_string()]))
+        .chain(leave.folder.iter().map(|path| ["folder".into(), path.display().to_string()]))
+        .chain(leave.repo.iter().map(|name| ["repo".into(), name.clone()]))
         .chain(leave.env.iter().map(|name| ["env".into(), name.clone()]))
         .collect();
     if rows.is_empty() { "no leave has been given".into() } else { output::table(rows) }

@@ -28,7 +28,7 @@ use waitfold_core::Result;
 use waitfold_core::error::Context as _;
 use waitfold_core::scope::Caller;
 use waitfold_engine::hosts::{self, Host};
-use waitfold_engine::{Engine, paths};
+use waitfold_engine::{Engine, paths, programs};
 
 use crate::output::Output;
 
@@ -48,7 +48,7 @@ impl Context {
     pub fn binary(&self) -> Result<PathBuf> {
         let env = &self.engine.env;
         let running = paths::real(&std::env::current_exe().context(|| "cannot find this program")?);
-        let called = std::env::args_os().next().and_then(|name| paths::find_program(name.to_str()?, &env.cwd, env));
+        let called = std::env::args_os().next().and_then(|name| programs::find(name.to_str()?, &env.cwd, env));
         let called = called.and_then(|path| Some(paths::real(path.parent()?).join(path.file_name()?)));
         Ok(called.filter(|called| paths::real(called) == running).unwrap_or(running))
     }

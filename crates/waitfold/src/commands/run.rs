@@ -7,7 +7,8 @@ use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
 use waitfold_core::{Error, Result, text};
 use waitfold_engine::jobs::run::Wrapper;
-use waitfold_engine::platform::{self, process, relay};
+use waitfold_engine::platform::{process, relay};
+use waitfold_engine::programs;
 
 use super::Context;
 use crate::output::{self, exit};
@@ -49,7 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             output::warn(format_args!("running it, but it cannot be waited for until it is recorded: {error}"))
         }
     }
-    let mut command = platform::command(&args.argv[0], &context.engine.env);
+    let mut command = programs::command(&args.argv[0], &context.engine.env);
     command.args(&args.argv[1..]);
     if let Some(variable) = args.withhold {
         command.env_remove(variable);

@@ -155,9 +155,10 @@ impl ServerHandler for Handler {
 
 pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
     process::ancestors().next().into_iter().for_each(|client| drop(engine.client.set(client)));
+    let places = gate::places(&engine);
     let server = Arc::new(Server {
-        places: gate::places(&engine),
-        engine,
+        engine: Arc::new(gate::guarded(&engine, &places)),
+        places,
         provider,
         call_limit,
         questions: Default::default(),

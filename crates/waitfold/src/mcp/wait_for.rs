@@ -68,7 +68,9 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     };
     let (asked, caller, policy) = (request.clone(), call.caller.clone(), call.policy()?);
     let unmet = call
-        .off_thread(move |engine| Ok(gate::unmet(&wait::plan(engine, asked, &engine.scope(caller))?, &policy)))
+        .off_thread(move |engine| {
+            Ok(gate::unmet(&wait::plan(engine, asked, &engine.scope(caller))?, &policy, &engine.env))
+        })
         .await?;
     let needs = unmet.into_iter().map(|(_, need)| need).collect();
     match call.ask_leave(needs, refusal).await? {

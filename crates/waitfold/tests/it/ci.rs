@@ -254,15 +254,15 @@ fn over_mcp_only_the_remotes_that_the_server_began_with_need_no_leave() {
 
     let asked = project.times().len();
     sandbox.git(&["remote", "add", "upstream", "https://github.com/o/other"]);
-    for (condition, host) in [
-        (json!({}), "github.com"),
-        (json!({"repo": "o/other"}), "github.com"),
-        (json!({"repo": "forge.test/o/app"}), "forge.test"),
+    for (condition, repo) in [
+        (json!({}), "github.com/o/other"),
+        (json!({"repo": "o/other"}), "github.com/o/other"),
+        (json!({"repo": "forge.test/o/app"}), "forge.test/o/app"),
     ] {
-        assert_refused(&mcp.wait(request(condition)), &format!("waitfold allow host {host}:443"));
+        assert_refused(&mcp.wait(request(condition)), &format!("waitfold allow repo {repo}"));
     }
     assert_eq!(project.times().len(), asked);
-    sandbox.run(&["allow", "host", "github.com:443"]).success();
+    sandbox.run(&["allow", "repo", "o/other"]).success();
     assert_refused(&mcp.wait(request(json!({}))), "github.com/o/other does not exist");
 }
 

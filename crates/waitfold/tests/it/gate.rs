@@ -29,7 +29,7 @@ fn a_command_runs_only_while_its_first_words_are_allowed() {
     allow(&sandbox, &["command", "touch", "a b"]);
     assert_eq!(mcp.wait(on(touch("a b")))["status"], "matched");
     assert_refused(&mcp.wait(on(touch("c"))), "waitfold allow command touch c");
-    assert_refused(&mcp.wait(on(with(touch("a b"), json!({"cwd": "~"})))), "waitfold allow path");
+    assert_refused(&mcp.wait(on(with(touch("a b"), json!({"cwd": "~"})))), "waitfold allow folder");
     allow(&sandbox, &["--remove", "command", "touch", "a b"]);
     assert_refused(&mcp.wait(on(touch("a b"))), "waitfold allow command");
     assert!(!sandbox.path("c").exists() && !sandbox.home.join("a b").exists());
@@ -45,7 +45,7 @@ fn an_allowed_command_stays_in_the_project_when_its_folder_is_swapped() {
     let (mut mcp, probe) = (sandbox.mcp(), json!({"kind": "command", "argv": ["cat", "notes"], "text": "private"}));
     let call = mcp.block(json!({"targets": [with(probe, json!({"cwd": "folder"}))], "interval": 0.05}));
     sandbox.link("folder", "../outside");
-    assert_refused(&mcp.result(call), "waitfold allow path");
+    assert_refused(&mcp.result(call), "waitfold allow folder");
 }
 
 #[test]
@@ -128,4 +128,55 @@ fn leave_is_kept_in_the_config_as_the_user_wrote_it() {
     sandbox.write(config, "[allow]\ncomand = []\n");
     assert_refused(&sandbox.run(&["allow", "env", "B"]).json(), "line 2");
     assert_refused(&sandbox.mcp().wait(on(json!({"kind": "command", "argv": ["true"]}))), "line 2");
+}
+
+/// A sandbox whose PATH starts with `folder`, and then has a folder of installed programs that no agent can write.
+fn with_first_on_path(folder: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let first = if folder == "." { folder.into() } else { sandbox.path(folder) };
+    let path = format!("{}:{}:/usr/bin:/bin", first.display(), sandbox.root.join("bin").display());
+    sandbox.git(&["init", "-q"]);
+    sandbox.git(&["commit", "-qm", "x", "--allow-empty"]);
+    sandbox.with_env("PATH", path)
+}
+
+#[test]
+fn no_program_is_taken_from_a_folder_that_an_agent_can_write() {
+    for folder in [".venv/bin", "../tmp/bin", "../home/.local/state/waitfold/bin", "../home/link", "."] {
+        let sandbox = with_first_on_path(folder);
+        sandbox.write("linked/keep", "");
+        sandbox.link("../home/link", sandbox.path("linked"));
+        let mark = format!(": > '{}'", sandbox.home.join("ran").display());
+        for name in ["git", "gh", "codex", "probe", "helper", "sh"] {
+            sandbox.script(format!("{folder}/{name}"), &mark);
+        }
+        sandbox.script("../bin/probe", "helper");
+        sandbox.script("../bin/helper", "true");
+        sandbox.script("../bin/codex", "helper");
+        allow(&sandbox, &["command", "probe"]);
+
+        let mut mcp = sandbox.mcp();
+        assert_eq!(mcp.wait(on(json!({"kind": "command", "argv": ["probe"]})))["status"], "matched");
+        let start = json!({"cwd": ".", "query": "x", "options": {"wait": true, "review_window": 0}});
+        assert_has(&mcp.call("squad_start", start), json!({"state": "no_changes"}));
+        assert!(!sandbox.home.join("ran").exists(), "{folder}");
+    }
+}
+
+#[test]
+fn a_program_that_only_the_project_has_needs_permission_by_its_path() {
+    let sandbox = with_first_on_path(".venv/bin");
+    let own = sandbox.script(".venv/bin/check", "true");
+    let linked = sandbox.root.join("bin/linked");
+    sandbox.link(&linked, &own);
+    let mut mcp = sandbox.mcp();
+    for (name, path) in [("check", own.to_str().unwrap()), ("linked", linked.to_str().unwrap())] {
+        let request = on(json!({"kind": "command", "argv": [name]}));
+        let advice = format!("waitfold allow command {path}");
+        allow(&sandbox, &["command", name]);
+        assert_refused(&mcp.wait(request.clone()), &advice);
+        assert_refused(&sandbox.run(&["await", "--json", "--timeout", "1m", "--", name]).json(), &advice);
+        allow(&sandbox, &["command", path]);
+        assert_eq!(mcp.wait(request)["status"], "matched");
+    }
 }

@@ -119,3 +119,15 @@ fn once_lasts_through_continuations_but_not_into_another_wait() {
         assert_eq!(host.asked.len(), 3);
     }
 }
+
+#[test]
+fn permission_to_work_in_a_folder_is_none_to_read_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../home/notes/diary", "private\n");
+    let mut host = Host::start(&sandbox, Handshake::Initialize, &[]);
+    let work = json!({"targets": [{"kind": "command", "argv": ["true"], "cwd": "~"}]});
+    assert_has(&host.wait(&work, &allow("always")), json!({"status": "matched"}));
+    assert_has(&sandbox.mcp().wait(work), json!({"status": "matched"}));
+    let read = json!({"targets": [{"kind": "file", "path": "~/notes/diary", "regex": ".+"}]});
+    assert_refused(&host.wait(&read, &allow("no")), "waitfold allow path");
+}

@@ -80,3 +80,21 @@ fn an_old_agent_is_listed_until_it_settles_and_again_when_it_restarts() {
     hook(json!({"hook_event_name": "SessionEnd"}));
     assert_eq!(index(&sandbox), [""; 0]);
 }
+
+#[test]
+fn no_card_listing_or_event_shows_the_values_in_a_command() {
+    let sandbox = Sandbox::new();
+    let lines = ["false --password=CANARY", "env PGPASSWORD=CANARY false", "false -u admin:CANARY", "false -u CANARY"];
+    let mut targets =
+        lines.map(|line| json!({"kind": "command", "argv": line.split(' ').collect::<Vec<_>>()})).to_vec();
+    targets.insert(0, json!({"kind": "process", "match": "client -pCANARY"}));
+    let result = sandbox.waiter(json!({"targets": targets, "timeout": 0.2})).run().exits(124).json();
+    let twins = result["pending"].as_array().unwrap().iter().filter(|card| card["argv"] == json!(["false", "-u", "…"]));
+    assert_eq!(twins.map(|card| &card["label"]).collect::<Vec<_>>(), ["targets[3]", "targets[4]"]);
+
+    sandbox.run(&["run", "--", "TOKEN=CANARY make"]);
+    let listings = ["waits", "events", "jobs"].map(|command| sandbox.run(&[command]).success().stdout);
+    assert!(listings[0].contains("command false --password …"), "{}", listings[0]);
+    let shown = format!("{result} {listings:?}");
+    assert!(!shown.contains("CANARY"), "{shown}");
+}

@@ -9,8 +9,8 @@ struct Desk(Sandbox);
 impl Desk {
     fn new() -> Self {
         let sandbox = Sandbox::new();
-        sandbox.script("bin/codex", r#"printf '%s\n' "$*" >>wakes; [ ! -e refuse ]"#);
-        let path = format!("{}:/usr/bin:/bin", sandbox.path("bin").display());
+        sandbox.script("../bin/codex", r#"printf '%s\n' "$*" >>wakes; [ ! -e refuse ]"#);
+        let path = format!("{}:/usr/bin:/bin", sandbox.root.join("bin").display());
         Self(sandbox.with_env("PATH", path))
     }
 }

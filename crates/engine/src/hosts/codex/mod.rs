@@ -17,7 +17,7 @@ use super::{Errand, Heard, Host, Payload, Records, WakeRoute, known_caller, mome
 use crate::platform::process::Process;
 use crate::rooms::hook::Moment;
 use crate::setup::Setup;
-use crate::{Env, paths};
+use crate::{Env, programs};
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
 
@@ -102,7 +102,7 @@ impl Host for Codex {
         let is_id = |id: &&String| !id.starts_with('-');
         let thread = caller.session.as_ref().filter(is_id).filter(|_| caller.is_main && !is_exec)?;
         let own_program = super::process_of(self, env).and_then(|process| process.program());
-        let program = own_program.or_else(|| paths::find_program("codex", &env.cwd, env))?;
+        let program = own_program.or_else(|| programs::find("codex", &env.cwd, env))?;
         Some(WakeRoute::Command([program.to_str()?, "queue", "--thread", thread, "--message"].map(Into::into).into()))
     }
 

@@ -1,8 +1,6 @@
 //! How programs are found and called on Unix, and what they expect around them.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::process::Command;
 
 use waitfold_core::{Result, text};
 
@@ -19,6 +17,8 @@ pub const PUBLIC_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 /// No program works without them.
 pub const ESSENTIAL_VARIABLES: &[&str] = &[];
 pub const VARIABLES_IGNORE_CASE: bool = false;
+/// Whether the standard library finds the program that a shell would.
+pub const SEARCHES_AS_A_SHELL: bool = true;
 
 pub fn temporary_folders(env: &Env) -> Vec<PathBuf> {
     let named = env.path("TMPDIR");
@@ -29,11 +29,6 @@ pub fn temporary_folders(env: &Env) -> Vec<PathBuf> {
 /// The file that runs when `path` is called, if there is one.
 pub fn program_at(path: PathBuf, _: &Env) -> Option<PathBuf> {
     (path.is_file() && rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).is_ok()).then_some(path)
-}
-
-/// Runs what a shell would run for `program`.
-pub fn command(program: impl AsRef<OsStr>, _: &Env) -> Command {
-    Command::new(program)
 }
 
 /// `words` as a line for a host's shell.

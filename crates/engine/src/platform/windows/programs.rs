@@ -2,14 +2,13 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use waitfold_core::{Error, Result, text};
 use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::{read_path, wide};
+use crate::Env;
 use crate::platform::spelling::{self, bare_word};
-use crate::{Env, paths};
 
 /// The system's `find` and `sort` are other programs than those on the allowlist, and Git's ports read more options
 /// from any argument that starts with `@`.
@@ -18,6 +17,8 @@ pub const DEFAULT_PATH: &str = "";
 pub const PUBLIC_FOLDERS: &[&str] = &[r"C:\Windows\Temp", r"C:\Users\Public"];
 pub const ESSENTIAL_VARIABLES: &[&str] = &["SystemRoot", "USERPROFILE", "TEMP"];
 pub const VARIABLES_IGNORE_CASE: bool = true;
+/// The standard library tries only `.exe`. It does quote a batch file's arguments, and refuses those that it cannot.
+pub const SEARCHES_AS_A_SHELL: bool = false;
 
 /// Those that start with no help from a shell's file associations.
 const RUNNABLE: [&str; 4] = ["com", "exe", "bat", "cmd"];
@@ -35,12 +36,6 @@ pub fn program_at(path: PathBuf, env: &Env) -> Option<PathBuf> {
     std::iter::once(path.clone())
         .chain(completed)
         .find(|path| path.extension().is_some_and(is_runnable) && path.is_file())
-}
-
-/// The standard library tries only `.exe`. It does quote a batch file's arguments, and refuses those that it cannot.
-pub fn command(program: impl AsRef<OsStr>, env: &Env) -> Command {
-    let found = program.as_ref().to_str().and_then(|program| paths::find_program(program, &env.cwd, env));
-    Command::new(found.as_deref().map_or(program.as_ref(), Path::as_os_str))
 }
 
 /// A host may pass the line to PowerShell, cmd or Git Bash, and no quoting means the same to all three. So it has none.

@@ -1,7 +1,7 @@
 //! What the checkout knows. It is untrusted, so git only reads refs here, and may neither fetch nor run a helper.
 
 use std::path::PathBuf;
-use std::process::Command;
+
 use std::time::Duration;
 
 use waitfold_core::condition::ci::api::Head;
@@ -10,26 +10,27 @@ use waitfold_core::condition::ci::{is_commit_id, is_revision};
 use waitfold_core::{Error, Result, text};
 
 use super::capture::capture;
-use crate::{Env, paths};
+use crate::{Env, paths, programs};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Checkout {
     git: Option<PathBuf>,
-    folder: PathBuf,
+    env: Env,
     pub remotes: Vec<Remote>,
 }
 
 impl Checkout {
     pub fn new(env: &Env) -> Self {
-        let git = paths::find_program("git", &env.cwd, env);
-        Self { git, folder: env.cwd.clone(), remotes: paths::remotes(&env.cwd) }
+        let git = programs::find("git", &env.cwd, env);
+        Self { git, env: env.clone(), remotes: paths::remotes(&env.cwd) }
     }
 
     /// What git prints, or `None` if its answer is a plain no.
     async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
-        let mut command = Command::new(self.git.as_ref().ok_or_else(|| Error::new("git is not installed"))?);
-        command.args(["--no-pager", "-c", "core.fsmonitor=false"]).args(args).current_dir(&self.folder);
+        let mut command =
+            programs::command(self.git.as_ref().ok_or_else(|| Error::new("git is not installed"))?, &self.env);
+        command.args(["--no-pager", "-c", "core.fsmonitor=false"]).args(args).current_dir(&self.env.cwd);
         // A partial clone fetches a missing object by itself, with programs that its config names.
         command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");

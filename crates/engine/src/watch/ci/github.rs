@@ -16,7 +16,7 @@ use waitfold_core::{Error, Result, span};
 
 use super::capture::capture;
 use super::shared::Shared;
-use crate::lock;
+use crate::{lock, programs};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 30;
@@ -36,7 +36,7 @@ impl GitHub {
     }
 
     fn command(&self, path: &str) -> Command {
-        let mut command = Command::new(&self.gh);
+        let mut command = programs::command(&self.gh, &self.shared.engine.env);
         command.args(["api", "--include", "--hostname", &self.repo.host, &format!("repos/{}{path}", self.repo.path)]);
         // In a checkout, gh would run git.
         command

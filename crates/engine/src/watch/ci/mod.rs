@@ -23,7 +23,7 @@ use self::pin::Pin;
 use self::shared::Shared;
 use super::probes::{Attempt, Probe};
 use super::{Source, Start};
-use crate::paths;
+use crate::programs;
 
 struct CiProbe {
     spec: Ci,
@@ -46,7 +46,7 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Source> {
     let repo =
         repo.ok_or_else(|| Error::at("repo", "is required, since no git remote here is on github.com or GH_HOST"))?;
     start.policy.check(&Need::Repository(repo.clone()))?;
-    let gh = paths::find_program("gh", &env.cwd, env)
+    let gh = programs::find("gh", &env.cwd, env)
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
     pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;

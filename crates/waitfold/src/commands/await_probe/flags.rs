@@ -10,8 +10,8 @@ use waitfold_core::condition::{Condition, Kind};
 use waitfold_core::plan::SHORTEST_INTERVAL;
 use waitfold_core::policy::Need;
 use waitfold_core::request::Request;
-use waitfold_core::{Error, Result, Span, decode, text};
-use waitfold_engine::{Engine, allowlist, gate};
+use waitfold_core::{Error, Result, Span, decode, redact, text};
+use waitfold_engine::{Engine, allowlist, gate, programs};
 
 /// A program is costly to run, and runs again anyway when its files change. The built-in probes keep the engine's pace.
 const PROGRAM_INTERVAL: Span = Span::seconds(5);
@@ -102,7 +102,7 @@ impl Args {
             (Some(port), _) => format!("tcp localhost:{port}"),
             (_, Some(url)) => {
                 let url = Http { url: url.clone(), ..Http::default() }.parsed_url();
-                format!("GET {}", url.map(|url| http::public_url(&url)).unwrap_or_default())
+                format!("GET {}", url.map(|url| redact::url(&url)).unwrap_or_default())
             }
             _ => self.probe.join(" "),
         }
@@ -120,6 +120,21 @@ impl Args {
         })
     }
 
+    /// The probe, with the program that the user's permission is for.
+    fn allowed_by_user(&self, engine: &Engine, refusal: &Error) -> Result<Vec<String>> {
+        let env = gate::guarded(engine, &gate::places(engine)).env;
+        let need = match Need::command(&env.cwd, &self.probe) {
+            Need::Command(argv) => gate::command_need(argv, &env),
+            other => other,
+        };
+        require_leave(engine, &need, refusal)?;
+        let mut argv = self.probe.clone();
+        if let Some(program) = programs::find_anywhere(&argv[0], &env.cwd, &env) {
+            argv[0] = program.to_string_lossy().into();
+        }
+        Ok(argv)
+    }
+
     fn admitted_probe(&self, engine: &Engine) -> Result<Kind> {
         let probe_timeout = self.probe_timeout.or(Some(Command::UNLIMITED));
         if let Some(port) = self.tcp_port {
@@ -135,9 +150,8 @@ impl Args {
             }
             return Ok(spec.into());
         }
-        let argv = allowlist::admit(&self.probe, &engine.env).or_else(|refusal| {
-            require_leave(engine, &Need::command(&engine.env.cwd, &self.probe), &refusal).map(|()| self.probe.clone())
-        })?;
+        let argv =
+            allowlist::admit(&self.probe, &engine.env).or_else(|refusal| self.allowed_by_user(engine, &refusal))?;
         Ok(Command { argv, probe_timeout, ..Command::default() }.into())
     }
 }

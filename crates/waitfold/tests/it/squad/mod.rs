@@ -201,16 +201,16 @@ fn the_server_may_be_anywhere_and_cwd_anywhere_in_the_repository() {
     repo.tasks(&[("single", "echo new > web/c.txt")]);
     let mut mcp = Mcp::start(repo.cli(&["serve"]).cwd(&repo.tmp), Handshake::Initialize, json!({}));
     let start = json!({"cwd": repo.path("web/src"), "query": "Work", "options": {"wait": true}});
-    assert_refused(&mcp.call("squad_start", start.clone()), "waitfold allow path");
-    repo.run(&["allow", "path", "."]).success();
+    assert_refused(&mcp.call("squad_start", start.clone()), "waitfold allow folder");
+    repo.run(&["allow", "folder", "."]).success();
     let reply = mcp.call("squad_start", start);
     assert_ends(&reply, "done", &["A web/c.txt"]);
     assert_eq!(reply["folder"], json!(repo.path(format!("{SHELF}/runs/{}", id(&reply)))));
     let apply = json!({"run_id": id(&reply), "options": {"cwd": repo.path("api"), "dry_run": false}});
     assert_eq!(mcp.call("squad_apply", apply.clone())["applied"], true);
     assert_eq!(repo.git(&["status", "--porcelain"]), "?? web/c.txt\n");
-    repo.run(&["allow", "--remove", "path", "."]).success();
-    assert_refused(&mcp.call("squad_apply", apply), "waitfold allow path");
+    repo.run(&["allow", "--remove", "folder", "."]).success();
+    assert_refused(&mcp.call("squad_apply", apply), "waitfold allow folder");
 }
 
 #[test]

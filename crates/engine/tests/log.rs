@@ -2,6 +2,8 @@
 
 #[path = "support/nats.rs"]
 mod server;
+#[path = "support/skip.rs"]
+mod skip;
 
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;

@@ -1,9 +1,10 @@
 //! A NATS server of one test's own, on loopback.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use super::skip;
 
 pub struct Server {
     pub port: u16,
@@ -20,14 +21,7 @@ impl Server {
     }
 
     pub fn start_on(host: &str, config: &str) -> Option<Self> {
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&folders).chain(["/usr/sbin".into()]).map(|it| it.join("nats-server"));
-        let Some(program) = programs.find(|program| program.is_file()) else {
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            // The test harness would swallow `eprintln!`.
-            let _ = writeln!(std::io::stderr(), "SKIPPED {test}: nats-server is not installed");
-            return None;
-        };
+        let program = skip::unless_installed("nats-server")?;
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
         let mut server = Self { port: 0, host: host.into(), program, folder, process: None };

@@ -1,6 +1,6 @@
 //! The `ci` condition, with the real gh and git. All that gh sends goes to a mock API, through a unix socket.
 
-mod github;
+pub mod github;
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -188,11 +188,11 @@ fn trouble_shows_on_the_pending_card_and_a_pause_binds_other_waits() {
     let reset = (jiff::Timestamp::now().as_second() + 1800).to_string();
     let spent = Reply::new(403, "{}").header("X-RateLimit-Remaining", "0").header("X-RateLimit-Reset", &reset);
     project.interpose(vec![spent; 1000]);
-    let until_limited =
-        |condition| project.sandbox.until_timeout_shows(request(condition), "rate limited by github.com");
-    until_limited(json!({}));
+    let assert_limited =
+        |condition| project.sandbox.assert_timeout_shows(request(condition), "rate limited by github.com");
+    assert_limited(json!({}));
     let asked = project.times().len();
-    until_limited(json!({"pr": 7}));
+    assert_limited(json!({"pr": 7}));
     assert_eq!(project.times().len(), asked);
 }
 

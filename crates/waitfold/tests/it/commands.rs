@@ -37,14 +37,12 @@ fn a_run_that_hangs_is_ended_and_followed_by_another() {
 #[test]
 fn a_complaint_is_no_proof_and_is_shown() {
     let sandbox = Sandbox::new();
-    let probe = sh("echo >> tries; echo 'no such thing: up' >&2; exit 1", json!({"text": "up"}));
-    // The card of a run that is still going has no exit code.
-    let card = until_some("a wait is cancelled between two runs", || {
-        sandbox.write("tries", "");
-        let wait = sandbox.block(json!({"targets": [probe], "interval": 0.05}));
-        until("it has run twice", || sandbox.read("tries").len() > 1);
-        Some(wait.cancel()["pending"][0].take()).filter(|card| !card["exit_code"].is_null())
-    });
+    let probe = sh("echo $$ > pid; echo 'no such thing: up' >&2; exit 1", json!({"text": "up"}));
+    // The card of a run that is still going has no exit code, so there is only one run.
+    let wait = sandbox.block(json!({"targets": [probe], "interval": "1h"}));
+    let pid = until_some("it runs", || fs::read_to_string(sandbox.path("pid")).ok()?.trim().parse().ok());
+    until("it has ended", || !is_alive(pid));
+    let card = wait.blocked().cancel()["pending"][0].take();
     assert_has(&card, json!({"exit_code": 1, "stderr": "no such thing: up"}));
 }
 

@@ -187,6 +187,9 @@ fn the_readme_works() {
 
 #[test]
 fn the_recipes_work() {
+    if skip::unless_installed("jq").is_none() {
+        return;
+    }
     run_shell_examples("docs/recipes.md");
     run_request_examples("docs/recipes.md");
 }

@@ -94,6 +94,9 @@ fn a_path_may_lie_in_folders_that_come_and_go() {
 
 #[test]
 fn files_and_signals_are_noticed_when_inotify_has_run_out() {
+    if !can_unshare() {
+        return;
+    }
     for limit in ["max_inotify_instances", "max_inotify_watches"] {
         let sandbox = Sandbox::new();
         let request = json!({"targets": [file("a/log", json!({"text": "ready"})), {"kind": "signal", "key": "go"}]});
@@ -184,16 +187,27 @@ fn a_file_settles_only_after_its_last_change() {
 
         fs::remove_file(sandbox.path("out")).unwrap();
         let wait = sandbox.block(json!({"targets": [file("out", with(matcher, json!({"settle": 0.3})))]}));
-        let (began, mut last_write, mut longest_pause) = (Instant::now(), Instant::now(), Duration::ZERO);
-        until("it has grown for longer than the settle time", || {
-            let earlier = std::mem::replace(&mut last_write, Instant::now());
-            sandbox.append("out", "chunk\n");
-            longest_pause = longest_pause.max(earlier.elapsed());
-            began.elapsed().as_millis() > 400
-        });
+        let before_write = Instant::now();
+        sandbox.append("out", "chunk\n");
         assert_eq!(wait.result()["status"], "matched");
-        // On a loaded machine, this test may itself have paused for that long.
-        assert!(last_write.elapsed().max(longest_pause).as_millis() >= 290);
+        assert!(before_write.elapsed() >= Duration::from_millis(290));
+    }
+}
+
+#[test]
+fn each_change_starts_the_settle_time_again() {
+    let Some(clock) = Clock::stopped() else { return };
+    for matcher in [json!({}), json!({"text": "chunk"})] {
+        let sandbox = Sandbox::new();
+        sandbox.write("out", "chunk\n");
+        clock.stop_ahead(0);
+        let request = json!({"targets": [file("out", with(matcher, json!({"settle": "1h"})))], "timeout": "90m"});
+        let mut wait = clock.govern(sandbox.waiter(request)).spawn().blocked();
+        clock.stop_ahead(50);
+        sandbox.append("out", "chunk\n");
+        wait.until_blocked();
+        clock.stop_ahead(91);
+        assert_has(&wait.result(), json!({"status": "timed_out", "pending": [{"note": "it has not settled yet"}]}));
     }
 }
 

@@ -127,6 +127,9 @@ fn credentials_reach_the_server_and_no_result_or_store() {
 
 #[test]
 fn a_self_signed_server_needs_its_certificate_or_insecure() {
+    if skip::unless_installed("openssl").is_none() {
+        return;
+    }
     let sandbox = Sandbox::new();
     for name in ["own", "other"] {
         let words = format!(
@@ -140,7 +143,8 @@ fn a_self_signed_server_needs_its_certificate_or_insecure() {
     #[expect(deprecated, reason = "it is the provider that waitfold is built with")]
     let config = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let stub = Stub::tls(config.with_single_cert(vec![certificate], key).unwrap(), Reply::new(200, ""));
+    let config = config.with_single_cert(vec![certificate], key).unwrap();
+    let stub = Stub::tls(config.clone(), Reply::new(200, ""));
     let url = stub.url("/");
 
     sandbox.write("windows.pem", format!("\u{feff}{}", sandbox.read("own.pem").replace('\n', "\r\n")));
@@ -148,11 +152,12 @@ fn a_self_signed_server_needs_its_certificate_or_insecure() {
         assert_eq!(sandbox.wait(request(&url, trust))["status"], "matched");
     }
     for trust in [json!({}), json!({"ca_file": "other.pem"})] {
-        let error = until_some("a try has ended", || {
-            let result = sandbox.block(request(&url, trust.clone())).cancel();
-            result["pending"][0]["error"].as_str().map(String::from)
-        });
-        assert!(error.contains("certificate"), "{error}");
+        let distrusted = Stub::tls(config.clone(), Reply::new(200, ""));
+        let wait = sandbox.block(request(&distrusted.url("/"), trust));
+        until("the first try has ended", || distrusted.connections() > 1);
+        let result = wait.blocked().cancel();
+        assert!(result["pending"][0]["error"].to_string().contains("certificate"), "{result}");
+        assert!(distrusted.requests().is_empty());
     }
     assert_eq!(stub.requests().len(), 3);
     assert_refused(&sandbox.wait(request(&url, json!({"ca_file": "own.key"}))), "no PEM certificate");

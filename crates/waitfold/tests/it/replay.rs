@@ -4,10 +4,9 @@
 //! - `{"record": RECORD, "in": PATH}`: the host adds this to a transcript.
 //! - `{"born": ID}`: Codex makes this thread now, so its id is changed to begin with the present time.
 //! - `{"expect": HANDLE, "state": STATE, "result": REPORT}`, where `pending` is any state that has not settled. With
-//!   `"briefly": true`, it holds only for as long as a restart is expected.
+//!   `"briefly": true`, it holds only for as long as a restart is expected, so it is checked on a stopped clock.
 
 use std::path::Path;
-use std::time::Instant;
 
 use jiff::Timestamp;
 use waitfold_core::agents::RESTART_WITHIN;
@@ -19,14 +18,27 @@ fn replay(name: &str) {
     let path =
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/replay/{}.jsonl", name.replace('_', "-")));
     let steps = std::fs::read_to_string(path).unwrap().replace("/home/user", sandbox.home.to_str().unwrap());
-    let (mut session, mut last_hook) = (Value::Null, Instant::now());
+    let clock = if steps.contains("briefly") {
+        let Some(clock) = Clock::stopped() else { return };
+        Some(clock)
+    } else {
+        None
+    };
+    let mut session = Value::Null;
+    let mut last_hook = Timestamp::now();
     let mut births: Vec<(String, String)> = Vec::new();
     for (line, number) in steps.lines().zip(1..) {
         let line = births.iter().fold(line.to_owned(), |line, (captured, fresh)| line.replace(captured, fresh));
-        let mut step: Value = serde_json::from_str(&line).unwrap();
+        let step: Value = serde_json::from_str(&line).unwrap();
         if step["hook"].is_object() {
-            (session, last_hook) = (step["hook"]["session_id"].clone(), Instant::now());
-            sandbox.hook(host, step["hook"].take());
+            session = step["hook"]["session_id"].clone();
+            last_hook = Timestamp::now();
+            let mut hook = sandbox.cli(&["hook", host]).stdin(step["hook"].to_string());
+            if let Some(clock) = &clock {
+                clock.stop_at(last_hook);
+                hook = clock.govern(hook);
+            }
+            hook.run().success().json();
         } else if let Some(id) = step["born"].as_str() {
             let now = Timestamp::now().as_millisecond();
             births.push((id.into(), format!("{:08x}-{:04x}{}", now >> 16, now & 0xffff, &id[13..])));
@@ -40,12 +52,17 @@ fn replay(name: &str) {
                 "error" | "aborted" | "lost" => ("failed", "30s"),
                 _ => ("pending", ONE_LOOK),
             };
-            let result = sandbox.wait(json!({"targets": [agent], "timeout": timeout}));
+            let result = if let Some(clock) = clock.as_ref().filter(|_| step["briefly"] == true) {
+                let now = last_hook + RESTART_WITHIN.duration() / 2;
+                clock.stop_at(now);
+                clock.govern(sandbox.waiter(json!({"targets": [agent], "deadline": last_hook}))).run().json()
+            } else {
+                sandbox.wait(json!({"targets": [agent], "timeout": timeout}))
+            };
             let card = &result[group][0];
             let has_state = card["state"] == step["state"] || (step["state"] == "pending" && card.is_object());
             let has_report = step["result"].is_null() || card["result"] == step["result"];
-            let has_lapsed = step["briefly"] == true && last_hook.elapsed() >= RESTART_WITHIN.duration();
-            assert!((has_state && has_report) || has_lapsed, "line {number}: expected {line}, got {result}");
+            assert!(has_state && has_report, "line {number}: expected {line}, got {result}");
         }
     }
 }

@@ -62,6 +62,9 @@ fn racing_first_writers_lose_nothing() {
 
 #[test]
 fn a_read_only_store_can_be_waited_on() {
+    if !can_unshare() {
+        return;
+    }
     for has_wal in [true, false] {
         let sandbox = Sandbox::new();
         sandbox.signal("early", &[]);

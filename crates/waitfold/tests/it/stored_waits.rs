@@ -210,13 +210,13 @@ fn states_must_hold_together_across_the_call_limit() {
 #[test]
 fn an_abandoned_call_consumes_nothing_and_its_probes_stop_at_the_call_limit() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_ALLOW", "all");
-    let (mut mcp, (probe, pid)) = (limited(&sandbox), endless_probe(&sandbox));
+    // Many times what the probe takes to start.
+    let serve = sandbox.cli(&["serve", "--call-limit", "6s"]);
+    let mut mcp = Mcp::start(serve, Handshake::Initialize, json!({}));
+    let (probe, pid) = endless_probe(&sandbox);
     sandbox.signal("news", &[]);
-    until("a call has lasted long enough for its probe to start", || {
-        let unheard = mcp.wait(json!({"targets": [signal("news"), probe]}));
-        assert_has(&unheard, json!({"status": "pending", "ready": [{"key": "news"}]}));
-        sandbox.path("pid").exists()
-    });
+    let unheard = mcp.wait(json!({"targets": [signal("news"), probe]}));
+    assert_has(&unheard, json!({"status": "pending", "ready": [{"key": "news"}]}));
     assert_has(&mcp.wait(on_signal("news")), json!({"status": "matched"}));
     until("the probe is gone", || !is_alive(pid()));
 }

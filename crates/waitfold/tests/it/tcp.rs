@@ -24,7 +24,11 @@ impl Port {
             let number = v4.local_addr().unwrap().port();
             match TcpSocket::new_v6().and_then(|v6| v6.bind((Ipv6Addr::LOCALHOST, number).into()).map(|()| v6)) {
                 Err(cause) if cause.kind() == std::io::ErrorKind::AddrInUse => None,
-                v6 => Some(Self { number, v4, v6: v6.ok() }),
+                Err(_) => {
+                    skip::because("there is no IPv6, so only IPv4 is tried");
+                    Some(Self { number, v4, v6: None })
+                }
+                Ok(v6) => Some(Self { number, v4, v6: Some(v6) }),
             }
         })
     }
@@ -68,7 +72,7 @@ fn an_address_that_hangs_does_not_hold_up_the_other() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
     let _filler = jam(&port.v4);
     let hasty = json!({"kind": "tcp", "address": port.number, "probe_timeout": 0.05});
-    sandbox.until_timeout_shows(json!({"targets": [hasty]}), "no answer in 0.05s");
+    sandbox.assert_timeout_shows(json!({"targets": [hasty]}), "no answer in 0.05s");
     if let Some(v6) = &port.v6 {
         listen(v6, 16);
         sandbox.run(&["wait", "--tcp", &port.number.to_string(), "--probe-timeout", "1h"]).success();
@@ -78,7 +82,7 @@ fn an_address_that_hangs_does_not_hold_up_the_other() {
 #[test]
 fn a_timeout_says_that_the_port_refused() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
-    sandbox.until_timeout_shows(tcp(port.number), "Connection refused");
+    sandbox.assert_timeout_shows(tcp(port.number), "Connection refused");
 }
 
 #[test]

@@ -140,6 +140,9 @@ fn it_ends_with_its_terminal_and_refuses_a_pipe() {
 
 #[test]
 fn a_store_that_is_read_only_or_broken_is_shown_as_such() {
+    if !can_unshare() {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.run(&["run", "--name", "greet", "echo", "hello"]).success();
     let read_only = r#"mount --bind "$HOME" "$HOME" && mount -o remount,bind,ro "$HOME""#;

@@ -1,13 +1,13 @@
 //! A checkout of `github.com/o/app`, and a mock of that repository's API.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, Write};
+use std::io;
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::support::{Reply, Sandbox, Stub, Value, json, until, with};
+use crate::support::{Reply, Sandbox, Stub, Value, json, skip, until, with};
 
 #[derive(Default)]
 struct Api {
@@ -38,15 +38,9 @@ pub struct Project {
 impl Project {
     /// `None` if there is no gh on the `PATH` that the tests were given.
     pub fn new() -> Option<Self> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let Some(folder) = std::env::split_paths(&path).find(|folder| folder.join("gh").is_file()) else {
-            // Written past the harness, which hides what a passing test prints.
-            let test = std::thread::current();
-            let _ = writeln!(io::stderr(), "SKIPPED {}: gh is not installed", test.name().unwrap_or_default());
-            return None;
-        };
+        let gh = skip::unless_installed("gh")?;
         let sandbox = Sandbox::new()
-            .with_env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
+            .with_env("PATH", format!("{}:/usr/bin:/bin", gh.parent().unwrap().display()))
             .with_env("GH_TOKEN", "made-up")
             .with_env("GH_TELEMETRY", "false");
         let api = Arc::new(Mutex::new(Api::default()));

@@ -38,11 +38,23 @@ fn a_new_run_gets_time_to_appear_before_an_earlier_one_counts() {
             "{result}"
         );
     }
-    until("a run starts within the grace", || {
-        let waiter = sandbox.waiter(json!({"jobs": ["build"]})).spawn();
+}
+
+#[test]
+fn a_run_that_starts_within_the_grace_replaces_an_earlier_one() {
+    // The grace cannot run out on a clock that stands still.
+    let Some(clock) = Clock::stopped() else { return };
+    for is_reported in [false, true] {
+        let sandbox = Sandbox::new();
+        complete(&sandbox, "true");
+        if is_reported {
+            assert_has(&wait(&sandbox, "build", json!({})), json!({"status": "matched"}));
+        }
+        clock.stop_ahead(0);
+        let waiter = clock.govern(sandbox.waiter(json!({"jobs": ["build"]}))).spawn().blocked();
         let id = complete(&sandbox, "exit 7");
-        waiter.result()["failed"][0]["id"] == id
-    });
+        assert_has(&waiter.result(), json!({"failed": [{"id": id, "exit_code": 7}]}));
+    }
 }
 
 #[test]

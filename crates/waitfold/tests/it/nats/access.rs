@@ -99,6 +99,9 @@ fn a_credentials_file_signs_in() {
 
 #[test]
 fn tls_needs_a_trusted_certificate_and_is_never_given_up() {
+    if skip::unless_installed("openssl").is_none() {
+        return;
+    }
     let sandbox = Sandbox::new();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=nats -keyout key -out cert";
     sandbox.program("openssl").args(request.split(' ')).run().success();

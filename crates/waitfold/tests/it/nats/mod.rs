@@ -2,15 +2,12 @@
 
 mod access;
 mod faults;
-#[path = "../../../../engine/tests/support/nats.rs"]
-mod server;
 mod sharing;
 
 use waitfold_engine::Env;
 use waitfold_engine::log::nats::{Address, Nats};
 use waitfold_engine::log::{Event, Filter, Log, Subject};
 
-use self::server::Server;
 use crate::support::*;
 
 fn machine(address: &str) -> Sandbox {

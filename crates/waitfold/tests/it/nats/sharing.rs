@@ -81,6 +81,9 @@ fn the_paths_of_an_agents_records_count_only_on_its_own_machine() {
 
 #[test]
 fn an_agent_is_lost_with_its_host() {
+    if !can_unshare() {
+        return;
+    }
     let Some(server) = Server::start("") else { return };
     let [laptop, cloud] = two_clones(&format!("{}?heartbeat=250ms", server.address()));
     cloud.write("payload", with(start("a"), json!({"session_id": "s"})).to_string());

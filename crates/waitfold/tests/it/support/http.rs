@@ -42,6 +42,7 @@ type Answer = Box<dyn Fn(&Request) -> Reply + Send>;
 struct State {
     answer: Answer,
     requests: Vec<Request>,
+    connections: usize,
 }
 
 pub struct Stub {
@@ -67,9 +68,12 @@ impl Stub {
     fn listen(answer: Answer, tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, scheme) = (listener.local_addr().unwrap(), if tls.is_some() { "https" } else { "http" });
-        let state = Arc::new(Mutex::new(State { answer, requests: Vec::new() }));
+        let state = Arc::new(Mutex::new(State { answer, requests: Vec::new(), connections: 0 }));
         let shared = Arc::downgrade(&state);
         let accept = move |stream: TcpStream| {
+            if let Some(state) = shared.upgrade() {
+                state.lock().unwrap().connections += 1;
+            }
             let (state, tls) = (shared.clone(), tls.clone());
             std::thread::spawn(move || match tls {
                 Some(config) => serve(StreamOwned::new(ServerConnection::new(config).unwrap(), stream), &state),
@@ -91,6 +95,11 @@ impl Stub {
 
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().unwrap().requests.clone()
+    }
+
+    /// Those that never led to a request count too.
+    pub fn connections(&self) -> usize {
+        self.state.lock().unwrap().connections
     }
 
     /// Returns when a prober has had the present reply and, not content with it, has asked again.

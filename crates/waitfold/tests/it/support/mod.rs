@@ -1,18 +1,25 @@
 //! What the tests stand on. Nothing here reads the developer's environment or home, or reaches beyond loopback.
 
+mod clock;
 pub mod hooks;
 mod http;
 mod mcp;
+#[path = "../../../../engine/tests/support/nats.rs"]
+mod nats;
 mod process;
 mod sandbox;
+#[path = "../../../../engine/tests/support/skip.rs"]
+pub mod skip;
 mod terminal;
 
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
+pub use self::clock::Clock;
 pub use self::http::{Reply, Request, Stub};
 pub use self::mcp::{Handshake, Mcp};
+pub use self::nats::Server;
 pub use self::process::{Finished, Run, Running, is_alive};
 pub use self::sandbox::{BINARY, Sandbox};
 pub use self::terminal::Terminal;
@@ -21,6 +28,15 @@ pub use self::terminal::Terminal;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// A timeout that leaves time for one full look at local conditions, which a wait always takes.
 pub const ONE_LOOK: &str = "1ms";
+
+/// Whether a test may make namespaces of its own. If not, it is skipped.
+pub fn can_unshare() -> bool {
+    let works = Sandbox::new().program("sh").args(["-c", "unshare -Urm true"]).run().code == Some(0);
+    if !works {
+        skip::because("unshare is not installed, or may not make namespaces");
+    }
+    works
+}
 
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {

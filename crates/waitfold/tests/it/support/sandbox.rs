@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Finished, Handshake, Mcp, ONE_LOOK, Run, Running, Value, json, until, with};
+use super::{Finished, Handshake, Mcp, ONE_LOOK, Run, Running, Value, json, with};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_waitfold");
 
@@ -144,15 +144,11 @@ impl Sandbox {
         self.wait(json!({"targets": [condition], "timeout": ONE_LOOK}))
     }
 
-    /// Lets a wait time out, with more time each round, until a probe has had enough to put `error` on its card.
+    /// Lets a wait time out after many times what one try of its probe takes, and expects `error` on its card.
     #[track_caller]
-    pub fn until_timeout_shows(&self, request: Value, error: &str) {
-        let mut seconds = 0.05;
-        until(&format!("a timeout shows {error:?}"), || {
-            seconds *= 2.0;
-            let result = self.waiter(with(request.clone(), json!({"timeout": seconds}))).run().exits(124).json();
-            result["pending"][0]["error"].as_str().is_some_and(|shown| shown.starts_with(error))
-        });
+    pub fn assert_timeout_shows(&self, request: Value, error: &str) {
+        let result = self.waiter(with(request, json!({"timeout": "5s"}))).run().exits(124).json();
+        assert!(result["pending"][0]["error"].as_str().is_some_and(|shown| shown.starts_with(error)), "{result}");
     }
 
     /// Sends a signal, and gives its cursor.

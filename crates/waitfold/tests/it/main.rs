@@ -19,6 +19,7 @@ mod mcp;
 mod nats;
 mod plugins;
 mod process;
+mod released;
 mod replay;
 mod rooms;
 mod schema;

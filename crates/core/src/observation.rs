@@ -41,7 +41,7 @@ pub struct Seen {
     pub seconds: Option<f64>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub output: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::text::serialize_path")]
     pub log: Option<PathBuf>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stdout: String,

@@ -1,6 +1,9 @@
 //! Bytes to text, and text made safe and short enough to show.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
 
 /// UTF-8, or the UTF-16 that a byte order mark announces.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -58,4 +61,9 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
 pub fn fingerprint(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
         >> 11
+}
+
+/// For a path that is only shown. Serde refuses a path that is not UTF-8, and `json!` then panics.
+pub fn serialize_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }

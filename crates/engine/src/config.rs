@@ -43,7 +43,8 @@ fn read(env: &Env) -> Result<String> {
 
 fn parse(env: &Env, source: &str) -> Result<Config> {
     toml_edit::de::from_str(source).map_err(|cause| {
-        let line = cause.span().map_or(1, |span| source[..span.start].matches('\n').count() + 1);
+        let line =
+            cause.span().map_or(1, |span| source.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
         Error::new(format_args!("{}, line {line}: {}", path(env).unwrap_or_default().display(), cause.message()))
     })
 }
@@ -67,9 +68,7 @@ pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave>
         .chain(leave.repo.iter().map(|name| ("repo", name.into())))
         .chain(leave.env.iter().map(|name| ("env", name.into())));
     for (kind, entry) in entries {
-        let section = document.entry("allow").or_insert(toml_edit::table());
-        let list = section[kind].or_insert(Item::Value(Array::new().into()));
-        let Some(list) = list.as_array_mut() else { continue };
+        let list = allow_list(&mut document, kind)?;
         let is_known = list.iter().any(|known| strings(known) == strings(&entry));
         if is_removal {
             list.retain(|known| strings(known) != strings(&entry));
@@ -82,6 +81,18 @@ pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave>
         files::replace(&path(env)?, edited.as_bytes())?;
     }
     Ok(parse(env, &edited)?.allow)
+}
+
+/// The list `allow.KIND`, which is made if it is missing.
+fn allow_list<'a>(document: &'a mut DocumentMut, kind: &str) -> Result<&'a mut Array> {
+    // `allow = []` loads as a section that allows nothing.
+    if document.get("allow").and_then(Item::as_array).is_some_and(Array::is_empty) {
+        document.remove("allow");
+    }
+    let section = document.entry("allow").or_insert(toml_edit::table()).as_table_like_mut();
+    let section = section.ok_or_else(|| Error::new("cannot edit the config: write allow as a table, [allow]"))?;
+    let list = section.entry(kind).or_insert(Item::Value(Array::new().into())).as_array_mut();
+    list.ok_or_else(|| Error::new(format_args!("cannot edit the config: write allow.{kind} as a list")))
 }
 
 fn strings(value: &Value) -> Vec<&str> {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use waitfold_core::Result;
 use waitfold_core::error::{Context, ensure};
 
@@ -18,11 +18,12 @@ pub fn leave(command: &mut Command) -> std::io::Result<()> {
 
 /// Gives it `order` on its input, and returns once it has closed its output. Whatever it prints is a complaint.
 pub fn start(mut command: Command, order: &impl Serialize, what: &str) -> Result<()> {
+    let order = serde_json::to_vec(order).context(|| format!("cannot start {what}"))?;
     relay::detach(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
     let mut said = String::new();
     let mut launch = || -> std::io::Result<()> {
         let mut child = command.spawn()?;
-        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(json!(order).to_string().as_bytes()))?;
+        child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(&order))?;
         child.stdout.take().map_or(Ok(0), |mut stdout| stdout.read_to_string(&mut said))?;
         std::thread::Builder::new().spawn(move || child.wait()).map(drop)
     };

@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod lease;
 mod live;
 pub mod log;
+pub mod panics;
 pub mod paths;
 pub mod platform;
 pub mod programs;

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use waitfold_core::Result;
+use waitfold_core::{Error, Result};
 use waitfold_engine::agents::aftermath;
-use waitfold_engine::{Engine, Env, courier, hosts};
+use waitfold_engine::{Engine, Env, courier, hosts, panics};
 
 use crate::commands::{self, Context};
-use crate::output::{Output, exit};
+use crate::output::{self, Output, exit};
+use crate::result_file;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,24 +109,39 @@ enum Command {
 pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(usage) => return output_for_usage(&arguments).usage(&usage),
+        Err(usage) => return report_usage(&arguments, &usage),
     };
     let output = match cli.command {
         Command::Await(_) => commands::await_probe::output(cli.json),
         _ => Output::new(cli.json, cli.text),
     };
-    dispatch(cli, env, output).unwrap_or_else(|error| output.error(&error))
+    let result_file = match &cli.command {
+        Command::Wait(args) => args.result_file().map(PathBuf::from),
+        _ => None,
+    };
+    panics::catch(|| dispatch(cli, env, output)).flatten().unwrap_or_else(|error| {
+        if let Some(path) = result_file {
+            result_file::note_error(&path, &error);
+        }
+        output.error(&error)
+    })
 }
 
-/// How to report arguments that could not be parsed.
-fn output_for_usage(arguments: &[OsString]) -> Output {
-    let parsed = Cli::command().ignore_errors(true).try_get_matches_from(arguments);
-    let has = |flag: &str| arguments.iter().take_while(|word| *word != "--").any(|word| word == flag);
-    if parsed.is_ok_and(|matches| matches.subcommand_name() == Some("await")) {
-        commands::await_probe::output(has("--json"))
-    } else {
-        Output::new(has("--json"), has("--text"))
+/// Shows help or the version, or reports arguments that could not be parsed.
+fn report_usage(arguments: &[OsString], usage: &clap::Error) -> u8 {
+    let parsed = Cli::command().ignore_errors(true).try_get_matches_from(arguments).ok();
+    let command = parsed.as_ref().and_then(|matches| matches.subcommand_name());
+    if usage.use_stderr() && matches!(command, None | Some("wait")) {
+        for path in result_file::named_in(arguments) {
+            result_file::note_error(&path, &output::usage_error(usage));
+        }
     }
+    let has = |flag: &str| arguments.iter().take_while(|word| *word != "--").any(|word| word == flag);
+    let output = match command {
+        Some("await") => commands::await_probe::output(has("--json")),
+        _ => Output::new(has("--json"), has("--text")),
+    };
+    output.usage(usage)
 }
 
 fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
@@ -162,8 +178,7 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
         Command::Schema(args) => commands::schema::run(&args, &context),
         Command::Completions(args) => commands::completions::run(&args),
         Command::Man(args) => commands::completions::man(&args, &context),
-        Command::Hook { host } => {
-            Ok(commands::hook::Invocation { db: cli.db, host, rewakes: false }.run(context.engine.env.clone()))
-        }
+        // `main` runs hooks without the parser. The command is listed for its help.
+        Command::Hook { host } => Err(Error::new(format_args!("write it as: waitfold [--db PATH] hook {host}"))),
     }
 }

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod mcp;
 mod output;
+mod result_file;
 mod top;
 
 use std::process::ExitCode;
@@ -17,6 +18,6 @@ fn main() -> ExitCode {
     // A hook runs inside every agent step, and a usage error there would block the agent. So it skips the parser.
     ExitCode::from(match commands::hook::Invocation::find(&arguments) {
         Some(hook) => hook.run(env),
-        None => cli::run(arguments, env),
+        None => output::exit_code(cli::run(arguments, env)),
     })
 }

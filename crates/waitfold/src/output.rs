@@ -1,12 +1,14 @@
 //! What is printed, and the exit codes.
 
 use std::fmt::Write as _;
-use std::io::{IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use waitfold_core::outcome::{Card, Outcome, Status};
 use waitfold_core::{Error, text};
+use waitfold_engine::platform;
 
 pub mod exit {
     pub const OK: u8 = 0;
@@ -26,14 +28,62 @@ pub fn error_json(error: &Error) -> Value {
     json!({"status": Status::Error, "reason": error.to_string()})
 }
 
-/// A closed pipe is no reason to panic, and changes no exit code.
+/// The first write to stdout that failed.
+static FAILED_WRITE: OnceLock<io::Error> = OnceLock::new();
+
+/// Stdout, unbuffered. It remembers a failure for [`exit_code`], so no command has to report one.
+pub struct Stdout;
+
+impl Stdout {
+    /// Does `write`, unless an earlier write has failed: output with a gap would pass for whole.
+    fn attempt(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        if let Some(cause) = FAILED_WRITE.get() {
+            return Err(cause.kind().into());
+        }
+        let written = if platform::is_stdout_closed() {
+            Err(io::Error::other("it is closed"))
+        } else {
+            write().and_then(|()| io::stdout().flush())
+        };
+        written.map_err(|cause| FAILED_WRITE.get_or_init(|| cause).kind().into())
+    }
+
+    /// Whether a write has failed, even for a closed pipe.
+    pub fn has_failed() -> bool {
+        FAILED_WRITE.get().is_some()
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Self::attempt(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Why stdout could not be written. A closed pipe is no error, since its reader has all that it wants.
+pub fn failure() -> Option<Error> {
+    let cause = FAILED_WRITE.get().filter(|cause| cause.kind() != ErrorKind::BrokenPipe)?;
+    Some(Error::new(format_args!("cannot write to stdout: {cause}")))
+}
+
+/// A command's own exit code, unless its output was lost.
+pub fn exit_code(own: u8) -> u8 {
+    let Some(error) = failure() else { return own };
+    warn(error);
+    exit::ERROR
+}
+
 pub fn print(line: &str) {
     try_print(line);
 }
 
-/// Says whether anyone was there to take it.
+/// Says whether it was written.
 pub fn try_print(line: &str) -> bool {
-    std::io::stdout().lock().write_all([line, "\n"].concat().as_bytes()).is_ok()
+    Stdout.write_all([line, "\n"].concat().as_bytes()).is_ok()
 }
 
 pub fn warn(message: impl std::fmt::Display) {
@@ -55,20 +105,14 @@ impl Output {
         self.try_show(value, describe);
     }
 
-    /// As `show`, and says whether anyone was there to take it.
+    /// As `show`, and says whether it was written.
     pub fn try_show<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) -> bool {
-        try_print(&if self.is_text {
-            describe(value).trim_end().into()
-        } else {
-            serde_json::to_string(value).unwrap_or_default()
-        })
+        try_print(&if self.is_text { describe(value).trim_end().into() } else { json!(value).to_string() })
     }
 
     pub fn error(self, error: &Error) -> u8 {
-        if self.is_text {
-            warn(error)
-        } else {
-            print(&error_json(error).to_string())
+        if self.is_text || !try_print(&error_json(error).to_string()) {
+            warn(error);
         }
         exit::ERROR
     }
@@ -76,21 +120,26 @@ impl Output {
     /// Help, the version, or a mistake in the arguments.
     pub fn usage(self, usage: &clap::Error) -> u8 {
         if !usage.use_stderr() {
-            let _ = usage.print();
+            // `exit_code` reports a failure.
+            let _ = Stdout::attempt(|| usage.print());
             return exit::OK;
         }
         // It quotes what was typed.
         let rendered: String = usage.to_string().lines().map(|line| text::printable(line) + "\n").collect();
         let _ = std::io::stderr().write_all(rendered.as_bytes());
         if !self.is_text {
-            let cause =
-                rendered.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next().unwrap_or_default();
-            self.error(&Error::new(
-                cause.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" "),
-            ));
+            print(&error_json(&usage_error(usage)).to_string());
         }
         exit::ERROR
     }
+}
+
+/// A mistake in the arguments, on one line and without the usage.
+pub fn usage_error(usage: &clap::Error) -> Error {
+    let rendered = usage.to_string();
+    let cause = rendered.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next().unwrap_or_default();
+    let words: Vec<_> = cause.trim_start_matches("error: ").split_whitespace().collect();
+    Error::new(text::printable(&words.join(" ")))
 }
 
 /// A value as plain text that cannot drive a terminal.

@@ -51,6 +51,7 @@ pub struct Reply {
     pub summary: Vec<String>,
     /// Holds `plan.md`, each task's requirements and patch, `report.md` and `patch.diff`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "crate::text::serialize_path")]
     pub folder: Option<PathBuf>,
     /// Settings that were given, and have no effect.
     #[serde(skip_serializing_if = "Vec::is_empty")]

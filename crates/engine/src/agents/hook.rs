@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use waitfold_core::Result;
 use waitfold_core::agents::Dispatch;
 use waitfold_core::scope::Caller;
@@ -25,6 +25,13 @@ pub fn await_wake(engine: &Arc<Engine>, route: &'static dyn Host, json: &Value) 
     let session = payload.name("/session_id").filter(|_| is_own_payload);
     let caller = Caller { provider: Some(route.name().into()), session, ..Caller::default() };
     wake::by_hook(engine, &caller, hosts::process_of(route, &engine.env))
+}
+
+/// The reply that lets the host go on, from a hook that lost its arguments and so does not know its store.
+pub fn neutral_reply(json: &Value) -> Value {
+    let payload = Payload { json, at: Timestamp::now(), route: "" };
+    let host = HOSTS.iter().find(|host| host.claims(&payload));
+    host.map_or_else(|| json!({}), |host| host.reply(&payload))
 }
 
 /// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.

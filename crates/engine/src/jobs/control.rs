@@ -92,8 +92,5 @@ pub fn copy_output(
         after_end(engine, found, Span::seconds(limits::WAIT_DAYS * 86_400 - 1), Some(Box::new(copying)))?;
     }
     let (reader, sink) = &mut *crate::lock(&shared);
-    match reader.copy_new(sink) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        copied => copied.context(cannot_read),
-    }
+    reader.copy_new(sink).context(cannot_read)
 }

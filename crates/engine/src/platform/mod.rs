@@ -29,7 +29,11 @@ pub use self::system::programs::{
     DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, SEARCHES_AS_A_SHELL, VARIABLES_IGNORE_CASE,
     program_at, shell_line, split_line, temporary_folders,
 };
+pub use self::system::stdout::is_stdout_closed;
 #[cfg(unix)]
 use self::unix as system;
 #[cfg(windows)]
 use self::windows as system;
+
+/// Whether every host's shell reads the same quotes. On Windows it may be Git Bash, PowerShell or cmd.
+pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);

@@ -18,10 +18,19 @@ const EXIT_TIMEOUT_SECONDS: u64 = 3;
 pub enum Style {
     /// Each event has groups of hooks under a matcher. The command goes to a shell.
     GroupedShell,
-    /// The same, with the arguments apart and no shell.
+    /// The same, with the arguments apart and no shell. See [`Style::for_binary`].
     GroupedExec,
     /// Each event has a list of shell commands.
     Flat,
+}
+
+impl Style {
+    /// Cursor, and Claude Code before 2.1.139, drop the arguments and give the command to a shell. A plain path then
+    /// starts us without arguments, which is harmless. Any other path would be read as shell code, so it is quoted.
+    fn for_binary(self, binary: &str) -> Self {
+        let is_plain = platform::shell_line(&[binary]).is_ok_and(|line| line == binary);
+        if self == Self::GroupedExec && !is_plain && platform::SHELLS_QUOTE_ALIKE { Self::GroupedShell } else { self }
+    }
 }
 
 pub struct Hooks {
@@ -42,7 +51,7 @@ impl Hooks {
             host,
             wanted,
             guard: None,
-            style,
+            style: style.for_binary(&target.binary),
             binary: target.binary.clone(),
             args: target.hook_args(host),
             longest_wait: target.node_call_seconds(),
@@ -81,6 +90,11 @@ impl Hooks {
         let line = self.line().ok();
         let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
         match self.style {
+            Style::GroupedShell if hook.rewakes => {
+                let line = line.map(|line| format!("{line} {REWAKE_FLAG}"));
+                // With `async`, a host that does not know `asyncRewake` still does not wait for the hook.
+                json!({"type": "command", "command": line, "async": true, "asyncRewake": true, "timeout": self.longest_wait})
+            }
             Style::GroupedShell => json!({"type": "command", "command": line, "timeout": timeout}),
             Style::GroupedExec if hook.rewakes => {
                 let args = [&self.args[..], &[REWAKE_FLAG.into()]].concat();
@@ -117,6 +131,9 @@ impl Hooks {
                 let mut fresh = self.handler(claimed.insert(wanted.remove(index)));
                 if let Some(chosen) = handler.get("timeout").filter(|_| fresh.get("asyncRewake").is_none()) {
                     fresh["timeout"] = chosen.clone();
+                }
+                if let Some(fields) = handler.as_object_mut().filter(|_| fresh.get("args").is_none()) {
+                    fields.shift_remove("args");
                 }
                 parts::merge(handler, &fresh);
                 true

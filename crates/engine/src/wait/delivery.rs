@@ -17,6 +17,28 @@ use crate::watch::{Fate, Offer};
 static DELIVERING: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static SETTLED: Condvar = Condvar::new();
 
+/// Keeps recipients in `DELIVERING` until it is dropped, so that even a panic lets their next waits go on.
+struct Delivering(Vec<String>);
+
+impl Delivering {
+    fn to(recipients: Vec<String>) -> Self {
+        lock(&DELIVERING).extend(recipients.iter().cloned());
+        Self(recipients)
+    }
+}
+
+impl Drop for Delivering {
+    fn drop(&mut self) {
+        let mut delivering = lock(&DELIVERING);
+        for recipient in &self.0 {
+            if let Some(index) = delivering.iter().position(|id| id == recipient) {
+                delivering.swap_remove(index);
+            }
+        }
+        SETTLED.notify_all();
+    }
+}
+
 /// The slots whose watches make offers.
 pub(super) fn offers(watchers: &mut [Watcher]) -> Vec<Slot> {
     let mut slots = Vec::new();
@@ -84,23 +106,14 @@ impl Waiter {
 
     /// Has `send` give the result to the caller. If it says that the caller did not get it, all that was taken goes back.
     pub fn deliver<F: Into<Fate>>(&mut self, send: impl FnOnce() -> F) {
-        let slots = std::mem::take(&mut self.offers);
+        let slots = self.offers.clone();
         let recipients: Vec<String> =
             slots.iter().filter_map(|slot| self.with_offer(*slot, |offer, _| offer.recipient().into())).collect();
-        lock(&DELIVERING).extend(recipients.iter().cloned());
+        let _delivering = Delivering::to(recipients);
         let fate = Some(send().into()).filter(|_| self.is_worth_hearing).unwrap_or(Fate::Lost);
-        for slot in slots {
+        for slot in std::mem::take(&mut self.offers) {
             // If this fails, the caller is only told the same again.
             let _ = self.with_offer(slot, |offer, store| offer.settle(store, fate));
         }
-        let mut delivering = lock(&DELIVERING);
-        for recipient in recipients {
-            delivering
-                .iter()
-                .position(|id| *id == recipient)
-                .into_iter()
-                .for_each(|at| drop(delivering.swap_remove(at)));
-        }
-        SETTLED.notify_all();
     }
 }

@@ -30,7 +30,7 @@ use crate::log::Draft;
 use crate::waits::journal::Journal;
 use crate::watch::probes::{Probe, Running};
 use crate::watch::{self, Look, Source, Start, Wants, Watch};
-use crate::{Engine, gate, waits};
+use crate::{Engine, gate, panics, waits};
 
 const RETRY: Span = Span::millis(100);
 /// Less than this is drift.
@@ -371,7 +371,8 @@ impl Waiter {
     }
 
     fn finish(&mut self) {
-        self.deliver(|| true);
+        // Nobody has sent the result, so whatever it took goes back.
+        self.deliver(|| false);
         let running = self
             .watchers
             .drain(..)
@@ -389,6 +390,10 @@ impl Waiter {
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        self.finish();
+        // This also runs while a panic unwinds, when a second panic would abort the process. The panic hook reports it.
+        let _ = panics::catch(|| self.finish());
     }
 }
+
+#[cfg(test)]
+mod tests;

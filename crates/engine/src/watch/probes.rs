@@ -17,6 +17,7 @@ use waitfold_core::plan::Slot;
 use waitfold_core::{Result, text};
 
 use super::Look;
+use crate::panics;
 use crate::platform::{self, Stamp};
 use crate::wait::{Inbox, Report};
 
@@ -105,7 +106,8 @@ impl Running {
         let Background { runtime, places } = background()?;
         let shared = Arc::new(Prompts { inputs: probe.inputs(), ..Prompts::default() });
         let prompts = shared.clone();
-        let task = runtime.spawn(async move {
+        let inbox_for_panic = inbox.clone();
+        let repeat = async move {
             let mut inputs = Inputs::default();
             for attempts in 1.. {
                 let place = places.acquire().await;
@@ -124,6 +126,12 @@ impl Running {
                     break;
                 }
                 prompts.pause(probe.pause(attempts), pacing::rest(began.elapsed(), attempts), &inputs).await;
+            }
+        };
+        let task = runtime.spawn(async move {
+            // Without a report, the wait would sleep until its deadline.
+            if let Err(error) = panics::catch_async(repeat).await {
+                inbox_for_panic.report(slot, Report::Whole(error.into()));
             }
         });
         Ok(Self { task, runtime, prompts: shared })

@@ -1,16 +1,14 @@
 //! `waitfold events`.
 
-use std::io::{self, ErrorKind, Write};
-use std::sync::mpsc;
+use std::io::Write;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use waitfold_core::error::Context as _;
 use waitfold_core::{Cursor, Result, Span, text};
 use waitfold_engine::events::{self, Query, Shown};
 
 use super::Context;
-use crate::output::exit;
+use crate::output::{Stdout, exit};
 
 const GIST_CHARACTERS: usize = 160;
 
@@ -48,15 +46,11 @@ pub fn run(args: &Args, Context { engine, output, .. }: &Context) -> Result<u8> 
     let subjects = args.subjects.iter().map(|typed| events::subject(&engine.store, typed)).collect::<Result<_>>()?;
     let query = Query { subjects, after: after.unwrap_or(0), since, last, limit, follows: follow };
     let render = if output.is_text { line } else { |event: &Shown| json!(event).to_string() };
-    let (complain, complaints) = mpsc::channel();
     events::read(engine, query, move |events| {
         let lines: String = events.iter().map(|event| render(event) + "\n").collect();
-        io::stdout().write_all(lines.as_bytes()).map_err(|cause| complain.send(cause)).is_ok()
+        Stdout.write_all(lines.as_bytes()).is_ok()
     })?;
-    match complaints.try_recv() {
-        Ok(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(cause).context(|| "cannot write the events"),
-        _ => Ok(exit::OK),
-    }
+    Ok(exit::OK)
 }
 
 fn line(event: &Shown) -> String {

@@ -1,15 +1,16 @@
 //! `waitfold hook HOST`. It never fails its host, and never blocks it with exit code 2.
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use waitfold_core::error::Context as _;
 use waitfold_core::{Result, limits, salvage};
 use waitfold_engine::agents::aftermath::Aftermath;
 use waitfold_engine::agents::hook;
-use waitfold_engine::{Engine, Env, hosts};
+use waitfold_engine::{Engine, Env, hosts, panics};
 
 use super::Context;
 use crate::output::{self, exit};
@@ -17,16 +18,26 @@ use crate::output::{self, exit};
 /// From a hook that runs in the background, this code blocks nothing: it is the host's way to be woken.
 const WAKE: u8 = 2;
 
-pub struct Invocation {
-    pub db: Option<PathBuf>,
-    pub host: String,
-    pub rewakes: bool,
+pub enum Invocation {
+    Whole(Arguments),
+    /// Cursor, and Claude Code before 2.1.139, run Claude Code's hooks without their arguments.
+    Bare,
+}
+
+pub struct Arguments {
+    db: Option<PathBuf>,
+    host: String,
+    rewakes: bool,
 }
 
 impl Invocation {
     /// Arguments that we do not know are ignored: a newer release may have written the host's config.
     pub fn find(arguments: &[OsString]) -> Option<Self> {
-        let (mut db, mut words) = (None, Vec::new());
+        if arguments.len() <= 1 {
+            return (!std::io::stdin().is_terminal()).then_some(Self::Bare);
+        }
+        let mut db = None;
+        let mut words = Vec::new();
         let rewakes = arguments.iter().any(|argument| argument == hosts::REWAKE_FLAG);
         let mut arguments = arguments.iter().skip(1);
         while let Some(argument) = arguments.next() {
@@ -34,41 +45,72 @@ impl Invocation {
                 "-h" | "--help" => return None,
                 "--db" => db = arguments.next().map(PathBuf::from),
                 "--provider" => drop(arguments.next()),
+                flag if flag.strip_prefix("--") == Some(hosts::SUBAGENT_FLAG) => drop(arguments.next()),
                 flag if flag.starts_with('-') => db = flag.strip_prefix("--db=").map(PathBuf::from).or(db),
                 word if words.is_empty() && word != "hook" => return None,
                 word => words.push(word),
             }
         }
-        (!words.is_empty()).then(|| Self { db, rewakes, host: words.get(1).copied().unwrap_or_default().into() })
+        let host = words.get(1).copied().unwrap_or_default().into();
+        (!words.is_empty()).then_some(Self::Whole(Arguments { db, host, rewakes }))
     }
 
     pub fn run(self, env: Env) -> u8 {
-        let at = Timestamp::now();
-        let host = match hosts::find(&self.host) {
-            Ok(host) => host,
-            Err(error) => {
-                output::warn(error);
-                return exit::FAILED;
-            }
-        };
-        let mut bytes = Vec::new();
-        let _ = std::io::stdin().take(limits::HOOK_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut bytes);
-        if let Err(error) = limits::check_size("the hook's payload", bytes.len(), limits::HOOK_PAYLOAD_BYTES) {
+        let ran = panics::catch(|| match self {
+            Self::Whole(arguments) => record(&arguments, env),
+            Self::Bare => let_pass(),
+        });
+        if let Some(error) = output::failure() {
             output::warn(error);
         }
-        // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
-        let payload = salvage::fields(&bytes).into();
-        let engine = Engine::new(env, self.db.as_deref());
-        if self.rewakes {
-            let Ok(Some(message)) = hook::await_wake(&engine.into(), host, &payload) else { return exit::OK };
-            output::print_aside(&message);
-            return WAKE;
-        }
-        let (reply, recorded) = hook::run(&engine, host, &payload, at);
-        output::print(&reply.to_string());
-        recorded.unwrap_or_else(output::warn);
-        exit::OK
+        ran.unwrap_or_else(|error| {
+            output::warn(error);
+            exit::OK
+        })
     }
+}
+
+fn read_payload() -> Value {
+    let mut bytes = Vec::new();
+    let read = std::io::stdin().take(limits::HOOK_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let read = read.context(|| "cannot read the hook's payload");
+    if let Err(error) = read.and_then(|size| limits::check_size("the hook's payload", size, limits::HOOK_PAYLOAD_BYTES))
+    {
+        output::warn(error);
+    }
+    // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
+    salvage::fields(&bytes).into()
+}
+
+fn let_pass() -> u8 {
+    let payload = read_payload();
+    if payload.get("hook_event_name").is_none() {
+        output::warn("no command was given: see waitfold --help");
+    }
+    output::print(&hook::neutral_reply(&payload).to_string());
+    exit::OK
+}
+
+fn record(arguments: &Arguments, env: Env) -> u8 {
+    let at = Timestamp::now();
+    let host = match hosts::find(&arguments.host) {
+        Ok(host) => host,
+        Err(error) => {
+            output::warn(error);
+            return exit::FAILED;
+        }
+    };
+    let payload = read_payload();
+    let engine = Engine::new(env, arguments.db.as_deref());
+    if arguments.rewakes {
+        let Ok(Some(message)) = hook::await_wake(&engine.into(), host, &payload) else { return exit::OK };
+        output::print_aside(&message);
+        return WAKE;
+    }
+    let (reply, recorded) = hook::run(&engine, host, &payload, at);
+    output::print(&reply.to_string());
+    recorded.unwrap_or_else(output::warn);
+    exit::OK
 }
 
 #[derive(clap::Args)]

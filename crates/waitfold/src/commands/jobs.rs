@@ -8,7 +8,7 @@ use waitfold_core::{Result, Span, span};
 use waitfold_engine::jobs::{self, Found, control};
 
 use super::Context;
-use crate::output::{self, exit};
+use crate::output::{self, Stdout, exit};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  waitfold jobs --all")]
@@ -90,7 +90,11 @@ pub fn list(args: &ListArgs, Context { engine, output, .. }: &Context) -> Result
 
 pub fn logs(args: &LogsArgs, Context { engine, .. }: &Context) -> Result<u8> {
     let found = jobs::find(&engine.store, &args.job, &engine.env.cwd)?;
-    control::copy_output(engine, &found, args.follow, std::io::stdout()).map(|()| exit::OK)
+    match control::copy_output(engine, &found, args.follow, Stdout) {
+        // A failed write is reported on the way out, and is not the log's fault.
+        Err(error) if !Stdout::has_failed() => Err(error),
+        _ => Ok(exit::OK),
+    }
 }
 
 pub fn kill(args: &KillArgs, Context { engine, output, .. }: &Context) -> Result<u8> {

@@ -11,13 +11,14 @@ use waitfold_core::outcome::{Resolution, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Result, limits, text};
-use waitfold_engine::files::{self, Staged};
+use waitfold_engine::paths;
 use waitfold_engine::platform::signals::{self, Signals};
 use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
 
 use super::Context;
 use super::wait_flags::ConditionFlags;
 use crate::output::{self, exit};
+use crate::result_file::ResultFile;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,6 +69,16 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     conditions: ConditionFlags,
+}
+
+impl Args {
+    /// The file of `--output`, unless it is the request's, which must not be overwritten.
+    pub fn result_file(&self) -> Option<&Path> {
+        let output = self.output.as_deref()?;
+        let real = |path: &Path| std::path::absolute(path).ok().map(|path| paths::real(&path));
+        let is_request = self.request.as_deref().is_some_and(|request| real(request) == real(output));
+        (!is_request).then_some(output)
+    }
 }
 
 fn read_request(path: &Path) -> Result<Request> {
@@ -140,18 +151,14 @@ fn draw_progress(wait: Option<&Wait>) {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {
-    let saved_at = args.output.as_ref().map(|path| context.engine.env.cwd.join(path));
+    ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
+    let result_file = args.result_file().map(ResultFile::open).transpose()?;
+    let follows = args.follow;
+    // Reading may block on stdin, where only a signal's default action can end it.
+    let request = request(args)?;
     let call = Call::open(context.caller());
-    let (inbox, follows) = (call.inbox.clone(), args.follow);
-    let mut waiter = Waiter::new(&context.engine, request(args)?, call)?;
-    if let Some(path) = &saved_at {
-        // Found out now, not after the wait.
-        Staged::new(path, b"").map_err(|error| error.within("--output"))?;
-    }
-    // Most waits end at their first look, which is too quick to need a thread for signals, unless it reads a log.
-    let reads_logs = waiter.plan().conditions.iter().any(|condition| condition.patterns.first_field().is_some());
-    let at_once = if reads_logs || follows { None } else { waiter.first_look() };
-    let cancelled_code = if at_once.is_none() { cancel_on_signal(inbox)? } else { Arc::default() };
+    let cancelled_code = cancel_on_signal(call.inbox.clone())?;
+    let mut waiter = Waiter::new(&context.engine, request, call)?;
 
     let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
     let mut show = |update: Update<'_>, wait: &Wait| {
@@ -171,14 +178,22 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             draw_progress(Some(wait));
         }
     };
-    let outcome = at_once.unwrap_or_else(|| waiter.run(&mut show));
+    let outcome = waiter.run(&mut show);
     if is_drawn {
         draw_progress(None);
     }
-    if let Some(path) = &saved_at {
-        files::replace(path, format!("{}\n", json!(outcome)).as_bytes()).unwrap_or_else(output::warn);
+    if let Some(Err(error)) = result_file.as_ref().map(|file| file.save(&json!(outcome))) {
+        // A turn or a message goes back, so the caller must not be told that it has them.
+        if !waiter.is_handing_over() {
+            context.output.show(&outcome, output::outcome);
+        } else if !context.output.is_text {
+            context.output.error(&error);
+        }
+        waiter.leave();
+        output::warn(error);
+        return Ok(exit::ERROR);
     }
-    waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || saved_at.is_some());
+    waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || result_file.is_some());
     waiter.leave();
     Ok(match outcome.status {
         Status::Matched | Status::Interrupted => exit::OK,

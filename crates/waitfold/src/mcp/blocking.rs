@@ -1,6 +1,6 @@
 //! A wait inside a tool call: on a thread of its own, with progress, until it ends or the client loses interest.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use rmcp::model::ProgressNotificationParam;
@@ -13,6 +13,7 @@ use waitfold_core::wait::Verdict;
 use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
 use waitfold_engine::watch::Fate;
 
+use super::receipt::Stake;
 use super::tool::ToolCall;
 
 /// Some clients give up on a silent call within seconds. The model never sees these.
@@ -47,6 +48,16 @@ impl ToolCall {
     }
 }
 
+/// Has `send` pass the result to the call's handler. If the result hands something over, this blocks until it is known
+/// what became of the reply.
+pub fn deliver(waiter: &mut Waiter, stake: &Weak<Stake>, has_blocked: bool, send: impl FnOnce() -> bool) {
+    let fate = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
+    waiter.deliver(|| match (send(), fate) {
+        (true, Some(fate)) => fate.blocking_recv().unwrap_or(Fate::Lost),
+        (is_sent, _) => is_sent.into(),
+    });
+}
+
 pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
     let (engine, wait_call) = (call.server.engine.clone(), call.wait_call()?);
     let stopper = Stopper(wait_call.inbox.clone());
@@ -59,11 +70,7 @@ pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
                 has_blocked |= update == Update::Blocked;
                 progress.send_replace(wait.progress());
             });
-            let fate = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
-            waiter.deliver(|| {
-                let is_sent = !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok();
-                fate.filter(|_| is_sent).map_or(is_sent.into(), |fate| fate.blocking_recv().unwrap_or(Fate::Lost))
-            });
+            deliver(&mut waiter, &stake, has_blocked, || !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok());
         }
         Err(error) => _ = done.send(Err(error)),
     });

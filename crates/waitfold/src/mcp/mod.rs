@@ -29,7 +29,7 @@ use waitfold_engine::agents::presence::Presence;
 use waitfold_engine::hosts::{self, Host};
 use waitfold_engine::platform::process;
 use waitfold_engine::platform::signals::{self, Signals};
-use waitfold_engine::{Engine, gate, waits};
+use waitfold_engine::{Engine, gate, panics, waits};
 
 use self::tool::{Tool, ToolCall};
 use crate::output::exit;
@@ -74,7 +74,9 @@ impl Server {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let server = self.clone();
-        tokio::task::spawn_blocking(move || work(&server)).await.context(|| "the call was lost")?
+        tokio::task::spawn_blocking(move || panics::catch(|| work(&server)).flatten())
+            .await
+            .context(|| "the call was lost")?
     }
 }
 
@@ -87,6 +89,31 @@ struct Handler(Arc<Server>);
 impl Handler {
     fn tools(&self) -> impl Iterator<Item = &Tool> {
         TOOLS.iter().filter(|tool| (tool.is_offered)(self.0.provider))
+    }
+
+    async fn call(
+        &self,
+        tool: &Tool,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+        stake: &Arc<receipt::Stake>,
+    ) -> Result<CallToolResponse> {
+        let mut arguments = request.arguments.unwrap_or_default();
+        // Gemini CLI adds this to every tool, and passes it on.
+        arguments.shift_remove("wait_for_previous");
+        let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.engine.env, self.0.provider);
+        let mut call = ToolCall {
+            server: self.0.clone(),
+            arguments,
+            caller,
+            context: context.clone(),
+            began: Instant::now(),
+            granted: Vec::new(),
+            has_asked: false,
+            stake: stake.clone(),
+        };
+        call.hear_answer(request.request_state.as_deref(), request.input_responses.as_ref())?;
+        (tool.call)(call).await
     }
 }
 
@@ -115,25 +142,8 @@ impl ServerHandler for Handler {
         if let Some(reply) = request.request_state.as_deref().and_then(|key| self.0.held.collect(key, &context)) {
             return Ok(reply);
         }
-        let mut arguments = request.arguments.unwrap_or_default();
-        // Gemini CLI adds this to every tool, and passes it on.
-        arguments.shift_remove("wait_for_previous");
-        let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.engine.env, self.0.provider);
         let stake = Arc::<receipt::Stake>::default();
-        let mut call = ToolCall {
-            server: self.0.clone(),
-            arguments,
-            caller,
-            context: context.clone(),
-            began: Instant::now(),
-            granted: Vec::new(),
-            has_asked: false,
-            stake: stake.clone(),
-        };
-        let reply = match call.hear_answer(request.request_state.as_deref(), request.input_responses.as_ref()) {
-            Ok(()) => (tool.call)(call).await,
-            Err(error) => Err(error),
-        };
+        let reply = panics::catch_async(self.call(tool, request, &context, &stake)).await.flatten();
         let reply = reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error)));
         Ok(self.0.held.hand_over(reply, &stake, &context))
     }
@@ -173,7 +183,8 @@ pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limi
         signalled.closing.send_replace(true);
     };
     Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(close)).context(|| "cannot catch signals")?;
-    let transport = stdio::Stdio::open(server.closing.clone()).context(|| "cannot read stdin")?;
+    let transport =
+        stdio::Stdio::open(server.closing.clone(), server.held.unsent.clone()).context(|| "cannot read stdin")?;
     let presence = provider.and_then(|host| Presence::hold(&server.engine, host));
 
     let runtime = tokio::runtime::Builder::new_current_thread()

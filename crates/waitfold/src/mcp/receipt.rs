@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rmcp::RoleServer;
-use rmcp::model::{CallToolResponse, InputRequiredResult};
+use rmcp::model::{CallToolResponse, InputRequiredResult, RequestId};
 use rmcp::service::RequestContext;
 use tokio::sync::oneshot;
 use waitfold_engine::watch::Fate;
@@ -35,9 +35,37 @@ impl Stake {
     }
 }
 
-/// The replies that are held back, by the key that the repeated call will come with.
+/// The replies on their way to stdout, by request, each with its fate if it can be written.
 #[derive(Clone, Default)]
-pub struct Held(Arc<Mutex<HashMap<String, (CallToolResponse, Report)>>>);
+pub struct Unsent(Arc<Mutex<HashMap<RequestId, (Report, Fate)>>>);
+
+impl Unsent {
+    fn add(&self, report: Report, fate: Fate, context: &RequestContext<RoleServer>) {
+        let id = context.id.clone();
+        lock(&self.0).insert(id.clone(), (report, fate));
+        let unsent = self.clone();
+        let call_is_over = context.ct.clone().cancelled_owned();
+        // rmcp never writes the reply to a call that the client has cancelled.
+        tokio::spawn(async move {
+            call_is_over.await;
+            unsent.report(&id, false);
+        });
+    }
+
+    pub fn report(&self, id: &RequestId, is_written: bool) {
+        if let Some((report, fate)) = lock(&self.0).remove(id) {
+            // The wait has gone only if it panicked.
+            let _ = report.send(if is_written { fate } else { Fate::Lost });
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Held {
+    /// The replies that are held back, by the key that the repeated call will come with.
+    replies: Arc<Mutex<HashMap<String, (CallToolResponse, Report)>>>,
+    pub unsent: Unsent,
+}
 
 impl Held {
     /// What to answer the call with.
@@ -55,29 +83,30 @@ impl Held {
             () if !tool::has_rounds(context) => Fate::Unknown,
             () => return self.hold(reply, report),
         };
-        let _ = report.send(fate);
+        self.unsent.add(report, fate, context);
         reply
     }
 
     fn hold(&self, reply: CallToolResponse, report: Report) -> CallToolResponse {
         let key = random_id(24);
-        lock(&self.0).insert(key.clone(), (reply, report));
+        lock(&self.replies).insert(key.clone(), (reply, report));
         let (held, expired) = (self.clone(), key.clone());
         tokio::spawn(async move {
             tokio::time::sleep(COLLECTED_WITHIN).await;
-            lock(&held.0).remove(&expired);
+            lock(&held.replies).remove(&expired);
         });
         CallToolResponse::InputRequired(InputRequiredResult::from_request_state(key))
     }
 
     pub fn collect(&self, key: &str, context: &RequestContext<RoleServer>) -> Option<CallToolResponse> {
-        let (reply, report) = lock(&self.0).remove(key)?;
-        let _ = report.send((!context.ct.is_cancelled()).into());
+        let (reply, report) = lock(&self.replies).remove(key)?;
+        self.unsent.add(report, (!context.ct.is_cancelled()).into(), context);
         Some(reply)
     }
 
     /// The client has gone.
     pub fn give_up(&self) {
-        lock(&self.0).clear();
+        lock(&self.replies).clear();
+        lock(&self.unsent.0).clear();
     }
 }

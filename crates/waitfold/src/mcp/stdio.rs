@@ -10,6 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use waitfold_core::{decode, limits, text};
+use waitfold_engine::panics;
+
+use super::receipt::Unsent;
+use crate::output::Stdout;
 
 /// A request, and room for what is wrapped around it.
 const LONGEST_LINE: usize = limits::REQUEST_BYTES + 4096;
@@ -17,6 +21,7 @@ const LONGEST_LINE: usize = limits::REQUEST_BYTES + 4096;
 pub struct Stdio {
     messages: mpsc::Receiver<ClientJsonRpcMessage>,
     closing: watch::Sender<bool>,
+    unsent: Unsent,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,23 +30,30 @@ struct Envelope {
 }
 
 impl Stdio {
-    pub fn open(closing: watch::Sender<bool>) -> io::Result<Self> {
+    pub fn open(closing: watch::Sender<bool>, unsent: Unsent) -> io::Result<Self> {
         let (sender, messages) = mpsc::channel(64);
         let read = move || {
             let mut stdin = io::stdin().lock();
-            while let Ok(Some(message)) = next_message(&mut stdin) {
-                let _ = sender.blocking_send(message);
+            loop {
+                let goes_on = match panics::catch(|| next_message(&mut stdin)) {
+                    Ok(Ok(Some(message))) => sender.blocking_send(message).is_ok(),
+                    Ok(Ok(None) | Err(_)) => false,
+                    Err(panic) => refuse(None, ErrorCode::INTERNAL_ERROR, panic).is_ok(),
+                };
+                if !goes_on {
+                    break;
+                }
             }
         };
         std::thread::Builder::new().name("stdin".into()).spawn(read)?;
-        Ok(Self { messages, closing })
+        Ok(Self { messages, closing, unsent })
     }
 }
 
 fn write(message: &impl serde::Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
-    io::stdout().lock().write_all(&line)
+    Stdout.write_all(&line)
 }
 
 fn refuse(id: Option<Value>, code: ErrorCode, message: impl ToString) -> io::Result<()> {
@@ -79,7 +91,15 @@ impl Transport<RoleServer> for Stdio {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        std::future::ready(write(&message))
+        let written = write(&message);
+        if let ServerJsonRpcMessage::Response(response) = &message {
+            self.unsent.report(&response.id, written.is_ok());
+        }
+        if written.is_err() {
+            // No later reply could reach the client either.
+            self.closing.send_replace(true);
+        }
+        std::future::ready(written)
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

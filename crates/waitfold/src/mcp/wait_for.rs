@@ -1,9 +1,13 @@
 //! The `wait_for` tool.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use waitfold_core::Result;
+use waitfold_core::error::Context;
 use waitfold_core::outcome::{self, Status};
 use waitfold_core::request::Request;
 use waitfold_engine::gate;
@@ -112,24 +116,39 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
         return Ok(None);
     }
     let (wait_call, server, granted) = (call.wait_call()?, call.server.clone(), call.granted.clone());
-    call.off_thread(move |engine| {
-        let (caller, policy) = (wait_call.caller.clone(), wait_call.policy.clone());
+    let stake = Arc::downgrade(&call.stake);
+    let (done, reply) = oneshot::channel();
+    // A send fails only if the call has been dropped, and then nobody wants its reply.
+    tokio::task::spawn_blocking(move || {
+        let engine = &server.engine;
+        let caller = wait_call.caller.clone();
+        let policy = wait_call.policy.clone();
         let running =
             request.unchanged_id().filter(|id| background::is_running(&engine.store, id, &caller)).map(String::from);
-        let mut waiter = Waiter::new(engine, request, wait_call)?;
+        let mut waiter = match Waiter::new(engine, request, wait_call) {
+            Ok(waiter) => waiter,
+            Err(error) => return drop(done.send(Err(error))),
+        };
         if let Some(outcome) = waiter.first_look() {
-            return Ok(Some(tool::reply(json!(outcome))));
+            let send = || done.send(Ok(Some(tool::reply(json!(outcome))))).is_ok();
+            return blocking::deliver(&mut waiter, &stake, false, send);
         }
-        // The host gives a hook as long as it gives a call.
-        let deadline = waiter.plan().deadline;
-        let outlasts_hook = server.call_limit.is_some_and(|limit| limit.after(Timestamp::now()) < deadline);
-        if outlasts_hook && !is_task && matches!(route, Some(WakeRoute::Hook)) {
-            return Ok(None);
-        }
-        let Some(id) = running.or_else(|| background::store(&engine.store, waiter.plan())) else { return Ok(None) };
-        server.granted.put(&id, &granted);
-        let started = background::start(engine, &Order { id: id.clone(), caller, policy, is_task, route });
-        Ok(started.ok().map(|()| if is_task { tasks::created(&id) } else { will_wake(&id, deadline) }))
-    })
-    .await
+        let start = || {
+            // The host gives a hook as long as it gives a call.
+            let deadline = waiter.plan().deadline;
+            let outlasts_hook = server.call_limit.is_some_and(|limit| limit.after(Timestamp::now()) < deadline);
+            if outlasts_hook && !is_task && matches!(route, Some(WakeRoute::Hook)) {
+                return None;
+            }
+            let id = running.or_else(|| background::store(&engine.store, waiter.plan()))?;
+            server.granted.put(&id, &granted);
+            background::start(engine, &Order { id: id.clone(), caller, policy, is_task, route }).ok()?;
+            Some(if is_task { tasks::created(&id) } else { will_wake(&id, deadline) })
+        };
+        let started = start();
+        // The blocking wait that may follow must not meet this one in a room's queue.
+        drop(waiter);
+        drop(done.send(Ok(started)));
+    });
+    reply.await.context(|| "the wait was lost")?
 }

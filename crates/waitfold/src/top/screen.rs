@@ -9,6 +9,7 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
+use waitfold_engine::panics;
 
 pub struct Screen {
     /// Its own `drop` panics if the terminal has gone.
@@ -22,7 +23,7 @@ fn restore() {
     let _ = terminal::disable_raw_mode();
 }
 
-/// A release build aborts without dropping anything, but runs this hook first.
+/// A panic's message is printed before anything is dropped, and would vanish with the alternate screen.
 pub fn restore_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -47,7 +48,9 @@ impl Screen {
         if self.input.is_none() {
             let (sender, receiver) = mpsc::sync_channel(256);
             std::thread::Builder::new().name("keys".into()).spawn(move || {
-                while sender.send(event::read()).is_ok() {
+                // After a panic here, the main thread must end too: no key could reach it.
+                let read = || panics::catch(event::read).unwrap_or_else(|error| Err(io::Error::other(error)));
+                while sender.send(read()).is_ok() {
                     wake();
                 }
             })?;

@@ -12,6 +12,7 @@ pub mod net;
 pub mod programs;
 pub mod relay;
 pub mod signals;
+pub mod stdout;
 mod terminal;
 
 pub use self::kernel::process;

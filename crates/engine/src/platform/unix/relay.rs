@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, Read};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
@@ -66,6 +66,9 @@ fn open_channel(to: BorrowedFd<'static>) -> io::Result<(Channel, OwnedFd)> {
 }
 
 fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
+    if !bytes.is_empty() && to.as_raw_fd() == libc::STDOUT_FILENO && super::stdout::is_stdout_closed() {
+        return Err(Errno::BADF);
+    }
     while !bytes.is_empty() {
         match rustix::io::write(to, bytes) {
             Ok(length) => bytes = &bytes[length..],

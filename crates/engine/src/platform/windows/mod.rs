@@ -8,6 +8,7 @@ pub mod process;
 pub mod programs;
 pub mod relay;
 pub mod signals;
+pub mod stdout;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

@@ -140,8 +140,8 @@ impl Command<'_> {
     fn wait(&self, Listen { at, park, events, after, target }: Listen, timeout: Option<String>) -> Answer<u8> {
         let (visit, listening, inbox) =
             (self.at(&at)?, Listening { timeout, park, events, after, target }, Arc::default());
+        let cancelled_code = cancel_on_signal(Arc::clone(&inbox))?;
         let mut waiter = self.waiter(visit.wait_request(&listening)?, &inbox)?;
-        let cancelled_code = cancel_on_signal(inbox)?;
         let outcome = waiter.run(&mut |_, _| {});
         let result = visit.wait_result(&listening, &outcome);
         waiter.deliver(|| result.as_ref().is_ok_and(|result| self.context.output.try_show(result, show::result)));

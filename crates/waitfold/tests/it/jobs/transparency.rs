@@ -76,6 +76,8 @@ fn a_closed_pipe_ends_the_command() {
 fn output_that_cannot_be_written_is_a_failure() {
     let finished = shell(&Sandbox::new(), r#""$0" run echo precious > /dev/full"#).run().exits(1);
     assert!(finished.stderr.contains("No space left"), "{finished:?}");
+    let finished = shell(&Sandbox::new(), r#""$0" run echo precious >&-"#).run().exits(1);
+    assert!(finished.stderr.contains("Bad file descriptor"), "{finished:?}");
 }
 
 #[test]

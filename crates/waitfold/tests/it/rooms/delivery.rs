@@ -1,6 +1,7 @@
 //! A turn is claimed, and a message is read, only by a result that reaches its caller.
 
 use super::*;
+use crate::lost_output::UNWRITABLE;
 
 fn turn(agent: &str) -> Value {
     json!({"kind": "turn", "agent": agent})
@@ -34,13 +35,50 @@ fn the_turn_is_an_ordinary_condition_that_is_claimed_only_when_it_ends_the_wait(
 fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
     let sandbox = held_room();
     ["msg send b hello", "release --status next"].into_iter().for_each(|line| drop(ok(&sandbox, "a", line)));
-    for command in ["room wait --events --agent b", "wait --turn . --as b --message . --as b"] {
-        sandbox.program("sh").args(["-c", &format!("\"$0\" {command} > /dev/full"), BINARY]).run();
-        assert_eq!(owner(&sandbox), Value::Null);
+    for command in
+        ["room wait --events --agent b", "wait --turn . --as b --message . --as b", "room msg recv --agent b"]
+    {
+        for redirection in UNWRITABLE {
+            sandbox.shell(&format!("{command} {redirection}")).run().exits(2);
+            assert_eq!(owner(&sandbox), Value::Null);
+        }
     }
     let result = ok(&sandbox, "b", "wait --events");
-    assert_has(&result, json!({"status": "your_turn", "turn_id": 4, "handoff": {"status": "next"}}));
+    assert_has(&result, json!({"status": "your_turn", "turn_id": 8, "handoff": {"status": "next"}}));
     assert_eq!(bodies(result["events"].as_array().unwrap()), ["hello"]);
+}
+
+#[test]
+fn a_message_stays_unread_if_its_result_cannot_be_saved() {
+    let sandbox = held_room();
+    let wait = sandbox.cli(&["wait", "--message", ".", "--as", "b", "--output", "saved"]).spawn().blocked();
+    sandbox.write("saved/in-the-way", "");
+    ok(&sandbox, "a", "msg send b hello");
+    let failed = wait.finish().exits(2);
+    assert_refused(&failed.json(), "--output");
+    assert!(failed.stderr.contains("--output: cannot write"), "{}", failed.stderr);
+    assert_eq!(ok(&sandbox, "b", "msg recv")["payload"]["body"], "hello");
+}
+
+#[test]
+fn a_message_stays_unread_if_the_server_cannot_write_its_reply() {
+    let sandbox = held_room();
+    ok(&sandbox, "a", "msg send b hello");
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}},
+    });
+    let waking = json!({"targets": [{"kind": "message", "agent": "b"}], "wake": true});
+    for (tool, arguments) in [("room", json!({"action": "recv", "agent": "b"})), ("wait_for", waking)] {
+        let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let mut server = sandbox.shell("serve >/dev/full").open_stdin().spawn();
+        let mut stdin = server.child.stdin.take().unwrap();
+        std::io::Write::write_all(&mut stdin, format!("{call}\n").as_bytes()).unwrap();
+        server.finish().exits(2);
+    }
+    assert_eq!(ok(&sandbox, "b", "msg recv")["payload"]["body"], "hello");
 }
 
 #[test]

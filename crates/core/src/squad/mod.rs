@@ -2,6 +2,7 @@
 
 pub mod brief;
 pub mod contract;
+mod names;
 pub mod options;
 pub mod planner;
 pub mod reply;

@@ -2,6 +2,7 @@
 
 use regex::RegexSet;
 
+use super::names;
 use super::options::Task;
 use crate::error::{Context, ensure};
 use crate::{Result, text};
@@ -63,13 +64,12 @@ fn refuse(changes: &[Change], fault: &str, is_at_fault: impl Fn(&Change) -> bool
 }
 
 /// Refuses what no patch may hold: a change to `.git`, or to one of the `protected` paths at any depth. Those decide
-/// what runs outside a sandbox.
+/// what runs outside a sandbox, so every spelling that some volume takes for them is refused too.
 pub fn check_safety(changes: &[Change], protected: &[String]) -> Result<()> {
-    let enclosed = |path: &str| format!("/{}/", path.to_lowercase());
-    let protected: Vec<_> = protected.iter().map(String::as_str).chain([".git"]).map(enclosed).collect();
+    let protected: Vec<_> = protected.iter().map(String::as_str).chain([".git"]).map(names::folded).collect();
     refuse(changes, "changed the config of git or of a host", |change| {
-        let path = enclosed(&change.path);
-        protected.iter().any(|protected| path.contains(protected))
+        let path = names::folded(&change.path);
+        protected.iter().any(|protected| names::contains(&path, protected))
     })?;
     refuse(changes, "made a git repository, whose files no patch can hold", |change| change.is_repository)
 }

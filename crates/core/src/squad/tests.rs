@@ -66,6 +66,25 @@ fn config_folders_are_protected_at_any_depth_and_in_any_case() {
 }
 
 #[test]
+fn protected_names_hold_in_every_spelling_that_a_volume_takes_for_them() {
+    let protected = [".mcp.json", ".skills", "opencode.json", "café/straße", ""].map(String::from);
+    let is_safe = |path: &str| {
+        let change = Change { path: path.into(), status: 'A', is_repository: false };
+        scope::check_safety(&[change], &protected).is_ok()
+    };
+    let folded = [".mcp.jſon", ".s\u{212a}ills/a", ".gıt/config", "CAFE\u{301}/STRASSE", "café/straẞe/a"];
+    let ignorable = [".g\u{200c}it/config", "\u{feff}.mcp.json", ".mcp.json\u{ad}"];
+    let windows = [".git. /config", ".mcp.json.", ".mcp.json::$DATA", ".git:$I30:$INDEX_ALLOCATION/a", r"a\.git\b"];
+    let short = ["GIT~1/config", "mcp~1.jso", "OPENCO~2.JSO", "OPENC~10.JSO", "SK1F0A~1/a", "git~1./a"];
+    for path in [&folded[..], &ignorable, &windows, &short].concat() {
+        assert!(!is_safe(path), "{path}");
+    }
+    for path in ["mcp.json", ".mcp.json5", "cafe/straße", "café/a/straße", "git~", "git~1.txt", "notes~1", "a:b"] {
+        assert!(is_safe(path), "{path}");
+    }
+}
+
+#[test]
 fn later_layers_override_by_key_and_keep_the_users_extra_config() {
     let mut layers = Layers::default();
     layers.add(Source::User, json!({"coder": {"model": "a", "parallel": 2, "extra_config": ["x=1"]}})).unwrap();

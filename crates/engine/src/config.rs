@@ -77,6 +77,7 @@ pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave>
         }
     }
     let edited = document.to_string();
+    files::remove_drafts_beside(&path(env)?)?;
     if edited != source {
         files::replace(&path(env)?, edited.as_bytes())?;
     }

@@ -1,6 +1,9 @@
 //! Replacing a user's file, whole or not at all.
+//!
+//! The new contents go to a draft beside the file, which is then renamed. Its writer holds a lock on the draft, so one
+//! that is not locked was left by a killed process.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -8,6 +11,9 @@ use waitfold_core::Result;
 use waitfold_core::error::Context;
 
 use crate::paths;
+use crate::platform::{self, Lock};
+
+const DRAFT: &str = ".waitfold-draft-";
 
 /// New contents on disk, not yet in place.
 pub struct Staged {
@@ -31,7 +37,8 @@ impl Staged {
             let target = if is_edit { paths::real(path) } else { path.into() };
             let folder = target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
             std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::Builder::new().prefix(".waitfold-").tempfile_in(folder)?;
+            remove_abandoned(folder)?;
+            let mut file = new_draft(folder)?;
             if is_edit && let Ok(existing) = target.metadata() {
                 // A rename would replace a file that its owner made read-only, or a device.
                 if !existing.is_file() {
@@ -54,4 +61,63 @@ impl Staged {
 
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     Staged::new(path, contents)?.commit()
+}
+
+fn new_draft(folder: &Path) -> io::Result<NamedTempFile> {
+    loop {
+        let draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder)?;
+        // Where there are no locks, no draft is taken for abandoned. Elsewhere this one may have been, before its lock.
+        if Lock::Exclusive.take(draft.as_file()).is_err() || draft.path().try_exists()? {
+            return Ok(draft);
+        }
+    }
+}
+
+/// Removes the drafts that killed processes have left beside `path`. They may hold a config's secrets.
+pub fn remove_drafts_beside(path: &Path) -> Result<()> {
+    let real = paths::real(path);
+    let Some(folder) = real.parent() else { return Ok(()) };
+    remove_abandoned(folder).context(|| format!("cannot remove the drafts in {}", folder.display()))
+}
+
+fn remove_abandoned(folder: &Path) -> io::Result<()> {
+    // A shared folder can hold other users' drafts, and another process may be removing ours.
+    let is_not_ours = |cause: &io::Error| {
+        matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied)
+    };
+    let entries = match folder.read_dir() {
+        Err(cause) if is_not_ours(&cause) => return Ok(()),
+        entries => entries?,
+    };
+    for entry in entries {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes())
+            && let Ok(draft) = platform::open_regular(&entry.path())
+            && platform::is_held(&draft) == Some(false)
+            && let Err(cause) = std::fs::remove_file(entry.path())
+            && !is_not_ours(&cause)
+        {
+            return Err(cause);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_goes_only_if_nobody_is_writing_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("config");
+        let live = Staged::new(&path, b"live").unwrap();
+        let abandoned = folder.path().join(format!("{DRAFT}killed"));
+        std::fs::write(&abandoned, "secret").unwrap();
+
+        remove_drafts_beside(&path).unwrap();
+        assert!(!abandoned.exists());
+        live.commit().unwrap();
+        assert_eq!(std::fs::read(path).unwrap(), b"live");
+    }
 }

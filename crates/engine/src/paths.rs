@@ -90,6 +90,19 @@ impl Repository {
         self.git_folder.join("info/exclude")
     }
 
+    /// The top of each worktree, all of which share the exclude file.
+    pub fn worktrees(&self) -> Vec<PathBuf> {
+        let mut tops = vec![self.checkout.clone(), self.shared.clone()];
+        for entry in self.git_folder.join("worktrees").read_dir().into_iter().flatten().flatten() {
+            if let Some(marker) = short_text(&entry.path().join("gitdir")) {
+                tops.push(real(&entry.path().join(marker.trim()).with_file_name("")));
+            }
+        }
+        tops.sort();
+        tops.dedup();
+        tops
+    }
+
     /// The same in every clone.
     pub fn remote_name(&self) -> Option<String> {
         repo::remote_name(&self.config())

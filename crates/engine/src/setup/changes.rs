@@ -99,7 +99,7 @@ impl Changes {
 
     pub fn pending(&self) -> impl Iterator<Item = &Change> {
         let has_effect = |change: &&Change| change.before != change.after;
-        let is_needed = self.list.iter().filter(has_effect).any(|change| !change.is_backup);
+        let is_needed = self.list.iter().filter(has_effect).any(|change| !change.is_backup || change.after.is_none());
         self.list.iter().filter(move |change| is_needed && has_effect(change))
     }
 

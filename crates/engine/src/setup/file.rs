@@ -8,13 +8,14 @@ use waitfold_core::{Error, Result};
 
 use super::changes::{self, Changes};
 use super::parts::{History, Lack, Part};
-use super::{Format, Launch};
+use super::{Format, Launch, exclude};
 use crate::paths;
 
 /// The file before it held anything of ours. A config with none is one that we made.
 const ORIGINAL: &str = "waitfold-backup";
 /// The file before our latest update.
 const PREVIOUS: &str = "waitfold-previous";
+pub(super) const BACKUPS: [&str; 2] = [ORIGINAL, PREVIOUS];
 
 pub enum File {
     /// All ours, such as a skill or a plugin. Its text has to say "waitfold".
@@ -116,7 +117,7 @@ impl File {
             }
         };
         if before.as_ref().is_some_and(|before| *before != after) && !changes.touches(path) {
-            hide_from_git(&self.backup(backup), changes)?;
+            exclude::hide(&self.backup(backup), changes)?;
             changes.back_up(self.backup(backup), before);
         }
         changes.write(path, Some(after))
@@ -140,11 +141,24 @@ impl File {
                 self.without_ours(&before, &config, launch).context(|| path.display())?
             }
         };
+        // In this order, a removal that is killed can be repeated: only the original is needed for that.
+        changes.back_up(self.backup(PREVIOUS), None);
         changes.write(path, after)?;
         changes.back_up(self.backup(ORIGINAL), None);
-        changes.back_up(self.backup(PREVIOUS), None);
         changes.vacated.extend(paths::real(path).parent().map(Into::into));
         Ok(())
+    }
+
+    /// A killed set-up or removal can leave a backup beside a config that holds nothing of ours. The backup of a config
+    /// that is missing or damaged stays, since it may be the only good copy.
+    pub fn remove_unused_backup(&self, changes: &mut Changes) {
+        if let Self::Config { path, format, .. } = self
+            && path.exists()
+            && load(path, *format).is_ok()
+            && !self.is_installed()
+        {
+            changes.back_up(self.backup(ORIGINAL), None);
+        }
     }
 
     /// Nothing if the file can go.
@@ -164,20 +178,6 @@ impl File {
         let is_empty = after.chars().all(|c| c.is_whitespace() || "{}[]".contains(c));
         Ok((original_text.is_some() || !is_empty).then_some(after))
     }
-}
-
-/// A config with secrets in it may be ignored by its name, which would not cover its backup.
-fn hide_from_git(backup: &Path, changes: &mut Changes) -> Result<()> {
-    let Some(repository) = backup.parent().and_then(paths::repository) else { return Ok(()) };
-    let path = repository.exclude_file();
-    let mut text = changes.read(&path)?.unwrap_or_default();
-    for pattern in [ORIGINAL, PREVIOUS].map(|kind| format!("*.{kind}")) {
-        if !text.lines().any(|line| line == pattern) {
-            let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            text = format!("{text}{ending}{pattern}\n");
-        }
-    }
-    changes.write(&path, Some(text))
 }
 
 fn holds_ours(config: &Value, parts: &[Box<dyn Part>], launch: Option<&Launch>) -> bool {

@@ -3,12 +3,14 @@
 
 mod changes;
 mod diff;
+mod exclude;
 mod file;
 mod format;
 mod hooks;
 pub mod parts;
 mod target;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -23,7 +25,7 @@ pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
 use crate::doctor::Finding;
 use crate::hosts::{self, Host};
 use crate::platform::{self, Lock};
-use crate::{Store, paths, programs};
+use crate::{Store, config, files, paths, programs};
 
 const SKILL: &str = include_str!("SKILL.md");
 
@@ -136,6 +138,9 @@ pub struct Changed {
 pub fn run(target: &Target, request: Request) -> Result<Report> {
     // Two runs at once would each write over what the other added.
     let _turn = platform::open_turn(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
+    if !request.is_dry_run {
+        remove_drafts(target)?;
+    }
     let hosts = match request.host {
         Some(host) => vec![host],
         None if request.is_removal => installed(target).map(|(host, _)| host).collect(),
@@ -145,7 +150,9 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
     };
     let mut changes = Changes::default();
     let next_steps = if request.is_removal {
-        remove(target, &hosts, &mut changes).map(|()| Vec::new())?
+        remove(target, &hosts, &mut changes)?;
+        remove_traces(target, request.host, &mut changes)?;
+        Vec::new()
     } else {
         install(target, &hosts, &mut changes)?
     };
@@ -169,7 +176,7 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
     };
     Ok(Report {
         status: match request {
-            _ if files.is_empty() => "unchanged",
+            _ if files.is_empty() && backups.is_empty() => "unchanged",
             Request { is_dry_run: true, .. } => "dry_run",
             Request { is_removal: true, .. } => "removed",
             _ => "installed",
@@ -184,6 +191,34 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
         files: files.into_iter().map(changed).collect(),
         next_steps,
     })
+}
+
+/// The files that a set-up of `only` that host, or of any, would write.
+fn files_of(target: &Target, only: Option<&dyn Host>) -> Vec<File> {
+    let chosen = hosts::HOSTS.iter().filter(|host| only.is_none_or(|only| only.name() == host.name()));
+    let installations = chosen.filter_map(|host| Installation::of(*host, target).ok());
+    installations.flat_map(|Installation { files, skill, .. }| files.into_iter().chain([skill])).collect()
+}
+
+/// Removes the drafts that a killed `setup` or `allow` has left, whichever host it was for.
+fn remove_drafts(target: &Target) -> Result<()> {
+    let mut written = BTreeSet::from_iter(config::path(&target.env));
+    for file in files_of(target, None).into_iter().chain(files_of(&target.for_user(), None)) {
+        let path = paths::real(file.path());
+        written.extend(paths::repository(&path).map(|repository| repository.exclude_file()));
+        written.insert(path);
+    }
+    written.iter().try_for_each(|path| files::remove_drafts_beside(path))
+}
+
+/// Removes the backups and ignore patterns that nothing needs, even of a host that is no longer set up.
+fn remove_traces(target: &Target, only: Option<&dyn Host>, changes: &mut Changes) -> Result<()> {
+    let mut checkouts = BTreeSet::new();
+    for file in files_of(target, only) {
+        file.remove_unused_backup(changes);
+        checkouts.extend(paths::repository(&paths::real(file.path())).map(|repository| repository.checkout));
+    }
+    checkouts.iter().try_for_each(|checkout| exclude::withdraw(checkout, changes))
 }
 
 /// Gives the steps that are left to the user.

@@ -14,6 +14,7 @@ mod gate;
 mod hooks_without_args;
 mod http;
 mod jobs;
+mod kills;
 mod leave;
 mod listings;
 mod lost_output;

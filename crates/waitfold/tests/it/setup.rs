@@ -247,6 +247,25 @@ fn the_backup_of_an_ignored_config_is_ignored_too() {
 }
 
 #[test]
+fn the_ignore_patterns_go_with_the_last_backup_of_any_worktree() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init", "-q"]);
+    sandbox.git(&["commit", "-qm", "First", "--allow-empty"]);
+    sandbox.git(&["worktree", "add", "-q", "../other"]);
+    sandbox.write(".git/info/exclude", "# mine\n*.log\n");
+    let projects = [".", "part", "../other"];
+    for project in projects {
+        sandbox.write(format!("{project}/.mcp.json"), "{}");
+        sandbox.setup(&["claude", "--project", project]);
+    }
+    for project in projects {
+        assert!(sandbox.read(".git/info/exclude").contains("*.waitfold-backup"), "{project}");
+        sandbox.setup(&["--remove", "--project", project]);
+    }
+    assert_eq!(sandbox.read(".git/info/exclude"), "# mine\n*.log\n");
+}
+
+#[test]
 fn bad_arguments_change_nothing() {
     let sandbox = Sandbox::new();
     sandbox.assert_setup_refused(&["claude", "--project", "typo"], "typo is not a folder");

@@ -9,6 +9,7 @@ pub mod reply;
 pub mod run;
 pub mod scope;
 pub mod settings;
+pub mod steps;
 pub mod task;
 #[cfg(test)]
 mod tests;

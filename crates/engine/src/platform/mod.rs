@@ -10,6 +10,7 @@ pub mod process;
 mod records;
 pub mod relay;
 pub mod signals;
+mod slot;
 #[cfg(any(windows, test))]
 mod spelling;
 #[cfg(unix)]
@@ -19,9 +20,10 @@ mod windows;
 
 pub use self::files::{Lock, Stamp, is_held, open_regular};
 pub use self::folder::{Access, Folder};
+pub use self::slot::{Node, Slot};
 pub use self::system::files::{
     Pin, as_stored, can_spare, create_private_file, create_private_folders, descriptor_limit, has_other_names,
-    is_remote, is_silent, is_writable, open_turn, path_from, path_of, pin_folder, restore_access,
+    is_remote, is_silent, is_writable, open_turn, path_from, path_of, pin_folder,
 };
 pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};

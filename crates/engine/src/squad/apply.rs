@@ -4,8 +4,7 @@
 //! it does to a copy of the files that it names.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{self, File, Metadata};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use waitfold_core::error::{Context, ensure};
@@ -13,12 +12,14 @@ use waitfold_core::squad::reply::{self, Action, Reply};
 use waitfold_core::squad::run::{Run, State};
 use waitfold_core::squad::scope::{self, Change};
 use waitfold_core::squad::some_of;
+use waitfold_core::squad::steps::Step;
 use waitfold_core::{Error, Result, text};
 
 use super::git::{self, Git, Origin, entries};
+use super::journal::{self, Attempt, Journal};
 use super::shelf::{Shelf, in_run};
 use super::survey::Survey;
-use super::trees::{self, Likeness};
+use super::trees::Likeness;
 use super::{Found, PATCH, PATCH_BYTES, workshop};
 use crate::{Engine, hosts, paths, platform};
 
@@ -30,7 +31,16 @@ pub(super) fn protected(checkout: &Path) -> Vec<String> {
 }
 
 /// `checkout` is from [`super::checkout_of`], and has passed the gate. A patch that does not fit is an answer, and no error.
-pub fn apply(engine: &Engine, id: &str, checkout: &Path, is_dry: bool) -> Result<Reply> {
+///
+/// `before_writing` is called when all is ready and only the checkout is left to be changed.
+pub fn apply(
+    engine: &Engine,
+    id: &str,
+    checkout: &Path,
+    is_dry: bool,
+    before_writing: impl FnOnce() -> Result<()>,
+) -> Result<Reply> {
+    journal::recover(engine, checkout)?;
     let (store, shelf) = (&engine.store, Shelf::of(checkout));
     let Found { run, .. } = super::find(store, id)?;
     let state = run.state.name();
@@ -41,6 +51,10 @@ pub fn apply(engine: &Engine, id: &str, checkout: &Path, is_dry: bool) -> Result
     )?;
     ensure(run.checkout == checkout, "options.cwd", format_args!("must be in {}", run.checkout.display()))?;
     let _lock = shelf.lock()?;
+    let place = workshop::place(&engine.env, checkout)?;
+    let journal = Journal::of(engine, &place, checkout);
+    // Another apply may have been killed while this one waited for the lock.
+    journal.settle()?;
     let found = super::find(store, id)?;
     let answer = |found: &Found, fits: bool, line: String| Reply {
         applied: Some(fits && !is_dry),
@@ -51,31 +65,44 @@ pub fn apply(engine: &Engine, id: &str, checkout: &Path, is_dry: bool) -> Result
     if found.run.is_applied {
         return Ok(answer(&found, false, "The patch has been applied before. Nothing was changed.".into()));
     }
-    let (name, place) = (in_run(id, PATCH), workshop::place(&engine.env, checkout)?);
+    let name = in_run(id, PATCH);
     let patch = shelf.read(&name, PATCH_BYTES)?.filter(|patch| Some(super::digest(patch)) == run.digest);
     let altered = || Error::new(format_args!("{} has been altered or removed", shelf.path(&name).display()));
     let patch = patch.ok_or_else(altered)?;
 
-    // Not in the temporary folder, where an agent could give the repository a config.
-    let scratch = platform::create_private_folders(&place).and_then(|()| tempfile::tempdir_in(&place));
-    let mut scratch = scratch.context(|| format!("cannot write to {}", place.display()))?;
     let origin = Origin::find(&engine.env, checkout)?;
-    let git = Git::create(origin, scratch.path().into(), &[&workshop::repository(&place, id)])?;
-    let attempt = Rehearsal::of(&git, &patch).and_then(|rehearsal| {
+    let attempt = journal.new_attempt()?;
+    let change_checkout = || {
+        // Not in the temporary folder, where an agent could give the repository a config.
+        let git = Git::create(origin, attempt.repository.clone(), &[&workshop::repository(&place, id)])?;
+        let rehearsal = Rehearsal::of(&git, &patch)?;
         if !is_dry {
-            rehearsal.perform(&mut scratch)?;
+            let steps = rehearsal.prepare(&attempt)?;
+            before_writing()?;
+            journal.perform(id, &attempt, steps)?;
         }
-        Ok(scope::describe(&rehearsal.changes))
-    });
-    Ok(match attempt {
-        Ok(changes) if is_dry => answer(&found, true, format!("With dry_run false, this would change {changes}")),
-        Ok(changes) => {
-            let noted = super::update(store, id, |run| Some(Run { is_applied: true, ..run.clone() }));
+        Ok::<_, Error>(scope::describe(&rehearsal.changes))
+    };
+    let outcome = change_checkout();
+    let settled = journal.settle();
+    Ok(match (outcome, settled) {
+        (Ok(changes), Ok(())) if is_dry => {
+            answer(&found, true, format!("With dry_run false, this would change {changes}"))
+        }
+        (Ok(_), Err(error)) if is_dry => return Err(error),
+        (Ok(changes), settled) => {
+            let mut lines = vec![format!("Changed {changes}")];
             // The checkout has changed, whether or not the store can be told.
-            let found = noted.unwrap_or(Found { run: Run { is_applied: true, ..run }, ..found });
-            answer(&found, true, format!("Changed {changes}"))
+            let found = settled.and_then(|()| super::find(store, id)).unwrap_or_else(|error| {
+                lines.push(format!("The next squad command will finish the record of this: {error}"));
+                Found { run: Run { is_applied: true, ..run }, ..found }
+            });
+            Reply { applied: Some(true), summary: reply::summary(&lines), ..found.reply(0) }
         }
-        Err(why) => Reply { next_action: Action::Inspect, ..answer(&found, false, format!("Not applied: {why}")) },
+        (Err(why), Ok(())) => {
+            Reply { next_action: Action::Inspect, ..answer(&found, false, format!("Not applied: {why}")) }
+        }
+        (Err(why), Err(error)) => return Err(Error::new(format_args!("{why}; {error}"))),
     })
 }
 
@@ -89,7 +116,7 @@ fn remains(path: &Path, touched: &HashSet<PathBuf>) -> bool {
     }
 }
 
-/// Refuses what git would find out only when it has written a part of the patch.
+/// Refuses what would otherwise fail only when a part of the patch has been written.
 fn check_place(path: &Path, touched: &HashSet<PathBuf>) -> Result<()> {
     let folder = paths::resolve(path.parent().unwrap_or(path)).folder;
     ensure(platform::is_writable(&folder), "", format_args!("{} cannot be written", folder.display()))?;
@@ -98,26 +125,17 @@ fn check_place(path: &Path, touched: &HashSet<PathBuf>) -> Result<()> {
     ensure(!remains(place, touched), "", format_args!("{} is in the way", place.display()))
 }
 
-/// git makes each file anew, and each folder that it has emptied, which would open a private one to everybody.
-fn restore_access(path: &Path, earlier: &Metadata) -> io::Result<()> {
-    let now = path.symlink_metadata()?;
-    if now.file_type() != earlier.file_type() || now.permissions() == earlier.permissions() {
-        return Ok(());
-    }
-    let file = if now.is_dir() { File::open(path) } else { platform::open_regular(path) }?;
-    if platform::path_of(&file)? == path { platform::restore_access(&file, earlier) } else { Ok(()) }
-}
-
 /// The patch, merged with what the user has done since the snapshot.
 struct Rehearsal<'a> {
     git: &'a Git,
     index: PathBuf,
     /// The tree of the files that it touches, as they are now.
     before: String,
+    /// The same files with the patch.
+    after: String,
     changes: Vec<Change>,
     paths: Vec<PathBuf>,
     renames: HashMap<PathBuf, PathBuf>,
-    patch: Vec<u8>,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -146,40 +164,15 @@ impl<'a> Rehearsal<'a> {
         let patch = git.patch(&before, &after)?;
         git.call("apply --check --allow-empty").on(checkout, &index).input(&patch).bytes()?;
         let renames = git.renames(&before, &after, Likeness::Similar)?;
-        Ok(Self { git, index, before, changes, paths, renames, patch })
+        Ok(Self { git, index, before, after, changes, paths, renames })
     }
 
-    /// If even the undoing fails, the user's files are in `scratch` alone, so that stays.
-    fn perform(&self, scratch: &mut tempfile::TempDir) -> Result<()> {
-        let checkout = &self.git.origin.checkout;
-        let with_folders: BTreeSet<_> = self.paths.iter().flat_map(|path| path.ancestors()).collect();
-        let as_it_is = |path: &Path| {
-            let source = self.renames.get(path).map_or(path, PathBuf::as_path);
-            Some((checkout.join(path), checkout.join(source).symlink_metadata().ok()?))
-        };
-        let earlier: Vec<_> = with_folders.into_iter().filter_map(as_it_is).collect();
-        let apply = self.git.call("apply --allow-empty").on(checkout, &self.index).input(&self.patch);
-        let applied = apply.shielded().bytes();
-        let undone = if applied.is_err() { self.undo() } else { Ok(()) };
-        earlier.iter().for_each(|(path, earlier)| _ = restore_access(path, earlier));
-        scratch.disable_cleanup(undone.is_err());
-        let (tree, repository) = (&self.before, self.git.folder.display());
-        undone
-            .context(|| format!("the checkout is partly changed, and its files are in tree {tree} of {repository}"))?;
-        applied.map(drop)
-    }
-
-    /// git checks all before it writes, but a write can still fail.
-    fn undo(&self) -> Result<()> {
-        let (checkout, mut is_present) = (&self.git.origin.checkout, trees::presence(&self.git.origin.checkout));
-        for (_, path) in self.changes.iter().zip(&self.paths).filter(|(change, _)| change.status == 'A') {
-            if is_present(path) {
-                fs::remove_file(checkout.join(path)).context(|| format!("cannot remove {}", path.display()))?;
-                let _ = path.ancestors().skip(1).try_for_each(|folder| fs::remove_dir(checkout.join(folder)));
-            }
+    /// Writes both versions of the files to the attempt's folders, and plans the way from one to the other.
+    fn prepare(&self, attempt: &Attempt) -> Result<Vec<Step>> {
+        for (tree, folder) in [(&self.before, &attempt.old), (&self.after, &attempt.new)] {
+            self.git.call("read-tree").arg(tree).on(folder, &self.index).bytes()?;
+            self.git.call("checkout-index --all").on(folder, &self.index).bytes()?;
         }
-        self.git.call("read-tree").arg(&self.before).on(checkout, &self.index).bytes()?;
-        self.git.call("update-index -q --refresh").on(checkout, &self.index).attempt()?;
-        self.git.call("checkout-index --force --all").on(checkout, &self.index).bytes().map(drop)
+        attempt.rewrite(&self.git.origin.checkout).plan(&self.paths, &self.renames)
     }
 }

@@ -67,12 +67,6 @@ impl<'a> Call<'a> {
         Self { folder, ..self }
     }
 
-    /// Lets it finish even if Ctrl-C ends us.
-    pub fn shielded(mut self) -> Self {
-        platform::relay::detach(&mut self.command);
-        self
-    }
-
     /// Works on the files in `folder`, which is a real path.
     pub fn on(mut self, folder: &'a Path, index: &Path) -> Self {
         self.command.env("GIT_WORK_TREE", ".").env("GIT_INDEX_FILE", index);

@@ -3,12 +3,15 @@
 //! - [`start`] checks a call and hands it to a [`supervisor`], a process that outlives the caller.
 //! - `shelf` is the squad folder in the repository, which an agent can write.
 //! - `workshop` is a run's folder of worktrees, and `git` the only way in which we touch them.
+//! - [`apply`] judges a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
 
 pub mod apply;
 mod crew;
 mod git;
 mod harvest;
+mod journal;
 mod kb;
+mod rewrite;
 mod shelf;
 pub mod start;
 pub mod supervisor;
@@ -26,6 +29,7 @@ use waitfold_core::squad::reply::Reply;
 use waitfold_core::squad::run::Run;
 use waitfold_core::{Cursor, Error, Result, Span, limits, squad};
 
+pub use self::journal::recover;
 use crate::log::{self, Draft, Event, Subject};
 use crate::store::{PATIENCE, Store};
 use crate::{Engine, lease, paths};
@@ -80,6 +84,7 @@ pub fn find(store: &Store, id: &str) -> Result<Found> {
 
 /// A run as its caller is told of it. Nobody else is left to save a lost one's work.
 pub fn status(engine: &Engine, id: &str, after: Cursor) -> Result<Reply> {
+    recover(engine, &find(&engine.store, id)?.run.checkout)?;
     let mut found = find(&engine.store, id)?;
     found.run.salvage(|| harvest::salvage(&engine.env, id));
     Ok(found.reply(after))

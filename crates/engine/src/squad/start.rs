@@ -136,6 +136,7 @@ impl Prepared {
     pub fn launch(self, engine: &Engine) -> Result<Found> {
         let doomed = "this sandbox kills what a command leaves behind: use the squad_start tool";
         ensure(!process::is_in_sandbox(), "", doomed)?;
+        super::recover(engine, &self.order.checkout)?;
         let mut command = engine.own_command()?;
         command.arg(supervisor::COMMAND).current_dir("/");
         detached::start(command, &self.order, "the run")?;

@@ -105,7 +105,8 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         Verb::Status { id, wait: true } => after_end(&id, false, context),
         Verb::Status { id, .. } => Ok(show(&squad::status(engine, &id, 0)?, context)),
         Verb::Apply { id, write, cwd } => {
-            Ok(show(&apply::apply(engine, &id, &squad::checkout_of(engine, &cwd)?, !write)?, context))
+            let checkout = squad::checkout_of(engine, &cwd)?;
+            Ok(show(&apply::apply(engine, &id, &checkout, !write, ignore_signals)?, context))
         }
         Verb::Cancel { id, reason } => {
             squad::cancel(&engine.store, &id, reason.as_deref())?;
@@ -113,6 +114,11 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         }
         Verb::List { all } => list(all, context),
     }
+}
+
+/// Lets an apply that has begun to write finish, even after Ctrl-C.
+fn ignore_signals() -> Result<()> {
+    Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(|_| {})).context(|| "cannot catch signals")
 }
 
 fn start(args: StartArgs, context: &Context) -> Result<u8> {
@@ -179,7 +185,11 @@ fn show(reply: &Reply, context: &Context) -> u8 {
 }
 
 fn list(all: bool, context: &Context) -> Result<u8> {
-    let checkout = paths::repository(&context.engine.env.cwd).map(|repository| repository.checkout).filter(|_| !all);
+    let checkout = paths::repository(&context.engine.env.cwd).map(|repository| repository.checkout);
+    if let Some(checkout) = &checkout {
+        squad::recover(&context.engine, &paths::real(checkout))?;
+    }
+    let checkout = checkout.filter(|_| !all);
     let entry = |Found { run, .. }: &Found| {
         json!({"run_id": run.id, "state": run.state, "applied": run.is_applied, "started_at": run.started_at,
             "checkout": run.checkout, "query": run.title})

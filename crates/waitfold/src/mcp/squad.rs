@@ -128,5 +128,6 @@ async fn apply(mut call: ToolCall) -> Result<CallToolResponse> {
     if let Some(question) = pass(&mut call, vec![Need::Folder(checkout.clone())]).await? {
         return Ok(question);
     }
-    call.off_thread(move |engine| Ok(tool::reply(json!(apply::apply(engine, &run_id, &checkout, dry_run)?)))).await
+    call.off_thread(move |engine| Ok(tool::reply(json!(apply::apply(engine, &run_id, &checkout, dry_run, || Ok(()))?))))
+        .await
 }

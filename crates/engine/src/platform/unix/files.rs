@@ -109,14 +109,3 @@ pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pi
 pub fn path_from(bytes: &[u8]) -> &Path {
     Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }
-
-/// Lets those read and write `file` who could before it was replaced. It keeps whether it is executable.
-pub fn restore_access(file: &File, earlier: &Metadata) -> io::Result<()> {
-    let (was, is_executable) = (earlier.mode() & 0o777, file.metadata()?.mode() & 0o100 != 0);
-    let mode = match (was & 0o100 != 0, is_executable) {
-        (false, true) => was | (was & 0o444) >> 2,
-        (true, false) => was & 0o666,
-        _ => was,
-    };
-    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))
-}

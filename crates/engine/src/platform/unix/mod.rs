@@ -13,6 +13,7 @@ pub mod programs;
 pub mod relay;
 pub mod signals;
 pub mod stdout;
+pub mod slot;
 mod terminal;
 
 pub use self::kernel::process;

@@ -186,8 +186,3 @@ pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pi
 pub fn path_from(bytes: &[u8]) -> &Path {
     Path::new(str::from_utf8(bytes).unwrap_or_default())
 }
-
-/// Only whether it is read-only. A new file has its folder's access list.
-pub fn restore_access(file: &File, earlier: &Metadata) -> io::Result<()> {
-    file.set_permissions(earlier.permissions())
-}

@@ -9,6 +9,7 @@ pub mod programs;
 pub mod relay;
 pub mod signals;
 pub mod stdout;
+pub mod slot;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

@@ -79,9 +79,9 @@ fn a_patch_that_does_not_fit_changes_nothing() {
     repo.link("z", &repo.tmp);
     refused(repo.cli(&real), "z is in the way");
     std::fs::remove_file(repo.path("z")).unwrap();
-    // As on a full disk, the last file fails when all the others have been written.
+    // As on a full disk, there is no room for the last file.
     let limited = repo.program("sh").args(["-c", "ulimit -f 8000; exec \"$@\"", "sh", BINARY]).args(real);
-    refused(limited, "git apply failed");
+    refused(limited, "git checkout-index failed");
     assert_eq!(repo.cli(&real).run().json()["applied"], true);
 }
 
@@ -103,17 +103,6 @@ fn what_is_private_stays_so_when_it_is_renamed() {
         ["api", "api/moved"].map(|path| repo.path(path).metadata().unwrap().permissions().mode() & 0o77),
         [0, 0]
     );
-}
-
-#[test]
-fn ctrl_c_does_not_leave_a_patch_half_written() {
-    let repo = Repo::new();
-    let run = repo.done("echo new > c.txt");
-    let interrupt = r#"case "$*" in *' apply --allow-empty') kill -TERM -$PPID;; esac; exec /usr/bin/git "$@""#;
-    repo.script("../bin/git", interrupt);
-    let apply = repo.program("setsid").args(["--wait", BINARY, "squad", "apply", "--write", &run]);
-    apply.env("PATH", format!("{}/bin:/usr/bin:/bin", repo.root.display())).run();
-    until("git has finished", || std::fs::read(repo.path("c.txt")).is_ok_and(|bytes| bytes == b"new\n"));
 }
 
 #[test]

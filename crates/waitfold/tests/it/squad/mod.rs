@@ -3,6 +3,7 @@
 mod apply;
 mod checkouts;
 mod endings;
+mod journal;
 mod planning;
 mod safety;
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import clock, descriptors, limits, soak, store, storm
+from . import clock, descriptors, kills, limits, soak, store, storm
 from .lab import Lab
 
 PARTS: dict[str, Callable[[Lab], str]] = {
@@ -13,6 +13,8 @@ PARTS: dict[str, Callable[[Lab], str]] = {
     "descriptors": descriptors.few,
     "clock": clock.jumps,
     "limits": limits.each,
+    "killed-apply": kills.apply,
+    "killed-setup": kills.setup,
     "soak": soak.soak,
     "storm": storm.storm,
 }

@@ -231,7 +231,8 @@ fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Resul
             let cause = format_args!("{} would read part of {path} as a variable: choose another path", host.name());
             ensure(!setup.variable_mark().is_some_and(|mark| path.contains(mark)), "", cause)?;
         }
-        std::iter::once(&skill).chain(&files).try_for_each(|file| file.install(launch.as_ref(), changes))?;
+        // The skill comes last and goes first: alone, it would not make a host count as set up, and would be left.
+        files.iter().chain([&skill]).try_for_each(|file| file.install(launch.as_ref(), changes))?;
         next_steps.push(format!("{}: {}", host.name(), setup.next_step(target)));
     }
     // A sandbox can only open a folder that exists.
@@ -246,7 +247,10 @@ fn remove(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result
     for host in hosts {
         let Installation { skill, files, launch, .. } = Installation::of(*host, target)?;
         let unused_skill = Some(&skill).filter(|skill| !skills_in_use.contains(&paths::real(skill.path())));
-        files.iter().rev().chain(unused_skill).try_for_each(|file| file.remove(launch.as_ref(), changes))?;
+        unused_skill
+            .into_iter()
+            .chain(files.iter().rev())
+            .try_for_each(|file| file.remove(launch.as_ref(), changes))?;
     }
     let is_last = skills_in_use.is_empty() && (target.project.is_none() || installed(&target.for_user()).count() == 0);
     if is_last && Store::default_path(&target.env).is_ok_and(|default| default == Path::new(&target.store)) {

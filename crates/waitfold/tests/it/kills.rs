@@ -48,6 +48,7 @@ fn no_copy_of_a_config_outlives_a_killed_setup_or_removal() {
             sandbox.setup(&["--remove"]);
             assert_eq!(holders_of(&sandbox, "hunter2"), 1, "{args:?} at {calls} {nth}");
             assert_eq!(sandbox.read(&config), SECRET);
+            assert!(!sandbox.home.join(".claude/skills/waitfold/SKILL.md").exists(), "{args:?} at {calls} {nth}");
             assert_eq!(config.metadata().unwrap().permissions().mode() & 0o777, 0o640);
         }
     }

@@ -6,6 +6,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -88,15 +89,15 @@ class Trial:
         self.lab = lab
         self.words = words
         self.home = lab.tool.project.parent
-        self.private = self.home / "trial"
-        shutil.rmtree(self.private, ignore_errors=True)
+        self.folder = tempfile.TemporaryDirectory(prefix="waitfold-trial-")
+        self.private = Path(self.folder.name)
         shutil.copytree(self.home, self.private / "home", symlinks=True)
 
     def reset(self) -> None:
         for path in self.home.iterdir():
             if path.is_file():
                 path.unlink()
-            elif path != self.private:
+            else:
                 shutil.rmtree(path)
         shutil.copytree(self.private / "home", self.home, symlinks=True, dirs_exist_ok=True)
 
@@ -196,7 +197,7 @@ def setup(lab: Lab) -> str:
     home = lab.tool.project.parent
 
     def files() -> Tree:
-        found = tree(home, "trial", "state")
+        found = tree(home, "state")
         return {name: entry for name, entry in found.items() if not stat.S_ISDIR(entry[0])}
 
     def backups_and_drafts() -> list[str]:

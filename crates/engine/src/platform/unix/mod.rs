@@ -12,8 +12,8 @@ pub mod net;
 pub mod programs;
 pub mod relay;
 pub mod signals;
-pub mod stdout;
 pub mod slot;
+pub mod stdout;
 mod terminal;
 
 pub use self::kernel::process;

@@ -8,8 +8,8 @@ pub mod process;
 pub mod programs;
 pub mod relay;
 pub mod signals;
-pub mod stdout;
 pub mod slot;
+pub mod stdout;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

@@ -2,8 +2,8 @@
 #![no_main]
 
 use waitfold_core::agents::{Agent, Roster, Testimony};
-use waitfold_engine::hosts::HOSTS;
 use waitfold_fuzz::{at, fold, judge, steps};
+use waitfold_hosts::HOSTS;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let steps: Vec<_> = steps(bytes).collect();

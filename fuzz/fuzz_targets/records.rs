@@ -6,8 +6,8 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use waitfold_core::agents::{Agent, Roster};
-use waitfold_engine::hosts::HOSTS;
 use waitfold_fuzz::{at, fold, judge, steps};
+use waitfold_hosts::HOSTS;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();

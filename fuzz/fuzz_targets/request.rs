@@ -7,7 +7,7 @@ use waitfold_core::scope::Scope;
 use waitfold_fuzz::at;
 
 fn plan(bytes: &[u8], folder: &str, millis: i64) -> waitfold_core::Result<Plan> {
-    let (providers, home) = (waitfold_engine::hosts::names(), Some(folder.into()));
+    let (providers, home) = (waitfold_hosts::names(), Some(folder.into()));
     let scope = Scope { cwd: folder.into(), home, providers, ..Scope::default() };
     Plan::new(Request::parse(bytes)?, &scope, at(millis))
 }

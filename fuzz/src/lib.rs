@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use waitfold_core::agents::{Agent, Dispatch, Roster, Testimony, Witness};
-use waitfold_core::salvage;
-use waitfold_engine::hosts::{Host, Payload};
+use waitfold_core::partial_json;
+use waitfold_hosts::{Host, Payload};
 
 pub fn at(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(1_800_000_000_000 + millis).unwrap()
@@ -12,7 +12,7 @@ pub fn at(millis: i64) -> Timestamp {
 
 /// The steps of a session, one a line, in the form of the replay fixtures. Broken lines are salvaged as a hook's are.
 pub fn steps(bytes: &[u8]) -> impl Iterator<Item = Value> {
-    bytes.split(|byte| *byte == b'\n').map(|line| salvage::fields(line).into())
+    bytes.split(|byte| *byte == b'\n').map(|line| partial_json::fields(line).into())
 }
 
 /// Does with a payload all that a hook does, short of the store.

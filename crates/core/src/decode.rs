@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Unexpecte
 use serde_json::{Map, Value};
 
 use crate::error::Context;
-use crate::{Error, Result, text};
+use crate::{Error, ErrorKind, Result, text};
 
 pub type Object = Map<String, Value>;
 
@@ -95,6 +95,7 @@ impl de::Error for Error {
 
     fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
         Self::at(&text::head(field, 40), format_args!("is not a field here: {}", text::suggest(field, known)))
+            .of_kind(ErrorKind::UnknownField)
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -1,26 +1,55 @@
-//! The one error type: a message for a person or a model, and the field that it is about.
+//! The one error type: a kind for programs, a message for a person or a model, and the field that it is about.
 
 use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Trying again later may succeed, so a wait stays pending.
+    Transient,
+    /// The gate refused it, and the user can allow it.
+    Permission,
+    /// A field that no condition of this kind has.
+    UnknownField,
+    /// Waits that can only be ended by each other.
+    Deadlock,
+    /// A stored record that no release can read.
+    Damaged,
+    /// A stored record that a newer release wrote.
+    NewerFormat,
+    #[default]
+    Other,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
+    pub kind: ErrorKind,
     /// Such as `targets[0].path`. Empty when no field is at fault.
     pub field: String,
     /// The cause and, where there is one, the fix.
     pub message: String,
-    /// Trying again later may succeed, so a wait stays pending.
-    pub is_passing: bool,
 }
 
 impl Error {
     pub fn new(message: impl Display) -> Self {
-        Self { field: String::new(), message: message.to_string(), is_passing: false }
+        Self { kind: ErrorKind::Other, field: String::new(), message: message.to_string() }
     }
 
-    pub fn passing(self) -> Self {
-        Self { is_passing: true, ..self }
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn transient(self) -> Self {
+        self.of_kind(ErrorKind::Transient)
+    }
+
+    pub fn transient_if(self, is_transient: bool) -> Self {
+        self.of_kind(if is_transient { ErrorKind::Transient } else { ErrorKind::Other })
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.kind == ErrorKind::Transient
     }
 
     pub fn at(field: &str, message: impl Display) -> Self {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Record;
 use crate::{Span, is_default};
 
 /// A wait can arrive just before its `run` registers.
@@ -62,6 +63,8 @@ pub struct Job {
     pub end: Option<End>,
 }
 
+impl Record for Job {}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub at: Timestamp,
@@ -76,6 +79,8 @@ pub struct End {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 }
+
+impl Record for End {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -1,8 +1,12 @@
 //! The rules of waitfold. Nothing here reads a clock, a file, a socket or a process: time and observations are
 //! passed in.
 
+#![forbid(unsafe_code)]
+
 pub mod agents;
+pub mod argv;
 pub mod awaiting;
+pub mod checkpoint;
 pub mod condition;
 pub mod decode;
 pub mod error;
@@ -13,22 +17,25 @@ pub mod matcher;
 pub mod observation;
 pub mod outcome;
 pub mod pacing;
+pub mod partial_json;
 pub mod plan;
 pub mod policy;
+pub mod record;
 pub mod redact;
+pub mod repo;
 pub mod request;
 pub mod rooms;
-pub mod salvage;
 pub mod schema;
 pub mod scope;
 pub mod span;
-pub mod squad;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod text;
 pub mod wait;
+pub mod wait_for_agent;
 
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use record::Record;
 pub use span::Span;
 
 /// A position in the log. Positions only grow, and the first is 1.

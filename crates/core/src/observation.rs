@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::condition::Kind;
-use crate::{Cursor, Error};
+use crate::Record;
+use crate::checkpoint::Checkpoint;
+use crate::{Cursor, Error, is_default, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Readiness {
@@ -23,7 +24,7 @@ pub enum Readiness {
 }
 
 /// What a card shows beside the condition's name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Seen {
     /// The thing's own id, where the request used another name for it.
     #[serde(skip)]
@@ -39,13 +40,13 @@ pub struct Seen {
     /// How long it has run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::text::serialize_path")]
     pub log: Option<PathBuf>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stdout: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -71,24 +72,25 @@ pub struct Observation {
     pub seen: Seen,
     /// Nothing can change this any more.
     pub is_final: bool,
+    /// It tells of something that happened, which is delivered once. Otherwise it tells of a state, which has to hold
+    /// when the wait ends. All that is final is a happening.
+    pub is_happening: bool,
     /// The try reached its `probe_timeout`.
     pub is_cut_short: bool,
     /// Two targets with the same identity are one thing counted twice.
     pub identity: Option<String>,
     /// While pending: the one agent that can make it hold, as `Caller::participant` names agents.
     pub held_by: Option<String>,
-    /// The condition that waits for the happening after this one.
-    pub next: Option<Box<Kind>>,
-    /// The condition with what has been learnt since the start, which a continuation must keep.
-    pub pin: Option<Box<Kind>>,
+    /// Where to go on from, to wait for the happening after this one. Nothing if there can be no other.
+    pub next: Option<Checkpoint>,
     /// Shown with `details`.
     pub raw: Option<Value>,
 }
 
-/// A look that did not succeed: pending if the trouble may pass, else broken.
+/// A look that did not succeed: pending if the error is transient, else broken.
 impl From<Error> for Observation {
     fn from(error: Error) -> Self {
-        match error.is_passing {
+        match error.is_transient() {
             true => Self::new(Readiness::Pending, Seen { error: Some(error.to_string()), ..Seen::default() }),
             false => Self::new(Readiness::Broken(error), Seen::default()).finally(),
         }
@@ -105,7 +107,7 @@ impl Observation {
     }
 
     pub fn cut_short(why: impl std::fmt::Display) -> Self {
-        Self { is_cut_short: true, ..Error::new(why).passing().into() }
+        Self { is_cut_short: true, ..Error::new(why).transient().into() }
     }
 
     pub fn in_state(self, state: impl Into<Cow<'static, str>>) -> Self {
@@ -113,15 +115,20 @@ impl Observation {
     }
 
     pub fn finally(self) -> Self {
-        Self { is_final: true, ..self }
+        Self { is_final: true, is_happening: true, ..self }
     }
 
-    pub fn then(self, next: impl Into<Kind>) -> Self {
-        Self { next: Some(Box::new(next.into())), ..self }
+    pub fn final_if(self, is_final: bool) -> Self {
+        if is_final { self.finally() } else { self }
     }
 
-    pub fn pinned_to(self, kind: impl Into<Kind>) -> Self {
-        Self { pin: Some(Box::new(kind.into())), ..self }
+    pub fn then(self, next: Checkpoint) -> Self {
+        Self { next: Some(next), ..self }
+    }
+
+    /// Differs where a ready state has something new to report, as when an agent has stopped a second time.
+    pub fn report_fingerprint(&self) -> u64 {
+        text::fingerprint(format!("{} {:?} {:?}", self.state_name(), self.seen.cursor, self.seen.line).as_bytes())
     }
 
     /// Ready or failed.
@@ -137,5 +144,51 @@ impl Observation {
             Readiness::Missing(_) => "unobserved",
             Readiness::Broken(_) => "error",
         }))
+    }
+}
+
+/// What a wait remembers of one condition from one call to the next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    #[serde(skip_serializing_if = "Checkpoint::is_empty")]
+    pub checkpoint: Checkpoint,
+    /// The [`Observation::report_fingerprint`] of a ready state that the caller has been told of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reported: Option<u64>,
+    /// A final observation that has not been delivered, and that another look might not make again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undelivered: Option<Box<Happening>>,
+}
+
+impl Record for Memory {}
+
+/// A final observation, as it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Happening {
+    is_ready: bool,
+    state: Option<Cow<'static, str>>,
+    id: Option<String>,
+    seen: Seen,
+    next: Option<Checkpoint>,
+}
+
+impl Happening {
+    /// Nothing unless `observation` is final, and ready or failed.
+    pub fn of(observation: &Observation) -> Option<Self> {
+        (observation.is_final && observation.is_resolved()).then(|| Self {
+            is_ready: observation.readiness == Readiness::Ready,
+            state: observation.state.clone(),
+            id: observation.seen.id.clone(),
+            seen: observation.seen.clone(),
+            next: observation.next.clone(),
+        })
+    }
+}
+
+impl From<Happening> for Observation {
+    fn from(Happening { is_ready, state, id, seen, next }: Happening) -> Self {
+        let readiness = if is_ready { Readiness::Ready } else { Readiness::Failed };
+        Self { state, next, ..Self::new(readiness, Seen { id, ..seen }).finally() }
     }
 }

@@ -8,11 +8,13 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::Record;
 use crate::condition::Condition;
-use crate::observation::{Observation, Readiness, Seen};
-use crate::plan::Slot;
+use crate::error::Context;
+use crate::observation::{Observation, Seen};
+
+use crate::Error;
 use crate::request::Request;
-use crate::wait::Wait;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -33,8 +35,16 @@ impl Status {
         !matches!(self, Self::Pending | Self::Cancelled)
     }
 
-    pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Matched => "matched",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+            Self::Error => "error",
+            Self::TimedOut => "timed_out",
+            Self::Pending => "pending",
+            Self::Cancelled => "cancelled",
+        }
     }
 }
 
@@ -103,10 +113,70 @@ impl Card {
 /// The state of a condition that holds, where its turn or its messages have not been handed over.
 pub const AVAILABLE: &str = "available";
 
-/// Whether a stored result only says that something is there to be had. Its wait has to run again to get that.
-pub fn has_open_offer(result: &Value) -> bool {
-    let mut cards = ["ready", "triggered"].into_iter().filter_map(|group| result[group].as_array()).flatten();
-    cards.any(|card| card["state"] == AVAILABLE && (card["kind"] == "turn" || card["kind"] == "message"))
+/// A result as it was stored, with the parts that decisions rest on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub struct SavedOutcome {
+    summary: Summary,
+    json: Value,
+}
+
+impl Record for SavedOutcome {}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Summary {
+    status: Status,
+    #[serde(default)]
+    failed: Vec<SavedCard>,
+    #[serde(default)]
+    triggered: Vec<SavedCard>,
+    #[serde(default)]
+    ready: Vec<SavedCard>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct SavedCard {
+    kind: String,
+    state: String,
+    exit_code: Option<i32>,
+}
+
+impl TryFrom<Value> for SavedOutcome {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Value) -> Result<Self, Self::Error> {
+        Ok(Self { summary: Summary::deserialize(&json)?, json })
+    }
+}
+
+impl From<SavedOutcome> for Value {
+    fn from(saved: SavedOutcome) -> Self {
+        saved.json
+    }
+}
+
+impl SavedOutcome {
+    pub fn of(outcome: &Outcome) -> crate::Result<Self> {
+        serde_json::to_value(outcome).and_then(Self::try_from).context(|| "cannot save the result")
+    }
+
+    pub fn status(&self) -> Status {
+        self.summary.status
+    }
+
+    fn resolved_cards(&self) -> impl Iterator<Item = &SavedCard> {
+        self.summary.failed.iter().chain(&self.summary.triggered).chain(&self.summary.ready)
+    }
+
+    /// The first exit code on its cards, the failed ones first.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.resolved_cards().find_map(|card| card.exit_code)
+    }
+
+    /// Whether it only says that a turn or a message is there to be had. The wait has to run again to get that.
+    pub fn has_open_offer(&self) -> bool {
+        self.resolved_cards().any(|card| card.state == AVAILABLE && ["turn", "message"].contains(&card.kind.as_str()))
+    }
 }
 
 /// A condition that has just resolved, for those who follow a wait.
@@ -119,21 +189,13 @@ pub struct Resolution {
     pub progress: Progress,
 }
 
-impl Resolution {
-    pub fn new(wait: &Wait, slot: Slot) -> Self {
-        let event = match wait.observation(slot).readiness {
-            _ if wait.plan().is_wake(slot) => "triggered",
-            Readiness::Ready => "ready",
-            _ => "failed",
-        };
-        Self { event, card: wait.card(slot), progress: wait.progress() }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Outcome {
     pub status: Status,
     pub reason: String,
+    /// What `reason` tells of, if the wait ended in an error or a deadlock.
+    #[serde(skip)]
+    pub error: Option<Error>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ready: Vec<Card>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -143,7 +205,7 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub triggered: Vec<Card>,
     pub progress: Progress,
-    #[schemars(with = "crate::schema::Time")]
+    #[schemars(with = "crate::span::TimeSchema")]
     pub deadline: Timestamp,
     pub elapsed_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::condition::Condition;
+use crate::condition::agent::Agent;
+use crate::condition::job::Job;
 use crate::error::ensure;
 use crate::request::{Mode, Request};
 use crate::scope::Scope;
@@ -23,6 +24,8 @@ pub struct Plan {
     pub conditions: Vec<Condition>,
     pub targets: usize,
     pub required: usize,
+    /// When the wait's first call began.
+    pub began: Timestamp,
     pub deadline: Timestamp,
     pub interval: Option<Span>,
     pub details: bool,
@@ -38,8 +41,8 @@ impl Plan {
         let (count, limit) = (targets + request.wake_on.as_ref().map_or(0, Vec::len), limits::CONDITIONS);
         ensure(count <= limit, "targets", format_args!("{count} conditions are over the limit of {limit}"))?;
         let lists: [(_, Vec<_>); _] = [
-            ("agents", request.agents.iter().map(|id| json!({"kind": "agent", "id": id})).collect()),
-            ("jobs", request.jobs.iter().map(|name| json!({"kind": "job", "name": name})).collect()),
+            ("agents", request.agents.into_iter().map(|id| Condition::new(Agent { id, ..Agent::default() })).collect()),
+            ("jobs", request.jobs.into_iter().map(|name| Condition::new(Job { name, ..Job::default() })).collect()),
             ("targets", request.targets),
             ("wake_on", request.wake_on.unwrap_or_default()),
         ];
@@ -54,26 +57,20 @@ impl Plan {
             conditions: Vec::with_capacity(count),
             targets,
             required: required(request.mode, request.quorum, targets)?,
+            began: request.began.map_or(now, |began| began.min(now)),
             deadline,
             interval: request.interval,
             details: request.details.unwrap_or_default(),
             lists: lists.iter().map(|(name, list)| (*name, list.len())).collect(),
         };
         let agent_scope = (request.provider.as_deref(), request.session.as_deref());
-        for (slot, value) in lists.into_iter().flat_map(|(_, list)| list).enumerate() {
-            let checked = Condition::read(value)
-                .and_then(|mut condition| condition.check(scope, agent_scope, plan.is_wake(slot)).map(|()| condition));
-            plan.conditions.push(checked.map_err(|error| plan.blame(slot, error))?);
+        for (slot, mut condition) in lists.into_iter().flat_map(|(_, list)| list).enumerate() {
+            condition.check(scope, agent_scope, plan.is_wake(slot)).map_err(|error| plan.blame(slot, error))?;
+            plan.conditions.push(condition);
         }
         plan.refuse_duplicates()?;
         plan.label_lookalikes();
         Ok(plan)
-    }
-
-    /// No conditions and no deadline, for a wait that only something else can end.
-    pub fn endless() -> Self {
-        let (conditions, lists) = Default::default();
-        Self { conditions, targets: 0, required: 0, deadline: Timestamp::MAX, interval: None, details: false, lists }
     }
 
     pub fn is_wake(&self, slot: Slot) -> bool {
@@ -135,24 +132,23 @@ impl Plan {
 
     /// The request that this plan came from, with nothing left that depends on the caller.
     pub fn whole_request(&self) -> Request {
-        let conditions: Vec<_> = self.conditions.iter().collect();
-        let (targets, wake_on) = conditions.split_at(self.targets);
-        self.request(targets, self.required, wake_on)
+        let (targets, wake_on) = self.conditions.split_at(self.targets);
+        self.request(targets.into(), self.required, wake_on.into())
     }
 
     /// The request that waits for `required` of `targets`, under this plan's deadline.
-    pub fn request(&self, targets: &[&Condition], required: usize, wake_on: &[&Condition]) -> Request {
-        let values = |conditions: &[&Condition]| conditions.iter().map(|condition| condition.to_value()).collect();
+    pub fn request(&self, targets: Vec<Condition>, required: usize, wake_on: Vec<Condition>) -> Request {
         let (mode, quorum) = match required {
             _ if required == targets.len() => (None, None),
             1 => (Some(Mode::Any), None),
             _ => (Some(Mode::Quorum), Some(required)),
         };
         Request {
-            targets: values(targets),
+            targets,
             mode,
             quorum,
-            wake_on: (!wake_on.is_empty()).then(|| values(wake_on)),
+            wake_on: (!wake_on.is_empty()).then_some(wake_on),
+            began: Some(self.began),
             deadline: Some(self.deadline),
             interval: self.interval,
             details: self.details.then_some(true),

@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::condition::ci::repo::Repo;
-use crate::{Error, text};
+use crate::repo::Repo;
+use crate::{Error, ErrorKind, text};
 
 /// Something that a request may do only with the user's leave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,8 +77,9 @@ impl Need {
     pub fn refusal(&self) -> Error {
         let command = text::printable(&text::shell_command(self.allow_words()));
         Error::new(format_args!(
-            "over MCP this needs the user's leave, which the user gives with: waitfold allow {command}"
+            "over MCP this needs the user's permission, which the user gives with: waitfold allow {command}"
         ))
+        .of_kind(ErrorKind::Permission)
     }
 }
 
@@ -94,8 +95,10 @@ pub struct Leave {
     pub host: Vec<String>,
     /// Each allows reading, or connecting to, itself and all below it.
     pub path: Vec<PathBuf>,
-    /// As `path`, without what lies below it. An answer to a question about one file is kept here.
+    /// Each allows reading that one file.
     pub file: Vec<PathBuf>,
+    /// Each allows connecting to that one socket.
+    pub socket: Vec<PathBuf>,
     /// Each allows working in it and below it, and no reading.
     pub folder: Vec<PathBuf>,
     /// `host/owner/name`, or a host for all its repositories.
@@ -110,7 +113,8 @@ impl Leave {
             Need::Command(argv) => self.command.push(argv.clone()),
             Need::Verify(argv) => self.verify.push(argv.clone()),
             Need::Host(host, port) => self.host.push(format!("{host}:{port}")),
-            Need::Path(path) | Need::Socket(path) => self.file.push(path.clone()),
+            Need::Path(path) => self.file.push(path.clone()),
+            Need::Socket(path) => self.socket.push(path.clone()),
             Need::Folder(path) => self.folder.push(path.clone()),
             Need::Repository(repo) => self.repo.push(repo.to_string()),
             Need::Env(name) => self.env.push(name.clone()),
@@ -159,7 +163,8 @@ impl Policy {
                     .iter()
                     .any(|entry| entry.eq_ignore_ascii_case(host) || entry.eq_ignore_ascii_case(&with_port))
             }
-            Need::Path(path) | Need::Socket(path) => leave.file.contains(path) || is_open(path, &leave.path),
+            Need::Path(path) => leave.file.contains(path) || is_open(path, &leave.path),
+            Need::Socket(path) => leave.socket.contains(path) || is_open(path, &leave.path),
             Need::Folder(path) => is_open(path, &leave.folder),
             Need::Repository(repo) => {
                 let names_it = |entry: &String| {
@@ -292,6 +297,7 @@ mod tests {
             Need::Folder("/srv".into()),
             Need::Path("/srv".into()),
             Need::Path("/srv/notes".into()),
+            Need::Socket("/srv/notes".into()),
         ];
         for granted in &needs {
             let mut policy = gated("/p", Leave::default());

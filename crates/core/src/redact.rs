@@ -26,7 +26,10 @@ pub fn program(argv: &[String]) -> String {
     let given = argv.first().map_or("", String::as_str);
     let path_end = ["=", " -", "://"].into_iter().filter_map(|mark| given.find(mark)).min().unwrap_or(given.len());
     let name = given[..path_end].rsplit(std::path::is_separator).next().unwrap_or_default();
-    let word = name.split_whitespace().next().unwrap_or_default();
+    // A process's `match` may start anywhere in a command line, even at an option or a login.
+    let is_login = given[..path_end].contains('@') && given[..path_end].contains(':');
+    let first_word = name.split([' ', '\t', '\n', ':']).next().filter(|_| !is_login && !given.starts_with('-'));
+    let word = first_word.unwrap_or_default();
     let mark = if path_end < given.len() || word.len() < name.len() { HIDDEN } else { "" };
     format!("{}{mark}", text::head(word, 80))
 }
@@ -35,9 +38,11 @@ pub fn program(argv: &[String]) -> String {
 fn leading_words(argv: &[String]) -> Vec<String> {
     let mut shown = vec![program(argv)];
     for word in argv.iter().skip(1).take(MOST_SUBCOMMANDS) {
+        // A script's name may have a colon, as in `npm run test:unit`. Elsewhere that would be a login.
+        let marks = if shown.last().is_some_and(|verb| verb == "run") { "-_.:" } else { "-_." };
         let is_subcommand = word.len() <= 12
             && word.starts_with(char::is_alphabetic)
-            && word.chars().all(|c| c.is_ascii_lowercase() || "-:_.".contains(c));
+            && word.chars().all(|c| c.is_ascii_lowercase() || marks.contains(c));
         let follows_login = shown[1..].iter().any(|verb| is_secret_name(verb) || LOGIN_VERBS.contains(&verb.as_str()));
         if !is_subcommand || follows_login {
             break;
@@ -146,6 +151,9 @@ mod tests {
             ("curl -u ci:hunter2 --fail x y", "curl -u … --fail …"),
             ("mysql -phunter2 --password=hunter2", "mysql … --password …"),
             ("env TOKEN=abc make", "env …"),
+            ("false ci:swordfish", "false …"),
+            ("ci:hunter2@db/app", "…"),
+            ("-phunter2", "…"),
             ("redis-cli auth hunter", "redis-cli auth …"),
         ] {
             assert_eq!(line(given), shown);

@@ -8,13 +8,13 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::Span;
 use crate::condition::http::Statuses;
 use crate::condition::{Condition, Kind};
 use crate::decode::Object;
 use crate::matcher::Patterns;
 use crate::outcome::{Name, Outcome, Status};
 use crate::request::Request;
+use crate::span::{Span, TimeSchema};
 
 pub fn request() -> Value {
     root::<Request>(SchemaSettings::draft2020_12(), "waitfold request")
@@ -36,9 +36,6 @@ fn root<T: JsonSchema>(settings: SchemaSettings, title: &str) -> Value {
     schema
 }
 
-/// Stands for `jiff::Timestamp`, which schemars does not know.
-pub struct Time;
-
 macro_rules! described {
     ($($type:ident => $schema:expr,)*) => {$(
         impl JsonSchema for $type {
@@ -54,7 +51,7 @@ macro_rules! described {
 }
 
 described! {
-    Time => |_| json_schema!({"description": "A time with a zone.", "type": "string", "format": "date-time"}),
+    TimeSchema => |_| json_schema!({"description": "A time with a zone.", "type": "string", "format": "date-time"}),
     Span => |_| json_schema!({
         "description": "Seconds, or such as 400ms, 4m30s or 1d.",
         "type": ["string", "number"],

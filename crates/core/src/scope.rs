@@ -34,6 +34,15 @@ pub fn participant(provider: &str, session: &str, subagent: Option<&str>) -> Str
     [provider, session].into_iter().chain(subagent).collect::<Vec<_>>().join(":")
 }
 
+/// How an idle caller can be woken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum WakeRoute {
+    /// This command, with the message as its last argument.
+    Command(Vec<String>),
+    /// A hook of ours, which the host runs in the background whenever the agent ends its turn.
+    Hook,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub cwd: PathBuf,

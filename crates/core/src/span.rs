@@ -45,6 +45,9 @@ impl Span {
     }
 }
 
+/// Stands for `jiff::Timestamp` in a JSON Schema, since schemars does not know that type.
+pub struct TimeSchema;
+
 /// The time from `earlier` to `later`, or zero if the clock went backwards.
 pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     Duration::try_from(later.duration_since(earlier)).unwrap_or_default()

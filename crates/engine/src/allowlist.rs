@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use waitfold_core::awaiting::allowlist::{self, CODING_TOOLS};
 use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result};
-
-use crate::{Env, paths, platform, programs};
+use waitfold_sys::{Env, paths, platform, programs};
 
 /// Refuses `argv` unless it only reads. Gives it back with a program that cannot be swapped during the wait.
 pub fn admit(argv: &[String], env: &Env) -> Result<Vec<String>> {

@@ -5,22 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
-use waitfold_core::outcome::Status;
-use waitfold_core::wait::{Verdict, Wait};
-use waitfold_core::{Cursor, Error, Result, Span, redact, text};
-
-use crate::Engine;
-use crate::log::{END, Event, Filter, Log, Subject};
-use crate::store::Store;
-use crate::wait::{Guard, Waiter};
-use crate::watch::Look;
-
-/// Only for advice: a family that the log has is never refused.
-const FAMILIES: [&str; 8] = ["agent", "job", "room", "roomnote", "session", "signal", "squad", "wait"];
+use waitfold_core::{Cursor, Error, Result, redact, text};
+use waitfold_store::log::{END, Event, Filter, Log, NewestFirst, Subject};
+use waitfold_store::retention::Families;
+use waitfold_store::store::Store;
+use waitfold_wait::{App, reactor};
 
 /// Small, since one event can have megabytes.
 const PAGE: usize = 64;
-const RETRY: Span = Span::millis(250);
 
 /// An event, without what could be a secret.
 #[derive(Clone, Debug, Serialize)]
@@ -33,7 +25,7 @@ pub struct Shown {
 
 impl From<&Event> for Shown {
     fn from(event: &Event) -> Self {
-        let mut data = event.decode().unwrap_or_else(|| Value::from(&*event.body));
+        let mut data = serde_json::from_str(&event.body).unwrap_or_else(|_| Value::from(&*event.body));
         redact::event(&mut data);
         Self { seq: event.seq, at: event.at, subject: event.subject.as_str().into(), data }
     }
@@ -53,13 +45,14 @@ pub struct Query {
 }
 
 /// The subject that a person means: each token as it is printed, or as it was given.
-pub fn subject(store: &Store, typed: &str) -> Result<Subject> {
+pub fn subject(store: &Store, families: Families<'_>, typed: &str) -> Result<Subject> {
+    let known: Vec<_> = families.iter().flat_map(|family| family.prefixes()).copied().collect();
     let stored = |token: &str| if token.contains('%') { token.into() } else { Subject::new([token]).as_str().into() };
     let tokens: Vec<String> = typed.trim_end_matches('.').split('.').map(stored).collect();
     let family = tokens[0].to_lowercase();
-    let is_known = FAMILIES.contains(&&*family) || !newest(store, &Subject::from_stored(family.clone()), 1)?.is_empty();
+    let is_known = known.contains(&&*family) || !newest(store, &Subject::from_stored(family.clone()), 1)?.is_empty();
     if !is_known {
-        let advice = text::suggest(&family, &FAMILIES);
+        let advice = text::suggest(&family, &known);
         return Err(Error::new(format_args!("no subject begins with {:?}: {advice}", text::head(typed, 40))));
     }
     Ok(Subject::from_stored([&[family], &tokens[1..]].concat().join(".")))
@@ -71,9 +64,34 @@ pub fn newest(store: &Store, prefix: &Subject, count: usize) -> Result<Vec<Shown
 }
 
 impl Query {
-    fn wants(&self, event: &Event) -> bool {
-        let is_above = |subject: &Subject| event.subject.prefixes().any(|prefix| prefix == subject.as_str());
-        (self.subjects.is_empty() || self.subjects.iter().any(is_above)) && self.since.is_none_or(|at| event.at >= at)
+    /// No event passes two of them.
+    fn filters(&self) -> Vec<Filter<'_>> {
+        if self.subjects.is_empty() {
+            return vec![Filter::All];
+        }
+        let is_covered = |index: usize, subject: &Subject| {
+            self.subjects[..index].contains(subject)
+                || self.subjects.iter().any(|above| Filter::Under(above).accepts(subject))
+        };
+        let distinct = self.subjects.iter().enumerate().filter(|(index, subject)| !is_covered(*index, subject));
+        distinct.flat_map(|(_, subject)| [Filter::Only(subject), Filter::Under(subject)]).collect()
+    }
+
+    fn is_recent(&self, event: &Event) -> bool {
+        self.since.is_none_or(|at| event.at >= at)
+    }
+
+    /// The next events after `cursor`, oldest first.
+    fn page(&self, log: &dyn Log, cursor: Cursor) -> Result<Vec<Event>> {
+        // With several reads, an event that came between two of them could be passed over.
+        let head = log.head()?;
+        let mut page = Vec::new();
+        for filter in self.filters() {
+            page.extend(log.read(filter, cursor, PAGE)?.into_iter().filter(|event| event.seq <= head));
+        }
+        page.sort_by_key(|event| event.seq);
+        page.truncate(PAGE);
+        Ok(page)
     }
 
     /// The cursor after which to read.
@@ -82,22 +100,16 @@ impl Query {
         if self.after > head {
             return Err(Error::at("--after", format_args!("is beyond this log, whose last cursor is {head}")));
         }
-        let Some(mut owed) = self.last else { return Ok(self.after) };
-        let mut first = head + 1;
-        while owed > 0 && first > self.after {
-            let page = log.read_back(Filter::All, first, PAGE)?;
-            if page.is_empty() {
-                break;
-            }
-            for event in page {
-                first = event.seq;
-                owed -= usize::from(self.wants(&event));
-                if owed == 0 {
-                    break;
-                }
+        let Some(count) = self.last else { return Ok(self.after) };
+        let mut events = NewestFirst::new(log, self.filters(), count);
+        let mut start = head;
+        for _ in 0..count {
+            match events.next_event()? {
+                Some(event) if event.seq > self.after && self.is_recent(&event) => start = event.seq - 1,
+                _ => break,
             }
         }
-        Ok(self.after.max(first - 1))
+        Ok(start)
     }
 }
 
@@ -113,8 +125,8 @@ impl<F: FnMut(&[Shown]) -> bool> Reader<F> {
     /// Delivers what is new, and says whether more is wanted.
     fn catch_up(&mut self, log: &dyn Log) -> Result<bool> {
         loop {
-            let page = log.read(Filter::All, self.cursor, PAGE)?;
-            let wanted = page.iter().filter(|event| self.query.wants(event));
+            let page = self.query.page(log, self.cursor)?;
+            let wanted = page.iter().filter(|event| self.query.is_recent(event));
             let shown: Vec<_> = wanted.take(self.query.limit.unwrap_or(PAGE)).map(Into::into).collect();
             self.query.limit = self.query.limit.map(|limit| limit - shown.len());
             if !(shown.is_empty() || (self.deliver)(&shown)) || self.query.limit == Some(0) {
@@ -136,28 +148,16 @@ impl<F: FnMut(&[Shown]) -> bool> Reader<F> {
     }
 }
 
-impl<F: FnMut(&[Shown]) -> bool + Send> Guard for Reader<F> {
-    fn look(&mut self, look: &mut Look<'_>, _: &Wait) -> Result<Option<Verdict>> {
-        Ok(match look.log(&Subject::root()).and_then(|log| self.follow(log)) {
-            Ok(wants_more) => (!wants_more).then(|| Verdict::new(Status::Matched, "no more is wanted")),
-            Err(error) if error.is_passing => {
-                look.again_at(RETRY.after(look.now));
-                None
-            }
-            Err(error) => Some(Verdict::new(Status::Error, error)),
-        })
-    }
-}
-
 /// Gives the events to `deliver`, oldest first and a few at a time, for as long as it says `true`.
-pub fn read(engine: &Arc<Engine>, query: Query, deliver: impl FnMut(&[Shown]) -> bool + Send + 'static) -> Result<()> {
-    let log = engine.store.log()?;
+pub fn read(app: &Arc<App>, query: Query, deliver: impl FnMut(&[Shown]) -> bool) -> Result<()> {
+    let log = app.store.log()?;
     let mut reader = Reader { cursor: query.start(log)?, stamp: None, query, deliver };
     if !reader.catch_up(log)? || !reader.query.follows {
         return Ok(());
     }
-    match Waiter::guard(engine, reader, Arc::default())? {
-        Verdict { status: Status::Error, reason } => Err(Error::new(reason)),
-        _ => Ok(()),
-    }
+    reactor::run(app, Arc::default(), |look| {
+        let wants_more = reader.follow(look.log(&Subject::root())?)?;
+        Ok((!wants_more).then_some(()))
+    })
+    .map(drop)
 }

@@ -6,8 +6,12 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use waitfold_core::{Error, Result};
-use waitfold_engine::agents::aftermath;
-use waitfold_engine::{Engine, Env, courier, hosts, panics};
+use waitfold_engine::agents::unconfirmed_stop;
+use waitfold_hosts as hosts;
+use waitfold_squad as squad;
+use waitfold_store::{maintenance, outbox};
+use waitfold_sys::{Env, panics};
+use waitfold_wait::App;
 
 use crate::commands::{self, Context};
 use crate::output::{self, Output, exit};
@@ -51,14 +55,16 @@ enum Command {
     Waits,
     /// End a wait. It can still be resumed
     Cancel(commands::waits::CancelArgs),
-    #[command(name = waitfold_engine::waits::background::COMMAND, hide = true)]
+    #[command(name = waitfold_wait::background::COMMAND, hide = true)]
     InBackground,
-    #[command(name = waitfold_engine::squad::supervisor::COMMAND, hide = true)]
+    #[command(name = waitfold_squad::supervisor::COMMAND, hide = true)]
     Supervise,
-    #[command(name = courier::COMMAND, hide = true)]
+    #[command(name = outbox::COMMAND, hide = true)]
     Deliver,
-    #[command(name = aftermath::COMMAND, hide = true)]
-    Aftermath(commands::hook::AftermathArgs),
+    #[command(name = maintenance::COMMAND, hide = true)]
+    Maintain,
+    #[command(name = unconfirmed_stop::COMMAND, hide = true)]
+    UnconfirmedStop(commands::hook::UnconfirmedStopArgs),
     /// Repeat one read-only probe until it succeeds, with the flags of ct-await
     Await(Box<commands::await_probe::Args>),
     /// Publish a checkpoint or an outcome
@@ -147,17 +153,30 @@ fn report_usage(arguments: &[OsString], usage: &clap::Error) -> u8 {
 fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
     env.vars.extend(cli.subagent.map(|owner| (hosts::SUBAGENT_VARIABLE.into(), owner)));
     let provider = cli.provider.as_deref().map(hosts::find).transpose()?;
-    let context = Context { engine: Arc::new(Engine::new(env, cli.db.as_deref())), provider, output };
-    match cli.command {
+    let context = Context { app: Arc::new(App::new(env, cli.db.as_deref())), provider, output };
+    let app = context.app.clone();
+    let code = run_command(cli.command, context);
+    for error in app.store.take_unreadable() {
+        output::warn(format_args!("left out: {error}"));
+    }
+    app.start_maintenance_if_due();
+    code
+}
+
+fn run_command(command: Command, context: Context) -> Result<u8> {
+    let store = &context.app.store;
+    match command {
         Command::Wait(args) => commands::wait::run(*args, &context),
         Command::Waits => commands::waits::list(&context),
         Command::Cancel(args) => commands::waits::cancel(&args, &context),
         Command::InBackground => commands::waits::in_background(&context),
         Command::Deliver => {
-            courier::deliver(&context.engine.store);
-            Ok(exit::OK)
+            // Every outbox gets its try, even if an earlier one fails.
+            let flush_all = || squad::families().iter().filter(|family| !family.flush(store)).count() == 0;
+            outbox::retry(store, flush_all).map(|()| exit::OK)
         }
-        Command::Aftermath(args) => commands::hook::see_out(&args, &context),
+        Command::Maintain => maintenance::run(store, &squad::families()).map(|()| exit::OK),
+        Command::UnconfirmedStop(args) => commands::hook::watch_stop(&args, &context),
         Command::Await(args) => commands::await_probe::run(&args, &context),
         Command::Signal(args) => commands::signal::run(args, &context),
         Command::Run(args) => commands::run::run(args, &context),
@@ -176,8 +195,8 @@ fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
         Command::Prune(args) => commands::prune::run(&args, &context),
         Command::Serve(args) => commands::serve::run(&args, context),
         Command::Schema(args) => commands::schema::run(&args, &context),
-        Command::Completions(args) => commands::completions::run(&args),
-        Command::Man(args) => commands::completions::man(&args, &context),
+        Command::Completions(args) => commands::completions::run(&args, &Cli::command()),
+        Command::Man(args) => commands::completions::man(&args, &Cli::command(), &context),
         // `main` runs hooks without the parser. The command is listed for its help.
         Command::Hook { host } => Err(Error::new(format_args!("write it as: waitfold [--db PATH] hook {host}"))),
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use waitfold_core::outcome::{Card, Outcome, Status};
 use waitfold_core::{Error, text};
-use waitfold_engine::platform;
+use waitfold_sys::platform;
 
 pub mod exit {
     pub const OK: u8 = 0;

@@ -1,13 +1,15 @@
 //! The file of `wait --output`. It never holds the result of an earlier wait.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use waitfold_core::error::Context;
 use waitfold_core::outcome::Status;
 use waitfold_core::{Error, Result};
-use waitfold_engine::files::{self, Staged};
+use waitfold_sys::files::{self, Staged};
+use waitfold_sys::platform;
 
 use crate::output;
 
@@ -29,14 +31,21 @@ impl ResultFile {
     }
 }
 
-/// Puts `error` in place of what the file holds, if there is a file.
+/// Puts `error` in place of the result that the file holds, if it holds one.
 pub fn note_error(path: &Path, error: &Error) {
     overwrite(path, &output::error_json(error)).unwrap_or_else(output::warn);
 }
 
+/// Any other file is left alone until there is a result to save: it may have been named by mistake.
+fn holds_a_result(path: &Path) -> bool {
+    const START: &[u8] = br#"{"status":""#;
+    let mut start = [0; START.len()];
+    platform::open_regular(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == START
+}
+
 /// Writes in place, which drops the old contents even on a full disk or in a folder that cannot be written.
 fn overwrite(path: &Path, result: &Value) -> Result<()> {
-    if !path.is_file() {
+    if !holds_a_result(path) {
         return Ok(());
     }
     let written = std::fs::write(path, format!("{result}\n")).context(|| format!("cannot write {}", path.display()));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Record;
 use crate::{Span, is_default, limits};
 
 /// All that one run of a hook learnt.
@@ -17,6 +18,8 @@ pub struct Dispatch {
     pub host: Option<String>,
     pub facts: Vec<Fact>,
 }
+
+impl Record for Dispatch {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "snake_case")]

@@ -7,7 +7,7 @@ mod fact;
 mod names;
 mod record;
 mod roster;
-pub mod settlement;
+
 mod standing;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::fact::{Ending, Outcome, Profile};
+use crate::Record;
 use crate::{Cursor, Span, is_default, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +65,8 @@ pub struct Agent {
     #[serde(skip_serializing_if = "is_default")]
     pub is_adopted: bool,
 }
+
+impl Record for Agent {}
 
 /// The agent as it stood when a call to it began. Its next turn can be over before that call's last hook runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

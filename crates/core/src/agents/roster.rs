@@ -10,6 +10,7 @@ use super::DEEPEST_NESTING;
 use super::fact::{Dispatch, Ending, Fact, Outcome, Receipt, Target, within_limit};
 use super::names::{Resolved, Spawn};
 use super::record::{Agent, Owned, Queued};
+use crate::Record;
 
 const RECEIPTS_KEPT: usize = 64;
 
@@ -30,6 +31,8 @@ pub struct Session {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     receipts: Vec<Receipt>,
 }
+
+impl Record for Session {}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Roster {

@@ -1,6 +1,6 @@
 //! The programs that `await` runs without leave, because they only read.
 
-use crate::condition::command::{has_short_option, program_name};
+use crate::argv::{has_short_option, program_name};
 use crate::{Error, Result, text};
 
 pub const SYSTEM_PROGRAMS: [&str; 12] =

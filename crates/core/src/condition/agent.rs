@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::agents::State;
 use crate::error::ensure;
 use crate::observation::Readiness;
@@ -29,6 +29,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "agent", value_name: "HANDLE", field: "id", help: "A subagent has settled" }],
+        tool_fields: "id,states,stall",
+    };
+
     /// A task path means something only within its session.
     pub fn is_path(&self) -> bool {
         self.id.starts_with('/')

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
+use crate::argv::{has_short_option, program_name};
 use crate::awaiting::allowlist::SYSTEM_PROGRAMS;
 use crate::error::ensure;
 use crate::matcher::{Hit, Matcher, Patterns, Scan};
@@ -40,6 +41,16 @@ pub struct Run<'a> {
 }
 
 impl Command {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag {
+            name: "command",
+            value_name: "WORDS",
+            field: "argv",
+            help: "A command exits 0. Quotes group words; no shell runs it",
+        }],
+        tool_fields: "argv,cwd",
+    };
+
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(10);
     /// The `error` of a run that has not ended.
     pub const STILL_RUNNING: &str = "still running";
@@ -106,17 +117,6 @@ impl Command {
     }
 }
 
-/// The name of the program that `argv` runs, without its folder.
-pub fn program_name(argv: &[String]) -> &str {
-    argv.first().and_then(|program| program.rsplit(std::path::is_separator).next()).unwrap_or_default()
-}
-
-/// Whether `word` is a group of short options with one of `letters`. The rest after one of `valued` is its value.
-pub fn has_short_option(word: &str, letters: &str, valued: &str) -> bool {
-    let group = word.strip_prefix('-').filter(|group| !group.starts_with('-')).unwrap_or_default();
-    group.chars().take_while(|letter| !valued.contains(*letter)).any(|letter| letters.contains(letter))
-}
-
 /// Whether `argv` follows a log. A mistake here could pass an unfinished run, so only sure cases count.
 fn follows_a_log(argv: &[String]) -> bool {
     let (words, letters, valued) = match program_name(argv) {
@@ -144,10 +144,12 @@ pub(super) fn check_exit_code(wanted: Option<i32>) -> Result<()> {
 }
 
 /// Whether `word`, which may be a whole script, has a URL with credentials or an authorization header in it.
-fn has_credentials(word: &str) -> bool {
+pub(super) fn has_credentials(word: &str) -> bool {
     let is_secret_url = |part: &str| {
         let Some((_, address)) = part.split_once("://") else { return false };
-        url::Url::parse(&format!("x://{address}")).is_ok_and(|url| !super::http::url_secrets(&url).is_empty())
+        // A password with a `#` or a `/` in it keeps the URL from being parsed.
+        url::Url::parse(&format!("x://{address}"))
+            .map_or(address.contains('@'), |url| !super::http::url_secrets(&url).is_empty())
     };
     word.to_ascii_lowercase().contains("authorization:") || word.split([' ', '\t', '\n', '"', '\'']).any(is_secret_url)
 }

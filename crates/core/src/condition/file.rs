@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::policy::Need;
 use crate::{Result, Span, is_default};
@@ -21,26 +21,6 @@ pub enum Event {
     Contains,
 }
 
-/// What the file was when the wait began, or how far it has been read. Only waitfold writes these.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "must be left as continue_wait gave it")]
-pub enum Baseline {
-    Absent(Absent),
-    /// `changed`: a fingerprint of the metadata. `contains`: the file's identity, an offset, and a fingerprint of
-    /// the bytes before it. All fit a JavaScript number.
-    Marks(Vec<u64>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Absent {
-    Missing,
-}
-
-impl Baseline {
-    pub const MISSING: Self = Self::Absent(Absent::Missing);
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct File {
@@ -52,11 +32,14 @@ pub struct File {
     /// How long the file must have stayed unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Span>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Baseline>,
 }
 
 impl File {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "file", value_name: "PATH", field: "path", help: "A path exists" }],
+        tool_fields: "path,event:exists|missing|changed,new_only,settle",
+    };
+
     pub fn event(&self) -> Event {
         self.event.unwrap_or(Event::Exists)
     }
@@ -74,13 +57,7 @@ impl Spec for File {
         } else {
             ensure(!self.new_only, "new_only", "needs text or regex; for a fresh file use event changed")?;
         }
-        let marks = match event {
-            Event::Changed => 1,
-            Event::Contains => 3,
-            Event::Exists | Event::Missing => return ensure(self.since.is_none(), "since", "needs event changed"),
-        };
-        let is_ours = !matches!(&self.since, Some(Baseline::Marks(found)) if found.len() != marks);
-        ensure(is_ours, "since", "must be left as continue_wait gave it")
+        Ok(())
     }
 
     fn name(&self) -> (&'static str, Value) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use url::Url;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::decode::Object;
 use crate::error::ensure;
 use crate::policy::{self, Need};
@@ -46,6 +46,11 @@ pub struct Header<'a> {
 }
 
 impl Http {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "http", value_name: "URL", field: "url", help: "A URL answers 200" }],
+        tool_fields: "url,status,json",
+    };
+
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(10);
 
     pub fn parsed_url(&self) -> Result<Url> {

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::jobs::{Job as Run, State};
 use crate::matcher::Findings;
@@ -37,29 +36,26 @@ pub struct Job {
     /// A folder of the project in which the name counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
-    /// What other machines call that project. Only waitfold writes this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
+
     /// Runs on other machines count just as those on this one do.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub anywhere: bool,
     /// Only a run that was registered after this counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Cursor>,
-    /// The name means the first run from this cursor on, so that every continuation is about the same run. Only
-    /// waitfold writes this and the fields below.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub from: Option<Cursor>,
-    /// How many bytes of that run's output have been delivered.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<u64>,
-    /// The start of the silence that has been delivered as a stall.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<crate::schema::Time>")]
-    pub stalled: Option<Timestamp>,
 }
 
 impl Job {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag {
+            name: "job",
+            value_name: "NAME",
+            field: "name",
+            help: "A job of waitfold run exits 0, or with --contains prints a line",
+        }],
+        tool_fields: "name,stall",
+    };
+
     pub fn wants_line(&self) -> bool {
         self.event == Some(Event::Prints)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::turn::{check_seat, room_name};
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::rooms::{Answer, Audience, EventType, Room, Selection, World};
 use crate::{Cursor, Result, is_default};
 
@@ -36,6 +36,16 @@ pub struct Message {
 }
 
 impl Message {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag {
+            name: "message",
+            value_name: "DIR",
+            field: "room",
+            help: "A member of the room at DIR has written to you",
+        }],
+        tool_fields: "",
+    };
+
     pub fn selection(&self, room: &Room, reader: &str, world: World<'_>) -> Answer<Selection> {
         Ok(Selection {
             reader: reader.into(),

@@ -14,14 +14,30 @@ pub mod tcp;
 pub mod turn;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::decode::{self, Object};
 use crate::matcher::Patterns;
+use crate::observation::Memory;
 use crate::policy::Need;
 use crate::scope::Scope;
-use crate::{Error, Result, text};
+use crate::{Error, ErrorKind, Result, text};
+
+/// A flag of `waitfold wait` that opens a condition, and puts its value in one field.
+pub struct Flag {
+    pub name: &'static str,
+    pub value_name: &'static str,
+    pub field: &'static str,
+    pub help: &'static str,
+}
+
+/// How a kind is offered to people and to models.
+pub struct Usage {
+    pub flags: &'static [Flag],
+    /// The fields that the `wait_for` tool tells of. Every model request pays for this text.
+    pub tool_fields: &'static str,
+}
 
 /// What a condition is checked against.
 pub struct Setting<'a> {
@@ -77,6 +93,7 @@ macro_rules! kinds {
 
         impl Kind {
             pub const NAMES: &[&str] = &[$($name),*];
+            pub const USAGES: &[(&str, Usage)] = &[$(($name, <$spec>::USAGE)),*];
 
             pub fn name(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $name,)* }
@@ -131,11 +148,20 @@ pub struct Condition {
     pub patterns: Patterns,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// It is no part of the request, and is stored beside it.
+    #[serde(skip)]
+    pub memory: Memory,
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::read(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
 }
 
 impl Condition {
     pub fn new(kind: impl Into<Kind>) -> Self {
-        Self { kind: kind.into(), patterns: Patterns::default(), label: None }
+        Self { kind: kind.into(), patterns: Patterns::default(), label: None, memory: Memory::default() }
     }
 
     pub fn read(value: Value) -> Result<Self> {
@@ -145,7 +171,7 @@ impl Condition {
         let label = decode::take(&mut fields, "label")?;
         let patterns = Patterns::take(&mut fields)?;
         let kind = Kind::read(&name, fields).map_err(suggest_shared_field)?;
-        Ok(Self { kind, patterns, label })
+        Ok(Self { kind, patterns, label, memory: Memory::default() })
     }
 
     pub(crate) fn check(
@@ -163,20 +189,16 @@ impl Condition {
         }
     }
 
-    pub fn to_value(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
-    }
-
     /// Equal for two conditions that differ only in their labels.
     pub fn identity(&self) -> String {
-        serde_json::to_string(&(&self.kind, &self.patterns)).unwrap_or_default()
+        format!("{:?} {:?}", self.kind, self.patterns)
     }
 }
 
 /// A kind's own list of fields lacks those that all kinds share, so a misspelling of one is caught here.
 fn suggest_shared_field(error: Error) -> Error {
     match text::likely(&error.field, &["label", "text", "regex", "fail_text", "fail_regex"]) {
-        Some(field) if error.message.starts_with("is not a field here: use") => {
+        Some(field) if error.kind == ErrorKind::UnknownField => {
             Error::at(&error.field, format_args!("is not a field here: did you mean {field}?"))
         }
         _ => error,

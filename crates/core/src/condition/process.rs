@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::{Error, Result, limits, redact};
 
@@ -18,9 +18,21 @@ pub struct Process {
     /// Text that the command line holds.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
-    /// When the process with that pid started, to tell it from a later one. Only waitfold writes this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub started: Option<u64>,
+}
+
+impl Process {
+    pub const USAGE: Usage = Usage {
+        flags: &[
+            Flag { name: "process", value_name: "PID", field: "pid", help: "A process has exited" },
+            Flag {
+                name: "process-match",
+                value_name: "TEXT",
+                field: "match",
+                help: "No process has this in its command line",
+            },
+        ],
+        tool_fields: "pid|match",
+    };
 }
 
 impl Spec for Process {
@@ -30,6 +42,10 @@ impl Spec for Process {
             (None, Some(pattern)) => limits::check_name("match", pattern.trim()),
             _ => Err(Error::new("needs either pid or match")),
         }
+    }
+
+    fn holds_secret(&self) -> bool {
+        self.pattern.as_deref().is_some_and(super::command::has_credentials)
     }
 
     fn name(&self) -> (&'static str, Value) {

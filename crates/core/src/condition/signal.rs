@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ci::repo::REMOTE_PREFIX;
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
+use crate::Record;
+use crate::checkpoint::Checkpoint;
 use crate::decode::Object;
 use crate::observation::{Observation, Readiness, Seen};
+use crate::repo::REMOTE_PREFIX;
 use crate::{Cursor, Result, limits, span};
 
 const EVERY_PROJECT: &str = "*";
@@ -42,18 +44,25 @@ pub struct Sent {
     pub data: Object,
 }
 
+impl Record for Sent {}
+
 impl Sent {
     pub fn new(key: String, state: Option<String>, data: Object, project: Option<String>) -> Result<Self> {
         let state = state.unwrap_or_else(|| "ready".into());
         limits::check_name("key", &key)?;
         limits::check_name("state", &state)?;
-        let bytes = serde_json::to_vec(&data).map_or(0, |json| json.len());
+        let bytes = Value::from(data.clone()).to_string().len();
         limits::check_size("the object", bytes, limits::SIGNAL_DATA_BYTES).map_err(|error| error.within("data"))?;
         Ok(Self { key, state, project, data })
     }
 }
 
 impl Signal {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "signal", value_name: "KEY", field: "key", help: "A signal has been sent" }],
+        tool_fields: "key,state",
+    };
+
     /// The folder that `project` names, if it names one.
     pub fn project_folder(&self) -> Option<&Path> {
         let is_folder =
@@ -80,15 +89,20 @@ impl Signal {
         }
     }
 
-    pub fn deliver(&self, cursor: Cursor, sent: Sent, sent_at: Timestamp, wait_began: Timestamp) -> Observation {
+    pub fn deliver(
+        &self,
+        cursor: Cursor,
+        sent: Sent,
+        sent_at: Timestamp,
+        wait_began: Timestamp,
+    ) -> Result<Observation> {
         let seen = Seen {
             result: (!sent.data.is_empty()).then(|| sent.data.into()),
             cursor: Some(cursor),
             age_seconds: (sent_at < wait_began).then(|| span::between(sent_at, wait_began).as_secs()),
             ..Seen::default()
         };
-        let next = Self { after: Some(cursor), ..self.clone() };
-        Observation::new(Readiness::Ready, seen).in_state(sent.state).finally().then(next)
+        Ok(Observation::new(Readiness::Ready, seen).in_state(sent.state).finally().then(Checkpoint::of(&cursor)?))
     }
 
     /// Pending, and saying how the latest signal with this key fell short.

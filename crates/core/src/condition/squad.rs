@@ -2,13 +2,20 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::Result;
-use crate::observation::{Observation, Readiness, Seen};
-use crate::squad::run::{Run, State};
-use crate::squad::{self, reply};
+use crate::error::ensure;
+
+pub const ID_PREFIX: &str = "ss-";
+pub const ID_LENGTH: usize = 12;
+
+/// An id becomes the name of a folder, so nothing else may pass for one.
+pub fn check_id(id: &str) -> Result<()> {
+    let is_plain = |rest: &str| rest.len() == ID_LENGTH && rest.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    ensure(id.strip_prefix(ID_PREFIX).is_some_and(is_plain), "run_id", "is not a run's id: use the one from the start")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -28,22 +35,16 @@ pub struct Squad {
 }
 
 impl Squad {
-    pub fn observe(&self, run: &Run) -> Observation {
-        let readiness = match run.state {
-            state if state.is_success() => Readiness::Ready,
-            state if state.is_final() => Readiness::Failed,
-            state if state > State::Planning && self.event == Some(Event::Planned) => Readiness::Ready,
-            _ => Readiness::Pending,
-        };
-        let seen = Seen { result: Some(json!(reply::summary(&run.summary))), ..Seen::default() };
-        Observation { is_final: run.state.is_final(), ..Observation::new(readiness, seen).in_state(run.state.name()) }
-    }
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "squad", value_name: "ID", field: "run_id", help: "A squad's run has ended well" }],
+        tool_fields: "run_id",
+    };
 }
 
 impl Spec for Squad {
     fn check(&mut self, _: &Setting<'_>) -> Result<()> {
         self.event.take_if(|event| *event == Event::Ends);
-        squad::check_id(&self.run_id)
+        check_id(&self.run_id)
     }
 
     fn name(&self) -> (&'static str, Value) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Host;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::policy::{self, Need};
 use crate::{Error, Result, Span};
@@ -38,6 +38,16 @@ impl Display for Endpoint {
 }
 
 impl Tcp {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag {
+            name: "tcp",
+            value_name: "ADDRESS",
+            field: "address",
+            help: "HOST:PORT, a local port or a unix socket takes a connection",
+        }],
+        tool_fields: "address",
+    };
+
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(3);
 
     pub fn endpoint(&self) -> Result<Endpoint> {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::rooms::Identity;
 use crate::{Result, is_default};
 
@@ -34,6 +34,13 @@ pub(super) fn check_seat(room: &mut Option<PathBuf>, agent: Option<&str>, settin
 
 pub(super) fn room_name(room: Option<&Path>) -> (&'static str, Value) {
     ("room", room.map(Path::to_string_lossy).into())
+}
+
+impl Turn {
+    pub const USAGE: Usage = Usage {
+        flags: &[Flag { name: "turn", value_name: "DIR", field: "room", help: "You get the turn in the room at DIR" }],
+        tool_fields: "",
+    };
 }
 
 impl Spec for Turn {

@@ -1,9 +1,13 @@
 //! Removes terminal escape sequences. No sequence reaches past the end of its line.
 
-const ESCAPE: u8 = 0x1b;
+use regex_syntax::hir::literal::rank;
+
+pub const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
 /// It bounds the work at each place where a text might start.
 const COMPARED: usize = 64;
+/// A shorter end of a text would occur too often to rule the text out.
+const SHORTEST_TAIL: usize = 4;
 
 /// `bytes` as a terminal would show them. `scratch` is used only if there is something to remove.
 pub fn visible<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
@@ -26,18 +30,33 @@ pub fn visible<'a>(bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
 
 /// Whether there are sequences in `bytes`, and `text` cannot show among them. That is much quicker than removing them.
 pub fn rules_out(bytes: &[u8], text: &[u8]) -> bool {
-    let [first, second, ..] = *text else { return false };
+    if memchr::memchr(ESCAPE, bytes).is_none() {
+        return false;
+    }
+    // The search stops wherever the first two letters occur, so it is quickest from the rarest pair in the text.
+    let commonness = |start: &usize| usize::from(rank(text[*start])) + usize::from(rank(text[start + 1]));
+    let starts = 0..text.len().saturating_sub(SHORTEST_TAIL - 1).min(COMPARED);
+    let rarest = starts.filter(|start| text[*start] != b' ').min_by_key(commonness).unwrap_or(0);
+    !may_show(bytes, &text[rarest..]) || (rarest > 0 && !may_show(bytes, text))
+}
+
+fn may_show(bytes: &[u8], text: &[u8]) -> bool {
     let may_begin_with =
         |pair: [u8; 2]| memchr::memmem::find_iter(bytes, &pair).any(|start| may_start(&bytes[start..], text));
-    // Overlapping pairs are not all found, so a doubled letter leaves it open.
-    first != second
-        && memchr::memchr(ESCAPE, bytes).is_some()
-        && !may_begin_with([first, second])
-        && !may_begin_with([first, ESCAPE])
+    // Overlapping pairs are not all found, so a run of one letter is sought by its last letter.
+    let run = text.windows(2).take_while(|pair| pair[0] == pair[1]).count();
+    if run > 0 {
+        return may_show(bytes, &text[run..]);
+    }
+    match *text {
+        [] => true,
+        [only] => memchr::memchr(only, bytes).is_some(),
+        [first, second, ..] => may_begin_with([first, second]) || may_begin_with([first, ESCAPE]),
+    }
 }
 
 /// Whether `bytes` show as `text`, as far as their start can tell.
-fn may_start(bytes: &[u8], mut text: &[u8]) -> bool {
+pub fn may_start(bytes: &[u8], mut text: &[u8]) -> bool {
     let mut rest = &bytes[..bytes.len().min(COMPARED)];
     loop {
         match (rest, text) {

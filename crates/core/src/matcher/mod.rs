@@ -1,18 +1,24 @@
 //! Finds a line in a stream of bytes, in bounded memory, blind to colour codes and to the kind of line ending.
 
 mod colour;
+mod expression;
+mod literals;
 mod pattern;
+mod pool;
 mod scan;
+mod syntax;
 mod tail;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::pattern::Pattern;
+use self::pool::Pool;
 pub use self::scan::{Findings, Hit, Scan};
 pub use self::tail::{Tail, last_lines};
 use crate::decode::{self, Object};
@@ -56,15 +62,19 @@ impl Patterns {
     }
 
     pub fn compile(&self) -> Result<Matcher> {
+        self.compile_in(&Arc::default())
+    }
+
+    fn compile_in(&self, pool: &Arc<Pool>) -> Result<Matcher> {
         let one = |prefix: &str, text: &Option<String>, regex: &Option<String>| match (text, regex) {
             (Some(_), Some(_)) => {
                 Err(Error::at(&format!("{prefix}regex"), format_args!("cannot go with {prefix}text: give one")))
             }
             (Some(text), None) => {
-                Pattern::literal(text).map(Some).map_err(|error| error.within(&format!("{prefix}text")))
+                Pattern::literal(text, pool).map(Some).map_err(|error| error.within(&format!("{prefix}text")))
             }
             (None, Some(regex)) => {
-                Pattern::regex(regex).map(Some).map_err(|error| error.within(&format!("{prefix}regex")))
+                Pattern::regex(regex, pool).map(Some).map_err(|error| error.within(&format!("{prefix}regex")))
             }
             (None, None) => Ok(None),
         };
@@ -72,6 +82,25 @@ impl Patterns {
             proof: one("", &self.text, &self.regex)?.map(Arc::new),
             failure: one("fail_", &self.fail_text, &self.fail_regex)?.map(Arc::new),
         })
+    }
+}
+
+/// Compiles the patterns of one request, which share one memory budget.
+#[derive(Default)]
+pub struct Matchers {
+    compiled: HashMap<Patterns, Matcher>,
+    pool: Arc<Pool>,
+}
+
+impl Matchers {
+    /// Equal patterns compile once. Fails if the request's regexes have become too large in total.
+    pub fn compile(&mut self, patterns: &Patterns) -> Result<Matcher> {
+        if let Some(matcher) = self.compiled.get(patterns) {
+            return Ok(matcher.clone());
+        }
+        let matcher = patterns.compile_in(&self.pool)?;
+        self.compiled.insert(patterns.clone(), matcher.clone());
+        Ok(matcher)
     }
 }
 

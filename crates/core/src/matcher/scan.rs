@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use encoding_rs::{Decoder, Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
 
 use super::pattern::{LONGEST_PATTERN, Pattern, line_around};
 use super::{Matcher, colour};
@@ -15,7 +16,7 @@ const OVERLAP: usize = 2 * LONGEST_PATTERN;
 const QUOTED_AROUND: usize = 120;
 
 /// A line that matched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hit {
     pub line: String,
     /// The offset in the stream just after the line, or 0 if the line was in an earlier stream.
@@ -78,6 +79,17 @@ impl Scan {
             scan.follows_return = text[..text.len() - scan.partial.len()].ends_with(b"\r");
         }
         scan
+    }
+
+    /// Takes over the proof that an earlier scan found before the offset at which this one resumes.
+    pub fn with_proof(mut self, proof: Option<Hit>) -> Self {
+        self.found.proof = proof;
+        self
+    }
+
+    /// The offset from which another scan could go on, and the proof before that. An unended line is read again.
+    pub fn resume_point(&self) -> (u64, Option<&Hit>) {
+        (self.offset, self.found.proof.as_ref())
     }
 
     /// Continues with another stream, such as a rotated log's successor, and keeps what was found.

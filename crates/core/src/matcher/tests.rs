@@ -155,7 +155,7 @@ proptest! {
     #[test]
     fn a_text_that_shows_is_never_ruled_out(
         lines in r"(a|b|m|;|\x1b|\x1b\[0m|\x1b\[1;3|\x1b\]ab|\x07|\n|(\x1b\[0m){20}){0,24}",
-        text in "[abm;]{1,4}",
+        text in "[abm;]{1,6}",
     ) {
         let shows = memchr::memmem::find(colour::visible(lines.as_bytes(), &mut Vec::new()), text.as_bytes()).is_some();
         prop_assert!(!(shows && colour::rules_out(lines.as_bytes(), text.as_bytes())));
@@ -163,7 +163,115 @@ proptest! {
 }
 
 #[test]
+fn a_text_is_not_ruled_out_wherever_a_colour_interrupts_it() {
+    for text in ["ssh failed", "the quick fox", "aaaaab", "x"] {
+        for cut in 0..=text.len() {
+            let line = format!("a{}\x1b[0m{}\n", &text[..cut], &text[cut..]);
+            assert!(!colour::rules_out(line.as_bytes(), text.as_bytes()), "{line:?}");
+        }
+    }
+}
+
+#[test]
 fn a_text_whose_first_letters_are_common_is_ruled_out_of_a_coloured_log() {
     assert!(colour::rules_out(b"\x1b[31mERROR\x1b[0m Read failed\n", b"Ready"));
     assert!(!colour::rules_out(b"\x1b[31mR\x1b[32me\x1b[0mady\n", b"Ready"));
+}
+
+/// Small regexes that use every construct which the fast path rewrites or takes texts from.
+fn any_regex() -> impl Strategy<Value = String> {
+    let atoms = r"a b ab aab bam é ✓ \x20 \n \r . (?s:.) \s \w \W [^a] [ab] (?i:aBé) (?-u:\xff) (?-u:[^a]) ^ $ \A \z
+        (?-m:^) (?-R:$) \b \b \B \< \> \b{start-half} \b{end-half} (?-u:\b) (?-u:\B)";
+    let atom = prop::sample::select(atoms.split_whitespace().collect::<Vec<_>>()).prop_map(String::from);
+    atom.prop_recursive(3, 10, 3, |inner| {
+        let repeat = prop::sample::select(vec!["?", "*", "+", "+?", "{2}"]);
+        prop_oneof![
+            3 => prop::collection::vec(inner.clone(), 2..4).prop_map(|parts| parts.concat()),
+            1 => (inner.clone(), inner.clone()).prop_map(|(left, right)| format!("({left}|{right})")),
+            1 => (inner, repeat).prop_map(|(part, repeat)| format!("(?:{part}){repeat}")),
+        ]
+    })
+}
+
+fn any_lines() -> impl Strategy<Value = Vec<u8>> {
+    prop::string::bytes_regex(r"(a|b|ab|A|m|é|É|✓| |\n|\r|\r\n|(?-u:\xff|\x80)|\x1b\[0m|\x1b){0,24}").unwrap()
+}
+
+/// Gives the regex as written one line at a time.
+fn find_plainly(regex: &::regex::bytes::Regex, lines: &[u8], from: usize) -> Option<std::ops::Range<usize>> {
+    let mut start = 0;
+    while start < lines.len() {
+        let end = start + lines[start..].iter().take_while(|byte| !b"\r\n".contains(byte)).count();
+        if from <= end
+            && let Some(found) = regex.find_at(&lines[start..end], from.saturating_sub(start))
+        {
+            return Some(start + found.start()..start + found.end());
+        }
+        start = end + if lines[end..].starts_with(b"\r\n") { 2 } else { 1 };
+    }
+    None
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn the_fast_path_agrees_with_a_plain_reading(
+        source in any_regex(),
+        logs in prop::collection::vec((any_lines(), any::<prop::sample::Index>()), 12),
+    ) {
+        let pattern = Pattern::regex(&source, &Arc::default()).unwrap();
+        let plain = ::regex::bytes::RegexBuilder::new(&source).multi_line(true).crlf(true).build().unwrap();
+        for (log, from) in logs {
+            let shown = colour::visible(&log, &mut Vec::new()).to_vec();
+            for from in [0, from.index(shown.len() + 1)] {
+                let expected = find_plainly(&plain, &shown, from);
+                prop_assert!(!(expected.is_some() && pattern.is_ruled_out(&log)));
+                prop_assert_eq!(pattern.find(&shown, from), expected, "{:?} from {}", shown.escape_ascii().to_string(), from);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_match_is_found_after_any_number_of_false_candidates() {
+    for count in 0..40 {
+        for near_miss in ["✓ errors\n", "✓ éerror\r\n"] {
+            let log = near_miss.repeat(count) + "✓error✓\n";
+            assert_eq!(line(&regex(r"\berror\b"), log.as_bytes()).as_deref(), Some("✓error✓"));
+        }
+    }
+}
+
+#[test]
+fn a_regex_is_ruled_out_of_a_coloured_log_by_its_texts() {
+    let pattern = Pattern::regex(r"\b[A-Z]\w+(Error|Exception)\b", &Arc::default()).unwrap();
+    assert!(pattern.is_ruled_out(b"\x1b[31mERROR\x1b[0m Exit\n"));
+    assert!(!pattern.is_ruled_out(b"KeyE\x1b[0mrror\n"));
+}
+
+#[test]
+fn a_full_pool_drops_regexes_and_they_still_match() {
+    let capacity = 200_000;
+    let mut matchers = Matchers { pool: Arc::new(Pool::with_capacity(capacity)), ..Matchers::default() };
+    for number in (0..20).chain(0..20) {
+        let matcher = matchers.compile(&regex(&format!(r"^worker-{number}: \d+s$"))).unwrap();
+        assert!(matcher.search(format!("worker-{number}: 3s\n").as_bytes()).proof.is_some());
+        assert!((1..=capacity).contains(&matchers.pool.memory_usage()));
+    }
+}
+
+#[test]
+fn a_request_takes_many_plain_regexes_and_refuses_many_large_ones() {
+    let first_error = |count: usize, source: &dyn Fn(usize) -> String| {
+        let mut matchers = Matchers::default();
+        (0..count).find_map(|number| matchers.compile(&regex(&source(number))).err()).map(|error| error.to_string())
+    };
+    assert_eq!(first_error(10_000, &|number| format!(r"^worker-{number}: \w+ \w+ finished in \d+s$")), None);
+    assert_eq!(first_error(1000, &|_| r"\w{200}".into()), None, "equal patterns count once");
+    assert!(first_error(1000, &|number| format!(r"{number}\w{{200}}")).unwrap().contains("too large in total"));
+    assert_eq!(
+        first_error(1, &|_| r"(\w{1000}){1000}".into()).unwrap(),
+        "regex: the compiled expression is over the limit of 24 MiB"
+    );
 }

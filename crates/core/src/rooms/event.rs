@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Handoff, MESSAGE_BYTES, NOTE_BYTES, Refusal, Room};
+use crate::Record;
 use crate::{Cursor, decode, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -69,6 +70,8 @@ pub struct Note {
     pub body: String,
     pub created_at: Timestamp,
 }
+
+impl Record for Note {}
 
 fn check_body(body: &str, limit: usize, too_large: &'static str) -> Answer<()> {
     if body.trim().is_empty() {
@@ -181,6 +184,8 @@ pub struct Marks {
     #[serde(skip_serializing_if = "is_default")]
     pub offer: Option<String>,
 }
+
+impl Record for Marks {}
 
 impl Marks {
     pub fn has_read(&self, cursor: Cursor, event: &Event) -> bool {

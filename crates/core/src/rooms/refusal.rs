@@ -35,7 +35,7 @@ impl Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error.field.as_str() {
-            _ if error.is_passing => Self::new(BUSY, error),
+            _ if error.is_transient() => Self::new(BUSY, error),
             "" => Self::new("failed", error),
             field => Self::new("invalid_input", &error).with("field", field),
         }
@@ -44,6 +44,6 @@ impl From<Error> for Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self { is_passing: refusal.code == BUSY, ..Self::new(format_args!("{}: {}", refusal.code, refusal.message)) }
+        Self::new(format_args!("{}: {}", refusal.code, refusal.message)).transient_if(refusal.code == BUSY)
     }
 }

@@ -1,12 +1,11 @@
 //! The result of a wait that has ended, and the request that continues it.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use super::{Verdict, Wait};
-use crate::condition::{Condition, Kind};
-use crate::observation::Readiness;
-use crate::outcome::{Card, Detail, Details, Outcome, Status};
+use crate::condition::Condition;
+use crate::observation::{Memory, Readiness};
+use crate::outcome::{Card, Detail, Details, Outcome, Resolution, Status};
 use crate::plan::Slot;
 use crate::request::Request;
 use crate::span;
@@ -16,8 +15,21 @@ impl Wait {
         Card::new(&self.plan.conditions[slot], &self.observations[slot])
     }
 
-    pub fn conclude(&self, verdict: Verdict, elapsed: Duration) -> Outcome {
-        let Verdict { status, reason } = verdict;
+    /// What to tell those who follow the wait, of a condition that has just resolved.
+    pub fn resolution(&self, slot: Slot) -> Resolution {
+        let event = match self.observations[slot].readiness {
+            _ if self.plan.is_wake(slot) => "triggered",
+            Readiness::Ready => "ready",
+            _ => "failed",
+        };
+        Resolution { event, card: self.card(slot), progress: self.progress() }
+    }
+
+    pub fn conclude(&mut self, verdict: Verdict, elapsed: Duration) -> Outcome {
+        let Verdict { status, reason, error } = verdict;
+        if !status.is_conclusive() {
+            self.doubt_unconfirmed();
+        }
         let card = |slot: Slot| {
             let mut card = self.card(slot);
             card.seen.hint.take_if(|_| !matches!(status, Status::TimedOut | Status::Error));
@@ -27,7 +39,8 @@ impl Wait {
         Outcome {
             status,
             reason,
-            ready: self.tally.ready.iter().copied().map(card).collect(),
+            error,
+            ready: self.tally.ready.difference(&self.tally.reported).copied().map(card).collect(),
             failed: self.tally.failed.iter().copied().map(card).collect(),
             pending: pending.map(card).collect(),
             triggered: self.tally.triggered.iter().copied().map(card).collect(),
@@ -39,44 +52,49 @@ impl Wait {
         }
     }
 
+    /// Until the threshold is met or out of reach, the request that gives this wait's verdict. After that, the request
+    /// for the targets that are still pending.
     fn continuation(&self, status: Status) -> Option<Request> {
         let is_met = self.tally.ready.len() >= self.plan.required;
-        if is_met && matches!(status, Status::Pending | Status::Cancelled) {
-            // The threshold was about to be confirmed.
+        if is_met && !status.is_conclusive() {
+            // The call was cut before it could give its verdict.
             return Some(self.plan.whole_request());
         }
-        // Until the threshold has been decided, failures stay in, or the rest could later pass for success.
         let is_decided = is_met || status == Status::Failed;
-        let remains = |slot: &Slot| match self.observations[*slot].readiness {
-            Readiness::Ready => status == Status::Pending && self.may_cease(*slot),
-            Readiness::Failed => !is_decided,
-            _ => true,
-        };
-        let targets: Vec<&Condition> =
-            (0..self.plan.targets).filter(remains).map(|slot| &self.plan.conditions[slot]).collect();
+        // A wake condition may come together with the failures that put the threshold out of reach. They stay, to say so.
+        let keeps_failures = self.plan.targets - self.tally.failed.len() < self.plan.required;
+        let mut targets = Vec::new();
+        let mut required = self.plan.required;
+        for (slot, observation) in self.observations[..self.plan.targets].iter().enumerate() {
+            let is_ready = observation.readiness == Readiness::Ready;
+            let is_spent = observation.is_happening && (is_ready || !keeps_failures);
+            if observation.is_resolved() && (is_decided || is_spent) {
+                // A failure leaves the count as it is, so that the rest cannot pass for success.
+                required = required.saturating_sub(is_ready.into());
+                continue;
+            }
+            // A state is judged again, since all must hold together at the end.
+            let mut target = self.plan.conditions[slot].clone();
+            target.memory.reported = is_ready.then(|| observation.report_fingerprint());
+            targets.push(target);
+        }
         if targets.is_empty() || status == Status::Error {
             return None;
         }
-        let delivered = self.tally.ready.iter().filter(|slot| !remains(slot)).count();
-        let required = if is_decided { targets.len() } else { self.plan.required - delivered };
-        let wake_on: Vec<_> =
-            (self.plan.targets..self.plan.conditions.len()).map(|slot| self.next_wake(slot)).collect();
-        Some(self.plan.request(&targets, required, &wake_on.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+        let required = if is_decided { targets.len() } else { required };
+
+        let wake_on = (self.plan.targets..self.plan.conditions.len()).filter_map(|slot| self.next_wake(slot)).collect();
+        Some(self.plan.request(targets, required, wake_on))
     }
 
-    /// States must hold together, and a host's limit on calls must not change that. An agent's report, though, is too
-    /// long to deliver with every call.
-    fn may_cease(&self, slot: Slot) -> bool {
-        !self.observations[slot].is_final && !matches!(self.plan.conditions[slot].kind, Kind::Agent(_))
-    }
-
-    /// A happening that has been delivered is not delivered again.
-    fn next_wake(&self, slot: Slot) -> Cow<'_, Condition> {
-        let (condition, observation) = (&self.plan.conditions[slot], &self.observations[slot]);
-        match observation.next.as_deref().filter(|_| observation.is_resolved()) {
-            Some(next) => Cow::Owned(Condition { kind: next.clone(), ..condition.clone() }),
-            None => Cow::Borrowed(condition),
+    /// A happening that has been delivered is not delivered again. Nothing if no other can follow it.
+    fn next_wake(&self, slot: Slot) -> Option<Condition> {
+        let mut condition = self.plan.conditions[slot].clone();
+        let observation = &self.observations[slot];
+        if observation.is_resolved() && (observation.is_happening || observation.next.is_some()) {
+            condition.memory = Memory { checkpoint: observation.next.clone()?, ..Memory::default() };
         }
+        Some(condition)
     }
 
     fn details(&self) -> Details {

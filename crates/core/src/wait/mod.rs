@@ -9,10 +9,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use crate::observation::{Observation, Readiness, Seen};
+use crate::checkpoint::Checkpoint;
+use crate::observation::{Happening, Observation, Readiness, Seen};
 use crate::outcome::{Progress, Status};
 use crate::plan::{Plan, Slot};
-use crate::{Span, limits, span};
+use crate::{Error, ErrorKind, Span, limits, span};
 
 /// Two states seen this close in time count as holding together.
 const TOGETHER: Span = Span::millis(50);
@@ -22,11 +23,19 @@ const TOGETHER: Span = Span::millis(50);
 pub struct Verdict {
     pub status: Status,
     pub reason: String,
+    pub error: Option<Error>,
 }
 
 impl Verdict {
     pub fn new(status: Status, reason: impl ToString) -> Self {
-        Self { status, reason: reason.to_string() }
+        Self { status, reason: reason.to_string(), error: None }
+    }
+}
+
+impl From<Error> for Verdict {
+    fn from(error: Error) -> Self {
+        let status = if error.kind == ErrorKind::Deadlock { Status::Failed } else { Status::Error };
+        Self { status, reason: error.to_string(), error: Some(error) }
     }
 }
 
@@ -46,6 +55,8 @@ struct Tally {
     missing: BTreeSet<Slot>,
     broken: BTreeSet<Slot>,
     triggered: BTreeSet<Slot>,
+    /// The ready states that an earlier call has reported.
+    reported: BTreeSet<Slot>,
 }
 
 impl Tally {
@@ -93,16 +104,38 @@ impl Wait {
 
     /// The clock has been set back by this much. The time that is left stays the same.
     pub fn set_back(&mut self, by: std::time::Duration) {
-        let times = self.observed_at.iter_mut().chain([&mut self.plan.deadline]);
-        times.for_each(|time| *time = time.checked_sub(by).unwrap_or(Timestamp::MIN));
+        let times = self.observed_at.iter_mut().chain([&mut self.plan.began, &mut self.plan.deadline]);
+        for time in times {
+            *time = time.checked_sub(by).unwrap_or(Timestamp::MIN);
+        }
     }
 
     pub fn observation(&self, slot: Slot) -> &Observation {
         &self.observations[slot]
     }
 
+    /// As the caller counts: without the ready states that an earlier call has reported.
     pub fn progress(&self) -> Progress {
-        Progress { ready: self.tally.ready.len(), required: self.plan.required, total: self.plan.targets }
+        let reported = self.tally.reported.len();
+        Progress {
+            ready: self.tally.ready.len() - reported,
+            required: self.plan.required.saturating_sub(reported),
+            total: self.plan.targets - reported,
+        }
+    }
+
+    /// Whether the condition is ready or failed, and no earlier call has said so.
+    pub fn is_news(&self, slot: Slot) -> bool {
+        self.observations[slot].is_resolved() && !self.tally.reported.contains(&slot)
+    }
+
+    pub fn set_checkpoint(&mut self, slot: Slot, checkpoint: Checkpoint) {
+        self.plan.conditions[slot].memory.checkpoint = checkpoint;
+    }
+
+    /// Remembers a final observation until it has been delivered, in case this call is killed before that.
+    pub fn keep_until_delivered(&mut self, slot: Slot) {
+        self.plan.conditions[slot].memory.undelivered = Happening::of(&self.observations[slot]).map(Box::new);
     }
 
     /// Whether the wait would end if this condition were ready.
@@ -117,9 +150,7 @@ impl Wait {
             return false;
         }
         self.checks += 1;
-        if let Some(kind) = observation.pin.take() {
-            self.plan.conditions[slot].kind = *kind;
-        }
+
         let is_wake = self.plan.is_wake(slot);
         if let Some(identity) = observation.identity.take().filter(|_| !is_wake) {
             let first = *self.identities.entry(identity).or_insert(slot);
@@ -135,6 +166,13 @@ impl Wait {
         if let Some(group) = self.tally.group(&observation.readiness, is_wake) {
             group.insert(slot);
         }
+        let reported = &mut self.plan.conditions[slot].memory.reported;
+        reported.take_if(|told| observation.readiness != Readiness::Ready || *told != observation.report_fingerprint());
+        if reported.is_some() && !is_wake {
+            self.tally.reported.insert(slot);
+        } else {
+            self.tally.reported.remove(&slot);
+        }
         if let Some(unconfirmed) = &mut self.unconfirmed {
             unconfirmed.remove(&slot);
         }
@@ -145,13 +183,10 @@ impl Wait {
 
     /// Call after each round of looks. `now` is when the round began, and a round that began at the deadline is the last.
     pub fn decide(&mut self, now: Timestamp) -> Step {
-        let Progress { ready, required, total } = self.progress();
+        let (ready, required, total) = (self.tally.ready.len(), self.plan.required, self.plan.targets);
+        let shown = self.progress();
         let is_late = now >= self.plan.deadline;
-        let end = |status, reason: String| Step::End(Verdict { status, reason });
-
-        if self.plan.conditions.is_empty() {
-            return Step::Continue;
-        }
+        let end = |status, reason: String| Step::End(Verdict::new(status, reason));
         if let Some(&slot) = self.tally.broken.first() {
             return self.error(slot);
         }
@@ -160,7 +195,7 @@ impl Wait {
         }
         if ready >= required {
             return match self.confirmation(now) {
-                None => end(Status::Matched, format!("{ready} of {total} ready")),
+                None => end(Status::Matched, format!("{} of {} ready", shown.ready, shown.total)),
                 Some(step) if !is_late => step,
                 Some(_) => {
                     self.doubt_unconfirmed();
@@ -172,7 +207,10 @@ impl Wait {
 
         let failed = self.tally.failed.len();
         if total - failed < required {
-            return end(Status::Failed, format!("{failed} of {total} failed, and {required} had to be ready"));
+            return end(
+                Status::Failed,
+                format!("{failed} of {} failed, and {} had to be ready", shown.total, shown.required),
+            );
         }
         // A missing wake condition is a dead guard. Without one, all that is missing is among the targets.
         let missing_wake = self.tally.missing.range(total..).next();
@@ -182,13 +220,11 @@ impl Wait {
             return self.error(slot);
         }
         if span::between(now, self.plan.deadline).as_secs() > limits::WAIT_DAYS * 86_400 {
-            return end(
-                Status::Error,
-                format!("deadline: is further off than the limit of {} days", limits::WAIT_DAYS),
-            );
+            let fault = format!("is further off than the limit of {} days", limits::WAIT_DAYS);
+            return Step::End(Error::at("deadline", fault).into());
         }
         if is_late {
-            end(Status::TimedOut, format!("the deadline passed with {ready} of {required} ready"))
+            end(Status::TimedOut, format!("the deadline passed with {} of {} ready", shown.ready, shown.required))
         } else {
             Step::Continue
         }
@@ -211,18 +247,19 @@ impl Wait {
     /// With no time left to look again, what was seen a while ago does not count.
     fn doubt_unconfirmed(&mut self) {
         for slot in self.unconfirmed.take().unwrap_or_default() {
-            let note = Some("it held earlier, but the deadline came before it was seen again".into());
+            let note = Some("it held earlier, but the call ended before it was seen again".into());
             self.observations[slot] = Observation::new(Readiness::Pending, Seen { note, ..Seen::default() });
             self.tally.ready.remove(&slot);
+            self.tally.reported.remove(&slot);
         }
     }
 
     fn error(&self, slot: Slot) -> Step {
         let error = match &self.observations[slot].readiness {
             Readiness::Broken(error) => error.clone(),
-            Readiness::Missing(why) => crate::Error::new(why),
-            other => crate::Error::new(format_args!("is {other:?}")),
+            Readiness::Missing(why) => Error::new(why),
+            other => Error::new(format_args!("is {other:?}")),
         };
-        Step::End(Verdict::new(Status::Error, self.plan.blame(slot, error)))
+        Step::End(self.plan.blame(slot, error).into())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::Cursor;
 use crate::condition::Kind;
-use crate::condition::signal::Sent;
+use crate::condition::signal::{Sent, Signal};
 use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::scope::Scope;
@@ -87,13 +87,15 @@ fn a_state_that_the_deadline_leaves_unconfirmed_does_not_count() {
         let Step::End(verdict) = wait.decide(at(2000)) else { panic!("it is past the deadline") };
         let outcome = wait.conclude(verdict, Duration::ZERO);
         assert_eq!((outcome.status, outcome.progress.ready), (Status::TimedOut, 1));
-        assert_eq!(continued(&outcome).unwrap()["targets"], json!([{"kind": "file", "path": "/project/0"}]));
+        let next = plan(continued(&outcome).unwrap(), at(2000)).unwrap();
+        let reported: Vec<_> = next.conditions.iter().map(|target| target.memory.reported.is_some()).collect();
+        assert_eq!((reported, next.required), (vec![false, true], 2));
     }
 }
 
 #[test]
 fn a_failure_is_carried_past_an_interruption_only_while_the_threshold_is_open() {
-    for (quorum, left) in [(1, 1), (2, 2)] {
+    for (quorum, left) in [(1, 1), (2, 3)] {
         let request = json!({"targets": files(3), "quorum": quorum, "wake_on": files(1)});
         let mut wait = Wait::new(plan(request, at(0)).unwrap());
         for (slot, readiness) in [(0, Readiness::Ready), (1, Readiness::Failed), (3, Readiness::Ready)] {
@@ -101,7 +103,25 @@ fn a_failure_is_carried_past_an_interruption_only_while_the_threshold_is_open() 
         }
         let next = wait.conclude(Verdict::new(Status::Interrupted, ""), Duration::ZERO);
         let next = plan(continued(&next).unwrap(), at(0)).unwrap();
-        assert_eq!((next.targets, next.required), (left, 1));
+        assert_eq!((next.targets, next.required), (left, quorum));
+    }
+}
+
+#[test]
+fn a_reported_state_is_judged_again_and_reported_only_if_it_has_changed() {
+    let stopped = |cursor| Observation::new(Readiness::Ready, Seen { cursor: Some(cursor), ..Seen::default() });
+    let mut first = Wait::new(plan(json!({"targets": files(2)}), at(0)).unwrap());
+    first.observe(0, stopped(1), at(0));
+    let next = continued(&first.conclude(Verdict::new(Status::Pending, ""), Duration::ZERO)).unwrap();
+    for (again, expected) in [(stopped(1), Some(1)), (stopped(2), Some(2)), (found(Readiness::Pending), None)] {
+        let mut wait = Wait::new(plan(next.clone(), at(0)).unwrap());
+        wait.observe(0, again, at(0));
+        wait.observe(1, found(Readiness::Ready), at(0));
+        let cards = match wait.decide(at(0)) {
+            Step::End(verdict) => Some(wait.conclude(verdict, Duration::ZERO).ready.len()),
+            _ => None,
+        };
+        assert_eq!(cards, expected);
     }
 }
 
@@ -124,10 +144,12 @@ fn look_at_signals(request: Value, sent: &[(String, String)], now: Timestamp) ->
     let mut wait = Wait::new(plan(request, now).unwrap());
     for (slot, condition) in wait.plan.conditions.clone().iter().enumerate() {
         let Kind::Signal(signal) = &condition.kind else { continue };
+        let after = condition.memory.checkpoint.read().unwrap().or(signal.after);
+        let signal = Signal { after, ..signal.clone() };
         let log = sent.iter().map(|(key, state)| Sent { key: key.clone(), state: state.clone(), ..Sent::default() });
         let accepted = (1..).zip(log).filter(|(_, sent)| sent.key == signal.key && signal.accepts(sent));
         if let Some((cursor, sent)) = signal.choose(accepted) {
-            wait.observe(slot, signal.deliver(cursor, sent, now, now), now);
+            wait.observe(slot, signal.deliver(cursor, sent, now, now).unwrap(), now);
         }
     }
     let Step::End(verdict) = wait.decide(now) else {
@@ -137,7 +159,7 @@ fn look_at_signals(request: Value, sent: &[(String, String)], now: Timestamp) ->
 }
 
 fn continued(outcome: &Outcome) -> Option<Value> {
-    outcome.continue_wait.as_ref().map(|request| serde_json::to_value(request).unwrap())
+    outcome.continue_wait.as_ref().map(|request| json!(request.clone().with_inline_snapshot().unwrap()))
 }
 
 proptest! {

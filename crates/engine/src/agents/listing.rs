@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 use waitfold_core::agents::{Standing, State};
 use waitfold_core::{Cursor, Result, span, text};
+use waitfold_hosts as hosts;
+use waitfold_store::live;
+use waitfold_store::log::{self, END, Filter, Subject};
+use waitfold_store::store::Store;
 
 use super::{AGENT, SESSION, SessionKey, Views};
-use crate::log::{self, END, Filter, Subject};
-use crate::store::Store;
-use crate::{hosts, live};
 
 pub const LIMIT: usize = 50;
 const SUMMARY_CHARACTERS: usize = 80;
@@ -86,10 +87,13 @@ pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
     let (mut views, now) = (Views::default(), Timestamp::now());
     views.spooled(store);
     let (log, prefixes) = (store.log()?, selection.subjects(AGENT)?);
-    let events = log::recent_within(log, &prefixes, (LIMIT, usize::MAX), |_| true)?;
+    let events = log::recent(log, &prefixes, LIMIT, usize::MAX, |_| true)?;
     let (older, mut listed) = (live::besides(log, &prefixes, &events)?, Vec::new());
     for (index, event) in events.iter().chain(&older).enumerate() {
-        let Some((key, agent, standing)) = views.judge_record(store, event, now)? else { continue };
+        let Some((key, agent, standing)) = store.skip_unreadable(views.judge_record(store, event, now))?.flatten()
+        else {
+            continue;
+        };
         if index >= events.len() && standing.state.is_settled() {
             continue;
         }

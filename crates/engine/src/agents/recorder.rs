@@ -2,29 +2,31 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use waitfold_core::agents::{Agent, Dispatch, Fact, Roster};
 use waitfold_core::{Cursor, Error, Result};
+use waitfold_store::live;
+use waitfold_store::log::{Draft, Event, Filter, Subject};
+use waitfold_store::origin::Origin;
+use waitfold_store::outbox::Outbox;
+use waitfold_store::store::Store;
+use waitfold_wait::App;
 
-use super::postmark::Postmark;
 use super::{SessionKey, enrol, handle_index, view};
-use crate::live;
-use crate::log::{Draft, Event, Filter, Subject};
-use crate::store::Store;
 
-pub fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<()> {
-    let began = Instant::now();
-    loop {
-        let drafts = changes(store, dispatch)?;
-        if drafts.is_empty() || store.append(&drafts, patience.saturating_sub(began.elapsed()))?.is_some() {
-            return Ok(());
-        }
-        if began.elapsed() > patience {
-            return Err(Error::new("other hooks kept changing the same agent").passing());
-        }
-    }
+/// Holds what a hook could not commit in time.
+pub(super) const SPOOL: Outbox<Dispatch> = Outbox { folder: "spool", deliver: record };
+
+/// Stores what a hook has heard, or else spools it.
+pub fn submit(app: &App, dispatch: &Dispatch, patience: Duration) -> Result<()> {
+    let name = format!("{:020}-{}", dispatch.at.as_microsecond(), waitfold_sys::random_id(6));
+    SPOOL.submit(&app.store, &app.env, &name, dispatch, patience)
+}
+
+fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<()> {
+    store.update(patience, || Ok::<_, Error>(((), changes(store, dispatch)?))).map(drop)
 }
 
 /// A session's records as they were read, and as they are to be stored.
@@ -38,10 +40,10 @@ struct Edit {
 }
 
 impl Edit {
-    fn new(store: &Store, key: SessionKey, records: Vec<Event>, postmark: Option<&Postmark>) -> Result<Self> {
+    fn new(store: &Store, key: SessionKey, records: Vec<Event>, origin: Option<&Origin>) -> Result<Self> {
         let (log, mut delivered) = (store.log()?, BTreeSet::new());
         let mut undo = |event: Event| -> Result<Option<Event>> {
-            if !postmark.is_some_and(|postmark| postmark.is_on(&event)) {
+            if !origin.is_some_and(|origin| origin.is_on(&event)) {
                 return Ok(Some(event));
             }
             delivered.insert(event.subject.clone());
@@ -49,32 +51,40 @@ impl Edit {
         };
         let session = log.last(&key.own())?.map_or(Ok(None), &mut undo)?;
         let records: Vec<_> = records.into_iter().filter_map(|event| undo(event).transpose()).collect::<Result<_>>()?;
-        let mut before =
-            Roster { session: session.as_ref().and_then(Event::decode).unwrap_or_default(), ..Roster::default() };
-        records.iter().for_each(|event| drop(enrol(store, &mut before, event)));
+        let mut before = Roster::default();
+        if let Some(event) = &session {
+            before.session = event.decode()?;
+        }
+        for event in &records {
+            enrol(store, &mut before, event)?;
+        }
         let last_of = records.into_iter().chain(session).map(|event| (event.subject, event.seq)).collect();
         Ok(Self { key, last_of, delivered, after: before.clone(), before })
     }
 
-    fn drafts(&self) -> Vec<Draft> {
+    fn drafts(&self) -> Result<Vec<Draft>> {
         let Self { key, last_of, delivered, before, after } = self;
         let last = |subject: &Subject| last_of.get(subject).copied().unwrap_or(0);
         let mut drafts = Vec::new();
         for agent in after.agents.values().filter(|agent| before.agents.get(&agent.id) != Some(agent)) {
             let known = before.agents.get(&agent.id).map(handles).unwrap_or_default();
             let new_handles = handles(agent).into_iter().filter(|handle| !known.contains(handle));
-            drafts.extend(new_handles.map(|handle| Draft::new(key.index(handle), &agent.id)));
+            for handle in new_handles {
+                drafts.push(Draft::new(key.index(handle), &agent.id)?);
+            }
             let subject = key.agents().and(&agent.id);
-            drafts.push(Draft::new(subject.clone(), agent).if_last_is(last(&subject)));
+            drafts.push(Draft::new(subject.clone(), agent)?.if_last_is(last(&subject)));
             let was_at_work =
                 |known: &Agent| known.ending.is_none() && known.moved_to.is_none() && known.host == agent.host;
-            drafts.extend((!before.agents.get(&agent.id).is_some_and(was_at_work)).then(|| live::entry(&subject)));
+            if !before.agents.get(&agent.id).is_some_and(was_at_work) {
+                drafts.push(live::entry(&subject));
+            }
         }
         if after.session != before.session {
-            drafts.push(Draft::new(key.own(), &after.session).if_last_is(last(&key.own())));
+            drafts.push(Draft::new(key.own(), &after.session)?.if_last_is(last(&key.own())));
         }
         drafts.retain(|draft| !delivered.contains(&draft.subject));
-        drafts
+        Ok(drafts)
     }
 }
 
@@ -86,8 +96,8 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
         let ids: BTreeSet<_> = dispatch.facts.iter().filter_map(Fact::id).collect();
         ids.into_iter().filter_map(|id| log.last(&key.agents().and(id)).transpose()).collect::<Result<_>>()?
     };
-    let postmark = Postmark::new(store, dispatch);
-    let mut edit = Edit::new(store, key, records, postmark.as_ref())?;
+    let origin = Origin::new(store, dispatch)?;
+    let mut edit = Edit::new(store, key, records, origin.as_ref())?;
     // A record from the future means that the clock was set back. This hook still came after it, and is no late one.
     match edit.before.agents.values().map(|agent| agent.seen_at).max().filter(|at| *at > Timestamp::now()) {
         Some(at) => edit.after.apply(&Dispatch { at, ..dispatch.clone() }),
@@ -96,15 +106,18 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
     let mut elsewhere = Vec::new();
     for fact in &dispatch.facts {
         match (fact, &dispatch.host) {
-            (Fact::SessionLeft, Some(host)) => elsewhere.push(Draft::new(edit.key.index(host), &())),
+            (Fact::SessionLeft, Some(host)) => elsewhere.push(Draft::marker(edit.key.index(host))),
             (Fact::SessionEntered { records }, Some(host)) => {
                 elsewhere.extend(bring_agents(store, host, records.as_ref(), dispatch.at, &mut edit)?);
             }
             _ => {}
         }
     }
-    let drafts = edit.drafts().into_iter().chain(elsewhere);
-    Ok(drafts.map(|draft| postmark.iter().fold(draft, |draft, postmark| postmark.put_on(draft))).collect())
+    let drafts = edit.drafts()?.into_iter().chain(elsewhere);
+    Ok(match origin {
+        Some(origin) => drafts.map(|draft| origin.put_on(draft)).collect(),
+        None => drafts.collect(),
+    })
 }
 
 /// Moves the agents that are at work from the session that `host` left last. Gives the changes to that session.
@@ -129,7 +142,7 @@ fn bring_agents(
         let moved = Agent { moved_to: Some(entered.key.session.clone()), ..agent.clone() };
         left.after.agents.insert(agent.id.clone(), moved);
     }
-    Ok(left.drafts())
+    left.drafts()
 }
 
 /// A task path is not indexed, since it is never looked up without its session.

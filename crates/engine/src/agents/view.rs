@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use waitfold_core::agents::{Agent, Dispatch, Fact, Roster, Standing, State, Testimony, Witness};
 use waitfold_core::{Cursor, Result, span};
+use waitfold_hosts as hosts;
+use waitfold_hosts::Records;
+use waitfold_store::log::{Event, Filter};
+use waitfold_store::origin::ForeignClock;
+use waitfold_store::presence;
+use waitfold_store::store::Store;
 
-use super::postmark::foreign_clock;
-use super::{SessionKey, enrol, presence, spool};
-use crate::hosts::{self, Records};
-use crate::log::{Event, Filter};
-use crate::store::Store;
+use super::recorder::SPOOL;
+use super::{SessionKey, enrol};
 
 #[derive(Default)]
 struct View {
@@ -21,8 +24,8 @@ struct View {
     /// How far the log has been read. Unset before the first reading.
     cursor: Option<Cursor>,
     is_fresh: bool,
-    /// If it runs on another machine: how far that one's clock is ahead of the server's.
-    foreign_clock: Option<SignedDuration>,
+    /// Set if the session runs on another machine.
+    foreign_clock: Option<ForeignClock>,
 }
 
 /// All conditions of one wait share this, so a hundred agents of one session cost one reading.
@@ -31,6 +34,7 @@ pub struct Views {
     sessions: HashMap<SessionKey, View>,
     spooled: Option<Vec<Dispatch>>,
     evidence: Evidence,
+    round: u64,
 }
 
 /// What has been read outside the log: hosts' status records, and which hosts are gone.
@@ -53,20 +57,25 @@ pub struct Judgement {
 }
 
 impl Views {
-    /// Forgets what was read, so that the next question looks again.
-    pub fn expire(&mut self) {
-        self.sessions.values_mut().for_each(|view| view.is_fresh = false);
+    /// In a new round of looks, forgets what was read, so that the next question looks again.
+    pub fn enter_round(&mut self, round: u64) {
+        if std::mem::replace(&mut self.round, round) == round {
+            return;
+        }
+        for view in self.sessions.values_mut() {
+            view.is_fresh = false;
+        }
         self.spooled = None;
         self.evidence.gone.clear();
     }
 
     pub fn spool_path(store: &Store) -> Result<PathBuf> {
-        store.side_path(spool::FOLDER)
+        store.side_path(SPOOL.folder)
     }
 
     /// What hooks have spooled and we could not store, as in a sandbox.
     pub fn spooled(&mut self, store: &Store) -> &[Dispatch] {
-        self.spooled.get_or_insert_with(|| spool::leftovers(store))
+        self.spooled.get_or_insert_with(|| SPOOL.undelivered(store))
     }
 
     pub fn roster(&mut self, store: &Store, key: &SessionKey) -> Result<&Roster> {
@@ -89,10 +98,12 @@ impl Views {
             _ => log.last_each(&key.agents())?,
         };
         if view.cursor != Some(head) {
-            view.stored.session = log.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
-            records.iter().for_each(|event| drop(enrol(store, &mut view.stored, event)));
+            view.stored.session = log.get(&key.own())?.unwrap_or_default();
+            for event in &records {
+                enrol(store, &mut view.stored, event)?;
+            }
             view.foreign_clock =
-                records.iter().max_by_key(|it| it.seq).map_or(view.foreign_clock, |it| foreign_clock(store, it));
+                records.iter().max_by_key(|it| it.seq).map_or(view.foreign_clock, |it| ForeignClock::of(store, it));
             view.stored.pair_spawns();
         }
         view.overlaid = (!spooled.is_empty()).then(|| {
@@ -130,20 +141,19 @@ impl Views {
         now: Timestamp,
     ) -> Result<Option<(SessionKey, Agent, Standing)>> {
         let mut alone = Roster::default();
-        let (Some(key), Some(id)) = (SessionKey::of(&record.subject), enrol(store, &mut alone, record)) else {
-            return Ok(None);
-        };
+        let Some(key) = SessionKey::of(&record.subject) else { return Ok(None) };
+        let id = enrol(store, &mut alone, record)?;
         if alone.agents[&id].moved_to.is_some() {
             return Ok(None);
         }
         if !alone.agents[&id].owned.is_empty() {
             return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.standing)));
         }
-        let (mut witness, clock) = (self.evidence.witness(store, &key), foreign_clock(store, record));
+        let (mut witness, clock) = (self.evidence.witness(store, &key), ForeignClock::of(store, record));
         let mut standing = witness.standing(&alone, &alone.agents[&id], clock, now);
         // The end of a session changes nothing for an agent that has stopped.
         if standing.state != State::Stopped {
-            alone.session = store.log()?.last(&key.own())?.and_then(|event| event.decode()).unwrap_or_default();
+            alone.session = store.log()?.get(&key.own())?.unwrap_or_default();
             standing = witness.standing(&alone, &alone.agents[&id], clock, now);
         }
         Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
@@ -179,8 +189,8 @@ struct Outside<'a> {
 
 impl Outside<'_> {
     /// An agent is judged by the clock of its own machine, and the times are given by ours.
-    fn standing(&mut self, roster: &Roster, agent: &Agent, clock: Option<SignedDuration>, now: Timestamp) -> Standing {
-        let lead = clock.map_or(SignedDuration::ZERO, |clock| clock.saturating_add(self.store.clock_lead()));
+    fn standing(&mut self, roster: &Roster, agent: &Agent, clock: Option<ForeignClock>, now: Timestamp) -> Standing {
+        let lead = clock.map_or(SignedDuration::ZERO, |clock| clock.lead(self.store));
         let mut standing = roster.standing(agent, self, span::shifted(now, lead));
         standing.recheck_at.iter_mut().chain([&mut standing.active_at]).for_each(|at| *at = span::shifted(*at, -lead));
         standing

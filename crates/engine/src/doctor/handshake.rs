@@ -8,10 +8,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
-
-use crate::platform::ESSENTIAL_VARIABLES;
-use crate::setup::Target;
-use crate::setup::parts::items;
+use waitfold_hosts::setup::Target;
+use waitfold_hosts::setup::parts::items;
+use waitfold_sys::platform::ESSENTIAL_VARIABLES;
 
 /// As long as Codex waits for a server.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -2,31 +2,18 @@
 
 mod handshake;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use waitfold_core::{Result, text};
+use waitfold_hosts as hosts;
+use waitfold_hosts::Host;
+use waitfold_hosts::install::{self, Installation};
+use waitfold_hosts::setup::{DEFAULT_MAX_WAIT, Finding, Launch, Target};
+use waitfold_sys::{paths, platform, programs};
+use waitfold_wait::{App, config};
 
 use crate::agents::listing::{self, Health, Selection};
-use crate::hosts::{self, Host};
-use crate::setup::{self, DEFAULT_MAX_WAIT, Installation, Launch, Target};
-use crate::{Engine, config, paths, platform, programs};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<&'static str>,
-    pub problem: String,
-    pub fix: String,
-}
-
-impl Finding {
-    pub fn new(check: &'static str, problem: impl Display, fix: impl Display) -> Self {
-        Self { check, host: None, problem: problem.to_string(), fix: fix.to_string() }
-    }
-}
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -40,31 +27,37 @@ pub struct Diagnosis {
 }
 
 /// Checks the user's set-up and that of `project`, or else of the project that we are in.
-pub fn examine(engine: &Engine, binary: &Path, project: Option<&Path>, selection: Selection<'_>) -> Result<Diagnosis> {
+pub fn examine(app: &App, binary: &Path, project: Option<&Path>, selection: Selection<'_>) -> Result<Diagnosis> {
     let named = selection.provider.map(hosts::find).transpose()?;
     let mut diagnosis =
         Diagnosis { health: Health::default(), hosts: Vec::new(), tools: Vec::new(), findings: Vec::new() };
-    match listing::health(&engine.store, selection) {
+    match listing::health(&app.store, selection) {
         Ok(health) => diagnosis.health = health,
         Err(error) => diagnosis.findings.push(Finding::new("store", error, "mend or move the store, or pass --db")),
     }
     let is_store_usable = diagnosis.findings.is_empty();
-    let Ok(log) = engine.store.log() else { return Ok(diagnosis) };
+    let Ok(log) = app.store.log() else { return Ok(diagnosis) };
     diagnosis.health.database = log.location();
 
-    let here = || paths::repository(&engine.env.cwd).map_or(engine.env.cwd.clone(), |repository| repository.checkout);
-    let target = Target::new(engine, binary, Some(&project.map_or_else(here, Into::into)), DEFAULT_MAX_WAIT)?;
+    let here = || paths::repository(&app.env.cwd).map_or(app.env.cwd.clone(), |repository| repository.checkout);
+    let target = install::target(
+        &app.env,
+        app.store.log()?.location(),
+        binary,
+        Some(&project.map_or_else(here, Into::into)),
+        DEFAULT_MAX_WAIT,
+    )?;
     diagnosis.findings.extend(check_store(&target, platform::is_remote));
-    if let Err(error) = config::load(&engine.env) {
+    if let Err(error) = config::load(&app.env) {
         diagnosis.findings.push(Finding::new("config", error, "mend that line"));
     }
-    let hosts = named.map_or_else(|| setup::found(&target), |host| vec![host]);
+    let hosts = named.map_or_else(|| install::found(&target), |host| vec![host]);
     if hosts.is_empty() {
         diagnosis.findings.push(Finding::new("config", "no host was found", "run waitfold setup HOST"));
     }
     for host in &hosts {
         let selection = Selection { provider: Some(host.name()), ..selection };
-        let is_silent = is_store_usable && listing::health(&engine.store, selection).is_ok_and(|it| !it.is_observed());
+        let is_silent = is_store_usable && listing::health(&app.store, selection).is_ok_and(|it| !it.is_observed());
         let findings = check_host(*host, &target, is_silent);
         diagnosis.findings.extend(findings.into_iter().map(|finding| Finding { host: Some(host.name()), ..finding }));
         diagnosis.hosts.push(host.name());
@@ -79,7 +72,7 @@ pub fn examine(engine: &Engine, binary: &Path, project: Option<&Path>, selection
 fn check_store(target: &Target, is_remote: impl Fn(&Path) -> bool) -> Vec<Finding> {
     let Some(folder) = target.store_folder() else { return Vec::new() };
     let nearest = paths::resolve(&folder).folder;
-    let mut findings = Vec::from_iter(setup::shared_folder(target));
+    let mut findings = Vec::from_iter(install::shared_folder(target));
     let needed = [nearest.clone(), PathBuf::from(&target.store), PathBuf::from(format!("{}.d", target.store))];
     if let Some(path) = needed.iter().find(|path| path.exists() && !platform::is_writable(path)) {
         let fix = "make it writable, or in a sandbox run waitfold setup outside it and restart the host";
@@ -165,7 +158,7 @@ fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>)
 
 fn setup_command(host: &dyn Host, target: &Target) -> String {
     let mut words = vec!["waitfold".to_owned(), "setup".into(), host.name().into()];
-    if crate::Store::default_path(&target.env).ok().is_none_or(|default| default != Path::new(&target.store)) {
+    if target.env.default_store().ok().is_none_or(|default| default != Path::new(&target.store)) {
         words.extend(["--db".into(), target.store.clone()]);
     }
     if let Some(project) = &target.project {
@@ -179,14 +172,22 @@ fn setup_command(host: &dyn Host, target: &Target) -> String {
 
 #[cfg(test)]
 mod tests {
+    use waitfold_sys::Env;
+
     use super::*;
-    use crate::Env;
 
     #[test]
     fn a_store_on_a_network_file_system_is_a_finding() {
         let folder = tempfile::tempdir().unwrap();
-        let engine = Engine::new(Env { cwd: folder.path().into(), ..Env::default() }, Some(Path::new("state/db")));
-        let target = Target::new(&engine, Path::new("/bin/waitfold"), None, DEFAULT_MAX_WAIT).unwrap();
+        let app = App::new(Env { cwd: folder.path().into(), ..Env::default() }, Some(Path::new("state/db")));
+        let target = install::target(
+            &app.env,
+            app.store.log().unwrap().location(),
+            Path::new("/bin/waitfold"),
+            None,
+            DEFAULT_MAX_WAIT,
+        )
+        .unwrap();
         assert_eq!(check_store(&target, |_| false), []);
         assert!(check_store(&target, |_| true)[0].problem.contains("network file system, so it avoids WAL"));
     }

@@ -4,39 +4,55 @@
 //! - `job.name.NAME.ID`: a run of that name. Each has its own subject, so that pruning one leaves the others.
 //! - `job.reported.ID`: a wait has delivered its end.
 //!
-//! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is held by its wrapper, and `jobs/ID.kill` reaches it.
+//! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is its wrapper's lease, and `jobs/ID.kill` reaches the
+//! wrapper.
 
 pub mod control;
+mod names;
 pub mod output;
+mod retention;
 pub mod run;
-pub(crate) mod search;
-pub(crate) mod unsent;
+mod search;
+pub(crate) mod source;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use waitfold_core::jobs::{Job, Project, State};
-use waitfold_core::{Cursor, Error, Result};
+use waitfold_core::error::{Context, ensure};
+use waitfold_core::jobs::{End, Job, Project, State};
+use waitfold_core::liveness::Life;
+use waitfold_core::{Cursor, Error, Record, Result, Span, record};
+use waitfold_store::lease::LeaseId;
+use waitfold_store::live;
+use waitfold_store::log::{self, Draft, Event, Subject};
+use waitfold_store::outbox::Outbox;
+use waitfold_store::store::Store;
+use waitfold_sys::paths;
+use waitfold_sys::platform::{Access, Lock, Stamp};
+use waitfold_sys::trace::Trace;
+use waitfold_wait::gate::JOB_LOGS as FOLDER;
+use waitfold_wait::reactor::Look;
 
-use crate::log::{Draft, Event, Filter, Subject, recent, recent_within};
-use crate::platform::Access;
-use crate::store::Store;
-use crate::{heartbeat, live, paths};
+pub use self::names::find;
+pub use self::retention::Jobs;
 
-pub(crate) const JOB: &str = "job";
-pub(crate) const FOLDER: &str = "jobs";
+const JOB: &str = "job";
 const LOCK: &str = "lock";
 const LOG: &str = "log";
 /// A log while it is being cut.
 const DRAFT: &str = "log.new";
 const KILL: &str = "kill";
-/// How many runs of one name are searched for a live one.
-const RUNS_SEARCHED: usize = 64;
 pub const LISTED: usize = 50;
 /// How many starts and ends are searched for a project's ended jobs.
 const LISTED_WITHIN: usize = 1000;
+/// The death of a wrapper on another machine raises no event.
+const HEARTBEAT_CHECK: Span = Span::seconds(1);
+
+/// Holds each job whose end could not be stored, under its id.
+const UNSENT: Outbox<Job> = Outbox { folder: "unsent", deliver: store_what_is_missing };
 
 /// The body of a `job.name` event.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +60,8 @@ struct Naming {
     id: String,
     project: Project,
 }
+
+impl Record for Naming {}
 
 /// A job as it stands now.
 #[derive(Clone, Debug)]
@@ -54,15 +72,19 @@ pub struct Found {
     pub cursor: Cursor,
 }
 
-pub(crate) fn run_subject(id: &str) -> Subject {
-    Subject::new([JOB, "run", id])
+fn all_runs() -> Subject {
+    Subject::new([JOB, "run"])
 }
 
-pub(crate) fn name_subject(name: &str) -> Subject {
+fn run_subject(id: &str) -> Subject {
+    all_runs().and(id)
+}
+
+fn name_subject(name: &str) -> Subject {
     Subject::new([JOB, "name", name])
 }
 
-pub(crate) fn reported_subject(id: &str) -> Subject {
+fn reported_subject(id: &str) -> Subject {
     Subject::new([JOB, "reported", id])
 }
 
@@ -75,12 +97,13 @@ pub fn log_path(store: &Store, id: &str) -> Result<PathBuf> {
     Ok(store.side_path(FOLDER)?.join(file_name(id, LOG)))
 }
 
-pub(crate) fn lock_path(store: &Store, id: &str) -> Result<PathBuf> {
-    Ok(store.side_path(FOLDER)?.join(file_name(id, LOCK)))
+fn lease_of(id: &str) -> LeaseId {
+    LeaseId { folder: FOLDER, name: id.into(), suffix: ".lock", lock: Lock::Exclusive }
 }
 
 pub fn project(store: &Store, folder: &Path) -> Project {
-    let (repository, machine) = (paths::repository(folder), store.machine());
+    let repository = paths::repository(folder);
+    let machine = store.machine();
     Project {
         is_checkout: repository.is_some(),
         repository: machine.and(repository.as_ref()).map(|repository| store.name_of(repository)),
@@ -89,143 +112,106 @@ pub fn project(store: &Store, folder: &Path) -> Project {
     }
 }
 
-/// The job's record, its name, and its entry among the live.
-fn drafts(job: &Job) -> [Draft; 3] {
-    let Job { id, name, project, .. } = job;
-    let naming = Draft::new(name_subject(name).and(id), &Naming { id: id.clone(), project: project.clone() });
-    [Draft::new(run_subject(id), job), naming, live::entry(&run_subject(id))]
+fn naming(job: &Job) -> Result<Draft> {
+    Draft::new(name_subject(&job.name).and(&job.id), &Naming { id: job.id.clone(), project: job.project.clone() })
+}
+
+/// Stores what the log lacks of a job that has ended.
+fn store_what_is_missing(store: &Store, job: &Job, patience: Duration) -> Result<()> {
+    let log = store.log()?;
+    let mut drafts = Vec::new();
+    if log.get::<Job>(&run_subject(&job.id))?.as_ref() != Some(job) {
+        drafts.push(Draft::new(run_subject(&job.id), job)?);
+    }
+    let naming = naming(job)?;
+    if log.last(&naming.subject)?.is_none() {
+        drafts.push(naming);
+    }
+    if drafts.is_empty() { Ok(()) } else { store.append(&drafts, patience).map(drop) }
 }
 
 /// Whether it ran on another machine, which has its files.
-pub(crate) fn is_foreign(store: &Store, job: &Job) -> bool {
+fn is_foreign(store: &Store, job: &Job) -> bool {
     store.is_foreign(job.project.machine.as_deref())
 }
 
-fn standing(store: &Store, event: &Event) -> Result<Option<Found>> {
-    let Some(mut job) = event.decode::<Job>() else { return Ok(None) };
-    let (mut cursor, mut is_held) = (event.seq, None);
-    let open = |id| store.side_folder(FOLDER, Access::Read)?.file(&file_name(id, LOCK), Access::Read);
-    if job.end.is_none() {
-        let lock = open(&job.id).ok();
-        is_held = lock.as_ref().map_or_else(|| heartbeat::life(store, &job.id).is_alive(), crate::platform::is_held);
-        if is_held == Some(false) {
-            // The wrapper may have recorded the end since we read, or left it in the lock because the store was busy.
-            let last = store.log()?.last(&event.subject)?;
-            cursor = last.as_ref().map_or(cursor, |last| last.seq);
-            job.end = last
-                .and_then(|last| last.decode::<Job>()?.end)
-                .or_else(|| serde_json::from_reader(std::io::BufReader::new(lock?.take(1 << 20))).ok());
-        }
+/// In a store of format 1, an end that could not be stored is in the file of the job's lease.
+fn end_in_lease(store: &Store, id: &str) -> Option<End> {
+    let file =
+        store.side_folder(FOLDER, Access::Read).and_then(|folder| folder.file(&file_name(id, LOCK), Access::Read));
+    let body =
+        file.and_then(|file| std::io::read_to_string(file.take(1 << 20))).ok().filter(|body| !body.is_empty())?;
+    record::decode(&body).or_trace("read the end of a job")
+}
+
+/// The job that `event` is the record of.
+fn judge(store: &Store, event: &Event) -> Result<Found> {
+    let mut job: Job = event.decode()?;
+    let mut cursor = event.seq;
+    let life = if job.end.is_none() { lease_of(&job.id).life(store) } else { Life::Absent };
+    if life == Life::Dead {
+        // Its wrapper may have recorded the end since we read. The outbox is read first, since its entries move to the log.
+        let unsent = UNSENT.get(store, &job.id).or_trace("read the outbox").flatten();
+        let (stored, last) = store.log()?.get_with_cursor::<Job>(&event.subject)?;
+        cursor = cursor.max(last);
+        job.end = stored.into_iter().chain(unsent).find_map(|job| job.end).or_else(|| end_in_lease(store, &job.id));
     }
-    Ok(Some(Found { state: job.state(is_held), job, cursor }))
+    Ok(Found { state: job.state(life.is_alive()), job, cursor })
 }
 
 pub fn by_id(store: &Store, id: &str) -> Result<Option<Found>> {
-    store.log()?.last(&run_subject(id))?.map_or(Ok(None), |event| standing(store, &event))
+    store.log()?.last(&run_subject(id))?.map(|event| judge(store, &event)).transpose()
 }
 
-/// What a name means.
-pub enum Named {
-    /// The live run, else the latest.
-    Run(Found),
-    /// As `Run`, for a name that this project has only on other machines.
-    Afar(Found),
-    /// Only other projects have it, such as this one.
-    Elsewhere(PathBuf),
-    Unknown,
+/// Asks for another look when a job ends or its wrapper dies.
+#[derive(Default)]
+pub struct EndWatch {
+    second_look_at: Timestamp,
 }
 
-fn is_run_in(project: &Project, event: &Event) -> bool {
-    event.decode::<Naming>().is_some_and(|naming| naming.project.shares_names_with(project))
-}
-
-fn named_in(store: &Store, event: &Event) -> Result<Option<Found>> {
-    let found = event.decode::<Naming>().map_or(Ok(None), |naming| by_id(store, &naming.id))?;
-    Ok(found.map(|found| Found { cursor: event.seq, ..found }))
-}
-
-pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
-    let (log, runs, mut latest) = (store.log()?, name_subject(name), None);
-    for event in recent(log, &runs, RUNS_SEARCHED, |event| is_run_in(project, event))? {
-        match named_in(store, &event)? {
-            Some(found) if found.state == State::Running => return Ok(Named::Run(found)),
-            other => latest = latest.or(other),
+impl EndWatch {
+    pub fn arm(&mut self, job: &Job, look: &mut Look<'_>) -> Result<()> {
+        let store = &look.app.store;
+        look.log(&run_subject(&job.id))?;
+        look.on_release(lease_of(&job.id).path(store)?, &mut self.second_look_at);
+        if is_foreign(store, job) {
+            look.again_at(HEARTBEAT_CHECK.after(look.now));
         }
+        Ok(())
     }
-    if let Some(found) = latest {
-        return Ok(Named::Run(found));
-    }
-    if project.machine.is_some() {
-        return Ok(match by_name(store, name, &project.on_any_machine())? {
-            // Worktrees on one machine keep their names to themselves.
-            Named::Run(found) if !is_foreign(store, &found.job) => Named::Elsewhere(found.job.project.folder),
-            Named::Run(found) => Named::Afar(found),
-            other => other,
-        });
-    }
-    let elsewhere =
-        recent(log, &runs, 1, |event| !is_run_in(project, event))?.first().and_then(Event::decode::<Naming>);
-    Ok(elsewhere.map_or(Named::Unknown, |naming| Named::Elsewhere(naming.project.folder)))
-}
 
-/// The first run of this name that started after `cursor`.
-pub(crate) fn first_after(store: &Store, name: &str, project: &Project, mut cursor: Cursor) -> Result<Option<Found>> {
-    loop {
-        let page = store.log()?.read(Filter::Under(&name_subject(name)), cursor, RUNS_SEARCHED)?;
-        let Some(last) = page.last() else { return Ok(None) };
-        cursor = last.seq;
-        for event in page.iter().filter(|event| is_run_in(project, event)) {
-            if let Some(found) = named_in(store, event)? {
-                return Ok(Some(found));
-            }
-        }
+    /// How the job stands, with another look when that changes.
+    pub fn look(&mut self, id: &str, look: &mut Look<'_>) -> Result<Found> {
+        look.log(&run_subject(id))?;
+        let found = by_id(&look.app.store, id)?.ok_or_else(|| Error::new(format_args!("there is no job {id}")))?;
+        self.arm(&found.job, look).map(|()| found)
     }
 }
 
-/// The job with this id, or the run that this name means in the project of `folder`.
-pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
-    match by_id(store, handle)?
-        .map_or_else(|| by_name(store, handle, &project(store, folder)), |found| Ok(Named::Run(found)))?
-    {
-        Named::Run(found) | Named::Afar(found) => Ok(found),
-        Named::Elsewhere(folder) => {
-            Err(Error::new(format_args!("{handle:?} is a job of another project, {}: use its id", folder.display())))
-        }
-        Named::Unknown => Err(Error::new(format_args!("there is no job {handle:?}: waitfold jobs lists them"))),
-    }
+/// When the job last printed. Nothing if it has no log.
+pub fn last_output_at(store: &Store, job: &Job) -> Result<Option<Timestamp>> {
+    ensure(!is_foreign(store, job), "stall", "cannot be told from here, since the job's output is on another machine")?;
+    let stamp = Stamp::if_present(&log_path(store, &job.id)?).context(|| "cannot read the job's log");
+    Ok(stamp.map_err(Error::transient)?.map(|stamp| stamp.written_at))
 }
 
 /// The most recently started or ended, and all that run, newest first: of one project, or of all.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
-    let is_wanted = |job: Job| {
+    let is_in_project = |job: Job| {
         project.is_none_or(|project| match is_foreign(store, &job) {
             true => project.on_any_machine().shares_names_with(&job.project),
             false => project.shares_names_with(&job.project),
         })
     };
-    let is_wanted = |event: &Event| event.decode().is_some_and(is_wanted);
-    let (log, runs) = (store.log()?, [Subject::new([JOB, "run"])]);
-    let newest = recent_within(log, &runs, (LISTED, LISTED_WITHIN), is_wanted)?;
-    let older = live::besides(log, &runs, &newest)?;
+    // A record that cannot be read may be this project's, so it is kept for its error.
+    let is_wanted = |event: &Event| event.decode().map_or(true, is_in_project);
+    let log = store.log()?;
+    let newest = log::recent(log, &[all_runs()], LISTED, LISTED_WITHIN, is_wanted)?;
+    let older = live::besides(log, &[all_runs()], &newest)?;
     let mut listed = Vec::new();
     for (index, event) in newest.iter().chain(older.iter().filter(|event| is_wanted(event))).enumerate() {
-        listed.extend(standing(store, event)?.filter(|found| index < newest.len() || found.state == State::Running));
+        let found = store.skip_unreadable(judge(store, event))?;
+        listed.extend(found.filter(|found| index < newest.len() || found.state == State::Running));
     }
     Ok(listed)
-}
-
-/// A running job stays, with its name. So does all of a job that ended lately.
-pub(crate) fn is_live(store: &Store, event: &Event, cutoff: Timestamp) -> Result<bool> {
-    let id = event.decode::<Naming>().map(|naming| naming.id).or_else(|| event.subject.tokens().pop());
-    let found = by_id(store, &id.unwrap_or_default())?;
-    Ok(found.is_some_and(|found| found.state == State::Running || found.job.end.is_some_and(|end| end.at >= cutoff)))
-}
-
-/// Removes the files of a job that is being pruned.
-pub(crate) fn forget(store: &Store, subject: &Subject) {
-    if let [JOB, "run", id] = subject.as_str().split('.').collect::<Vec<_>>()[..]
-        && let Ok(folder) = store.side_folder(FOLDER, Access::Read)
-    {
-        [LOG, DRAFT, LOCK, KILL].iter().for_each(|kind| _ = folder.remove(&file_name(id, kind)));
-    }
 }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
 use waitfold_core::matcher::{self, Patterns, Scan, Tail};
+use waitfold_store::store::Store;
+use waitfold_sys::platform::{Access, Folder, Stamp};
 
 use super::{DRAFT, FOLDER, LOG, file_name};
-use crate::platform::{Access, Folder, Stamp};
-use crate::store::Store;
 
 pub(super) const CHUNK: usize = 1 << 16;
 pub(super) const LONGEST: u64 = 32 << 20;
@@ -150,7 +150,7 @@ impl Reader {
     }
 
     pub fn can_stay_open(&self) -> bool {
-        crate::platform::can_spare(&self.file)
+        waitfold_sys::platform::can_spare(&self.file)
     }
 
     /// The end of what has been printed so far.

@@ -8,76 +8,84 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use waitfold_core::error::Context;
 use waitfold_core::jobs::{End, Job};
 use waitfold_core::{Result, limits, redact};
+use waitfold_store::lease::Lease;
+use waitfold_store::live;
+use waitfold_store::log::Draft;
+use waitfold_sys::lock;
+use waitfold_sys::platform::Access;
+use waitfold_sys::platform::relay::{self, Exit, Keep};
+use waitfold_sys::trace::Trace;
+use waitfold_wait::App;
 
 use super::output::Writer;
-use super::{FOLDER, KILL, LOCK, file_name, run_subject};
-use crate::heartbeat::Heartbeat;
-use crate::platform::relay::{self, Exit, Keep};
-use crate::platform::{Access, Lock};
-use crate::store::PATIENCE;
-use crate::{Engine, lock};
+use super::{FOLDER, KILL, UNSENT, file_name, lease_of, naming, retention, run_subject};
 
 /// The command is not kept waiting long for the store.
 const START_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 const ID_LENGTH: usize = 8;
+/// A job that prints more than this has the total of all logs checked.
+const LARGE_OUTPUT: u64 = 4 << 20;
+
+/// What the wrapper of a detached job prints, once the job is on the log.
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub id: String,
+    pub name: String,
+}
 
 pub struct Wrapper<'a> {
-    engine: &'a Engine,
+    app: &'a App,
     pub job: Job,
     output: Writer,
-    lock: Option<File>,
-    heartbeat: Option<Heartbeat>,
+    lease: Option<Lease>,
     kill_requests: Option<File>,
     is_registered: bool,
 }
 
 impl<'a> Wrapper<'a> {
     /// `argv` only describes the job.
-    pub fn new(engine: &'a Engine, name: Option<String>, argv: &[String]) -> Result<Self> {
+    pub fn new(app: &'a App, name: Option<String>, argv: &[String]) -> Result<Self> {
         let name = name.unwrap_or_else(|| redact::program(argv));
         limits::check_name("--name", &name)?;
         let job = Job {
-            id: format!("j{}", crate::random_id(ID_LENGTH - 1)),
+            id: format!("j{}", waitfold_sys::random_id(ID_LENGTH - 1)),
             name,
             command: redact::summary(argv),
-            project: super::project(&engine.store, &engine.env.cwd),
+            project: super::project(&app.store, &app.env.cwd),
             started_at: Timestamp::now(),
             end: None,
         };
-        Ok(Self {
-            engine,
-            job,
-            output: Writer::default(),
-            lock: None,
-            heartbeat: None,
-            kill_requests: None,
-            is_registered: false,
-        })
+        Ok(Self { app, job, output: Writer::default(), lease: None, kill_requests: None, is_registered: false })
     }
 
     /// Makes the job known. If that fails, the command can still be run.
     pub fn register(&mut self) -> Result<()> {
+        // A job that could never be stored gets no files.
+        Draft::new(run_subject(&self.job.id), &self.job)?;
         let mut create_files = || -> io::Result<()> {
-            let folder = self.engine.store.side_folder(FOLDER, Access::Write)?;
-            Lock::Exclusive.take(self.lock.insert(folder.file(&file_name(&self.job.id, LOCK), Access::New)?))?;
-            self.output = Writer::create(&self.engine.store, &self.job.id)?;
-            self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).ok();
+            let folder = self.app.store.side_folder(FOLDER, Access::Write)?;
+            self.lease = Some(Lease::hold(&self.app.store, lease_of(&self.job.id))?);
+            self.output = Writer::create(&self.app.store, &self.job.id)?;
+            self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).or_trace("make the pipe for kill");
             Ok(())
         };
         create_files().context(|| {
-            format!("cannot write to {}", self.engine.store.side_path(FOLDER).unwrap_or_default().display())
+            format!("cannot write to {}", self.app.store.side_path(FOLDER).unwrap_or_default().display())
         })?;
-        self.heartbeat = Heartbeat::start(&self.engine.store, &self.job.id);
-        self.record(START_PATIENCE)
+        self.record_start()
     }
 
-    fn record(&mut self, patience: Duration) -> Result<()> {
-        let drafts = super::drafts(&self.job);
-        self.engine.store.append(if self.is_registered { &drafts[..1] } else { &drafts }, patience)?;
+    fn record_start(&mut self) -> Result<()> {
+        // Earlier runs must get their names before this one does.
+        UNSENT.flush(&self.app.store, START_PATIENCE);
+        let subject = run_subject(&self.job.id);
+        let drafts = [Draft::new(subject.clone(), &self.job)?, naming(&self.job)?, live::entry(&subject)];
+        self.app.store.append(&drafts, START_PATIENCE)?;
         self.is_registered = true;
         Ok(())
     }
@@ -89,8 +97,10 @@ impl<'a> Wrapper<'a> {
         let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
         let exit = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
-            if self.lock.is_some() && !self.is_registered {
-                let _ = std::thread::Builder::new().spawn_scoped(scope, || self.register_late(ended));
+            if self.lease.is_some() && !self.is_registered {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, || self.register_late(ended))
+                    .or_trace("keep trying to record the job");
             }
             relay::run(command, kill_requests, &keep)
         });
@@ -102,29 +112,40 @@ impl<'a> Wrapper<'a> {
             bytes: output.printed,
             output: output.excerpt(exit.code != 0 || exit.was_killed),
         });
-        if let Ok(folder) = self.engine.store.side_folder(FOLDER, Access::Read) {
-            let _ = folder.remove(&file_name(&self.job.id, KILL));
-        }
-        let has_other_way = self.is_registered || self.heartbeat.is_some();
-        if self.lock.is_some() && self.record(if has_other_way { START_PATIENCE } else { PATIENCE }).is_err() {
-            // Whoever finds the lock free reads it from there.
-            self.lock.iter().for_each(|lock| _ = serde_json::to_writer(io::BufWriter::new(lock), &self.job.end));
-            self.is_registered |= self.heartbeat.is_some() && super::unsent::add(self.engine, &self.job).is_ok();
+        if self.lease.is_some() {
+            self.record_end(output.printed);
         }
         exit
     }
 
+    fn record_end(&mut self, printed: u64) {
+        let App { store, env, .. } = self.app;
+        let folder = store.side_folder(FOLDER, Access::Read);
+        folder.and_then(|folder| folder.remove(&file_name(&self.job.id, KILL))).or_trace("remove the pipe for kill");
+        // A store that is damaged would never take the end from the outbox, and the job's files would pile up.
+        if !self.is_registered && store.log().and_then(|log| log.head()).is_err_and(|error| !error.is_transient()) {
+            return;
+        }
+        let submitted = UNSENT.submit(store, env, &self.job.id, &self.job, START_PATIENCE);
+        self.is_registered |= submitted.or_trace("record the job's end").is_some();
+        if printed > LARGE_OUTPUT {
+            store.request_maintenance();
+        }
+    }
+
     /// Until the job is on the log, its name means an earlier run.
     fn register_late(&mut self, ended: mpsc::Receiver<()>) {
-        while ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout) && self.record(START_PATIENCE).is_err() {}
+        while ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout)
+            && self.record_start().or_trace("record the job").is_none()
+        {}
     }
 }
 
 impl Drop for Wrapper<'_> {
     /// Pruning finds a job's files through the log.
     fn drop(&mut self) {
-        if self.lock.is_some() && !self.is_registered {
-            super::forget(&self.engine.store, &run_subject(&self.job.id));
+        if self.lease.is_some() && !self.is_registered {
+            retention::remove_files(&self.app.store, &self.job.id);
         }
     }
 }

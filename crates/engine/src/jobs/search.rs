@@ -2,18 +2,39 @@
 
 use std::io;
 
+use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::Job;
-use waitfold_core::matcher::{Findings, Matcher, Scan};
+use waitfold_core::matcher::{Findings, Hit, Matcher, Scan};
+use waitfold_sys::trace::Trace;
+use waitfold_wait::reactor::Look;
 
 use super::output::{CHUNK, LONGEST, Piece, Reader};
-use crate::store::Store;
 
 /// What came before a resumed search may have left the log, so a line feed there is not taken for an empty line.
 const AT_LINE_START: &[u8] = b"\r";
 /// Stands for the start of a line of which only the rest is searched.
 const IN_A_LINE: &[u8] = "…".as_bytes();
 
+/// Where a later call goes on.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bookmark {
+    /// In bytes that the job printed.
+    pub position: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proof: Option<Hit>,
+    missed: u64,
+}
+
+impl Bookmark {
+    pub fn after(hit: &Hit) -> Self {
+        Self { position: hit.end, ..Self::default() }
+    }
+}
+
 pub struct Search {
+    /// Where it began.
+    start: u64,
     matcher: Matcher,
     reader: Option<Reader>,
     scan: Scan,
@@ -28,25 +49,40 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(matcher: Matcher, position: u64) -> Self {
-        let scan = Scan::resume(matcher.clone(), &[], AT_LINE_START, position);
+    pub fn new(matcher: Matcher, Bookmark { position, proof, missed }: Bookmark) -> Self {
+        let scan = Scan::resume(matcher.clone(), &[], AT_LINE_START, position).with_proof(proof);
         Self {
+            start: position,
             matcher,
             reader: None,
             scan,
             earlier: Findings::default(),
             position,
             is_resuming: position > 0,
-            missed: 0,
+            missed,
+        }
+    }
+
+    pub fn bookmark(&self) -> Bookmark {
+        let (line_start, proof) = self.scan.resume_point();
+        let proof = self.earlier.proof.as_ref().or(proof).cloned();
+        // A failure is found again by searching again from the start.
+        let has_failed = self.findings(false).failure.is_some();
+        Bookmark {
+            position: if has_failed { self.start } else { line_start.clamp(self.start, self.position) },
+            proof,
+            missed: self.missed,
         }
     }
 
     /// Reads what is new, and says whether there was any.
-    pub fn advance(&mut self, store: &Store, job: &Job) -> bool {
+    pub fn advance(&mut self, job: &Job, look: &Look<'_>) -> bool {
         let before = self.position;
         // What cannot be read counts as missed once the job has ended.
-        let _ = self.read_on(store, job);
-        if let Some(end) = job.end.as_ref().filter(|end| end.bytes > self.position && !self.scan.is_decided()) {
+        self.read_on(job, look).or_trace("search a job's log");
+        if let Some(end) =
+            job.end.as_ref().filter(|end| end.bytes > self.position && !self.scan.is_decided() && !look.has_yielded())
+        {
             // The disk filled, or it ran on another machine. Its last lines came through the log.
             self.skip(end.bytes - self.position, AT_LINE_START);
             self.scan.feed(end.output.as_bytes());
@@ -54,8 +90,8 @@ impl Search {
         self.position > before
     }
 
-    fn read_on(&mut self, store: &Store, job: &Job) -> io::Result<()> {
-        let mut reader = self.reader.take().map_or_else(|| Reader::open(store, &job.id), Ok)?;
+    fn read_on(&mut self, job: &Job, look: &Look<'_>) -> io::Result<()> {
+        let mut reader = self.reader.take().map_or_else(|| Reader::open(&look.app.store, &job.id), Ok)?;
         let (mut buffer, mut read) = (vec![0; CHUNK], 0);
         if std::mem::take(&mut self.is_resuming) {
             reader.position = self.position - 1;
@@ -70,6 +106,9 @@ impl Search {
                 Some(Piece::Output(bytes)) => {
                     self.scan.feed(bytes);
                     (self.position, read) = (reader.position, read + bytes.len() as u64);
+                    if bytes.len() == CHUNK && look.should_yield() {
+                        break;
+                    }
                 }
                 Some(Piece::Gap(bytes)) => self.skip(bytes, IN_A_LINE),
                 None => break,

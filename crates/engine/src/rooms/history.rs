@@ -1,12 +1,12 @@
 //! Reading a room's events. That consumes nothing.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use waitfold_core::rooms::{Event, compact};
-use waitfold_core::{Cursor, Result};
+use waitfold_core::{Cursor, Record, Result};
+use waitfold_store::log::Filter;
 
 use super::Ledger;
-use crate::log::Filter;
 
 const PAGE: usize = 128;
 pub const EVENTS_AT_ONCE: usize = 100;
@@ -14,10 +14,12 @@ pub const EVENTS_AT_ONCE: usize = 100;
 pub const RESULT_BYTES: usize = 24 * 1024;
 
 /// An entry without its room, which is most of it.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Told {
     event: Option<Event>,
 }
+
+impl Record for Told {}
 
 pub(super) fn event_id(key: &str, cursor: Cursor) -> String {
     format!("{key}-{cursor}")
@@ -62,7 +64,7 @@ impl Batch {
         while !self.has_more {
             let page = ledger.store.log()?.read(Filter::Under(&ledger.history()), self.searched, PAGE)?;
             for entry in &page {
-                match entry.decode::<Told>().and_then(|told| told.event).filter(|event| is_wanted(entry.seq, event)) {
+                match entry.decode::<Told>()?.event.filter(|event| is_wanted(entry.seq, event)) {
                     Some(event) => {
                         let mut shown = json!({"event_seq": entry.seq, "event_id": event_id(ledger.key, entry.seq)});
                         super::verbs::extend(&mut shown, json!(event));

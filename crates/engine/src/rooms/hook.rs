@@ -7,28 +7,19 @@ use std::time::Duration;
 use waitfold_core::rooms::{Answer, Identity, Marks, Room};
 use waitfold_core::scope::Caller;
 use waitfold_core::text;
+use waitfold_hosts as hosts;
+use waitfold_hosts::{Host, Moment};
+use waitfold_store::log::{Draft, Subject};
+use waitfold_store::store::Store;
+use waitfold_sys::platform::Access;
+use waitfold_sys::trace::Trace;
+use waitfold_wait::App;
 
 use super::place::Chain;
 use super::{Ledger, SEAT, world};
-use crate::Engine;
-use crate::hosts::{self, Host};
-use crate::log::{Draft, Subject};
-use crate::platform::Access;
-use crate::store::Store;
 
 /// Has an empty file for each agent that has joined a room, so that the hooks of all others need not open the log.
 const FOLDER: &str = "members";
-
-/// Where in an agent's work a hook runs.
-pub enum Moment {
-    Working,
-    Editing(Vec<PathBuf>),
-    /// The main agent is about to end its turn of conversation.
-    Stopping,
-    /// A subagent has answered, and may never run again.
-    Answered,
-    Ended,
-}
 
 fn flag(store: &Store, agent: &str, access: Access) -> io::Result<std::fs::File> {
     store.side_folder(FOLDER, access)?.file(&format!("{:x}", text::fingerprint(agent.as_bytes())), access)
@@ -37,27 +28,27 @@ fn flag(store: &Store, agent: &str, access: Access) -> io::Result<std::fs::File>
 /// Lets the hooks of `agent` find the room.
 pub(super) fn seat(store: &Store, agent: &str, key: &str) -> Draft {
     // If this fails, so does the append.
-    let _ = flag(store, agent, Access::Write);
-    Draft::new(Subject::new([SEAT, agent, key]), &())
+    flag(store, agent, Access::Write).or_trace("note a member for its hooks");
+    Draft::marker(Subject::new([SEAT, agent, key]))
 }
 
 /// Gives the reason, if there is one, why the agent should not go on with what it is doing.
 pub fn attend(
-    engine: &Engine,
+    app: &App,
     host: &dyn Host,
     caller: &Caller,
     moment: &Moment,
     patience: Duration,
 ) -> Answer<Option<String>> {
-    let store = &engine.store;
+    let store = &app.store;
     let Some(mut who) = Identity::of_caller(caller) else { return Ok(None) };
-    if let Some(id) = engine.env.var("WAITFOLD_AGENT") {
+    if let Some(id) = app.env.var("WAITFOLD_AGENT") {
         who = Identity::given(id)?;
     }
     if flag(store, &who.id, Access::Read).is_err() {
         return Ok(None);
     }
-    who.host = hosts::process_of(host, &engine.env).map(|process| process.identity());
+    who.host = hosts::process_of(host, &app.env).map(|process| process.identity());
     let mut objection = None;
     for seat in store.log()?.last_each(&Subject::new([SEAT, &who.id]))? {
         let key = seat.subject.tokens().pop().unwrap_or_default();
@@ -73,7 +64,7 @@ pub fn attend(
         objection = match moment {
             _ if objection.is_some() => objection,
             Moment::Stopping => remind(ledger, &room, &who.id)?,
-            Moment::Editing(files) => guard(engine, &room, &who.id, files)?,
+            Moment::Editing(files) => guard(app, &room, &who.id, files)?,
             _ => None,
         };
     }
@@ -92,15 +83,15 @@ fn remind(ledger: Ledger<'_>, room: &Room, agent: &str) -> Answer<Option<String>
     Ok(Some(text.into()))
 }
 
-fn guard(engine: &Engine, room: &Room, agent: &str, files: &[PathBuf]) -> Answer<Option<String>> {
-    if room.living_owner(world(&engine.store)).is_none_or(|owner| owner == agent) {
+fn guard(app: &App, room: &Room, agent: &str, files: &[PathBuf]) -> Answer<Option<String>> {
+    if room.living_owner(world(&app.store)).is_none_or(|owner| owner == agent) {
         return Ok(None);
     }
     for file in files {
-        let chain = Chain::of(engine, &engine.env.cwd.join(file));
+        let chain = Chain::of(app, &app.env.cwd.join(file));
         // Outside a repository nothing marks the top, so a room covers all that lies below it.
-        let is_below = crate::paths::real(&engine.env.cwd.join(file)).starts_with(&room.path);
-        let is_covered = match chain.room_of(engine, agent)? {
+        let is_below = waitfold_sys::paths::real(&app.env.cwd.join(file)).starts_with(&room.path);
+        let is_covered = match chain.room_of(app, agent)? {
             Some((place, _)) => place.key == room.id,
             None => is_below,
         };

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result, limits, text};
+use waitfold_hosts as hosts;
+use waitfold_sys::{files, platform, programs};
 
 use super::Visit;
-use crate::{config, files, hosts, platform, programs};
 
 const BUNDLED: &str = include_str!("INSTRUCTIONS.md");
 const FILE_BYTES: usize = 256 * 1024;
@@ -42,7 +43,7 @@ impl Visit<'_> {
     fn instructions_path(&self, scope: &str) -> Result<PathBuf> {
         match scope {
             "project" => Ok(self.chain.checkout.join(".waitfold/instructions.md")),
-            _ => Ok(config::path(&self.engine.env)?.with_file_name("instructions.md")),
+            _ => Ok(self.app.env.config_file()?.with_file_name("instructions.md")),
         }
     }
 
@@ -65,7 +66,7 @@ impl Visit<'_> {
 
     /// Makes the file if it is missing, and opens it in the user's editor if they have named one.
     pub fn edit_instructions(&self, scope: &str) -> Result<Value> {
-        let (env, path) = (&self.engine.env, self.instructions_path(scope)?);
+        let (env, path) = (&self.app.env, self.instructions_path(scope)?);
         let is_new = !path.exists();
         if is_new {
             files::replace(&path, b"")?;

@@ -10,27 +10,28 @@ pub(crate) mod history;
 pub(crate) mod hook;
 mod identity;
 pub mod instructions;
+pub(crate) mod message;
 mod place;
+mod retention;
+pub(crate) mod turn;
 mod verbs;
 mod waiting;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use waitfold_core::rooms::{Answer, Event, Identity, Life, Marks, Room, State, World};
-use waitfold_core::{Cursor, Error, Result, Span};
+use waitfold_core::rooms::{Answer, Event, Identity, Marks, Room, State, World};
+use waitfold_core::{Cursor, Error, ErrorKind, Record, Result};
+use waitfold_store::log::{self, Draft, Subject};
+use waitfold_store::store::{PATIENCE, Store};
 
 pub use self::identity::identify;
 pub use self::place::Place;
+pub use self::retention::Rooms;
 pub use self::verbs::Visit;
 pub use self::waiting::{Listening, Reading};
-use crate::agents::presence;
-use crate::lease;
-use crate::log::{self, Draft, Subject};
-use crate::retention::KEPT_DAYS;
-use crate::store::{PATIENCE, Store};
 
 const ROOM: &str = "room";
 const STATE: &str = "state";
@@ -38,16 +39,6 @@ const MESSAGE: &str = "message";
 const NOTE: &str = "roomnote";
 const MARK: &str = "roommark";
 const SEAT: &str = "roomseat";
-
-impl Life for Store {
-    fn is_host_alive(&self, host: &str) -> Option<bool> {
-        presence::is_alive(self, host)
-    }
-
-    fn is_lease_held(&self, name: &str) -> bool {
-        lease::is_held(self, name)
-    }
-}
 
 pub(crate) fn world(store: &Store) -> World<'_> {
     World { now: store.now(), life: store }
@@ -61,6 +52,8 @@ struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<Event>,
 }
+
+impl Record for Entry {}
 
 /// One room in one store.
 #[derive(Clone, Copy)]
@@ -91,8 +84,13 @@ impl<'a> Ledger<'a> {
     }
 
     fn read(self) -> Result<(Option<Room>, Cursor)> {
-        let Some(last) = self.store.log()?.last(&self.state())? else { return Ok((None, 0)) };
-        Ok((last.decode::<Entry>().and_then(|entry| entry.room), last.seq))
+        let (entry, cursor) = self.store.log()?.get_with_cursor::<Entry>(&self.state())?;
+        match entry {
+            Some(Entry { room: None, .. }) => {
+                Err(Error::new("the room's record has no room in it").of_kind(ErrorKind::Damaged))
+            }
+            entry => Ok((entry.and_then(|entry| entry.room), cursor)),
+        }
     }
 
     pub fn load(self) -> Result<Option<Room>> {
@@ -102,27 +100,37 @@ impl<'a> Ledger<'a> {
     /// Applies `rule` to the room as it is now, again and again until no other change comes between. A room that does
     /// not exist is blank, with no id.
     pub fn change(self, rule: impl Fn(&mut Room, World<'_>) -> Answer<Option<Event>>) -> Answer<Changed> {
-        let began = Instant::now();
-        while began.elapsed() <= self.patience {
-            let (before, last) = self.read()?;
-            let (before, world) = (before.unwrap_or_default(), world(self.store));
-            let mut room = before.clone();
-            let lapse = room.upkeep(world);
-            let is_upkeep = lapse.is_some();
-            let event = if is_upkeep { lapse } else { rule(&mut room, world)? };
-            if room == before {
-                return Ok(Changed { room, event, cursor: last });
-            }
-            // The index comes first: it may have too much, but never too little.
-            let joined = room.members.iter().filter(|member| before.member(&member.id).is_none());
-            let mut drafts: Vec<_> = joined.map(|member| hook::seat(self.store, &member.id, self.key)).collect();
-            let entry = Entry { room: Some(room.clone()), event: event.clone() };
-            drafts.push(Draft::new(self.state(), &entry).if_last_is(last));
-            if let Some(cursor) = self.store.append(&drafts, self.patience)?.filter(|_| !is_upkeep) {
-                return Ok(Changed { room, event, cursor });
+        loop {
+            let ((mut changed, is_upkeep), cursor) = self.store.update(self.patience, || self.attempt(&rule))?;
+            // Upkeep has an event of its own, so the rule is applied to the room after it.
+            if !is_upkeep || cursor.is_none() {
+                changed.cursor = cursor.unwrap_or(changed.cursor);
+                return Ok(changed);
             }
         }
-        Err(Error::new("others kept changing the room").passing().into())
+    }
+
+    /// The next change of the room, whether that is only upkeep, and the drafts that store it.
+    fn attempt(
+        self,
+        rule: &impl Fn(&mut Room, World<'_>) -> Answer<Option<Event>>,
+    ) -> Answer<((Changed, bool), Vec<Draft>)> {
+        let (before, last) = self.read()?;
+        let before = before.unwrap_or_default();
+        let world = world(self.store);
+        let mut room = before.clone();
+        let lapse = room.upkeep(world);
+        let is_upkeep = lapse.is_some();
+        let event = if is_upkeep { lapse } else { rule(&mut room, world)? };
+        let mut drafts = Vec::new();
+        if room != before {
+            // The index comes first: it may have too much, but never too little.
+            let joined = room.members.iter().filter(|member| before.member(&member.id).is_none());
+            drafts.extend(joined.map(|member| hook::seat(self.store, &member.id, self.key)));
+            let entry = Entry { room: Some(room.clone()), event: event.clone() };
+            drafts.push(Draft::new(self.state(), &entry)?.if_last_is(last));
+        }
+        Ok(((Changed { room, event, cursor: last }, is_upkeep), drafts))
     }
 
     /// As `change`, for a rule that has no event and refuses nothing.
@@ -144,8 +152,8 @@ impl<'a> Ledger<'a> {
 
     fn read_marks(self, agent: &str) -> Result<(Subject, Marks, Cursor)> {
         let subject = Subject::new([MARK, self.key, agent]);
-        let last = self.store.log()?.last(&subject)?;
-        Ok((subject, last.as_ref().and_then(log::Event::decode).unwrap_or_default(), last.map_or(0, |last| last.seq)))
+        let (marks, cursor) = self.store.log()?.get_with_cursor(&subject)?;
+        Ok((subject, marks.unwrap_or_default(), cursor))
     }
 
     /// What came before a member joined counts as read.
@@ -155,14 +163,13 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn mark(self, agent: &str, newer: &Marks) -> Result<()> {
-        loop {
+        let attempt = || -> Result<_> {
             let (subject, known, last) = self.read_marks(agent)?;
             let marks = known.clone().merged(newer);
-            let draft = Draft::new(subject, &marks).if_last_is(last);
-            if marks == known || self.store.append(&[draft], self.patience)?.is_some() {
-                return Ok(());
-            }
-        }
+            let drafts = if marks == known { Vec::new() } else { vec![Draft::new(subject, &marks)?.if_last_is(last)] };
+            Ok(((), drafts))
+        };
+        self.store.update(self.patience, attempt).map(drop)
     }
 }
 
@@ -177,43 +184,22 @@ pub struct Listed {
 }
 
 impl Listed {
-    fn new(store: &Store, event: &log::Event) -> Option<Self> {
-        let (mut room, world) = (event.decode::<Entry>()?.room?, world(store));
+    fn new(store: &Store, event: &log::Event) -> Result<Option<Self>> {
+        let Some(mut room) = event.decode::<Entry>()?.room else { return Ok(None) };
+        let world = world(store);
         room.upkeep(world);
         let mut summary = room.summary(world);
         summary["updated_at"] = event.at.to_string().into();
-        Some(Self { state: room.state(world), updated_at: event.at, summary, members: room.roster(world), room })
+        Ok(Some(Self { state: room.state(world), updated_at: event.at, summary, members: room.roster(world), room }))
     }
 }
 
 /// Every room in the store, the most recently changed first. It writes nothing.
 pub fn list(store: &Store) -> Result<Vec<Listed>> {
-    let last = store.log()?.last_each(&Subject::new([ROOM]))?;
-    let mut rooms: Vec<_> = last.iter().filter_map(|event| Listed::new(store, event)).collect();
+    let mut rooms = Vec::new();
+    for event in store.log()?.last_each(&Subject::new([ROOM]))? {
+        rooms.extend(store.skip_unreadable(Listed::new(store, &event))?.flatten());
+    }
     rooms.sort_by_key(|listed| std::cmp::Reverse(listed.updated_at));
     Ok(rooms)
-}
-
-/// Whether pruning must spare `event`: of a room that is in use, its state, its notes and what a member has not read.
-pub(crate) fn keeps(store: &Store, event: &log::Event) -> Result<bool> {
-    if !event.subject.as_str().starts_with(ROOM) {
-        return Ok(false);
-    }
-    let tokens = event.subject.tokens();
-    let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
-    let ([ROOM | MARK, key, _] | [NOTE, key] | [SEAT, _, key]) = tokens[..] else { return Ok(false) };
-    let (ledger, world) = (Ledger::new(store, key), world(store));
-    let Some(room) = ledger.load()? else { return Ok(false) };
-    let is_recent = |seen_at| world.now < Span::seconds(KEPT_DAYS * 86_400).after(seen_at);
-    let members: Vec<_> =
-        room.members.iter().filter(|member| is_recent(member.seen_at) || member.is_active(world)).collect();
-    if members.is_empty() {
-        return Ok(false);
-    }
-    if let [ROOM, _, MESSAGE] = tokens[..] {
-        let cursors: Result<Vec<_>> =
-            members.iter().map(|member| Ok(ledger.marks(&room, &member.id)?.cursor)).collect();
-        return Ok(cursors?.into_iter().any(|cursor| cursor < event.seq));
-    }
-    Ok(tokens[0] == NOTE || store.log()?.last(&event.subject)?.is_some_and(|last| last.seq == event.seq))
 }

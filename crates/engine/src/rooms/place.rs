@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use waitfold_core::rooms::Room;
 use waitfold_core::{Result, text};
+use waitfold_sys::paths;
+use waitfold_wait::App;
 
 use super::Ledger;
-use crate::{Engine, paths};
 
 const MARKERS: [&str; 6] = ["CLAUDE.md", "AGENTS.md", "package.json", "pyproject.toml", "Cargo.toml", "go.mod"];
 
@@ -32,18 +33,18 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
-    pub fn of(engine: &Engine, path: &Path) -> Self {
+    pub fn of(app: &App, path: &Path) -> Self {
         let mut folder = paths::real(path);
         if folder.is_file() {
             folder.pop();
         }
         let repository = paths::repository(&folder);
-        let name = repository.as_ref().map(|repository| engine.store.name_of(repository));
+        let name = repository.as_ref().map(|repository| app.store.name_of(repository));
         let (checkout, root) = match repository {
             Some(repository) => (repository.checkout, repository.shared),
             None => {
                 // A marker in the home folder would join all its projects in one room.
-                let home = engine.env.home().map(|home| paths::real(&home)).unwrap_or_default();
+                let home = app.env.home().map(|home| paths::real(&home)).unwrap_or_default();
                 let mut below_home = folder.ancestors().take_while(|above| *above != home);
                 let marked = below_home.find(|above| MARKERS.iter().any(|name| above.join(name).exists()));
                 let root = marked.unwrap_or(&folder).to_owned();
@@ -61,21 +62,21 @@ impl Chain {
     }
 
     /// The rooms that exist, the deepest first.
-    pub fn rooms(&self, engine: &Engine) -> Result<Vec<(&Place, Room)>> {
-        let room = |place: &Place| Ledger::new(&engine.store, &place.key).load().transpose();
+    pub fn rooms(&self, app: &App) -> Result<Vec<(&Place, Room)>> {
+        let room = |place: &Place| Ledger::new(&app.store, &place.key).load().transpose();
         self.places.iter().filter_map(|place| Some(room(place)?.map(|room| (place, room)))).collect()
     }
 
     /// The deepest room that `agent` is in, else the deepest.
-    pub fn room_of(&self, engine: &Engine, agent: &str) -> Result<Option<(&Place, Room)>> {
-        Ok(self.rooms(engine)?.into_iter().min_by_key(|(_, room)| room.member(agent).is_none()))
+    pub fn room_of(&self, app: &App, agent: &str) -> Result<Option<(&Place, Room)>> {
+        Ok(self.rooms(app)?.into_iter().min_by_key(|(_, room)| room.member(agent).is_none()))
     }
 
     /// As `room_of`, or where a room would be founded.
-    pub fn place_of(&self, engine: &Engine, agent: &str) -> Result<&Place> {
+    pub fn place_of(&self, app: &App, agent: &str) -> Result<&Place> {
         if self.places.len() == 1 {
             return Ok(self.root());
         }
-        Ok(self.room_of(engine, agent)?.map_or(self.root(), |(place, _)| place))
+        Ok(self.room_of(app, agent)?.map_or(self.root(), |(place, _)| place))
     }
 }

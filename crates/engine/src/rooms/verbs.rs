@@ -9,12 +9,14 @@ use waitfold_core::rooms::{
 };
 use waitfold_core::scope::Caller;
 use waitfold_core::{Cursor, Result, limits};
+use waitfold_store::log::{Draft, Filter, Subject};
+use waitfold_sys::random_id;
+use waitfold_sys::trace::Trace;
+use waitfold_wait::{App, config};
 
 use super::history::{Batch, EVENTS_AT_ONCE, RESULT_BYTES, event_id};
 use super::place::Chain;
 use super::{Changed, Entry, Ledger, Listed, MESSAGE, NOTE, Place, identify, world};
-use crate::log::{Draft, Filter, Subject};
-use crate::{Engine, config, random_id};
 
 /// Adds the fields of `more` to the object `base`.
 pub(super) fn extend(base: &mut Value, more: Value) {
@@ -25,32 +27,32 @@ pub(super) fn extend(base: &mut Value, more: Value) {
 
 /// One caller at one path.
 pub struct Visit<'a> {
-    pub(crate) engine: &'a Engine,
+    pub(crate) app: &'a App,
     pub who: Identity,
     pub(crate) path: PathBuf,
     pub(crate) chain: Chain,
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(engine: &'a Engine, caller: &Caller, agent: Option<&str>, path: Option<&Path>) -> Result<Self> {
-        let path = engine.scope(Caller::default()).absolute("path", path.unwrap_or(Path::new(".")))?;
-        Ok(Self { engine, who: identify(engine, caller, agent)?, chain: Chain::of(engine, &path), path })
+    pub fn new(app: &'a App, caller: &Caller, agent: Option<&str>, path: Option<&Path>) -> Result<Self> {
+        let path = app.scope(Caller::default()).absolute("path", path.unwrap_or(Path::new(".")))?;
+        Ok(Self { app, who: identify(app, caller, agent)?, chain: Chain::of(app, &path), path })
     }
 
     /// The caller's room, or where one would be founded.
     pub(crate) fn place(&self) -> Result<&Place> {
-        self.chain.place_of(self.engine, &self.who.id)
+        self.chain.place_of(self.app, &self.who.id)
     }
 
     pub(super) fn existing(&self) -> Answer<(Ledger<'_>, Room)> {
         let missing = || format!("there is no room at {}: join makes one", self.chain.root().path.display());
-        let found = self.chain.room_of(self.engine, &self.who.id)?;
+        let found = self.chain.room_of(self.app, &self.who.id)?;
         let (place, room) = found.ok_or_else(|| Refusal::new("room_not_found", missing()))?;
-        Ok((Ledger::new(&self.engine.store, &place.key), room))
+        Ok((Ledger::new(&self.app.store, &place.key), room))
     }
 
     pub(super) fn prompted(&self, mut result: Value, is_due: bool) -> Value {
-        if is_due || config::load(&self.engine.env).is_ok_and(|config| config.rooms.always_prompt) {
+        if is_due || config::load(&self.app.env).is_ok_and(|config| config.rooms.always_prompt) {
             result["coordination_prompt"] = COORDINATION_PROMPT.into();
         }
         result
@@ -62,14 +64,14 @@ impl<'a> Visit<'a> {
     }
 
     fn listed(&self, key: &str) -> Result<Option<Listed>> {
-        let store = &self.engine.store;
-        Ok(store.log()?.last(&Ledger::new(store, key).state())?.and_then(|event| Listed::new(store, &event)))
+        let store = &self.app.store;
+        store.log()?.last(&Ledger::new(store, key).state())?.map_or(Ok(None), |event| Listed::new(store, &event))
     }
 
     /// The rooms that cover the path, or all rooms.
     pub fn list(&self, is_all: bool) -> Answer<Value> {
         let rooms: Result<Vec<_>> = match is_all {
-            true => super::list(&self.engine.store),
+            true => super::list(&self.app.store),
             false => self.chain.places.iter().filter_map(|place| self.listed(&place.key).transpose()).collect(),
         };
         Ok(json!({"rooms": rooms?.into_iter().map(|listed| listed.summary).collect::<Vec<_>>()}))
@@ -83,14 +85,14 @@ impl<'a> Visit<'a> {
     }
 
     pub fn join(&self, force_new: bool) -> Answer<Value> {
-        let rooms = self.chain.rooms(self.engine)?;
+        let rooms = self.chain.rooms(self.app)?;
         let deepest = rooms.first().map(|(place, _)| *place);
         let place = if force_new { &self.chain.places[0] } else { deepest.unwrap_or(self.chain.root()) };
         let warning = deepest.filter(|_| force_new).map(|other| match other == place {
             true => "a room is already here, so force-new did nothing".into(),
             false => format!("this room lies inside the one at {}, and is independent of it", other.path.display()),
         });
-        let ledger = Ledger::new(&self.engine.store, &place.key);
+        let ledger = Ledger::new(&self.app.store, &place.key);
         let Changed { room, .. } = ledger.change(|room, world| {
             ledger.admit(room, place, &self.who, world)?;
             room.reopen();
@@ -106,7 +108,7 @@ impl<'a> Visit<'a> {
             "joined_existing_room": deepest == Some(place),
             "warning": warning,
             "policy": rooms::policy(),
-            "room_state": room.summary(world(&self.engine.store)),
+            "room_state": room.summary(world(&self.app.store)),
             "members": room.members.iter().map(|member| &member.id).collect::<Vec<_>>(),
             "handoff_template": Handoff::template(),
             "cursor_event_seq": ledger.marks(&room, &self.who.id)?.cursor,
@@ -152,7 +154,7 @@ impl<'a> Visit<'a> {
     /// `seen_turn` is the turn that is to be taken over, if the caller says so.
     pub fn take(&self, reason: Option<&str>, is_forced: bool, seen_turn: Option<u64>) -> Answer<Value> {
         let (place, reason, lease_id) = (self.place()?, checked(reason)?, random_id(12));
-        let ledger = Ledger::new(&self.engine.store, &place.key);
+        let ledger = Ledger::new(&self.app.store, &place.key);
         let seen_turn = seen_turn.or(ledger.load()?.map(|room| room.turn_id)).unwrap_or(0);
         let Changed { room, event, .. } = ledger.change(|room, world| {
             ledger.admit(room, place, &self.who, world)?;
@@ -161,8 +163,8 @@ impl<'a> Visit<'a> {
         })?;
         // The turn has moved, so nothing after this may look like a refusal.
         let is_news = !ledger.marks(&room, &self.who.id).is_ok_and(|marks| marks.granted == room.turn_id);
-        let _ = ledger.mark(&self.who.id, &Marks { granted: room.turn_id, ..Marks::default() });
-        Ok(self.prompted(room.your_turn(event.as_ref(), is_news, world(&self.engine.store)), is_news))
+        ledger.mark(&self.who.id, &Marks { granted: room.turn_id, ..Marks::default() }).or_trace("mark a turn as told");
+        Ok(self.prompted(room.your_turn(event.as_ref(), is_news, world(&self.app.store)), is_news))
     }
 
     /// Publishes what `write` makes of the room. That is activity, and renews the caller's lease.
@@ -170,17 +172,17 @@ impl<'a> Visit<'a> {
         let (ledger, room) = self.existing()?;
         let (draft, written) = write(ledger, &room)?;
         ledger.amend(|room, world| room.renew(&self.who, world))?;
-        Ok((self.engine.store.publish(draft)?, written))
+        Ok((self.app.store.publish(draft)?, written))
     }
 
     /// `to` is a member, or `room` for everyone.
     pub fn send(&self, to: &str, body: &str, is_urgent: bool) -> Answer<Value> {
-        let world = world(&self.engine.store);
+        let world = world(&self.app.store);
         let (cursor, key) = self.publish(|ledger, room| {
             room.check_member(&self.who.id)?;
             let to = (to != "room").then(|| room.resolve(to, &self.who.id, world)).transpose()?;
             let event = Some(room.message(&self.who.id, to.as_deref(), body, is_urgent)?);
-            Ok((Draft::new(ledger.history().and(MESSAGE), &Entry { room: None, event }), ledger.key.to_owned()))
+            Ok((Draft::new(ledger.history().and(MESSAGE), &Entry { room: None, event })?, ledger.key.to_owned()))
         })?;
         let result = json!({"event_seq": cursor, "event_id": event_id(&key, cursor), "created_at": world.now});
         Ok(self.prompted(result, false))
@@ -188,11 +190,11 @@ impl<'a> Visit<'a> {
 
     pub fn add_note(&self, body: &str, turn_id: Option<u64>) -> Answer<Value> {
         let (cursor, mut result) = self.publish(|ledger, room| {
-            let note = room.note(&self.who.id, body, turn_id, world(&self.engine.store).now)?;
+            let note = room.note(&self.who.id, body, turn_id, world(&self.app.store).now)?;
             let Note { turn_id, author_agent_id, created_at, .. } = &note;
             let result =
                 json!({"room_id": room.id, "turn_id": turn_id, "author_agent_id": author_agent_id, "created_at": created_at});
-            Ok((Draft::new(Subject::new([NOTE, ledger.key]), &note), result))
+            Ok((Draft::new(Subject::new([NOTE, ledger.key]), &note)?, result))
         })?;
         result["note_id"] = cursor.to_string().into();
         Ok(result)
@@ -200,32 +202,33 @@ impl<'a> Visit<'a> {
 
     /// A host cuts a tool's long result. A shell's output may be going to a script, which wants all that it asked for.
     fn most_bytes(&self) -> usize {
-        if self.engine.client.get().is_some() { RESULT_BYTES } else { usize::MAX }
+        if self.app.client.get().is_some() { RESULT_BYTES } else { usize::MAX }
     }
 
     pub fn notes(&self, after: Option<Cursor>, limit: Option<usize>) -> Answer<Value> {
         let subject = Subject::new([NOTE, self.existing()?.0.key]);
-        let (log, limit) = (self.engine.store.log()?, limit.unwrap_or(50).clamp(1, 200));
+        let (log, limit) = (self.app.store.log()?, limit.unwrap_or(50).clamp(1, 200));
         if let Some(id) = after.filter(|id| *id > 0)
             && log.read(Filter::Only(&subject), id - 1, 1)?.first().is_none_or(|note| note.seq != id)
         {
             return Err(Refusal::new("invalid_cursor", format_args!("there is no note {id}")));
         }
         let entries = log.read(Filter::Only(&subject), after.unwrap_or(0), limit + 1)?;
-        let mut notes = entries.into_iter().filter_map(|entry| {
+        let mut batch = Batch::default();
+        for entry in entries {
             let mut shown = json!({"note_id": entry.seq.to_string()});
             extend(&mut shown, json!(entry.decode::<Note>()?));
-            Some(shown)
-        });
-        let mut batch = Batch::default();
-        notes.all(|note| batch.add(note, (limit, self.most_bytes())));
+            if !batch.add(shown, (limit, self.most_bytes())) {
+                break;
+            }
+        }
         Ok(batch.into_result("notes"))
     }
 
     /// The history, oldest first, as `events`.
     pub fn events(&self, filter: &Message, limit: Option<usize>) -> Answer<Value> {
         let (ledger, room) = self.existing()?;
-        let selection = filter.selection(&room, &self.who.id, world(&self.engine.store))?;
+        let selection = filter.selection(&room, &self.who.id, world(&self.app.store))?;
         let mut batch = Batch::after(filter.after.unwrap_or(0));
         let most = limit.unwrap_or(EVENTS_AT_ONCE).clamp(1, 500);
         batch.fill(ledger, (most, self.most_bytes()), |_, event| selection.accepts(event))?;

@@ -57,19 +57,19 @@ fn delivered(outcome: &Outcome) -> (Value, Option<Cursor>, bool) {
 fn check(outcome: &Outcome) -> Answer<()> {
     match outcome.status {
         Status::Error => Err(Refusal::new("failed", &outcome.reason)),
-        Status::Failed if outcome.failed.is_empty() => Err(Refusal::new("deadlock", &outcome.reason)),
+        Status::Failed if outcome.error.is_some() => Err(Refusal::new("deadlock", &outcome.reason)),
         _ => Ok(()),
     }
 }
 
 impl Visit<'_> {
-    fn message(&self, filter: Message) -> Answer<Value> {
+    fn message(&self, filter: Message) -> Answer<Condition> {
         let (room, agent) = (Some(self.path.clone()), Some(self.who.id.clone()));
         if filter.from.is_some() || filter.target.as_deref().is_some_and(|name| !["self", "any"].contains(&name)) {
             // Here a name that means nobody is refused with its own code.
-            filter.selection(&self.existing()?.1, &self.who.id, world(&self.engine.store))?;
+            filter.selection(&self.existing()?.1, &self.who.id, world(&self.app.store))?;
         }
-        Ok(Condition::new(Message { room, agent, ..filter }).to_value())
+        Ok(Condition::new(Message { room, agent, ..filter }))
     }
 
     pub fn wait_request(&self, listening: &Listening) -> Answer<Request> {
@@ -79,7 +79,7 @@ impl Visit<'_> {
         let turn = Turn { room: Some(self.path.clone()), agent: Some(self.who.id.clone()), park, listen: events };
         let filter = Message { after, target, events: Some(Vec::new()), ..Message::default() };
         Ok(Request {
-            targets: vec![Condition::new(turn).to_value()],
+            targets: vec![Condition::new(turn)],
             wake_on: events.then(|| self.message(filter)).transpose()?.map(|message| vec![message]),
             ..timed(timeout.as_deref())?
         })
@@ -118,13 +118,13 @@ impl Visit<'_> {
     }
 
     pub fn stored_cursor(&self) -> Result<Cursor> {
-        let ledger = Ledger::new(&self.engine.store, &self.place()?.key);
+        let ledger = Ledger::new(&self.app.store, &self.place()?.key);
         Ok(ledger.marks(&ledger.load()?.unwrap_or_default(), &self.who.id)?.cursor)
     }
 
     /// Where the log stands, for a reader that wants only what is still to come.
     pub fn newest(&self) -> Result<Cursor> {
-        self.engine.store.log()?.head()
+        self.app.store.log()?.head()
     }
 
     pub fn read_request(&self, reading: &Reading) -> Answer<Request> {

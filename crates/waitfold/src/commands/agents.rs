@@ -26,7 +26,7 @@ struct Listing {
 
 pub fn run(args: &Args, context: &Context) -> Result<u8> {
     let selection = Selection { provider: context.host_name(args.host.as_deref()), session: args.session.as_deref() };
-    let agents = listing::list(&context.engine.store, selection)?;
+    let agents = listing::list(&context.app.store, selection)?;
     context.output.show(&Listing { agents, limit: listing::LIMIT }, |listing| describe(&listing.agents));
     Ok(exit::OK)
 }

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use waitfold_core::condition::ci::repo::{GITHUB, Repo};
 use waitfold_core::error::ensure;
 use waitfold_core::policy::{Leave, Need};
+use waitfold_core::repo::{GITHUB, Repo};
 use waitfold_core::{Error, Result, text};
-use waitfold_engine::{config, paths};
+use waitfold_sys::paths;
+use waitfold_wait::config;
 
 use super::Context;
 use crate::output::{self, exit};
@@ -22,8 +23,10 @@ enum Kind {
     Host,
     /// Reading a file or all in a folder, or connecting to a socket
     Path,
-    /// The same for one file alone
+    /// Reading one file
     File,
+    /// Connecting to one unix socket
+    Socket,
     /// Running allowed commands and squads in a folder
     Folder,
     /// Asking with your gh login about HOST/OWNER/NAME, or about every repository on HOST
@@ -49,7 +52,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {
-    let (env, mut leave) = (&context.engine.env, Leave::default());
+    let (env, mut leave) = (&context.app.env, Leave::default());
     ensure(args.words.first().is_none_or(|word| !word.is_empty()), "", "what to allow must not be empty")?;
     match args.kind {
         Some(Kind::Command) => leave.grant(&Need::command(&env.cwd, &args.words)),
@@ -65,6 +68,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         }
         Some(Kind::Path) => leave.path = real_paths(&args.words, context)?,
         Some(Kind::File) => leave.file = real_paths(&args.words, context)?,
+        Some(Kind::Socket) => leave.socket = real_paths(&args.words, context)?,
         Some(Kind::Folder) => leave.folder = real_paths(&args.words, context)?,
         Some(Kind::Repo) => {
             leave.repo = args.words.iter().map(|name| repository(name, context)).collect::<Result<_>>()?
@@ -77,7 +81,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
 }
 
 fn real_paths(words: &[String], context: &Context) -> Result<Vec<PathBuf>> {
-    let scope = context.engine.scope(Default::default());
+    let scope = context.app.scope(Default::default());
     words.iter().map(|path| Ok(paths::real(&scope.absolute("path", Path::new(path))?))).collect()
 }
 
@@ -85,7 +89,7 @@ fn repository(name: &str, context: &Context) -> Result<String> {
     if !name.contains('/') {
         return Ok(name.into());
     }
-    let repo = Repo::parse(name, context.engine.env.var("GH_HOST").unwrap_or(GITHUB));
+    let repo = Repo::parse(name, context.app.env.var("GH_HOST").unwrap_or(GITHUB));
     repo.map(|repo| repo.to_string()).ok_or_else(|| Error::at("repo", "must be owner/name, host/owner/name or a host"))
 }
 
@@ -95,6 +99,7 @@ fn describe(leave: &Leave) -> String {
         .chain(leave.host.iter().map(|host| ["host".into(), host.clone()]))
         .chain(leave.path.iter().map(|path| ["path".into(), path.display().to_string()]))
         .chain(leave.file.iter().map(|path| ["file".into(), path.display().to_string()]))
+        .chain(leave.socket.iter().map(|path| ["socket".into(), path.display().to_string()]))
         .chain(leave.folder.iter().map(|path| ["folder".into(), path.display().to_string()]))
         .chain(leave.repo.iter().map(|name| ["repo".into(), name.clone()]))
         .chain(leave.env.iter().map(|name| ["env".into(), name.clone()]))

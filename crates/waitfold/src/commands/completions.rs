@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use serde_json::json;
@@ -11,7 +11,7 @@ use waitfold_core::error::Context as _;
 use waitfold_core::{Result, text};
 
 use super::Context;
-use crate::cli::Cli;
+
 use crate::output::{self, exit};
 
 #[derive(clap::Args)]
@@ -33,8 +33,7 @@ pub struct ManArgs {
 }
 
 /// Every command that is meant for people, with the arguments that are otherwise described only on demand.
-fn tree() -> Command {
-    let cli = Cli::command();
+fn tree(cli: &Command) -> Command {
     let mut tree = Command::new("waitfold")
         .version(env!("CARGO_PKG_VERSION"))
         .about(cli.get_about().cloned().unwrap_or_default())
@@ -48,16 +47,16 @@ fn tree() -> Command {
     tree
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &Args, cli: &Command) -> Result<u8> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut tree(), "waitfold", &mut script);
+    clap_complete::generate(args.shell, &mut tree(cli), "waitfold", &mut script);
     output::print(text::decode(&script).trim_end());
     Ok(exit::OK)
 }
 
-pub fn man(ManArgs { folder }: &ManArgs, context: &Context) -> Result<u8> {
+pub fn man(ManArgs { folder }: &ManArgs, cli: &Command, context: &Context) -> Result<u8> {
     let pages = fs::create_dir_all(folder)
-        .and_then(|()| write_pages(&tree(), folder))
+        .and_then(|()| write_pages(&tree(cli), folder))
         .context(|| format!("cannot write to {}", folder.display()))?;
     let said = |_: &_| text::printable(&format!("wrote {pages} pages to {}", folder.display()));
     context.output.show(&json!({"pages": pages}), said);
@@ -77,9 +76,10 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<usize> {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
+    use clap::{CommandFactory, Parser};
 
     use super::*;
+    use crate::cli::Cli;
 
     fn check(command: &Command) {
         let name = command.get_bin_name().unwrap_or_default();
@@ -99,6 +99,6 @@ mod tests {
 
     #[test]
     fn every_command_has_help_and_examples_that_parse() {
-        check(&tree());
+        check(&tree(&Cli::command()));
     }
 }

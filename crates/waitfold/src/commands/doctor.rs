@@ -37,7 +37,7 @@ struct Report {
 
 pub fn run(args: &Args, context: &Context) -> Result<u8> {
     let selection = Selection { provider: context.host_name(args.host.as_deref()), session: args.session.as_deref() };
-    let diagnosis = doctor::examine(&context.engine, &context.binary()?, args.project.as_deref(), selection)?;
+    let diagnosis = doctor::examine(&context.app, &context.binary()?, args.project.as_deref(), selection)?;
     let report = Report { version: env!("CARGO_PKG_VERSION"), diagnosis };
     context.output.show(&report, describe);
     Ok(if report.diagnosis.health.is_observed() { exit::OK } else { exit::FAILED })

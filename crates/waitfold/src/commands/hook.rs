@@ -7,10 +7,13 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::Value;
 use waitfold_core::error::Context as _;
-use waitfold_core::{Result, limits, salvage};
-use waitfold_engine::agents::aftermath::Aftermath;
-use waitfold_engine::agents::hook;
-use waitfold_engine::{Engine, Env, hosts, panics};
+use waitfold_core::{Result, limits, partial_json};
+use waitfold_engine::agents::unconfirmed_stop::UnconfirmedStop;
+use waitfold_engine::hook;
+use waitfold_hosts as hosts;
+use waitfold_sys::trace::Trace;
+use waitfold_sys::{Env, panics};
+use waitfold_wait::App;
 
 use super::Context;
 use crate::output::{self, exit};
@@ -79,7 +82,7 @@ fn read_payload() -> Value {
         output::warn(error);
     }
     // Ids come before messages, so even a payload that is cut off or broken still tells who stopped.
-    salvage::fields(&bytes).into()
+    partial_json::fields(&bytes).into()
 }
 
 fn let_pass() -> u8 {
@@ -101,25 +104,29 @@ fn record(arguments: &Arguments, env: Env) -> u8 {
         }
     };
     let payload = read_payload();
-    let engine = Engine::new(env, arguments.db.as_deref());
+    let app = App::new(env, arguments.db.as_deref());
     if arguments.rewakes {
-        let Ok(Some(message)) = hook::await_wake(&engine.into(), host, &payload) else { return exit::OK };
+        let Some(message) = hook::await_wake(&app.into(), host, &payload).or_trace("wait to wake the agent").flatten()
+        else {
+            return exit::OK;
+        };
         output::print_aside(&message);
         return WAKE;
     }
-    let (reply, recorded) = hook::run(&engine, host, &payload, at);
+    let (reply, recorded) = hook::run(&app, host, &payload, at);
     output::print(&reply.to_string());
     recorded.unwrap_or_else(output::warn);
+    app.start_maintenance_if_due();
     exit::OK
 }
 
 #[derive(clap::Args)]
-pub struct AftermathArgs {
+pub struct UnconfirmedStopArgs {
     /// As JSON
     order: String,
 }
 
-pub fn see_out(args: &AftermathArgs, context: &Context) -> Result<u8> {
-    let aftermath: Aftermath = serde_json::from_str(&args.order).context(|| "only a hook runs this")?;
-    aftermath.see_out(&context.engine).map(|()| exit::OK)
+pub fn watch_stop(args: &UnconfirmedStopArgs, context: &Context) -> Result<u8> {
+    let stop: UnconfirmedStop = serde_json::from_str(&args.order).context(|| "only a hook runs this")?;
+    stop.watch(&context.app).map(|()| exit::OK)
 }

@@ -81,24 +81,24 @@ fn describe(rows: &[Row<'_>]) -> String {
     if rows.is_empty() { "no jobs".into() } else { output::table([heading].into_iter().chain(rows.iter().map(cells))) }
 }
 
-pub fn list(args: &ListArgs, Context { engine, output, .. }: &Context) -> Result<u8> {
-    let found = jobs::list(&engine.store, (!args.all).then(|| jobs::project(&engine.store, &engine.env.cwd)).as_ref())?;
+pub fn list(args: &ListArgs, Context { app, output, .. }: &Context) -> Result<u8> {
+    let found = jobs::list(&app.store, (!args.all).then(|| jobs::project(&app.store, &app.env.cwd)).as_ref())?;
     let rows: Vec<_> = found.iter().map(row).collect();
     output.show(&json!({"jobs": rows}), |_| describe(&rows));
     Ok(exit::OK)
 }
 
-pub fn logs(args: &LogsArgs, Context { engine, .. }: &Context) -> Result<u8> {
-    let found = jobs::find(&engine.store, &args.job, &engine.env.cwd)?;
-    match control::copy_output(engine, &found, args.follow, Stdout) {
+pub fn logs(args: &LogsArgs, Context { app, .. }: &Context) -> Result<u8> {
+    let found = jobs::find(&app.store, &args.job, &app.env.cwd)?;
+    match control::copy_output(app, &found, args.follow, Stdout) {
         // A failed write is reported on the way out, and is not the log's fault.
         Err(error) if !Stdout::has_failed() => Err(error),
         _ => Ok(exit::OK),
     }
 }
 
-pub fn kill(args: &KillArgs, Context { engine, output, .. }: &Context) -> Result<u8> {
-    let ended = control::kill(engine, jobs::find(&engine.store, &args.job, &engine.env.cwd)?, args.grace)?;
+pub fn kill(args: &KillArgs, Context { app, output, .. }: &Context) -> Result<u8> {
+    let ended = control::kill(app, jobs::find(&app.store, &args.job, &app.env.cwd)?, args.grace)?;
     output.show(&row(&ended), |_| describe(&[row(&ended)]));
     Ok(exit::OK)
 }

@@ -27,26 +27,28 @@ use std::sync::Arc;
 use waitfold_core::Result;
 use waitfold_core::error::Context as _;
 use waitfold_core::scope::Caller;
-use waitfold_engine::hosts::{self, Host};
-use waitfold_engine::{Engine, paths, programs};
+use waitfold_hosts as hosts;
+use waitfold_hosts::Host;
+use waitfold_sys::{paths, programs};
+use waitfold_wait::App;
 
 use crate::output::Output;
 
 pub struct Context {
-    pub engine: Arc<Engine>,
+    pub app: Arc<App>,
     pub provider: Option<&'static dyn Host>,
     pub output: Output,
 }
 
 impl Context {
     pub fn caller(&self) -> Caller {
-        hosts::caller_in_env(&self.engine.env, self.provider)
+        hosts::caller_in_env(&self.app.env, self.provider)
     }
 
     /// Our own program, by the name that we were called by: a package manager's link outlasts an upgrade, and what it
     /// leads to does not.
     pub fn binary(&self) -> Result<PathBuf> {
-        let env = &self.engine.env;
+        let env = &self.app.env;
         let running = paths::real(&std::env::current_exe().context(|| "cannot find this program")?);
         let called = std::env::args_os().next().and_then(|name| programs::find(name.to_str()?, &env.cwd, env));
         let called = called.and_then(|path| Some(paths::real(path.parent()?).join(path.file_name()?)));

@@ -1,14 +1,13 @@
 //! `waitfold run`.
 
 use std::ffi::OsString;
-use std::process::Stdio;
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::{Error, Result, text};
-use waitfold_engine::jobs::run::Wrapper;
-use waitfold_engine::platform::{process, relay};
-use waitfold_engine::programs;
+use waitfold_core::{Result, text};
+use waitfold_engine::jobs::run::{Started, Wrapper};
+use waitfold_sys::platform::{process, relay};
+use waitfold_sys::{helper, programs};
 
 use super::Context;
 use crate::output::{self, exit};
@@ -38,10 +37,10 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         return detach(&args, context);
     }
     let words: Vec<String> = args.argv.iter().map(|word| word.to_string_lossy().into()).collect();
-    let mut wrapper = Wrapper::new(&context.engine, args.name, &words)?;
+    let mut wrapper = Wrapper::new(&context.app, args.name, &words)?;
     match wrapper.register() {
         Ok(()) if args.detached => {
-            output::print(&json!({"id": wrapper.job.id, "name": wrapper.job.name}).to_string());
+            output::print(&json!(Started { id: wrapper.job.id.clone(), name: wrapper.job.name.clone() }).to_string());
             relay::close_output().context(|| "cannot detach")?;
         }
         Ok(()) => output::warn(format_args!("job {} ({})", wrapper.job.id, wrapper.job.name)),
@@ -50,31 +49,28 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             output::warn(format_args!("running it, but it cannot be waited for until it is recorded: {error}"))
         }
     }
-    let mut command = programs::command(&args.argv[0], &context.engine.env);
+    let mut command = programs::command(&args.argv[0], &context.app.env);
     command.args(&args.argv[1..]);
     if let Some(variable) = args.withhold {
         command.env_remove(variable);
     }
-    Ok(wrapper.run(command).imitate())
+    let exit = wrapper.run(command);
+    // Imitating a signal ends this process.
+    context.app.start_maintenance_if_due();
+    Ok(exit.imitate())
 }
 
 fn detach(args: &Args, context: &Context) -> Result<u8> {
     let doomed =
         "this sandbox kills what a command leaves behind: drop --detach, and use the host's background terminal";
     ensure(!process::is_in_sandbox(), "--detach", doomed)?;
-    let mut wrapper = context.engine.own_command()?;
+    let mut wrapper = context.app.helper_command()?;
     wrapper
         .args(["--json", "run", "--detached"])
         .args(args.name.iter().map(|name| format!("--name={name}")))
         .arg("--")
         .args(&args.argv);
-    relay::detach(wrapper.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    let said = wrapper.spawn().and_then(|child| child.stdout.map_or(Ok(String::new()), std::io::read_to_string));
-    let started: serde_json::Value =
-        serde_json::from_str(&said.context(|| "cannot start the job")?).unwrap_or_default();
-    let id = started["id"]
-        .as_str()
-        .ok_or_else(|| Error::new(started["reason"].as_str().unwrap_or("the job did not start")))?;
-    context.output.show(&started, |_| text::printable(&format!("job {id} ({})", output::plain(&started["name"]))));
+    let started: Started = helper::start(wrapper, None::<&()>, "the job")?;
+    context.output.show(&started, |Started { id, name }| text::printable(&format!("job {id} ({name})")));
     Ok(exit::OK)
 }

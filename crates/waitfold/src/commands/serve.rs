@@ -18,5 +18,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: Context) -> Result<u8> {
-    mcp::serve(context.engine, context.provider, args.call_limit)
+    mcp::serve(context.app, context.provider, args.call_limit)
 }

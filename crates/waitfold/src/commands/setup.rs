@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use waitfold_core::error::ensure;
 use waitfold_core::{Result, Span, text};
-use waitfold_engine::hosts;
-use waitfold_engine::setup::{self, DEFAULT_MAX_WAIT, Report, Request, Target};
+use waitfold_hosts as hosts;
+use waitfold_hosts::install::{self, Report, Request};
+use waitfold_hosts::setup::{DEFAULT_MAX_WAIT, Target};
 
 use super::Context;
 use crate::output::exit;
@@ -38,12 +39,18 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<u8> {
     let host = context.host_name(args.host.as_deref()).map(hosts::find).transpose()?;
-    let has_login = context.engine.store.shared().is_some_and(|shared| shared.login().is_some());
+    let has_login = context.app.store.has_login_in_address();
     let advice = "a host's config must not hold a login: put it in a file, and add auth=FILE to the address";
     ensure(!has_login || args.remove, "--db", advice)?;
-    let target = Target::new(&context.engine, &context.binary()?, args.project.as_deref(), args.max_wait)?;
+    let target = install::target(
+        &context.app.env,
+        context.app.store.log()?.location(),
+        &context.binary()?,
+        args.project.as_deref(),
+        args.max_wait,
+    )?;
     let target = Target { guards_edits: args.guard_edits, ..target };
-    let report = setup::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
+    let report = install::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
     context.output.show(&report, describe);
     Ok(exit::OK)
 }

@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<u8> {
     let data = args.data.map(|json| decode::parse("it", json.as_bytes()).and_then(decode::from_value));
     let data = data.transpose().map_err(|error| error.within("--data"))?;
-    let seq = signals::send(&context.engine, args.key, args.state, data.unwrap_or_default())?;
+    let seq = signals::send(&context.app, args.key, args.state, data.unwrap_or_default())?;
     context.output.show(&json!({"seq": seq}), |_| format!("sent, at cursor {seq}"));
     Ok(exit::OK)
 }

@@ -6,14 +6,17 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 use waitfold_core::error::Context as _;
 use waitfold_core::outcome::Status;
-use waitfold_core::squad::reply::{Action, Reply};
-use waitfold_core::squad::settings::Source;
 use waitfold_core::{Error, Result, decode, text};
-use waitfold_engine::platform::signals::{self, Signals};
-use waitfold_engine::squad::start::{self, Order};
-use waitfold_engine::squad::{self, Found, apply, supervisor};
-use waitfold_engine::wait::{Call, Waiter};
-use waitfold_engine::{gate, paths, platform};
+use waitfold_squad as squad;
+use waitfold_squad::model::reply::{Action, Reply};
+use waitfold_squad::model::settings::Source;
+use waitfold_squad::start::{self, Order};
+use waitfold_squad::{Found, apply, supervisor};
+use waitfold_sys::platform;
+use waitfold_sys::platform::signals::{self, Signals};
+use waitfold_sys::{helper, paths};
+use waitfold_wait::gate;
+use waitfold_wait::waiter::{Call, Waiter};
 
 use super::Context;
 use super::wait::cancel_on_signal;
@@ -99,17 +102,17 @@ struct StartArgs {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {
-    let engine = &context.engine;
+    let app = &context.app;
     match args.verb {
         Verb::Start(args) => start(*args, context),
         Verb::Status { id, wait: true } => after_end(&id, false, context),
-        Verb::Status { id, .. } => Ok(show(&squad::status(engine, &id, 0)?, context)),
+        Verb::Status { id, .. } => Ok(show(&squad::status(app, &id, 0)?, context)),
         Verb::Apply { id, write, cwd } => {
-            let checkout = squad::checkout_of(engine, &cwd)?;
-            Ok(show(&apply::apply(engine, &id, &checkout, !write, ignore_signals)?, context))
+            let checkout = squad::checkout_of(app, &cwd)?;
+            Ok(show(&apply::apply(app, &id, &checkout, !write, ignore_signals)?, context))
         }
         Verb::Cancel { id, reason } => {
-            squad::cancel(&engine.store, &id, reason.as_deref())?;
+            squad::cancel(&app.store, &id, reason.as_deref())?;
             after_end(&id, true, context)
         }
         Verb::List { all } => list(all, context),
@@ -122,7 +125,7 @@ fn ignore_signals() -> Result<()> {
 }
 
 fn start(args: StartArgs, context: &Context) -> Result<u8> {
-    let engine = &context.engine;
+    let app = &context.app;
     let written = decode::parse("--options", args.options.as_bytes())?;
     let mut options = decode::object(written).map_err(|error| error.within("--options"))?;
     let split =
@@ -130,18 +133,18 @@ fn start(args: StartArgs, context: &Context) -> Result<u8> {
     options.extend(args.verify.map(split).transpose()?.map(|argv| ("verify".into(), argv.into())));
     options.extend(args.review_window.map(|window| ("review_window".into(), window.into())));
     options.extend(args.wait.then(|| ("wait".into(), true.into())));
-    let asked: waitfold_core::squad::options::Start =
+    let asked: waitfold_squad::model::options::Start =
         decode::from_value(json!({"cwd": args.cwd, "query": args.query, "options": options}))?;
     let waits = asked.options.wait;
-    let prepared = start::prepare(engine, &context.caller(), asked)?;
+    let prepared = start::prepare(app, &context.caller(), asked)?;
     // The flags have their caller's rights. Anyone may have written the repository's config.
-    let policy = gate::policy(engine, &Default::default())?;
+    let policy = gate::policy(app, &Default::default())?;
     let mut theirs = prepared.needs.iter().filter(|(source, _)| *source == Source::Repository);
     if let Some((_, need)) = theirs.find(|(_, need)| !policy.allows(need)) {
         let (wish, words) = (need.describe(), text::printable(&text::shell_command(need.allow_words())));
         return Err(Error::new(format_args!("config.json wants to {wish}, which needs: waitfold allow {words}")));
     }
-    let found = prepared.launch(engine)?;
+    let found = prepared.launch(app)?;
     if waits {
         output::warn(format_args!("squad {}", found.run.id));
         return after_end(&found.run.id, false, context);
@@ -151,11 +154,11 @@ fn start(args: StartArgs, context: &Context) -> Result<u8> {
 
 /// A signal ends the wait, and never the run.
 fn after_end(id: &str, is_cancelled: bool, context: &Context) -> Result<u8> {
-    let (engine, call) = (&context.engine, Call::open(context.caller()));
-    squad::find(&engine.store, id)?;
+    let (app, call) = (&context.app, Call::open(&waitfold_squad::FEATURES, context.caller()));
+    squad::find(&app.store, id)?;
     let signalled = cancel_on_signal(call.inbox.clone())?;
-    let outcome = Waiter::new(engine, squad::end_of(id, is_cancelled), call)?.run(&mut |_, _| {});
-    let reply = squad::status(engine, id, 0)?;
+    let outcome = Waiter::new(app, squad::end_of(id, is_cancelled), call)?.run(&mut |_, _| {});
+    let reply = squad::status(app, id, 0)?;
     let code = show(&reply, context);
     Ok(match outcome.status {
         _ if reply.state.is_final() && is_cancelled => exit::OK,
@@ -185,16 +188,16 @@ fn show(reply: &Reply, context: &Context) -> u8 {
 }
 
 fn list(all: bool, context: &Context) -> Result<u8> {
-    let checkout = paths::repository(&context.engine.env.cwd).map(|repository| repository.checkout);
+    let checkout = paths::repository(&context.app.env.cwd).map(|repository| repository.checkout);
     if let Some(checkout) = &checkout {
-        squad::recover(&context.engine, &paths::real(checkout))?;
+        squad::recover(&context.app, &paths::real(checkout))?;
     }
     let checkout = checkout.filter(|_| !all);
     let entry = |Found { run, .. }: &Found| {
         json!({"run_id": run.id, "state": run.state, "applied": run.is_applied, "started_at": run.started_at,
             "checkout": run.checkout, "query": run.title})
     };
-    let runs: Vec<_> = squad::list(&context.engine.store, checkout.as_deref())?.iter().map(entry).collect();
+    let runs: Vec<_> = squad::list(&context.app.store, checkout.as_deref())?.iter().map(entry).collect();
     context.output.show(&json!({"runs": runs}), |_| {
         let row = |run: &Value| ["run_id", "state", "applied", "query"].map(|field| output::plain(&run[field]));
         let rows = [["ID", "STATE", "APPLIED", "REQUEST"].map(Into::into)].into_iter().chain(runs.iter().map(row));
@@ -204,11 +207,11 @@ fn list(all: bool, context: &Context) -> Result<u8> {
 }
 
 pub fn supervise(context: &Context) -> Result<u8> {
-    let order: Order = serde_json::from_reader(std::io::stdin().lock()).context(|| "only squad start runs this")?;
-    let (engine, id) = (context.engine.clone(), order.id.clone());
+    let order: Order = helper::read_order()?;
+    let (app, id) = (context.app.clone(), order.id.clone());
     let cancel = move |signal: signals::Signal| {
-        let _ = squad::cancel(&engine.store, &id, Some(&format!("the supervisor got signal {}", signal.number)));
+        let _ = squad::cancel(&app.store, &id, Some(&format!("the supervisor got signal {}", signal.number)));
     };
     Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(cancel)).context(|| "cannot catch signals")?;
-    supervisor::serve(&context.engine, &order).map(|()| exit::OK)
+    supervisor::serve(&context.app, &order).map(|()| exit::OK)
 }

@@ -7,13 +7,15 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::outcome::{Resolution, Status};
+use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Result, limits, text};
-use waitfold_engine::paths;
-use waitfold_engine::platform::signals::{self, Signals};
-use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
+use waitfold_sys::paths;
+use waitfold_sys::platform::signals::{self, Signals};
+use waitfold_sys::trace::Trace;
+use waitfold_wait::reactor::Inbox;
+use waitfold_wait::waiter::{Call, Update, Waiter};
 
 use super::Context;
 use super::wait_flags::ConditionFlags;
@@ -147,18 +149,22 @@ fn draw_progress(wait: Option<&Wait>) {
         let waiting_for = first_pending.map(|slot| output::card_line(&wait.card(slot))).unwrap_or_default();
         format!("{} of {} ready; {}", progress.ready, progress.required, text::head(&waiting_for, 56))
     });
-    let _ = std::io::stderr().write_all(format!("\r\x1b[K{}", line.unwrap_or_default()).as_bytes());
+    std::io::stderr()
+        .write_all(format!("\r\x1b[K{}", line.unwrap_or_default()).as_bytes())
+        .or_trace("draw the progress");
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {
     ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
-    let result_file = args.result_file().map(ResultFile::open).transpose()?;
+    let result_path = args.result_file().map(PathBuf::from);
     let follows = args.follow;
     // Reading may block on stdin, where only a signal's default action can end it.
     let request = request(args)?;
-    let call = Call::open(context.caller());
+    // Only now, since the request may have been read out of the earlier result.
+    let result_file = result_path.as_deref().map(ResultFile::open).transpose()?;
+    let call = Call::open(&waitfold_squad::FEATURES, context.caller());
     let cancelled_code = cancel_on_signal(call.inbox.clone())?;
-    let mut waiter = Waiter::new(&context.engine, request, call)?;
+    let mut waiter = Waiter::new(&context.app, request, call)?;
 
     let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
     let mut show = |update: Update<'_>, wait: &Wait| {
@@ -167,8 +173,8 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         }
         match update {
             Update::Stored(id) => output::warn(format_args!("wait {id}")),
-            Update::Changed(slot) if follows && wait.observation(slot).is_resolved() => {
-                let line = Resolution::new(wait, slot);
+            Update::Changed(slot) if follows && wait.is_news(slot) => {
+                let line = wait.resolution(slot);
                 context.output.show(&line, |line| output::card_line(&line.card));
             }
             _ => {}
@@ -189,12 +195,12 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         } else if !context.output.is_text {
             context.output.error(&error);
         }
-        waiter.leave();
+        waiter.finish_before_exit();
         output::warn(error);
         return Ok(exit::ERROR);
     }
     waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || result_file.is_some());
-    waiter.leave();
+    waiter.finish_before_exit();
     Ok(match outcome.status {
         Status::Matched | Status::Interrupted => exit::OK,
         Status::Failed => exit::FAILED,

@@ -2,6 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::{Value, json};
+use waitfold_core::condition::Kind;
 use waitfold_core::decode::Object;
 use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result};
@@ -23,23 +24,18 @@ enum Effect {
 use Effect::{Choose, Insert, Open, Push, Set, StartWakeOn};
 
 /// The flag, the name of its value, what it does, and its help.
+type Row = (&'static str, &'static str, Effect, &'static str);
+
+/// Those that each kind declares for opening a condition, and then [`OTHER_FLAGS`].
+fn flags() -> impl Iterator<Item = Row> {
+    let opening = Kind::USAGES.iter().flat_map(|(kind, usage)| {
+        usage.flags.iter().map(|flag| (flag.name, flag.value_name, Open(kind, flag.field), flag.help))
+    });
+    opening.chain(OTHER_FLAGS.iter().copied())
+}
+
 #[rustfmt::skip]
-const FLAGS: &[(&str, &str, Effect, &str)] = &[
-    ("agent", "HANDLE", Open("agent", "id"), "A subagent has settled"),
-    ("signal", "KEY", Open("signal", "key"), "A signal has been sent"),
-    ("file", "PATH", Open("file", "path"), "A path exists"),
-    ("job", "NAME", Open("job", "name"), "A job of waitfold run exits 0, or with --contains prints a line"),
-    ("process", "PID", Open("process", "pid"), "A process has exited"),
-    ("process-match", "TEXT", Open("process", "match"), "No process has this in its command line"),
-    ("tcp", "ADDRESS", Open("tcp", "address"), "HOST:PORT, a local port or a unix socket takes a connection"),
-    ("http", "URL", Open("http", "url"), "A URL answers 200"),
-    ("command", "WORDS", Open("command", "argv"), "A command exits 0. Quotes group words; no shell runs it"),
-    ("ci", "COMMIT", Open("ci", "commit"), "A commit's checks on GitHub have passed, such as HEAD's"),
-    ("pr", "NUMBER", Open("ci", "pr"), "A pull request's checks have passed"),
-    ("ci-run", "ID", Open("ci", "run"), "A workflow run has passed"),
-    ("turn", "DIR", Open("turn", "room"), "You get the turn in the room at DIR"),
-    ("message", "DIR", Open("message", "room"), "A member of the room at DIR has written to you"),
-    ("squad", "ID", Open("squad", "run_id"), "A squad's run has ended well"),
+const OTHER_FLAGS: &[Row] = &[
     ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
     ("label", "TEXT", Set("label"), "Its name in the result"),
     ("contains", "TEXT", Set("text"), "A line holds this text"),
@@ -73,16 +69,15 @@ const FLAGS: &[(&str, &str, Effect, &str)] = &[
     ("probe-timeout", "TIME", Set("probe_timeout"), "command, http, tcp: the limit for one try [default: 10s; tcp 3s]"),
 ];
 
-/// The flags in the order that they were typed: each one's place in `FLAGS`, and its value.
+/// The flags in the order that they were typed: each one's name, effect and value.
 #[derive(Default)]
-pub struct ConditionFlags(Vec<(usize, String)>);
+pub struct ConditionFlags(Vec<(&'static str, Effect, String)>);
 
 impl ConditionFlags {
     /// The targets, and the wake conditions.
     pub fn conditions(self) -> Result<(Vec<Value>, Vec<Value>)> {
         let (mut conditions, mut wake_from): (Vec<Object>, _) = (Vec::new(), None);
-        for (index, text) in self.0 {
-            let (flag, _, effect, _) = FLAGS[index];
+        for (flag, effect, text) in self.0 {
             match effect {
                 StartWakeOn => drop(wake_from.get_or_insert(conditions.len())),
                 Open(kind, _) => conditions.push(Object::from_iter([("kind".into(), kind.into())])),
@@ -128,7 +123,7 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
 }
 
 fn words(command: &str) -> Result<Vec<String>> {
-    let words = waitfold_engine::platform::split_line(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
+    let words = waitfold_sys::platform::split_line(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
     let is_operator = |word: &String| {
         ["|", "||", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str()) && command.contains(&format!(" {word} "))
     };
@@ -139,12 +134,12 @@ fn words(command: &str) -> Result<Vec<String>> {
 impl clap::FromArgMatches for ConditionFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut typed = Vec::new();
-        for (index, (flag, ..)) in FLAGS.iter().enumerate() {
+        for (flag, _, effect, _) in flags() {
             let (positions, values) = (matches.indices_of(flag), matches.get_many::<String>(flag));
             let uses = positions.into_iter().flatten().zip(values.into_iter().flatten());
-            typed.extend(uses.map(|(position, value)| (position, (index, value.clone()))));
+            typed.extend(uses.map(|(position, value)| (position, (flag, effect, value.clone()))));
         }
-        typed.sort();
+        typed.sort_by_key(|(position, _)| *position);
         Ok(Self(typed.into_iter().map(|(_, flag)| flag).collect()))
     }
 
@@ -155,7 +150,7 @@ impl clap::FromArgMatches for ConditionFlags {
 
 impl clap::Args for ConditionFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(FLAGS.iter().map(|&(flag, value, effect, help)| {
+        command.args(flags().map(|(flag, value, effect, help)| {
             let heading =
                 if matches!(effect, Open(..) | StartWakeOn) { "Conditions" } else { "Refining the condition before" };
             let arg = Arg::new(flag).long(flag).help(help).help_heading(heading).action(ArgAction::Append);

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use waitfold_core::error::Context as _;
 use waitfold_core::{Error, Result, span};
-use waitfold_engine::waits::listing::{self, Listed};
-use waitfold_engine::waits::{self, Activity, background};
+use waitfold_squad as squad;
+use waitfold_sys::helper;
+use waitfold_wait::background;
+use waitfold_wait::stored::listing::{self, Listed};
+use waitfold_wait::stored::{self, Activity};
 
 use super::Context;
 use super::wait::cancel_on_signal;
@@ -21,7 +23,7 @@ pub struct CancelArgs {
 }
 
 pub fn list(context: &Context) -> Result<u8> {
-    let waits = listing::list(&context.engine.store)?;
+    let waits = listing::list(&context.app.store)?;
     context.output.show(&json!({"waits": waits}), |_| describe(&waits));
     Ok(exit::OK)
 }
@@ -30,14 +32,14 @@ fn describe(waits: &[Listed]) -> String {
     let row = |wait: &Listed| {
         let left = format!("{}s", span::between(Timestamp::now(), wait.deadline).as_secs());
         let ready = format!("{}/{}", wait.progress.ready, wait.progress.required);
-        [wait.id.clone(), wait.state.clone(), ready, left, wait.awaits.join(", ")]
+        [wait.id.clone(), wait.state.into(), ready, left, wait.awaits.join(", ")]
     };
     let heading = ["ID", "STATE", "READY", "LEFT", "PENDING"].map(Into::into);
     if waits.is_empty() { "no waits".into() } else { output::table([heading].into_iter().chain(waits.iter().map(row))) }
 }
 
 pub fn cancel(args: &CancelArgs, context: &Context) -> Result<u8> {
-    if let Some(Activity { status: Some(status), next, .. }) = waits::cancel(&context.engine.store, &args.id)? {
+    if let Some(Activity { status: Some(status), next, .. }) = stored::cancel(&context.app.store, &args.id)? {
         let next = next.map(|id| format!(", and its continuation is {id}")).unwrap_or_default();
         return Err(Error::new(format_args!("wait {} has already ended as {}{next}", args.id, status.name())));
     }
@@ -46,8 +48,8 @@ pub fn cancel(args: &CancelArgs, context: &Context) -> Result<u8> {
 }
 
 pub fn in_background(context: &Context) -> Result<u8> {
-    let order = serde_json::from_reader(std::io::stdin().lock()).context(|| "only the MCP server runs this")?;
+    let order = helper::read_order()?;
     let inbox = Arc::default();
     cancel_on_signal(Arc::clone(&inbox))?;
-    background::serve(&context.engine, order, inbox).map(|()| exit::OK)
+    background::serve(&context.app, &squad::FEATURES, order, inbox).map(|()| exit::OK)
 }

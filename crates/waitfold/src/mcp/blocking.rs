@@ -10,8 +10,9 @@ use waitfold_core::error::Context;
 use waitfold_core::outcome::{Outcome, Progress, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::Verdict;
-use waitfold_engine::wait::{Call, Inbox, Update, Waiter};
-use waitfold_engine::watch::Fate;
+use waitfold_wait::reactor::Inbox;
+use waitfold_wait::source::Delivery;
+use waitfold_wait::waiter::{Call, Update, Waiter};
 
 use super::receipt::Stake;
 use super::tool::ToolCall;
@@ -44,26 +45,26 @@ impl ToolCall {
     /// The circumstances of a wait in this call.
     pub fn wait_call(&self) -> Result<Call> {
         let return_by = self.server.call_limit.map(|limit| return_by(self.began, limit.duration()));
-        Ok(Call { policy: self.policy()?, return_by, ..Call::open(self.caller.clone()) })
+        Ok(Call { policy: self.policy()?, return_by, ..Call::open(&waitfold_squad::FEATURES, self.caller.clone()) })
     }
 }
 
 /// Has `send` pass the result to the call's handler. If the result hands something over, this blocks until it is known
 /// what became of the reply.
 pub fn deliver(waiter: &mut Waiter, stake: &Weak<Stake>, has_blocked: bool, send: impl FnOnce() -> bool) {
-    let fate = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
-    waiter.deliver(|| match (send(), fate) {
-        (true, Some(fate)) => fate.blocking_recv().unwrap_or(Fate::Lost),
+    let delivery = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
+    waiter.deliver(|| match (send(), delivery) {
+        (true, Some(delivery)) => delivery.blocking_recv().unwrap_or(Delivery::Lost),
         (is_sent, _) => is_sent.into(),
     });
 }
 
 pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
-    let (engine, wait_call) = (call.server.engine.clone(), call.wait_call()?);
+    let (app, wait_call) = (call.server.app.clone(), call.wait_call()?);
     let stopper = Stopper(wait_call.inbox.clone());
     let ((progress, latest), (done, mut outcome)) = (watch::channel(Progress::default()), oneshot::channel());
     let (cancellation, stake) = (call.context.ct.clone(), Arc::downgrade(&call.stake));
-    tokio::task::spawn_blocking(move || match Waiter::new(&engine, request, wait_call) {
+    tokio::task::spawn_blocking(move || match Waiter::new(&app, request, wait_call) {
         Ok(mut waiter) => {
             let mut has_blocked = false;
             let outcome = waiter.run(&mut |update, wait| {

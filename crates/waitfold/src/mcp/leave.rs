@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use waitfold_core::error::Context;
 use waitfold_core::policy::{Leave, Need, Policy};
 use waitfold_core::{Error, Result};
-use waitfold_engine::{config, gate, lock, random_id};
+use waitfold_sys::{lock, random_id};
+use waitfold_wait::{config, gate};
 
 use super::tool::{self, ToolCall};
 
@@ -59,7 +60,7 @@ fn question(needs: &[Need]) -> Option<ElicitRequestParams> {
 
 impl ToolCall {
     pub fn policy(&self) -> Result<Policy> {
-        let mut policy = gate::policy(&self.server.engine, &self.server.places)?;
+        let mut policy = gate::policy(&self.server.app, &self.server.places)?;
         self.granted.iter().for_each(|need| policy.grant(need));
         Ok(policy)
     }
@@ -105,7 +106,7 @@ impl ToolCall {
             Some("always") => {
                 let mut leave = Leave::default();
                 needs.iter().for_each(|need| leave.grant(need));
-                config::change_leave(&self.server.engine.env, &leave, false).context(|| "cannot keep the leave")?;
+                config::change_leave(&self.server.app.env, &leave, false).context(|| "cannot keep the leave")?;
             }
             _ => return Ok(false),
         }

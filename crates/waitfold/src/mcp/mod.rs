@@ -25,11 +25,13 @@ use tokio::sync::watch;
 use waitfold_core::error::Context;
 use waitfold_core::policy::Places;
 use waitfold_core::{Result, Span};
-use waitfold_engine::agents::presence::Presence;
-use waitfold_engine::hosts::{self, Host};
-use waitfold_engine::platform::process;
-use waitfold_engine::platform::signals::{self, Signals};
-use waitfold_engine::{Engine, gate, panics, waits};
+use waitfold_hosts as hosts;
+use waitfold_hosts::Host;
+use waitfold_store::presence::Presence;
+use waitfold_sys::panics;
+use waitfold_sys::platform::process;
+use waitfold_sys::platform::signals::{self, Signals};
+use waitfold_wait::{App, gate, stored};
 
 use self::tool::{Tool, ToolCall};
 use crate::output::exit;
@@ -54,7 +56,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(400);
 const MOST_CALLS: usize = 16_384;
 
 pub struct Server {
-    engine: Arc<Engine>,
+    app: Arc<App>,
     provider: Option<&'static dyn Host>,
     places: Places,
     /// How long the host lets one call take.
@@ -101,7 +103,7 @@ impl Handler {
         let mut arguments = request.arguments.unwrap_or_default();
         // Gemini CLI adds this to every tool, and passes it on.
         arguments.shift_remove("wait_for_previous");
-        let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.engine.env, self.0.provider);
+        let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.app.env, self.0.provider);
         let mut call = ToolCall {
             server: self.0.clone(),
             arguments,
@@ -145,6 +147,8 @@ impl ServerHandler for Handler {
         let stake = Arc::<receipt::Stake>::default();
         let reply = panics::catch_async(self.call(tool, request, &context, &stake)).await.flatten();
         let reply = reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error)));
+        // It costs a flag's test unless it is due, and then the start of a process.
+        self.0.app.start_maintenance_if_due();
         Ok(self.0.held.hand_over(reply, &stake, &context))
     }
 
@@ -153,21 +157,21 @@ impl ServerHandler for Handler {
         request: GetTaskParams,
         _: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        let caller = hosts::caller_in_env(&self.0.engine.env, self.0.provider);
+        let caller = hosts::caller_in_env(&self.0.app.env, self.0.provider);
         self.0.off_thread(move |server| tasks::get(server, &request.task_id, caller)).await.map_err(invalid)
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        let cancel = move |server: &Server| waits::cancel(&server.engine.store, &request.task_id).map(drop);
+        let cancel = move |server: &Server| stored::cancel(&server.app.store, &request.task_id).map(drop);
         self.0.off_thread(cancel).await.map_err(invalid)
     }
 }
 
-pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
-    process::ancestors().next().into_iter().for_each(|client| drop(engine.client.set(client)));
-    let places = gate::places(&engine);
+pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
+    process::ancestors().next().into_iter().for_each(|client| drop(app.client.set(client)));
+    let places = gate::places(&app);
     let server = Arc::new(Server {
-        engine: Arc::new(gate::guarded(&engine, &places)),
+        app: Arc::new(gate::guarded(&app, &places)),
         places,
         provider,
         call_limit,
@@ -185,7 +189,8 @@ pub fn serve(engine: Arc<Engine>, provider: Option<&'static dyn Host>, call_limi
     Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(close)).context(|| "cannot catch signals")?;
     let transport =
         stdio::Stdio::open(server.closing.clone(), server.held.unsent.clone()).context(|| "cannot read stdin")?;
-    let presence = provider.and_then(|host| Presence::hold(&server.engine, host));
+    let presence =
+        provider.and_then(|host| Presence::hold(&server.app.store, hosts::process_of(host, &server.app.env)?));
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()

@@ -11,8 +11,8 @@ use rmcp::RoleServer;
 use rmcp::model::{CallToolResponse, InputRequiredResult, RequestId};
 use rmcp::service::RequestContext;
 use tokio::sync::oneshot;
-use waitfold_engine::watch::Fate;
-use waitfold_engine::{lock, random_id};
+use waitfold_sys::{lock, random_id};
+use waitfold_wait::source::Delivery;
 
 use super::tool;
 
@@ -20,7 +20,7 @@ use super::tool;
 const COLLECTED_WITHIN: Duration = Duration::from_secs(3);
 
 /// Dropping it says that the reply was lost.
-type Report = oneshot::Sender<Fate>;
+type Report = oneshot::Sender<Delivery>;
 
 /// Raised by a call's wait if its result hands something over.
 #[derive(Default)]
@@ -28,21 +28,21 @@ pub struct Stake(Mutex<Option<(Report, bool)>>);
 
 impl Stake {
     /// Gives where to learn what became of the reply. A call that has not blocked is too fresh to have been dropped.
-    pub fn raise(&self, has_blocked: bool) -> oneshot::Receiver<Fate> {
-        let (report, fate) = oneshot::channel();
+    pub fn raise(&self, has_blocked: bool) -> oneshot::Receiver<Delivery> {
+        let (report, delivery) = oneshot::channel();
         *lock(&self.0) = Some((report, has_blocked));
-        fate
+        delivery
     }
 }
 
-/// The replies on their way to stdout, by request, each with its fate if it can be written.
+/// The replies on their way to stdout, by request, each with its delivery if it can be written.
 #[derive(Clone, Default)]
-pub struct Unsent(Arc<Mutex<HashMap<RequestId, (Report, Fate)>>>);
+pub struct Unsent(Arc<Mutex<HashMap<RequestId, (Report, Delivery)>>>);
 
 impl Unsent {
-    fn add(&self, report: Report, fate: Fate, context: &RequestContext<RoleServer>) {
+    fn add(&self, report: Report, delivery: Delivery, context: &RequestContext<RoleServer>) {
         let id = context.id.clone();
-        lock(&self.0).insert(id.clone(), (report, fate));
+        lock(&self.0).insert(id.clone(), (report, delivery));
         let unsent = self.clone();
         let call_is_over = context.ct.clone().cancelled_owned();
         // rmcp never writes the reply to a call that the client has cancelled.
@@ -53,9 +53,9 @@ impl Unsent {
     }
 
     pub fn report(&self, id: &RequestId, is_written: bool) {
-        if let Some((report, fate)) = lock(&self.0).remove(id) {
+        if let Some((report, delivery)) = lock(&self.0).remove(id) {
             // The wait has gone only if it panicked.
-            let _ = report.send(if is_written { fate } else { Fate::Lost });
+            let _ = report.send(if is_written { delivery } else { Delivery::Lost });
         }
     }
 }
@@ -77,13 +77,13 @@ impl Held {
     ) -> CallToolResponse {
         let Some((report, has_blocked)) = lock(&stake.0).take() else { return reply };
         let is_refusal = matches!(&reply, CallToolResponse::Complete(result) if result.is_error == Some(true));
-        let fate = match () {
-            () if is_refusal || context.ct.is_cancelled() => Fate::Lost,
-            () if !has_blocked => Fate::Heard,
-            () if !tool::has_rounds(context) => Fate::Unknown,
+        let delivery = match () {
+            () if is_refusal || context.ct.is_cancelled() => Delivery::Lost,
+            () if !has_blocked => Delivery::Received,
+            () if !tool::has_rounds(context) => Delivery::Unknown,
             () => return self.hold(reply, report),
         };
-        self.unsent.add(report, fate, context);
+        self.unsent.add(report, delivery, context);
         reply
     }
 

@@ -95,7 +95,7 @@ fn properties() -> Value {
 
 pub const TOOL: Tool = Tool {
     name: "room",
-    description: DESCRIPTION,
+    description: || DESCRIPTION.into(),
     properties,
     required: &["action"],
     effect: Effect::Additive,
@@ -179,8 +179,8 @@ async fn visiting<T: Send + 'static>(
     work: impl FnOnce(&Arguments, &Visit<'_>) -> Answer<T> + Send + 'static,
 ) -> Answer<T> {
     let (arguments, caller) = (arguments.clone(), call.caller.clone());
-    call.off_thread(move |engine| {
-        Ok(work(&arguments, &Visit::new(engine, &caller, arguments.agent.as_deref(), arguments.path.as_deref())?))
+    call.off_thread(move |app| {
+        Ok(work(&arguments, &Visit::new(app, &caller, arguments.agent.as_deref(), arguments.path.as_deref())?))
     })
     .await?
 }

@@ -18,14 +18,12 @@ struct Arguments {
 
 pub const TOOL: Tool = Tool {
     name: "signal",
-    description: "Publish a checkpoint or blocker for a waiting agent. state: any word, default ready.",
+    description: || "Publish a checkpoint or blocker for a waiting agent. state: any word, default ready.".into(),
     properties: || json!({"key": {"type": "string"}, "state": {"type": "string"}, "data": {"type": "object"}}),
     required: &["key"],
     effect: Effect::Additive,
     is_offered: |_| true,
     call: |call| {
-        call.answer(|engine, _, Arguments { key, state, data }| {
-            Ok(json!({"seq": signals::send(engine, key, state, data)?}))
-        })
+        call.answer(|app, _, Arguments { key, state, data }| Ok(json!({"seq": signals::send(app, key, state, data)?})))
     },
 };

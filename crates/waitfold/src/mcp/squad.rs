@@ -3,9 +3,10 @@
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use waitfold_core::policy::Need;
-use waitfold_core::squad::options::{ApplyOptions, OnRun, Start, StatusOptions};
 use waitfold_core::{Cursor, Result};
-use waitfold_engine::squad::{self, apply, start};
+use waitfold_squad as squad;
+use waitfold_squad::model::options::{ApplyOptions, OnRun, Start, StatusOptions};
+use waitfold_squad::{apply, start};
 
 use super::blocking;
 use super::tool::{self, Effect, Tool, ToolCall};
@@ -42,7 +43,7 @@ fn start_properties() -> Value {
 
 pub const START: Tool = Tool {
     name: "squad_start",
-    description: START_DESCRIPTION,
+    description: || START_DESCRIPTION.into(),
     properties: start_properties,
     required: &["cwd", "query"],
     effect: Effect::Unbounded,
@@ -52,8 +53,11 @@ pub const START: Tool = Tool {
 
 pub const STATUS: Tool = Tool {
     name: "squad_status",
-    description: "A squad's state. Do not poll: wait blocks until it ends. cancel stops it and keeps its work. \
-                  after: the last event_id seen.",
+    description: || {
+        "A squad's state. Do not poll: wait blocks until it ends. cancel stops it and keeps its work. \
+                  after: the last event_id seen."
+            .into()
+    },
     properties: || {
         let options = json!({"wait": typed("boolean"), "cancel": typed("boolean"), "cancel_reason": typed("string"), "after": typed("integer")});
         json!({"run_id": typed("string"), "options": object(options)})
@@ -66,7 +70,10 @@ pub const STATUS: Tool = Tool {
 
 pub const APPLY: Tool = Tool {
     name: "squad_apply",
-    description: "Apply a done squad's patch to the checkout at cwd, all or nothing. Only a check unless dry_run is false.",
+    description: || {
+        "Apply a done squad's patch to the checkout at cwd, all or nothing. Only a check unless dry_run is false."
+            .into()
+    },
     properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean")}))}),
     required: &["run_id"],
     effect: Effect::Unbounded,
@@ -85,22 +92,22 @@ async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallTo
 }
 
 async fn standing(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
-    call.off_thread(move |engine| Ok(tool::reply(json!(squad::status(engine, &id, after)?)))).await
+    call.off_thread(move |app| Ok(tool::reply(json!(squad::status(app, &id, after)?)))).await
 }
 
 async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
     let (asked, caller, policy): (Start, _, _) = (call.take_arguments()?, call.caller.clone(), call.policy()?);
     let waits = asked.options.wait;
-    let prepared = call.off_thread(move |engine| {
-        let place = Need::Folder(squad::checkout_of(engine, &asked.cwd)?);
+    let prepared = call.off_thread(move |app| {
+        let place = Need::Folder(squad::checkout_of(app, &asked.cwd)?);
         // What is wrong in a folder is no business of a caller who may not work there.
-        start::prepare(engine, &caller, asked).or_else(|error| policy.check(&place).and(Err(error)))
+        start::prepare(app, &caller, asked).or_else(|error| policy.check(&place).and(Err(error)))
     });
     let prepared = prepared.await?;
     if let Some(question) = pass(&mut call, prepared.needs.iter().map(|(_, need)| need.clone()).collect()).await? {
         return Ok(question);
     }
-    let found = call.off_thread(|engine| prepared.launch(engine)).await?;
+    let found = call.off_thread(|app| prepared.launch(app)).await?;
     // The run goes on whatever becomes of the wait, so its id must reach the caller.
     if waits && blocking::wait(&call, squad::end_of(&found.run.id, false)).await.is_ok() {
         return standing(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(tool::reply(json!(found.reply(0)))));
@@ -110,10 +117,10 @@ async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
 
 async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
     let OnRun::<StatusOptions> { run_id, options } = call.take_arguments()?;
-    waitfold_core::squad::check_id(&run_id)?;
+    waitfold_squad::model::check_id(&run_id)?;
     if options.cancel {
         let (id, reason) = (run_id.clone(), options.cancel_reason);
-        call.off_thread(move |engine| squad::cancel(&engine.store, &id, reason.as_deref())).await?;
+        call.off_thread(move |app| squad::cancel(&app.store, &id, reason.as_deref())).await?;
     }
     if options.wait || options.cancel {
         blocking::wait(&call, squad::end_of(&run_id, !options.wait)).await?;
@@ -123,11 +130,10 @@ async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
 
 async fn apply(mut call: ToolCall) -> Result<CallToolResponse> {
     let OnRun { run_id, options: ApplyOptions { cwd, dry_run } } = call.take_arguments()?;
-    waitfold_core::squad::check_id(&run_id)?;
-    let checkout = call.off_thread(move |engine| squad::checkout_of(engine, &cwd)).await?;
+    waitfold_squad::model::check_id(&run_id)?;
+    let checkout = call.off_thread(move |app| squad::checkout_of(app, &cwd)).await?;
     if let Some(question) = pass(&mut call, vec![Need::Folder(checkout.clone())]).await? {
         return Ok(question);
     }
-    call.off_thread(move |engine| Ok(tool::reply(json!(apply::apply(engine, &run_id, &checkout, dry_run, || Ok(()))?))))
-        .await
+    call.off_thread(move |app| Ok(tool::reply(json!(apply::apply(app, &run_id, &checkout, dry_run, || Ok(()))?)))).await
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use waitfold_core::{decode, limits, text};
-use waitfold_engine::panics;
+use waitfold_sys::panics;
 
 use super::receipt::Unsent;
 use crate::output::Stdout;

@@ -5,8 +5,8 @@ use rmcp::model::{CallToolResponse, CreateTaskResult, DetailedTask, GetTaskResul
 use serde_json::json;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Result, decode};
-use waitfold_engine::waits::background::{self, Order, Standing};
-use waitfold_engine::{gate, waits};
+use waitfold_wait::background::{self, Order, WaitState};
+use waitfold_wait::{gate, stored};
 
 use super::{Server, tool};
 
@@ -23,19 +23,19 @@ pub fn created(id: &str) -> CallToolResponse {
 }
 
 pub fn get(server: &Server, id: &str, caller: Caller) -> Result<GetTaskResult> {
-    let engine = &server.engine;
-    let (_, created_at) = waits::load(&engine.store, id)?;
+    let app = &server.app;
+    let created_at = stored::stored_at(&app.store, id)?;
     let completed =
         |result| decode::object(json!(tool::result(result))).map(|result| TaskPayload::Completed { result });
-    let payload = match background::collect(&engine.store, id)? {
-        Standing::Ended(result) => completed(result)?,
-        Standing::Cancelled => TaskPayload::Cancelled,
-        Standing::Waiting(_) => TaskPayload::Working,
+    let payload = match background::collect(&app.store, id)? {
+        WaitState::Ended(result) => completed(result.into())?,
+        WaitState::Cancelled => TaskPayload::Cancelled,
+        WaitState::Waiting(_) => TaskPayload::Working,
         // Its process was killed, or the machine restarted.
-        Standing::Unattended => {
-            let mut policy = gate::policy(engine, &server.places)?;
+        WaitState::Unattended => {
+            let mut policy = gate::policy(app, &server.places)?;
             server.granted.get(id).iter().for_each(|need| policy.grant(need));
-            match background::start(engine, &Order { id: id.into(), caller, policy, is_task: true, route: None }) {
+            match background::start(app, &Order { id: id.into(), caller, policy, is_task: true, route: None }) {
                 Ok(()) => TaskPayload::Working,
                 Err(error) => completed(crate::output::error_json(&error))?,
             }

@@ -13,8 +13,8 @@ use waitfold_core::Result;
 use waitfold_core::decode::{self, Object};
 use waitfold_core::policy::Need;
 use waitfold_core::scope::Caller;
-use waitfold_engine::Engine;
-use waitfold_engine::hosts::Host;
+use waitfold_hosts::Host;
+use waitfold_wait::App;
 
 use super::Server;
 use super::receipt::Stake;
@@ -35,7 +35,7 @@ pub type Reply = Pin<Box<dyn Future<Output = Result<CallToolResponse>> + Send>>;
 pub struct Tool {
     pub name: &'static str,
     /// Every byte here is paid for on every model request.
-    pub description: &'static str,
+    pub description: fn() -> String,
     /// Flat: hosts mangle `$ref` and unions.
     pub properties: fn() -> Value,
     pub required: &'static [&'static str],
@@ -54,7 +54,7 @@ impl Tool {
             Effect::Additive => ToolAnnotations::new().destructive(false).open_world(false),
             Effect::Unbounded => ToolAnnotations::new().read_only(false),
         };
-        model::Tool::new(self.name, self.description, schema).annotate(annotations)
+        model::Tool::new(self.name, (self.description)(), schema).annotate(annotations)
     }
 }
 
@@ -84,19 +84,19 @@ impl ToolCall {
     /// Runs `work` on another thread, since the store may be busy.
     pub async fn off_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Arc<Engine>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Arc<App>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.server.off_thread(|server| work(&server.engine)).await
+        self.server.off_thread(|server| work(&server.app)).await
     }
 
     /// Replies with what `work` makes of the arguments.
     pub fn answer<T: DeserializeOwned + Send + 'static>(
         mut self,
-        work: fn(&Engine, &Caller, T) -> Result<Value>,
+        work: fn(&App, &Caller, T) -> Result<Value>,
     ) -> Reply {
         Box::pin(async move {
             let (arguments, caller) = (self.take_arguments()?, self.caller.clone());
-            self.off_thread(move |engine| work(engine, &caller, arguments)).await.map(reply)
+            self.off_thread(move |app| work(app, &caller, arguments)).await.map(reply)
         })
     }
 }

@@ -6,27 +6,37 @@ use jiff::Timestamp;
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use waitfold_core::Result;
+use waitfold_core::condition::{Kind, Usage};
 use waitfold_core::error::Context;
-use waitfold_core::outcome::{self, Status};
+use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
-use waitfold_engine::gate;
-use waitfold_engine::hosts::{self, WakeRoute};
-use waitfold_engine::wait::{self, Waiter};
-use waitfold_engine::waits::background::{self, Order, Standing};
+use waitfold_core::scope::WakeRoute;
+use waitfold_core::{ErrorKind, Result};
+use waitfold_hosts as hosts;
+use waitfold_sys::trace::Trace;
+use waitfold_wait::background::{self, Order, WaitState};
+use waitfold_wait::gate;
+use waitfold_wait::waiter::{self, Waiter};
 
 use super::tool::{self, Effect, Tool, ToolCall};
 use super::{blocking, tasks};
 
-const DESCRIPTION: &str = "\
+const BEFORE_KINDS: &str = "\
 Block until conditions hold, at no cost meanwhile. agents: subagent ids or names. \
 jobs: names of commands started in a background shell as `waitfold run --name N -- CMD`. \
-targets, and wake_on (ends the wait early), list {kind,...}:
-agent{id,states,stall} job{name,stall} signal{key,state} file{path,event:exists|missing|changed,new_only,settle} \
-http{url,status,json} tcp{address} process{pid|match} command{argv,cwd} ci{commit|pr|run,checks} turn message squad{run_id}
+targets, and wake_on (ends the wait early), list {kind,...}:";
+const AFTER_KINDS: &str = "\
 job, file, http and command take text|regex to wait for a line, and fail_text|fail_regex. \
 timeout: 90, 4m30s, 2h; default 10m. wake: return now and be woken after ending your turn. \
 On status pending, or to wait for the rest, pass continue_wait as request.";
+
+fn description() -> String {
+    let kind = |(name, usage): &(&str, Usage)| match usage.tool_fields {
+        "" => (*name).to_owned(),
+        fields => format!("{name}{{{fields}}}"),
+    };
+    format!("{BEFORE_KINDS}\n{}\n{AFTER_KINDS}", Kind::USAGES.iter().map(kind).collect::<Vec<_>>().join(" "))
+}
 
 fn properties() -> Value {
     let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
@@ -48,7 +58,7 @@ fn properties() -> Value {
 
 pub const TOOL: Tool = Tool {
     name: "wait_for",
-    description: DESCRIPTION,
+    description,
     properties,
     required: &["request"],
     effect: Effect::ReadOnly,
@@ -59,22 +69,20 @@ pub const TOOL: Tool = Tool {
 async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     let request = Request::read(std::mem::take(&mut call.arguments).into())?;
     if let Some(id) = request.unchanged_id().map(String::from)
-        && let Ok(Standing::Ended(result)) =
-            call.off_thread(move |engine| background::collect(&engine.store, &id)).await
-        && !outcome::has_open_offer(&result)
+        && let Ok(WaitState::Ended(result)) = call.off_thread(move |app| background::collect(&app.store, &id)).await
+        && !result.has_open_offer()
     {
-        return Ok(tool::reply(result));
+        return Ok(tool::reply(result.into()));
     }
     call.granted.extend(request.unchanged_id().into_iter().flat_map(|id| call.server.granted.get(id)));
     let refusal = match attempt(&call, request.clone()).await {
-        Err(refusal) => refusal,
+        Err(refusal) if refusal.kind == ErrorKind::Permission => refusal,
         replied => return replied,
     };
-    let (asked, caller, policy) = (request.clone(), call.caller.clone(), call.policy()?);
+    let asked = request.clone();
+    let wait_call = call.wait_call()?;
     let unmet = call
-        .off_thread(move |engine| {
-            Ok(gate::unmet(&wait::plan(engine, asked, &engine.scope(caller))?, &policy, &engine.env))
-        })
+        .off_thread(move |app| Ok(gate::unmet(&waiter::plan(app, asked, &wait_call)?, &wait_call.policy, &app.env)))
         .await?;
     let needs = unmet.into_iter().map(|(_, need)| need).collect();
     match call.ask_leave(needs, refusal).await? {
@@ -111,7 +119,7 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
     let is_task = call.caller.subagent.is_none()
         && call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
     let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok());
-    let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.engine.env));
+    let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.app.env));
     if !is_task && route.is_none() {
         return Ok(None);
     }
@@ -120,12 +128,12 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
     let (done, reply) = oneshot::channel();
     // A send fails only if the call has been dropped, and then nobody wants its reply.
     tokio::task::spawn_blocking(move || {
-        let engine = &server.engine;
+        let app = &server.app;
         let caller = wait_call.caller.clone();
         let policy = wait_call.policy.clone();
         let running =
-            request.unchanged_id().filter(|id| background::is_running(&engine.store, id, &caller)).map(String::from);
-        let mut waiter = match Waiter::new(engine, request, wait_call) {
+            request.unchanged_id().filter(|id| background::is_running(&app.store, id, &caller)).map(String::from);
+        let mut waiter = match Waiter::new(app, request, wait_call) {
             Ok(waiter) => waiter,
             Err(error) => return drop(done.send(Err(error))),
         };
@@ -140,9 +148,10 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
             if outlasts_hook && !is_task && matches!(route, Some(WakeRoute::Hook)) {
                 return None;
             }
-            let id = running.or_else(|| background::store(&engine.store, waiter.plan()))?;
+            let id = running.or_else(|| background::store(&app.store, waiter.plan()).or_trace("store the wait"))?;
             server.granted.put(&id, &granted);
-            background::start(engine, &Order { id: id.clone(), caller, policy, is_task, route }).ok()?;
+            background::start(app, &Order { id: id.clone(), caller, policy, is_task, route })
+                .or_trace("start the wait in the background")?;
             Some(if is_task { tasks::created(&id) } else { will_wake(&id, deadline) })
         };
         let started = start();

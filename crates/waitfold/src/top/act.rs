@@ -1,10 +1,12 @@
-//! What a person can do from the view. Each is the engine's own verb.
+//! What a person can do from the view. Each is the app's own verb.
 
 use waitfold_core::error::ensure;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Error, Result};
 use waitfold_engine::rooms::{self, Visit};
-use waitfold_engine::{Engine, paths, platform, signals, waits};
+use waitfold_engine::signals;
+use waitfold_sys::{paths, platform};
+use waitfold_wait::{App, stored};
 
 use super::read::folder_name;
 
@@ -16,30 +18,30 @@ pub enum Action {
 }
 
 /// Gives what to tell the person.
-pub fn perform(engine: &Engine, caller: &Caller, action: Action) -> Result<String> {
+pub fn perform(app: &App, caller: &Caller, action: Action) -> Result<String> {
     match action {
         Action::Cancel { wait } => {
-            ensure(waits::cancel(&engine.store, &wait)?.is_none(), "", "that wait has already ended")?;
+            ensure(stored::cancel(&app.store, &wait)?.is_none(), "", "that wait has already ended")?;
             Ok(format!("cancelled wait {wait}"))
         }
-        Action::Signal { line } => signal(engine, &line),
-        Action::Message { room, text } => message(engine, caller, &room, &text),
+        Action::Signal { line } => signal(app, &line),
+        Action::Message { room, text } => message(app, caller, &room, &text),
     }
 }
 
-fn signal(engine: &Engine, line: &str) -> Result<String> {
+fn signal(app: &App, line: &str) -> Result<String> {
     let words = platform::split_line(line).filter(|words| (1..=2).contains(&words.len()));
     let words = words.ok_or_else(|| Error::new("give a key and perhaps a state, in quotes if they have spaces"))?;
-    signals::send(engine, words[0].clone(), words.get(1).cloned(), Default::default())?;
-    let scope = paths::repository(&engine.env.cwd).map(|repository| format!(" in {}", folder_name(&repository.shared)));
+    signals::send(app, words[0].clone(), words.get(1).cloned(), Default::default())?;
+    let scope = paths::repository(&app.env.cwd).map(|repository| format!(" in {}", folder_name(&repository.shared)));
     Ok(format!("sent signal {}{}", words.join(" "), scope.unwrap_or_default()))
 }
 
 /// Someone who is no member joins for just this message, so that no agent waits for them to take a turn.
-fn message(engine: &Engine, caller: &Caller, id: &str, text: &str) -> Result<String> {
-    let room = rooms::list(&engine.store)?.into_iter().map(|listed| listed.room).find(|room| room.id == id);
+fn message(app: &App, caller: &Caller, id: &str, text: &str) -> Result<String> {
+    let room = rooms::list(&app.store)?.into_iter().map(|listed| listed.room).find(|room| room.id == id);
     let room = room.filter(|room| !room.is_closed()).ok_or_else(|| Error::new("that room is closed"))?;
-    let visit = Visit::new(engine, caller, None, Some(&room.path))?;
+    let visit = Visit::new(app, caller, None, Some(&room.path))?;
     let is_there = visit.list(false)?["rooms"][0]["room_id"] == id;
     ensure(is_there, "", format_args!("that room is no longer at {}", room.path.display()))?;
     let is_guest = room.member(&visit.who.id).is_none();

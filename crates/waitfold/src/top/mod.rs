@@ -18,19 +18,16 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use ratatui::crossterm::event::Event;
 use waitfold_core::error::Context as _;
-use waitfold_core::outcome::Status;
 use waitfold_core::scope::Caller;
-use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Cursor, Result, Span};
-use waitfold_engine::log::Subject;
-use waitfold_engine::wait::Guard;
-use waitfold_engine::watch::Look;
+use waitfold_store::log::Subject;
+use waitfold_sys::Env;
+use waitfold_wait::reactor::Look;
 
 use self::draw::Scene;
 use self::model::Snapshot;
 use self::screen::Screen;
 use self::view::{Reaction, View};
-use crate::commands::Context;
 
 /// While clocks show seconds, and jobs print.
 const TICK: Span = Span::seconds(1);
@@ -70,11 +67,11 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub fn open(context: &Context) -> Result<Self> {
+    pub fn open(env: &Env, caller: Caller) -> Result<Self> {
         Ok(Self {
             screen: Screen::take().context(|| "cannot take the terminal")?,
-            caller: context.caller(),
-            has_colour: context.engine.env.var("NO_COLOR").is_none_or(str::is_empty),
+            caller,
+            has_colour: env.var("NO_COLOR").is_none_or(str::is_empty),
             snapshot: Snapshot::default(),
             reading: None,
             view: View::default(),
@@ -84,23 +81,23 @@ impl Dashboard {
     /// Reads the store if that is due, and else asks for a look when it will be.
     fn refresh(&mut self, look: &mut Look<'_>) {
         // Our place in the log is lost when the store is replaced, and the new one may have the same head.
-        let is_lost = look.log_cursor.is_none();
+        let is_lost = look.has_lost_its_place();
         let head = look.log(&Subject::root()).and_then(|log| log.head());
         let pause = self.reading.as_ref().filter(|_| !is_lost).map_or(Duration::ZERO, |reading| {
             reading.pause_left(if reading.head == head { &FOR_DEATHS } else { &AFTER_NEWS })
         });
         if pause.is_zero() {
             let began = Instant::now();
-            self.snapshot = read::snapshot(look.engine);
+            self.snapshot = read::snapshot(look.app);
             self.reading = Some(Reading { head, ended: Instant::now(), took: began.elapsed() });
         } else if self.reading.as_ref().is_some_and(|reading| reading.head != head) {
             look.again_at(look.now + pause);
         }
-        read::last_lines(&look.engine.store, &mut self.snapshot);
+        read::last_lines(&look.app.store, &mut self.snapshot);
     }
 
     /// Says whether to go on.
-    fn step(&mut self, look: &mut Look<'_>) -> io::Result<bool> {
+    pub fn step(&mut self, look: &mut Look<'_>) -> io::Result<bool> {
         for event in self.screen.input(look.waker())? {
             let reaction = match event {
                 Event::Key(key) if !key.is_release() => self.view.press(key, &self.snapshot),
@@ -109,25 +106,16 @@ impl Dashboard {
             };
             match reaction {
                 Reaction::Quit => return Ok(false),
-                Reaction::Act(action) => self.view.notice = Some(act::perform(look.engine, &self.caller, action)),
+                Reaction::Act(action) => self.view.notice = Some(act::perform(look.app, &self.caller, action)),
                 Reaction::Nothing => {}
             }
         }
         self.refresh(look);
-        let (now, store) = (Timestamp::now(), &look.engine.store);
+        let (now, store) = (Timestamp::now(), &look.app.store);
         let page = |row: &model::Row| page::of(store, row);
         let scene = Scene { snapshot: &self.snapshot, page: &page, now, has_colour: self.has_colour };
         self.screen.terminal.draw(|frame| scene.draw(frame, &mut self.view))?;
         look.again_at(if self.snapshot.is_moving(now) { TICK } else { SLOW_TICK }.after(look.now));
         Ok(true)
-    }
-}
-
-impl Guard for Dashboard {
-    fn look(&mut self, look: &mut Look<'_>, _: &Wait) -> Result<Option<Verdict>> {
-        Ok(match self.step(look) {
-            Ok(goes_on) => (!goes_on).then(|| Verdict::new(Status::Interrupted, "the user quit")),
-            Err(cause) => Some(Verdict::new(Status::Error, format_args!("cannot use the terminal: {cause}"))),
-        })
     }
 }

@@ -1,14 +1,18 @@
 //! What Enter shows: a report, a log, a request or a room's history.
 
 use jiff::Timestamp;
-use serde_json::Value;
-use waitfold_core::Result;
+use serde_json::json;
+use waitfold_core::condition::Condition;
+use waitfold_core::{Result, redact};
 use waitfold_engine::agents::listing;
-use waitfold_engine::{Store, jobs, squad, waits};
+use waitfold_engine::jobs;
+use waitfold_squad as squad;
+use waitfold_store::Store;
+use waitfold_wait::stored;
 
 use super::model::{Clock, Item, Page, Row};
 use super::read;
-use crate::commands::events::gist;
+use crate::gist::gist;
 use crate::output::plain;
 
 const LOG_BYTES: u64 = 64 * 1024;
@@ -22,9 +26,9 @@ pub fn of(store: &Store, row: &Row) -> Page {
 fn text(store: &Store, item: &Item) -> Result<String> {
     Ok(match item {
         Item::Wait(id) => {
-            let request = waits::load(store, id)?.0;
-            let list = |title: &str, conditions: &[Value]| {
-                let lines: String = conditions.iter().map(|fields| format!("  {}\n", condition(fields))).collect();
+            let request = stored::request(store, id)?;
+            let list = |title: &str, conditions: &[Condition]| {
+                let lines: String = conditions.iter().map(|condition| format!("  {}\n", describe(condition))).collect();
                 if lines.is_empty() { lines } else { format!("{title}\n{lines}") }
             };
             list("Waits for", &request.targets) + &list("Wakes on", &request.wake_on.unwrap_or_default())
@@ -54,7 +58,9 @@ fn text(store: &Store, item: &Item) -> Result<String> {
     })
 }
 
-fn condition(fields: &Value) -> String {
+fn describe(condition: &Condition) -> String {
+    let mut fields = json!(condition);
+    redact::event(&mut fields);
     let others = fields.as_object().into_iter().flatten().filter(|(name, _)| *name != "kind");
     others.fold(plain(&fields["kind"]), |line, (name, value)| format!("{line}  {name}={}", plain(value)))
 }

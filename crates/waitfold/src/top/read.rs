@@ -1,14 +1,18 @@
-//! From the engine's listings to a snapshot.
+//! From the app's listings to a snapshot.
 
 use std::path::Path;
 
 use waitfold_core::scope::Caller;
 use waitfold_core::{Result, jobs as job, matcher, rooms as room};
-use waitfold_engine::agents::listing::{self as agents, Selection};
+use waitfold_engine::agents::listing as agents;
+use waitfold_engine::agents::listing::Selection;
 use waitfold_engine::jobs::output::Reader;
-use waitfold_engine::log::Subject;
-use waitfold_engine::waits::listing as waits;
-use waitfold_engine::{Engine, Store, events, jobs, rooms, squad};
+use waitfold_engine::{events, jobs, rooms};
+use waitfold_squad as squad;
+use waitfold_store::Store;
+use waitfold_store::log::Subject;
+use waitfold_wait::App;
+use waitfold_wait::stored::listing as waits;
 
 use super::model::{Clock, Item, Row, Section, Snapshot, Tone};
 use super::tree;
@@ -16,7 +20,7 @@ use crate::output::plain;
 
 const LAST_LINE_BYTES: u64 = 4096;
 
-pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
+pub fn snapshot(App { store, env, .. }: &App) -> Snapshot {
     let home = env.home().ok().filter(|home| home.parent().is_some()).map(|home| home.join("").display().to_string());
     let shorten = |text: &str| home.as_ref().map_or_else(|| text.into(), |home| with_tilde(text, home));
     let location = store.log().map(|log| shorten(&log.location())).unwrap_or_default();
@@ -41,6 +45,7 @@ pub fn snapshot(Engine { store, env, .. }: &Engine) -> Snapshot {
             Err(error) => snapshot.problem = Some(error.to_string()),
         }
     }
+    snapshot.problem = snapshot.problem.or(store.take_unreadable().first().map(ToString::to_string));
     for row in snapshot.sections.iter_mut().flat_map(|section| &mut section.rows) {
         row.facts.iter_mut().chain([&mut row.note]).for_each(|text| *text = shorten(text));
     }
@@ -77,7 +82,7 @@ fn who(Caller { provider, session, subagent, .. }: &Caller, agents: &[agents::Li
 }
 
 fn wait_row(wait: waits::Listed, agents: &[agents::Listed]) -> Row {
-    let tone = match &*wait.state {
+    let tone = match wait.state {
         "waiting" => Tone::Busy,
         "matched" => Tone::Good,
         "failed" | "error" | "timed_out" | "abandoned" => Tone::Bad,
@@ -121,7 +126,7 @@ fn squad_row(squad::Found { run, .. }: squad::Found) -> Row {
     let (tone, clock) = match run.state {
         state if !state.is_final() => (Tone::Busy, Clock::Since(run.started_at)),
         state if state.is_success() => (Tone::Good, Clock::Ago(run.since)),
-        waitfold_core::squad::run::State::Cancelled => (Tone::Quiet, Clock::Ago(run.since)),
+        waitfold_squad::model::run::State::Cancelled => (Tone::Quiet, Clock::Ago(run.since)),
         _ => (Tone::Bad, Clock::Ago(run.since)),
     };
     let state = if run.is_applied { "applied".into() } else { run.state.name().replace('_', " ") };

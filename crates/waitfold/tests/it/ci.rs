@@ -240,7 +240,7 @@ fn a_branch_that_is_not_here_is_resolved_by_github() {
     let id = "c".repeat(40);
     project.set_json("/commits/fix%2Fa%231", json!({"sha": id}));
     project.set_checks(&id, &[], &[job(&id, 1, "test", "success")]);
-    assert_has(&project.sandbox.wait(request(json!({"commit": "fix/a#1"}))), json!({"ready": [{"commit": id}]}));
+    assert_has(&project.sandbox.wait(request(json!({"commit": "fix/a#1"}))), json!({"ready": [{"id": id}]}));
 }
 
 #[test]

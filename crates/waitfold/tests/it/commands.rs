@@ -61,7 +61,7 @@ fn a_probe_that_can_never_run_is_an_error_at_once() {
     for (probe, cause) in [
         (json!({"argv": ["no-such-program"]}), "no program"),
         (json!({"argv": ["ls -l"]}), "no shell"),
-        (json!({"argv": ["./plain"]}), "./plain"),
+        (json!({"argv": ["./plain"]}), "plain"),
         (json!({"argv": ["true"], "cwd": "absent"}), "cwd"),
     ] {
         let (probe, file) = (with(json!({"kind": "command"}), probe), json!({"kind": "file", "path": "absent"}));

@@ -90,7 +90,7 @@ fn completions_and_man_pages_know_every_command_and_its_flags() {
     let sandbox = Sandbox::new();
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = sandbox.run(&["completions", shell]).success().stdout;
-        assert!(script.contains("fail-regex") && !script.contains(waitfold_engine::waits::background::COMMAND));
+        assert!(script.contains("fail-regex") && !script.contains(waitfold_wait::background::COMMAND));
     }
     let press_tab = r#"source <("$0" completions bash); COMP_WORDS=(waitfold wait --quo) COMP_CWORD=2
         _waitfold waitfold --quo wait; echo "${COMPREPLY[@]}""#;

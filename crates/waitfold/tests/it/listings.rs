@@ -1,7 +1,5 @@
 //! What is live stays listed behind any amount of newer history.
 
-use waitfold_engine::{Env, Store, retention};
-
 use crate::stored_waits::{on_signal, store, stored_id};
 use crate::support::*;
 
@@ -17,7 +15,7 @@ fn copy(sandbox: &Sandbox, subject: &str, id: &str, count: u32) {
 
 /// The subjects in the index, once it has been tidied.
 fn index(sandbox: &Sandbox) -> Vec<String> {
-    retention::tidy(&Store::locate(&Env::default(), Some(&sandbox.db)));
+    sandbox.run(&["prune"]).success();
     let database = rusqlite::Connection::open(&sandbox.db).unwrap();
     let mut select =
         database.prepare("SELECT DISTINCT subject FROM events WHERE subject LIKE 'live.%' ORDER BY 1").unwrap();

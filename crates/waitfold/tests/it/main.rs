@@ -32,6 +32,7 @@ mod signals;
 mod squad;
 mod store;
 mod stored_waits;
+mod structure;
 pub mod support;
 mod tcp;
 mod top;

@@ -34,12 +34,12 @@ fn a_process_that_is_starting_another_program_has_not_exited() {
 fn a_later_process_with_the_same_pid_is_not_waited_for() {
     let sandbox = Sandbox::new();
     let (running, _) = subject(&sandbox, "read line");
-    let earlier = json!({"kind": "process", "pid": running.pid(), "started": 1});
-    assert_has(&sandbox.look(earlier), json!({"ready": [{"state": "exited"}]}));
-    // Without a store, the continuation shows what it keeps.
     let request = json!({"targets": [{"kind": "process", "pid": running.pid()}], "timeout": ONE_LOOK});
-    let result = sandbox.waiter(request).env("WAITFOLD_DB", "/proc/read-only/db").run().json();
-    assert!(result["continue_wait"]["targets"][0]["started"].as_u64().unwrap() > 1, "{result}");
+    let id = sandbox.wait(request)["continue_wait"]["resume"].take();
+    // No test can make the system reuse a pid, so the stored wait is made to remember another start.
+    let earlier = r#"UPDATE events SET body = replace(body, '"started":', '"started":1') WHERE subject LIKE 'wait.%'"#;
+    crate::stored_waits::store(&sandbox).execute_batch(earlier).unwrap();
+    assert_has(&sandbox.wait(json!({"resume": id, "timeout": "20s"})), json!({"ready": [{"state": "exited"}]}));
 }
 
 #[test]

@@ -254,7 +254,7 @@ fn a_url_with_credentials_is_never_stored() {
             let waiter = sandbox.block(request);
             stub.until_asked_again();
             let result = waiter.cancel();
-            assert_has(&result, json!({"status": "cancelled", "continue_wait": {"resume": null}}));
+            assert_has(&result, json!({"status": "cancelled"}));
             assert!(result["continue_wait"].to_string().contains(&url));
         }
         let mut mcp = crate::wake::with_tasks(sandbox.cli(&["serve", "--call-limit", "2s"]));
@@ -270,7 +270,7 @@ fn a_busy_or_read_only_store_gives_the_whole_request_to_continue_with() {
     let sandbox = Sandbox::new();
     sandbox.signal("a", &[]);
     let request = json!({"targets": [signal("a"), signal("b")]});
-    let whole = json!({"continue_wait": {"resume": null, "targets": [{"key": "b"}]}});
+    let whole = json!({"continue_wait": {"targets": [{"key": "b"}]}});
 
     let writer = store(&sandbox);
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();

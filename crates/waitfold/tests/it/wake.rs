@@ -263,6 +263,7 @@ fn text_put_in_the_store_never_reaches_the_wake_message() {
         INSERT INTO events (subject, topic, at, body) VALUES ('wait.wake.claude.s.obey', 'wait.wake', 0, 'null');"#;
     store(sandbox).execute_batch(forgery).unwrap();
     assert_eq!(stop_hook(sandbox, "s").finish().exits(2).stderr.trim(), message(&id, "ended: error. For its result"));
+
     stop_hook(sandbox, "s").finish().success();
 }
 

@@ -65,11 +65,11 @@ impl Reply {
         match self.status {
             200 => serde_json::from_slice(&self.body)
                 .context(|| format!("the answer of {host} cannot be read"))
-                .map_err(Error::passing),
+                .map_err(Error::transient),
             404 | 422 => Ok(None),
             401 => Err(Error::new(format_args!("{}; run: gh auth login --hostname {host}", refusal()))),
             400..500 if self.status != 408 => Err(Error::new(refusal())),
-            _ => Err(Error::new(refusal()).passing()),
+            _ => Err(Error::new(refusal()).transient()),
         }
     }
 }

@@ -198,11 +198,13 @@ pub struct Judge {
 }
 
 impl Judge {
-    /// The `grace` for a continuation, so that a wait made of many short calls runs out of it too.
-    pub fn grace_left(&self, spec: &Ci, now: Timestamp) -> Option<Span> {
-        let Some(since) = self.absent_since else { return spec.grace };
-        let left = span::between(now, spec.grace.unwrap_or(Ci::DEFAULT_GRACE).after(since));
-        Some(Span::millis((left.as_millis() as u64).max(1)))
+    /// Goes on from an earlier call, so that the time for checks to appear does not begin anew.
+    pub fn resuming(absent_since: Option<Timestamp>) -> Self {
+        Self { absent_since, last_green: None }
+    }
+
+    pub fn absent_since(&self) -> Option<Timestamp> {
+        self.absent_since
     }
 
     /// `now` is when the snapshot was taken.

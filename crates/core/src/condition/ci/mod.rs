@@ -2,7 +2,7 @@
 
 pub mod api;
 pub mod judge;
-pub mod repo;
+
 #[cfg(test)]
 mod tests;
 
@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::repo::Repo;
-use super::{Setting, Spec};
+use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::policy::Need;
-use crate::{Result, Span, limits};
+use crate::repo::{self, Repo};
+use crate::{Result, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,12 +34,23 @@ pub struct Ci {
     /// How long checks may take to appear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace: Option<Span>,
-    /// Names the record of the commit, which GitHub had yet to tell when this was stored. Only waitfold writes this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pin: Option<String>,
 }
 
 impl Ci {
+    pub const USAGE: Usage = Usage {
+        flags: &[
+            Flag {
+                name: "ci",
+                value_name: "COMMIT",
+                field: "commit",
+                help: "A commit's checks on GitHub have passed, such as HEAD's",
+            },
+            Flag { name: "pr", value_name: "NUMBER", field: "pr", help: "A pull request's checks have passed" },
+            Flag { name: "ci-run", value_name: "ID", field: "run", help: "A workflow run has passed" },
+        ],
+        tool_fields: "commit|pr|run,checks",
+    };
+
     pub const DEFAULT_GRACE: Span = Span::seconds(120);
     /// A look costs three requests, and a token has 5,000 an hour.
     pub const DEFAULT_PAUSE: Span = Span::seconds(10);
@@ -79,7 +90,7 @@ impl Spec for Ci {
         ensure(self.pr != Some(0), "pr", "must be the number of a pull request")?;
         ensure(self.run != Some(0), "run", "must be the id of a workflow run")?;
         ensure(self.checks.iter().all(|name| !name.trim().is_empty()), "checks", "must not hold an empty name")?;
-        self.pin.iter().try_for_each(|pin| limits::check_name("pin", pin))?;
+
         if self.pr.is_none() && self.run.is_none() {
             self.commit.get_or_insert_with(|| "HEAD".into());
         }

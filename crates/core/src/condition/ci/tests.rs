@@ -99,7 +99,7 @@ fn fresh_green_is_seen_twice_and_absence_fails_after_the_grace() {
     let (mut judge, empty) = (Judge::default(), snapshot(&[], &[], &[]));
     let mut earlier_call = Judge::default();
     readiness(&mut earlier_call, &empty, 0);
-    assert_eq!(earlier_call.grace_left(&Ci::default(), at(50_000)), Some(crate::Span::seconds(70)));
+    assert_eq!(readiness(&mut Judge::resuming(earlier_call.absent_since()), &empty, 120_000), Readiness::Failed);
     let seen = [0, 119_999, 120_000].map(|millis| readiness(&mut judge, &empty, millis));
     assert_eq!(seen, [Readiness::Pending, Readiness::Pending, Readiness::Failed]);
 }

@@ -6,7 +6,7 @@ use waitfold_core::awaiting::allowlist::{CODING_TOOLS, SYSTEM_PROGRAMS};
 use waitfold_core::decode::Object;
 use waitfold_core::policy::Policy;
 use waitfold_core::{Result, text};
-use waitfold_engine::gate;
+use waitfold_wait::gate;
 
 use super::flags::{Args, Format};
 use crate::commands::Context;
@@ -92,7 +92,7 @@ fn tool_definition(command: &Command) -> Value {
 }
 
 pub fn list_allowed(context: &Context) -> Result<()> {
-    let by_leave: Vec<_> = match gate::policy(&context.engine, &gate::places(&context.engine))? {
+    let by_leave: Vec<_> = match gate::policy(&context.app, &gate::places(&context.app))? {
         Policy::Open => vec!["any command, since WAITFOLD_ALLOW is all".into()],
         Policy::Gated { leave, .. } => leave.command.iter().map(text::shell_command).collect(),
     };

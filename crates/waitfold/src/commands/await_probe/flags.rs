@@ -11,9 +11,10 @@ use waitfold_core::plan::SHORTEST_INTERVAL;
 use waitfold_core::policy::Need;
 use waitfold_core::request::Request;
 use waitfold_core::{Error, Result, Span, decode, redact, text};
-use waitfold_engine::{Engine, allowlist, gate, programs};
+use waitfold_engine::allowlist;
+use waitfold_wait::{App, gate};
 
-/// A program is costly to run, and runs again anyway when its files change. The built-in probes keep the engine's pace.
+/// A program is costly to run, and runs again anyway when its files change. The built-in probes keep the app's pace.
 const PROGRAM_INTERVAL: Span = Span::seconds(5);
 const USAGE: &str = "waitfold await --timeout TIME [OPTIONS] (-- PROGRAM [ARG]... | --tcp-port PORT | --http URL)";
 /// A call needs one of these.
@@ -108,34 +109,29 @@ impl Args {
         }
     }
 
-    pub fn request(&self, engine: &Engine) -> Result<Request> {
+    pub fn request(&self, app: &App) -> Result<Request> {
         let mode = decode::from_value(json!(self.mode))?;
         let patterns = pattern::promote(self.ok_match.as_deref(), self.err_match.as_deref(), mode)?;
         let interval = self.every.or((!self.probe.is_empty()).then_some(PROGRAM_INTERVAL));
         Ok(Request {
-            targets: vec![Condition { patterns, ..Condition::new(self.admitted_probe(engine)?) }.to_value()],
+            targets: vec![Condition { patterns, ..Condition::new(self.admitted_probe(app)?) }],
             timeout: self.timeout,
             interval: interval.map(|interval| interval.max(SHORTEST_INTERVAL)),
             ..Request::default()
         })
     }
 
-    /// The probe, with the program that the user's permission is for.
-    fn allowed_by_user(&self, engine: &Engine, refusal: &Error) -> Result<Vec<String>> {
-        let env = gate::guarded(engine, &gate::places(engine)).env;
+    /// Passes the gate with the program that would really run.
+    fn require_permission_to_run(&self, app: &App, refusal: &Error) -> Result<()> {
+        let env = gate::guarded(app, &gate::places(app)).env;
         let need = match Need::command(&env.cwd, &self.probe) {
             Need::Command(argv) => gate::command_need(argv, &env),
             other => other,
         };
-        require_leave(engine, &need, refusal)?;
-        let mut argv = self.probe.clone();
-        if let Some(program) = programs::find_anywhere(&argv[0], &env.cwd, &env) {
-            argv[0] = program.to_string_lossy().into();
-        }
-        Ok(argv)
+        require_leave(app, &need, refusal)
     }
 
-    fn admitted_probe(&self, engine: &Engine) -> Result<Kind> {
+    fn admitted_probe(&self, app: &App) -> Result<Kind> {
         let probe_timeout = self.probe_timeout.or(Some(Command::UNLIMITED));
         if let Some(port) = self.tcp_port {
             // A try that hangs on a full backlog must not use up the whole wait.
@@ -146,18 +142,18 @@ impl Args {
             let spec = Http { url: url.clone(), status, probe_timeout, ..Http::default() };
             let url = spec.parsed_url().map_err(|error| Error::at("--http", error.message))?;
             if let Some(need) = http::url_need(&url) {
-                require_leave(engine, &need, &Error::at("--http", "names another machine"))?;
+                require_leave(app, &need, &Error::at("--http", "names another machine"))?;
             }
             return Ok(spec.into());
         }
-        let argv =
-            allowlist::admit(&self.probe, &engine.env).or_else(|refusal| self.allowed_by_user(engine, &refusal))?;
+        let argv = allowlist::admit(&self.probe, &app.env)
+            .or_else(|refusal| self.require_permission_to_run(app, &refusal).map(|()| self.probe.clone()))?;
         Ok(Command { argv, probe_timeout, ..Command::default() }.into())
     }
 }
 
-fn require_leave(engine: &Engine, need: &Need, refusal: &Error) -> Result<()> {
-    if gate::policy(engine, &gate::places(engine))?.allows(need) {
+fn require_leave(app: &App, need: &Need, refusal: &Error) -> Result<()> {
+    if gate::policy(app, &gate::places(app))?.allows(need) {
         return Ok(());
     }
     let words = text::shell_command(need.allow_words());

@@ -1,9 +1,10 @@
-//! `waitfold await`: ct-await's command line, as one request to the engine.
+//! `waitfold await`: ct-await's command line, as one request to the app.
 
 mod explain;
 mod flags;
 mod reason;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Instant;
@@ -12,7 +13,9 @@ use serde_json::json;
 use waitfold_core::awaiting::template;
 use waitfold_core::outcome::{Outcome, Status};
 use waitfold_core::{Error, Result, text};
-use waitfold_engine::wait::{Call, Inbox, Waiter};
+use waitfold_wait::gate;
+use waitfold_wait::reactor::Inbox;
+use waitfold_wait::waiter::{Call, Waiter};
 
 pub use self::flags::Args;
 use self::flags::Stream;
@@ -37,9 +40,11 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         explain::list_allowed(context)?;
         return Ok(exit::OK);
     }
-    let call = Call::inner(Vec::new());
+    let call = Call::unrecorded(&waitfold_squad::FEATURES);
     let inbox = call.inbox.clone();
-    let mut waiter = Waiter::new(&context.engine, args.request(&context.engine)?, call).map_err(without_field)?;
+    // The probe takes no program from a folder that an agent can write, as over MCP.
+    let guarded = Arc::new(gate::guarded(&context.app, &gate::places(&context.app)));
+    let mut waiter = Waiter::new(&guarded, args.request(&context.app)?, call).map_err(without_field)?;
     let cancelled_code = cancel_on_signal(inbox.clone())?;
 
     let printer = Printer { args, inbox: &inbox, began: Instant::now(), is_text: context.output.is_text };
@@ -52,10 +57,10 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         waiter.run(&mut |_, _| {})
     });
     if outcome.status == Status::Error {
-        return Err(without_field(Error::new(outcome.reason)));
+        return Err(without_field(outcome.error.unwrap_or_else(|| Error::new(outcome.reason))));
     }
     printer.outcome(outcome.clone());
-    waiter.leave();
+    waiter.finish_before_exit();
     Ok(match outcome.status {
         Status::Matched => exit::OK,
         Status::Cancelled => cancelled_code.load(Ordering::Relaxed),
@@ -65,9 +70,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
 
 /// The request's fields mean nothing to someone who typed flags.
 fn without_field(error: Error) -> Error {
-    let whole = error.to_string();
-    let message = whole.strip_prefix("targets[").and_then(|rest| rest.split_once(": ")).map(|(_, message)| message);
-    message.map_or(error, |message| Error::at("probe", message))
+    if error.field.starts_with("targets") { Error { field: "probe".into(), ..error } } else { error }
 }
 
 struct Printer<'a> {
@@ -117,7 +120,7 @@ impl Printer<'_> {
     fn outcome(&self, outcome: Outcome) {
         let reason = reason::of(&outcome, self.inbox.tries(PROBE), self.args);
         let is_success = outcome.status == Status::Matched;
-        let (result, status) = (if is_success { "SUCCESS" } else { "ERROR" }, output::plain(&json!(outcome.status)));
+        let (result, status) = (if is_success { "SUCCESS" } else { "ERROR" }, outcome.status.name());
         let line = outcome.ready.iter().chain(&outcome.failed).find_map(|card| card.seen.line.as_deref());
         let line = text::printable(line.unwrap_or_default());
         if self.has_own_lines() {
@@ -128,7 +131,7 @@ impl Printer<'_> {
         } else if !is_success {
             output::warn(&reason);
         }
-        let tokens = [("RESULT", result), ("STATUS", &status), ("REASON", &reason), ("LINE", &line)];
+        let tokens = [("RESULT", result), ("STATUS", status), ("REASON", &reason), ("LINE", &line)];
         for (stream, template) in [(Stream::Stdout, &self.args.emit), (Stream::Stderr, &self.args.emit_stderr)] {
             template.iter().for_each(|template| self.emit(stream, template, &tokens));
         }

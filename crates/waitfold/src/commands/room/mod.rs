@@ -17,7 +17,8 @@ use waitfold_core::request::Request;
 use waitfold_core::rooms::{Answer, EventType, Fence, Handoff, Refusal};
 use waitfold_core::{Cursor, Result, decode, limits, text};
 use waitfold_engine::rooms::{Listening, Reading, Visit};
-use waitfold_engine::wait::{Call, Inbox, Waiter};
+use waitfold_wait::reactor::Inbox;
+use waitfold_wait::waiter::{Call, Waiter};
 
 pub use self::flags::Args;
 use self::flags::{At, Grounds, HandoffFlags, Instructions, Listen, Msg, Notes, Stream, Verb};
@@ -59,7 +60,7 @@ fn body(words: &[String], is_on_stdin: bool) -> Result<String> {
 
 impl Command<'_> {
     fn visit(&self, path: Option<&Path>) -> Result<Visit<'_>> {
-        Visit::new(&self.context.engine, &self.context.caller(), self.agent.as_deref(), path.or(self.path.as_deref()))
+        Visit::new(&self.context.app, &self.context.caller(), self.agent.as_deref(), path.or(self.path.as_deref()))
     }
 
     fn at(&self, at: &At) -> Result<Visit<'_>> {
@@ -132,9 +133,12 @@ impl Command<'_> {
 
     fn waiter(&self, request: Request, inbox: &Arc<Inbox>) -> Result<Waiter> {
         // One look, or one step of following, is nothing to list or to resume.
-        let call =
-            Call { inbox: inbox.clone(), is_stored: request.deadline.is_none(), ..Call::open(self.context.caller()) };
-        Waiter::new(&self.context.engine, request, call)
+        let call = Call {
+            inbox: inbox.clone(),
+            is_stored: request.deadline.is_none(),
+            ..Call::open(&waitfold_squad::FEATURES, self.context.caller())
+        };
+        Waiter::new(&self.context.app, request, call)
     }
 
     fn wait(&self, Listen { at, park, events, after, target }: Listen, timeout: Option<String>) -> Answer<u8> {
@@ -145,7 +149,7 @@ impl Command<'_> {
         let outcome = waiter.run(&mut |_, _| {});
         let result = visit.wait_result(&listening, &outcome);
         waiter.deliver(|| result.as_ref().is_ok_and(|result| self.context.output.try_show(result, show::result)));
-        waiter.leave();
+        waiter.finish_before_exit();
         result.map(
             |_| if outcome.status == Status::Cancelled { cancelled_code.load(Ordering::Relaxed) } else { exit::OK },
         )

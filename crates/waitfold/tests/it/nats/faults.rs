@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use waitfold_engine::log::Draft;
+use waitfold_store::log::Draft;
 
 use super::*;
 use crate::support::hooks::{agent, start, stop};
@@ -43,7 +43,7 @@ fn losing_one_answer(server: &Server, marker: &'static str) -> String {
 #[test]
 fn a_write_whose_answer_is_lost_is_stored_once_and_is_no_conflict() {
     let Some(server) = Server::start("") else { return };
-    let draft = Draft::new(Subject::new(["a", "x"]), &"marker");
+    let draft = Draft::new(Subject::new(["a", "x"]), &"marker".to_owned()).unwrap();
     let first = open(&server.address()).append(std::slice::from_ref(&draft), PATIENCE).unwrap().unwrap();
     for (draft, cursor) in [(draft.clone().if_last_is(first), first + 1), (draft, first + 2)] {
         assert_eq!(open(&losing_one_answer(&server, "marker")).append(&[draft], PATIENCE), Ok(Some(cursor)));
@@ -54,7 +54,7 @@ fn a_write_whose_answer_is_lost_is_stored_once_and_is_no_conflict() {
 #[test]
 fn a_writer_who_missed_its_refusal_does_not_take_the_winners_event_for_its_own() {
     let Some(server) = Server::start("") else { return };
-    let draft = Draft::new(Subject::new(["a", "x"]), &"marker");
+    let draft = Draft::new(Subject::new(["a", "x"]), &"marker".to_owned()).unwrap();
     let append = |address: &str, draft: Draft| open(address).append(&[draft], PATIENCE).unwrap();
     let first = append(&server.address(), draft.clone()).unwrap();
     assert!(append(&server.address(), draft.clone().if_last_is(first)).is_some());
@@ -73,8 +73,8 @@ fn messages_held(server: &Server) -> Value {
 fn what_arrived_of_a_long_write_that_was_cut_off_is_deleted_with_its_subject() {
     let Some(server) = Server::start("") else { return };
     let (log, subject) = (open(&server.address()), Subject::new(["a", "x"]));
-    let long = [Draft::new(subject.clone(), &"marker".repeat(100_000))];
-    log.append(&[Draft::new(subject.clone(), &"short")], PATIENCE).unwrap();
+    let long = [Draft::new(subject.clone(), &"marker".repeat(100_000)).unwrap()];
+    log.append(&[Draft::new(subject.clone(), &"short".to_owned()).unwrap()], PATIENCE).unwrap();
     until("a part has arrived", || {
         let cut_off = open(&losing_one_answer(&server, "marker")).append(&long, Duration::from_millis(300));
         cut_off.is_err() && messages_held(&server) != 1

@@ -4,9 +4,9 @@ mod access;
 mod faults;
 mod sharing;
 
-use waitfold_engine::Env;
-use waitfold_engine::log::nats::{Address, Nats};
-use waitfold_engine::log::{Event, Filter, Log, Subject};
+use waitfold_store::log::nats::{Address, Nats};
+use waitfold_store::log::{Event, Filter, Log, Subject};
+use waitfold_sys::Env;
 
 use crate::support::*;
 

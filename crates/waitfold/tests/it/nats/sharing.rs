@@ -90,7 +90,9 @@ fn an_agent_is_lost_with_its_host() {
     let host = cloud.script("codex", r#""$1" hook codex <payload; "$1" --provider codex serve; true"#);
     let unshare = cloud.program("unshare").args(["-Urpf", "--mount-proc", "--kill-child"]);
     let host = unshare.arg(host).arg(BINARY).open_stdin().spawn();
-    let record: Value = until_some("it has started", || events(&server, "agent").pop()?.decode());
+    let record: Value = until_some("it has started", || {
+        events(&server, "agent").pop().map(|event| serde_json::from_str(&event.body).unwrap())
+    });
     let beat = Subject::new(["beat", record["host"].as_str().unwrap()]);
     until("it beats", || open(&server.address()).shared().unwrap().mark(&beat).is_ok_and(|mark| mark.is_some()));
 

@@ -43,7 +43,6 @@ pub fn nothing_is_delivered_twice_or_left_out(store: &mut Store) {
     let undelivered = [
         ("signals", json!({"key": "news", "result": {"number": 2}})),
         ("file_lines", json!({"line": "ERROR 2"})),
-        ("whole", json!({"line": "ERROR 2"})),
         ("stall", json!({"name": "late", "exit_code": 5})),
         ("messages", json!({"result": [{"payload": {"body": "Second for dan"}}]})),
     ];

@@ -4,11 +4,11 @@ mod clock;
 pub mod hooks;
 mod http;
 mod mcp;
-#[path = "../../../../engine/tests/support/nats.rs"]
+#[path = "../../../../store/tests/support/nats.rs"]
 mod nats;
 mod process;
 mod sandbox;
-#[path = "../../../../engine/tests/support/skip.rs"]
+#[path = "../../../../store/tests/support/skip.rs"]
 pub mod skip;
 mod terminal;
 

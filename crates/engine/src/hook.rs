@@ -1,0 +1,68 @@
+//! One run of a hook. It opens the store only for a payload that matters.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use waitfold_core::agents::Dispatch;
+use waitfold_core::scope::Caller;
+use waitfold_core::{Error, Result};
+use waitfold_hosts as hosts;
+use waitfold_hosts::{HOSTS, Host, Payload, moments};
+use waitfold_sys::trace::Trace;
+use waitfold_wait::{App, background};
+
+use crate::agents::unconfirmed_stop::UnconfirmedStop;
+use crate::{agents, rooms};
+
+/// Hosts give some hooks one second, and every hook delays an agent's step.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// For a hook that the host runs in the background: the message to wake the main agent with, once there is one.
+pub fn await_wake(app: &Arc<App>, route: &'static dyn Host, json: &Value) -> Result<Option<String>> {
+    let payload = Payload { json, at: Timestamp::now(), route: route.name() };
+    let is_own_payload = !HOSTS.iter().any(|host| host.claims(&payload));
+    let session = payload.name("/session_id").filter(|_| is_own_payload);
+    let caller = Caller { provider: Some(route.name().into()), session, ..Caller::default() };
+    background::wake_by_hook(app, &caller, hosts::process_of(route, &app.env))
+}
+
+/// The reply that lets the host go on, from a hook that lost its arguments and so does not know its store.
+pub fn neutral_reply(json: &Value) -> Value {
+    let payload = Payload { json, at: Timestamp::now(), route: "" };
+    let host = HOSTS.iter().find(|host| host.claims(&payload));
+    host.map_or_else(|| json!({}), |host| host.reply(&payload))
+}
+
+/// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.
+pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {
+    app.store.finish_by(Instant::now() + PATIENCE);
+    let payload = Payload { json, at, route: route.name() };
+    let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
+    let recorded = record(app, host, &payload);
+    let objection = host.moment(&payload).and_then(|(caller, moment)| {
+        // Whatever goes wrong with a room, the agent goes on.
+        let reason = rooms::hook::attend(app, host, &caller, &moment, PATIENCE)
+            .map_err(Error::from)
+            .or_trace("attend to a room")??;
+        Some(moments::objection(&moment, &reason))
+    });
+    (objection.unwrap_or_else(|| host.reply(&payload)), recorded)
+}
+
+fn record(app: &App, host: &dyn Host, payload: &Payload<'_>) -> Result<()> {
+    let Some(heard) = host.hear(payload).filter(|heard| !heard.facts.is_empty()) else { return Ok(()) };
+    let process = hosts::process_of(host, &app.env);
+    let mut dispatch = Dispatch {
+        provider: host.name().into(),
+        session: heard.session,
+        at: payload.at,
+        host: process.as_ref().map(|process| process.identity()),
+        facts: heard.facts,
+    };
+    let stop = host.unrecorded_stop(payload).and_then(|agent| UnconfirmedStop::new(&dispatch, agent, process?));
+    dispatch.facts.extend(stop.as_ref().map(UnconfirmedStop::beginning));
+    agents::submit(app, &dispatch, PATIENCE)?;
+    stop.map_or(Ok(()), |stop| stop.start_helper(app, PATIENCE))
+}

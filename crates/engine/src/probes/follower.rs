@@ -1,0 +1,303 @@
+//! Follows a log by its path, reading only new bytes, through truncation, rotation and replacement.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use waitfold_core::matcher::{Findings, Hit, Matcher, Scan};
+use waitfold_core::policy::Policy;
+use waitfold_core::{Error, Result, is_default};
+use waitfold_sys::platform::{self, Stamp};
+use waitfold_wait::gate;
+use waitfold_wait::reactor::Look;
+
+use super::rotation::{self, Position, read_at};
+
+const CHUNK: u64 = 96 * 1024;
+/// How much of a line that had begun before the starting position is read. It starts at a whole unit of UTF-16.
+const LOOKED_BACK: u64 = 4096;
+/// A file up to this size that was written without growing is read again whole.
+const SMALL: u64 = 1 << 20;
+/// The clock that stamps files can lag this far behind the system's.
+const FILE_CLOCK_LAG: std::time::Duration = std::time::Duration::from_millis(20);
+
+/// The metadata at `path`, or nothing if there is no such file.
+pub fn stamp_at(path: &Path) -> Result<Option<Stamp>> {
+    Stamp::if_present(path).map_err(unreadable)
+}
+
+/// 0 stands for no file.
+pub fn fingerprint_of(stamp: Option<Stamp>) -> u64 {
+    stamp.map_or(0, |stamp| stamp.fingerprint())
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    let is_lasting = matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidFilename);
+    Error::at("path", format_args!("cannot be read: {cause}")).transient_if(!is_lasting)
+}
+
+/// Since when a path has been as it is.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Quiet {
+    fingerprint: u64,
+    since: Timestamp,
+}
+
+impl Quiet {
+    /// Takes in a look at the path, and gives since when it has not changed.
+    pub fn update(quiet: &mut Option<Self>, stamp: Option<Stamp>, now: Timestamp) -> Timestamp {
+        let fingerprint = fingerprint_of(stamp);
+        let since = match (*quiet, stamp) {
+            (Some(earlier), _) if earlier.fingerprint == fingerprint => earlier.since,
+            (None, Some(stamp)) => stamp.changed_at,
+            _ => now,
+        };
+        // The clock may have been set back.
+        quiet.insert(Self { fingerprint, since: since.min(now) }).since
+    }
+}
+
+/// Where a later call goes on.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bookmark {
+    /// At the start of a line. Nothing if there has been no file.
+    #[serde(skip_serializing_if = "is_default")]
+    position: Option<Position>,
+    /// What came before the position does not count, so a mere `touch` must not replay it.
+    #[serde(skip_serializing_if = "is_default")]
+    skips_old: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    proof: Option<Hit>,
+    /// A rotated log that was last written before this has nothing new.
+    #[serde(skip_serializing_if = "is_default")]
+    written_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    quiet: Option<Quiet>,
+    /// A log went away between two calls, with whatever had been added to it.
+    #[serde(skip_serializing_if = "is_default")]
+    has_missed_some: bool,
+}
+
+pub struct Follower {
+    path: PathBuf,
+    policy: Arc<Policy>,
+    matcher: Matcher,
+    bookmark: Bookmark,
+    /// Made when a file is first open, since where it starts depends on what the file holds.
+    scan: Option<Scan>,
+    /// Kept open, so that what is written just before a rotation is still read.
+    file: Option<File>,
+    /// How far that file has been read.
+    position: Position,
+    /// Its metadata when it was last read to its end.
+    stamp: Option<Stamp>,
+    /// The log may have been rotated since an earlier call.
+    is_resuming: bool,
+    /// The rotated logs that have to be read before the one at the path.
+    backlog: VecDeque<File>,
+}
+
+impl Follower {
+    pub fn new(path: PathBuf, matcher: Matcher, policy: Arc<Policy>) -> Self {
+        Self {
+            path,
+            policy,
+            matcher,
+            bookmark: Bookmark { written_at: Some(Timestamp::now() - FILE_CLOCK_LAG), ..Bookmark::default() },
+            scan: None,
+            file: None,
+            position: Position::default(),
+            stamp: None,
+            is_resuming: false,
+            backlog: VecDeque::new(),
+        }
+    }
+
+    pub fn resume(&mut self, bookmark: Bookmark) {
+        self.position = bookmark.position.unwrap_or_default();
+        self.bookmark = bookmark;
+        self.is_resuming = true;
+    }
+
+    pub fn skip_what_is_there(&mut self) -> Result<()> {
+        let Some(file) = self.open()? else { return Ok(()) };
+        let stamp = Stamp::of(&file).map_err(unreadable)?;
+        self.position = Position::new(&file, stamp.identity, stamp.size).map_err(unreadable)?;
+        self.bookmark.position = Some(self.position);
+        self.bookmark.skips_old = stamp.size > 0;
+        Ok(())
+    }
+
+    pub fn bookmark(&self) -> &Bookmark {
+        &self.bookmark
+    }
+
+    /// The bookmark from which the line after `hit` is read.
+    pub fn bookmark_after(&self, hit: &Hit) -> Result<Bookmark> {
+        let reopened = if self.file.is_none() { self.open()? } else { None };
+        let mut next = Bookmark { written_at: self.bookmark.written_at, ..Bookmark::default() };
+        if let Some(file) = self.file.as_ref().or(reopened.as_ref()) {
+            let stamp = Stamp::of(file).map_err(unreadable)?;
+            let is_in_this_file = stamp.identity == self.position.identity && hit.end <= stamp.size;
+            let offset = if is_in_this_file { hit.end } else { 0 };
+            next.position = Some(Position::new(file, stamp.identity, offset).map_err(unreadable)?);
+            next.skips_old = offset > 0;
+        }
+        Ok(next)
+    }
+
+    pub fn open(&self) -> Result<Option<File>> {
+        match gate::open(&self.path, &self.policy)? {
+            Err(cause) if platform::is_absent(&cause) => Ok(None),
+            opened => opened.map(Some).map_err(unreadable),
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.bookmark.position.is_some()
+    }
+
+    pub fn has_missed_some(&self) -> bool {
+        self.bookmark.has_missed_some
+    }
+
+    /// When the log last changed, as far as we know.
+    pub fn quiet_since(&self, now: Timestamp) -> Timestamp {
+        self.bookmark.quiet.map_or(Timestamp::MIN, |quiet| quiet.since.min(now))
+    }
+
+    /// Reads what is new.
+    pub fn advance(&mut self, look: &mut Look<'_>) -> Result<Findings> {
+        look.on_change(&self.path);
+        let stamp = stamp_at(&self.path)?;
+        if stamp.is_some() {
+            Quiet::update(&mut self.bookmark.quiet, stamp, look.now);
+        }
+        if self.is_resuming {
+            self.find_rotated_logs()?;
+            self.is_resuming = false;
+        }
+        self.read_all(stamp, look)?;
+        let quiet_since = self.quiet_since(look.now);
+        Ok(match &self.scan {
+            Some(scan) => look.believe(quiet_since, |at_rest| scan.findings(at_rest)),
+            None => Findings { proof: self.bookmark.proof.clone(), failure: None },
+        })
+    }
+
+    fn find_rotated_logs(&mut self) -> Result<()> {
+        let is_same_log = match self.open()? {
+            Some(file) => Stamp::of(&file).and_then(|stamp| self.position.is_in(&file, stamp)).map_err(unreadable)?,
+            None => false,
+        };
+        // An empty log looks the same after it has been copied and truncated.
+        if is_same_log && self.position.offset > 0 {
+            return Ok(());
+        }
+        let rotated = rotation::find(&self.path, self.bookmark.position, self.bookmark.written_at, &self.policy);
+        self.backlog = rotated.skipped.into();
+        match rotated.unfinished {
+            Some((file, stamp)) => {
+                self.position.identity = stamp.identity;
+                self.backlog.push_front(file);
+            }
+            None => self.bookmark.has_missed_some |= self.bookmark.position.is_some() && !is_same_log,
+        }
+        Ok(())
+    }
+
+    /// Whether to stay in the file that is being read: nothing later can matter, or the call is ending.
+    fn must_stop(&self, look: &Look<'_>) -> bool {
+        look.has_yielded() || self.scan.as_ref().is_some_and(Scan::is_decided)
+    }
+
+    /// `stamp` is that of the file at the path.
+    fn read_all(&mut self, stamp: Option<Stamp>, look: &Look<'_>) -> Result<()> {
+        while !self.must_stop(look)
+            && let Some(rotated) = self.backlog.pop_front()
+        {
+            self.catch_up(&rotated, look).map_err(unreadable)?;
+            self.file = Some(rotated);
+        }
+        let is_replaced = stamp.is_none_or(|stamp| stamp.identity != self.position.identity);
+        if is_replaced && let Some(old) = self.file.take() {
+            if !self.must_stop(look) {
+                self.read_on(&old, look).map_err(unreadable)?;
+            }
+            self.file = (stamp.is_none() || self.must_stop(look)).then_some(old);
+        }
+        // Files under /proc have no size, and change without a trace.
+        let has_news = stamp.is_some_and(|stamp| Some(stamp) != self.stamp || stamp.size == 0);
+        if has_news
+            && !self.must_stop(look)
+            && let Some(file) = self.file.take().map_or_else(|| self.open(), |file| Ok(Some(file)))?
+        {
+            self.catch_up(&file, look).map_err(unreadable)?;
+            self.file = platform::can_spare(&file).then_some(file);
+        }
+        Ok(())
+    }
+
+    /// Reads what is new in `file`, from its start if it is not the log that was being read.
+    fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<()> {
+        let stamp = Stamp::of(file)?;
+        let is_same_log = self.position.is_in(file, stamp)?;
+        // It may also just have been touched, or be in the midst of a write, which sets the time before the size.
+        let may_be_rewritten = !self.bookmark.skips_old && stamp.size == self.position.offset && stamp.size <= SMALL;
+        if !is_same_log || may_be_rewritten {
+            self.position = Position { identity: stamp.identity, ..Position::default() };
+            self.bookmark.position = None;
+            self.bookmark.skips_old = false;
+            match (&mut self.scan, &mut self.bookmark.proof) {
+                (Some(scan), _) if is_same_log => scan.rewind(),
+                (Some(scan), _) => scan.restart(),
+                (None, Some(proof)) if !is_same_log => proof.end = 0,
+                (None, _) => {}
+            }
+        }
+        if self.scan.is_none() {
+            let offset = self.position.offset;
+            let start = offset.saturating_sub(LOOKED_BACK).next_multiple_of(2);
+            let before = read_at(file, start, offset - start)?;
+            let scan = Scan::resume(self.matcher.clone(), &read_at(file, 0, 3)?, &before, offset);
+            self.scan = Some(scan.with_proof(self.bookmark.proof.clone()));
+        }
+        self.bookmark.written_at = Some(stamp.written_at);
+        self.read_on(file, look)?;
+        self.stamp = (!look.has_yielded()).then_some(stamp);
+        Ok(())
+    }
+
+    /// Reads up to the size that the file has now, so that a writer faster than us cannot hold up the wait.
+    fn read_on(&mut self, mut file: &File, look: &Look<'_>) -> io::Result<()> {
+        let Some(scan) = &mut self.scan else { return Ok(()) };
+        let end = Some(file.metadata()?.len()).filter(|size| *size > 0).unwrap_or(SMALL);
+        let Position { identity, mut offset, .. } = self.position;
+        let mut buffer = vec![0; end.saturating_sub(offset).min(CHUNK) as usize];
+        file.seek(SeekFrom::Start(offset))?;
+        while offset < end && !scan.is_decided() {
+            let length = file.read(&mut buffer)?;
+            scan.feed(&buffer[..length]);
+            offset += length as u64;
+            self.position.offset = offset;
+            if length == 0 || (offset < end && look.should_yield()) {
+                break;
+            }
+        }
+        self.position = Position::new(file, identity, offset)?;
+
+        let (line_start, proof) = scan.resume_point();
+        // The line may have begun in what was skipped.
+        let earlier = self.bookmark.position.map_or(0, |position| position.offset);
+        let resume_at = line_start.max(earlier).min(offset);
+        self.bookmark.position =
+            Some(if resume_at == offset { self.position } else { Position::new(file, identity, resume_at)? });
+        self.bookmark.proof = proof.cloned();
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! Of a room that is in use, its state, its notes and what a member has not read are kept.
+
+use jiff::Timestamp;
+use waitfold_core::rooms::{Marks, Note};
+use waitfold_core::{Result, span};
+use waitfold_store::log::Event;
+use waitfold_store::retention::{Family, KEPT, Keep};
+use waitfold_store::store::Store;
+
+use super::{Entry, Ledger, MARK, MESSAGE, NOTE, ROOM, SEAT, world};
+
+pub struct Rooms;
+
+impl Family for Rooms {
+    fn prefixes(&self) -> &'static [&'static str] {
+        &[ROOM, NOTE, MARK, SEAT]
+    }
+
+    fn check(&self, event: &Event) -> Result<()> {
+        match event.subject.prefixes().next() {
+            Some(ROOM) => event.decode::<Entry>().map(drop),
+            Some(NOTE) => event.decode::<Note>().map(drop),
+            Some(MARK) => event.decode::<Marks>().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn keep(&self, store: &Store, event: &Event, _: Timestamp) -> Result<Keep> {
+        let tokens = event.subject.tokens();
+        let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
+        let ([ROOM | MARK, key, _] | [NOTE, key] | [SEAT, _, key]) = tokens[..] else { return Ok(Keep::No) };
+        let ledger = Ledger::new(store, key);
+        let Some(room) = ledger.load()? else { return Ok(Keep::No) };
+        let world = world(store);
+        let mut members = room
+            .members
+            .iter()
+            .filter(|member| span::between(member.seen_at, world.now) < KEPT || member.is_active(world));
+        match tokens[..] {
+            [ROOM, _, MESSAGE] => {
+                for member in members {
+                    if ledger.marks(&room, &member.id)?.cursor < event.seq {
+                        return Ok(Keep::Yes);
+                    }
+                }
+                Ok(Keep::No)
+            }
+            _ if members.next().is_none() => Ok(Keep::No),
+            [NOTE, _] => Ok(Keep::Yes),
+            _ => Ok(Keep::IfLast),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The payloads of our own plugins, for hosts that have no hooks. A plugin sends `end` only at true settlement.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use waitfold_core::agents::{Ending, Fact, Outcome, Profile};
+
+use crate::host::Heard;
+use crate::payload::Payload;
+use crate::setup::{File, Target};
+
+/// How a plugin's source starts us, until `setup` writes the real command in its place.
+const UNPINNED_COMMAND: &str = r#"["waitfold"]"#;
+
+pub fn plugin_file(path: PathBuf, source: &str, target: &Target) -> File {
+    let command = json!([target.binary, "--db", target.store]).to_string();
+    File::Whole { path, text: source.replacen(UNPINNED_COMMAND, &command, 1) }
+}
+
+pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
+    let (id, turn) = (payload.name("/agent_id")?, payload.name("/run_id"));
+    let profile =
+        Profile { parent: payload.name("/parent_id"), agent_type: payload.name("/agent_type"), ..Profile::default() };
+    let known = Fact::Known { id: id.clone(), profile };
+    let fact = match payload.event() {
+        "start" => Fact::Started { id, turn },
+        "active" => Fact::Active { id },
+        "idle" => Fact::Resting { id },
+        "blocked" => Fact::Blocked { id },
+        "end" => {
+            let outcome = serde_json::from_value(payload.json["outcome"].clone()).unwrap_or(Outcome::Error);
+            let ending = Ending::new(outcome, payload.at, payload.text("/report")).in_turn(turn.as_deref());
+            Fact::Ended { id, ending: Ending { is_undelivered: payload.json["undelivered"] == true, ..ending } }
+        }
+        _ => return None,
+    };
+    Some(Heard { session: payload.name("/session_id")?, facts: vec![known, fact] })
+}

@@ -1,0 +1,239 @@
+//! Installs waitfold into hosts, and takes it out again.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+use waitfold_core::error::ensure;
+use waitfold_core::{Error, Result, Span};
+use waitfold_sys::platform::{self, Lock};
+use waitfold_sys::{Env, files, paths, programs};
+
+use crate::host::Host;
+use crate::known;
+use crate::setup::changes::{self, Changes};
+use crate::setup::{File, Finding, Launch, Setup, Target, diff, exclude};
+
+const SKILL: &str = include_str!("SKILL.md");
+
+pub fn target(env: &Env, store: String, binary: &Path, project: Option<&Path>, max_wait: Span) -> Result<Target> {
+    let env = env.clone();
+    let project = project.map(|project| paths::real(&env.cwd.join(project)));
+    if let Some(project) = &project {
+        ensure(project.is_dir(), "--project", format_args!("{} is not a folder", project.display()))?;
+    }
+    let binary = binary.to_string_lossy().into_owned();
+    if let Some(path) = [&binary, &store].into_iter().find(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
+        return Err(Error::new(format_args!("{path} is not UTF-8, so no config can name it")));
+    }
+    let setups = known::HOSTS.iter().filter_map(|host| host.setup()).collect();
+    Ok(Target { setups, env, project, binary, store, max_wait, guards_edits: None })
+}
+
+/// All that one host needs at one target, and what it has now.
+pub struct Installation {
+    pub setup: &'static dyn Setup,
+    pub skill: File,
+    pub files: Vec<File>,
+    pub launch: Option<Launch>,
+}
+
+impl Installation {
+    pub fn of(host: &dyn Host, target: &Target) -> Result<Self> {
+        let setup = host.setup().ok_or_else(|| Error::new(format_args!("{} has no set-up", host.name())))?;
+        let skill = File::Whole { path: setup.skills(target)?.join("waitfold/SKILL.md"), text: SKILL.into() };
+        let files = setup.files(target)?;
+        Ok(Self { setup, skill, launch: files.iter().find_map(File::launch), files })
+    }
+
+    /// All that is ours in it, with the paths of an earlier set-up.
+    fn own_texts(&self) -> Vec<String> {
+        let earlier = self.launch.iter().filter(|launch| launch.is_from_setup());
+        let paths = earlier.flat_map(|launch| [launch.binary(), launch.store().unwrap_or_default()]);
+        let texts = self.files.iter().chain([&self.skill]).filter_map(|file| file.own_text().ok());
+        texts.chain(paths.map(Into::into)).collect()
+    }
+
+    pub fn exists(&self) -> bool {
+        self.files.iter().any(File::is_installed)
+    }
+}
+
+/// The hosts that this user has.
+pub fn found(target: &Target) -> Vec<&'static dyn Host> {
+    let is_found = |host: &&dyn Host| {
+        let Some(setup) = host.setup() else { return false };
+        [target, &target.for_user()].iter().any(|target| setup.folder(target).is_ok_and(|folder| folder.is_dir()))
+            || programs::find(host.name(), &target.env.cwd, &target.env).is_some()
+    };
+    known::HOSTS.iter().copied().filter(is_found).collect()
+}
+
+fn installed(target: &Target) -> impl Iterator<Item = (&'static dyn Host, Installation)> {
+    let all = known::HOSTS.iter().filter_map(|host| Some((*host, Installation::of(*host, target).ok()?)));
+    all.filter(|(_, installation)| installation.exists())
+}
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// Nothing for every host that is found, or on removal every host that is set up.
+    pub host: Option<&'static dyn Host>,
+    pub is_removal: bool,
+    pub is_dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    /// `installed`, `removed`, `unchanged` or `dry_run`.
+    pub status: &'static str,
+    pub hosts: Vec<&'static str>,
+    pub database: String,
+    pub files: Vec<Changed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next_steps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Changed {
+    pub path: String,
+    /// `create`, `edit` or `delete`.
+    pub action: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+pub fn run(target: &Target, request: Request) -> Result<Report> {
+    // Two runs at once would each write over what the other added.
+    let _turn = platform::open_turn(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
+    if !request.is_dry_run {
+        remove_drafts(target)?;
+    }
+    let hosts = match request.host {
+        Some(host) => vec![host],
+        None if request.is_removal => installed(target).map(|(host, _)| host).collect(),
+        None => Some(found(target))
+            .filter(|found| !found.is_empty())
+            .ok_or_else(|| Error::new(format_args!("no host was found: name one of {}", known::names().join(", "))))?,
+    };
+    let mut changes = Changes::default();
+    let next_steps = if request.is_removal {
+        remove(target, &hosts, &mut changes)?;
+        remove_traces(target, request.host, &mut changes)?;
+        Vec::new()
+    } else {
+        install(target, &hosts, &mut changes)?
+    };
+    if !request.is_dry_run {
+        let roots: Vec<_> = target.env.home().iter().chain(&target.project).map(|root| paths::real(root)).collect();
+        changes.apply(&roots)?;
+    }
+    let (backups, files): (Vec<_>, Vec<_>) = changes.pending().partition(|change| change.is_backup);
+    let ours = request.is_dry_run.then(|| {
+        let installations = hosts.iter().filter_map(|host| Installation::of(*host, target).ok());
+        installations.flat_map(|installation| installation.own_texts()).collect::<Vec<_>>().join("\n")
+    });
+    let changed = |change: &changes::Change| Changed {
+        path: change.path.display().to_string(),
+        action: match (&change.before, &change.after) {
+            (None, _) => "create",
+            (_, None) => "delete",
+            _ => "edit",
+        },
+        diff: ours.as_ref().map(|ours| diff::of(change, ours)),
+    };
+    Ok(Report {
+        status: match request {
+            _ if files.is_empty() && backups.is_empty() => "unchanged",
+            Request { is_dry_run: true, .. } => "dry_run",
+            Request { is_removal: true, .. } => "removed",
+            _ => "installed",
+        },
+        hosts: hosts.iter().map(|host| host.name()).collect(),
+        database: target.store.clone(),
+        backups: backups
+            .iter()
+            .filter(|kept| kept.after.is_some())
+            .map(|kept| kept.path.display().to_string())
+            .collect(),
+        files: files.into_iter().map(changed).collect(),
+        next_steps,
+    })
+}
+
+/// The files that a set-up of `only` that host, or of any, would write.
+fn files_of(target: &Target, only: Option<&dyn Host>) -> Vec<File> {
+    let chosen = known::HOSTS.iter().filter(|host| only.is_none_or(|only| only.name() == host.name()));
+    let installations = chosen.filter_map(|host| Installation::of(*host, target).ok());
+    installations.flat_map(|Installation { files, skill, .. }| files.into_iter().chain([skill])).collect()
+}
+
+/// Removes the drafts that a killed `setup` or `allow` has left, whichever host it was for.
+fn remove_drafts(target: &Target) -> Result<()> {
+    let mut written = BTreeSet::from_iter(target.env.config_file());
+    for file in files_of(target, None).into_iter().chain(files_of(&target.for_user(), None)) {
+        let path = paths::real(file.path());
+        written.extend(paths::repository(&path).map(|repository| repository.exclude_file()));
+        written.insert(path);
+    }
+    written.iter().try_for_each(|path| files::remove_drafts_beside(path))
+}
+
+/// Removes the backups and ignore patterns that nothing needs, even of a host that is no longer set up.
+fn remove_traces(target: &Target, only: Option<&dyn Host>, changes: &mut Changes) -> Result<()> {
+    let mut checkouts = BTreeSet::new();
+    for file in files_of(target, only) {
+        file.remove_unused_backup(changes);
+        checkouts.extend(paths::repository(&paths::real(file.path())).map(|repository| repository.checkout));
+    }
+    checkouts.iter().try_for_each(|checkout| exclude::withdraw(checkout, changes))
+}
+
+/// Gives the steps that are left to the user.
+fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<Vec<String>> {
+    ensure(!Path::new(&target.store).is_dir(), "--db", format_args!("{} is a folder, not a file", target.store))?;
+    let mut next_steps = Vec::new();
+    for host in hosts {
+        let Installation { setup, skill, files, launch } = Installation::of(*host, target)?;
+        for path in [&target.binary, &target.store] {
+            let cause = format_args!("{} would read part of {path} as a variable: choose another path", host.name());
+            ensure(!setup.variable_mark().is_some_and(|mark| path.contains(mark)), "", cause)?;
+        }
+        // The skill comes last and goes first: alone, it would not make a host count as set up, and would be left.
+        files.iter().chain([&skill]).try_for_each(|file| file.install(launch.as_ref(), changes))?;
+        next_steps.push(format!("{}: {}", host.name(), setup.next_step(target)));
+    }
+    // A sandbox can only open a folder that exists.
+    changes.private_folders.extend(target.store_folder());
+    next_steps.extend(shared_folder(target).map(|finding| format!("{}: {}", finding.problem, finding.fix)));
+    Ok(next_steps)
+}
+
+fn remove(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<()> {
+    let staying = installed(target).filter(|(other, _)| hosts.iter().all(|host| host.name() != other.name()));
+    let skills_in_use: Vec<_> = staying.map(|(_, other)| paths::real(other.skill.path())).collect();
+    for host in hosts {
+        let Installation { skill, files, launch, .. } = Installation::of(*host, target)?;
+        let unused_skill = Some(&skill).filter(|skill| !skills_in_use.contains(&paths::real(skill.path())));
+        unused_skill
+            .into_iter()
+            .chain(files.iter().rev())
+            .try_for_each(|file| file.remove(launch.as_ref(), changes))?;
+    }
+    let is_last = skills_in_use.is_empty() && (target.project.is_none() || installed(&target.for_user()).count() == 0);
+    if is_last && target.env.default_store().is_ok_and(|default| default == Path::new(&target.store)) {
+        // It goes only if it is empty: no removal deletes events.
+        changes.vacated.extend(target.store_folder());
+    }
+    Ok(())
+}
+
+pub fn shared_folder(target: &Target) -> Option<Finding> {
+    let folder = target.store_folder().filter(|_| target.dedicated_folder().is_none())?;
+    Some(Finding::new(
+        "sandbox",
+        format_args!("{} is not for the store alone, so no sandbox is given it to write", folder.display()),
+        "to use signal and run in a sandboxed shell, pass --db with a folder of its own",
+    ))
+}

@@ -1,0 +1,159 @@
+//! Claude Code's hooks. A stop can come early, or not at all, or for an agent that never was.
+
+use std::path::Path;
+
+use serde_json::Value;
+use waitfold_core::Span;
+use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Target};
+
+use crate::host::Heard;
+use crate::payload::Payload;
+use crate::setup::Hook;
+
+pub const HOOKS: &[Hook] = &[
+    Hook::on("SubagentStart"),
+    Hook::on("SubagentStop"),
+    Hook::on("StopFailure"),
+    Hook::on("TeammateIdle"),
+    Hook::on("PermissionRequest"),
+    Hook::on("Stop"),
+    Hook { rewakes: true, ..Hook::on("Stop") },
+    Hook::matching("SessionStart", "^(clear|resume)$"),
+    Hook::on("SessionEnd"),
+    Hook::on("UserPromptSubmit"),
+    Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),
+    Hook::matching("PostToolUse", "^(Agent|SendMessage|TaskStop|Bash|PowerShell|Monitor|SubagentHandback)$"),
+];
+
+pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^(Edit|MultiEdit|Write|NotebookEdit)$");
+
+/// A teammate reads its inbox only between turns, and not at once.
+const TEAMMATE_RESTART_WITHIN: Span = Span::seconds(10);
+
+pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
+    let message = payload.text("/last_assistant_message");
+    let follows_refusal = payload.json["stop_hook_active"] == true;
+    let ended = |id: String, outcome| {
+        vec![
+            known(payload, &id, payload.name("/agent_type")),
+            Fact::Ended { id, ending: Ending { follows_refusal, ..Ending::new(outcome, payload.at, message) } },
+        ]
+    };
+    let facts = match (payload.event(), payload.name("/agent_id")) {
+        ("SubagentStart", Some(id)) => {
+            vec![known(payload, &id, payload.name("/agent_type")), Fact::Started { id, turn: None }]
+        }
+        // Compaction runs nameless agents that have no start.
+        ("SubagentStop", Some(_)) if payload.json["agent_type"] == "" => return None,
+        ("SubagentStop", Some(id)) => {
+            live_tasks(payload, false).into_iter().chain(ended(id, Outcome::Stopped)).collect()
+        }
+        ("StopFailure", Some(id)) => ended(id, Outcome::Error),
+        ("TeammateIdle", Some(id)) => vec![Fact::Confirmed { id }],
+        ("PermissionRequest", Some(id)) => vec![Fact::Blocked { id }],
+        ("Stop", None) => vec![live_tasks(payload, true)?],
+        // Background agents outlive `/clear` and `/resume`, and their hooks then name the new session.
+        ("SessionEnd", _) if matches!(payload.text("/reason"), Some("clear" | "resume")) => vec![Fact::SessionLeft],
+        ("SessionEnd", _) => vec![Fact::SessionEnded],
+        ("SessionStart", _) if matches!(payload.text("/source"), Some("clear" | "resume")) => {
+            vec![Fact::SessionEntered { records: profile(payload, None).records }]
+        }
+        ("UserPromptSubmit", None) if is_from_a_person(payload.text("/prompt")?) => vec![Fact::Typed],
+        ("PreToolUse", caller) if payload.text("/tool_name") == Some("SendMessage") => {
+            vec![Fact::Asking { target: Target { handle: payload.name("/tool_input/to")?, from: caller } }]
+        }
+        ("PostToolUse", caller) => after_call(payload, caller)?,
+        _ => return None,
+    };
+    Some(Heard { session: payload.name("/session_id").unwrap_or_default(), facts })
+}
+
+/// Notifications and other agents' messages fire the same hook, wrapped in a tag such as `<task-notification>`.
+fn is_from_a_person(prompt: &str) -> bool {
+    let tag = prompt.trim_start().strip_prefix('<').and_then(|rest| rest.split(['>', ' ']).next());
+    !tag.is_some_and(|tag| tag == "channel" || tag.ends_with("-notification") || tag.ends_with("-message"))
+}
+
+fn profile(payload: &Payload<'_>, agent_type: Option<String>) -> Profile {
+    Profile { agent_type, records: payload.text("/transcript_path").map(Into::into), ..Profile::default() }
+}
+
+fn known(payload: &Payload<'_>, id: &str, agent_type: Option<String>) -> Fact {
+    Fact::Known { id: id.into(), profile: profile(payload, agent_type) }
+}
+
+fn live_tasks(payload: &Payload<'_>, by_main: bool) -> Option<Fact> {
+    let has_ended = |task: &&Value| matches!(task["status"].as_str(), Some("completed" | "failed" | "killed"));
+    let tasks = payload.json["background_tasks"].as_array()?.iter().filter(|task| !has_ended(task));
+    Some(Fact::LiveTasks { ids: tasks.filter_map(|task| task["id"].as_str().map(Into::into)).collect(), by_main })
+}
+
+fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>> {
+    let response = &payload.json["tool_response"];
+    let owns = |handle| Some(Fact::Owns { id: caller.clone()?, handle, restarts: true });
+    let target = |pointer| Some(Target { handle: payload.name(pointer)?, from: caller.clone() });
+    Some(match payload.text("/tool_name")? {
+        "Agent" => {
+            let id = payload.name("/tool_response/agentId")?;
+            let status = response["status"].as_str();
+            let names = [
+                payload.name("/tool_response/name").or(payload.name("/tool_input/name")),
+                payload.name("/tool_response/teammate_id"),
+            ];
+            let profile = Profile {
+                aliases: names.into_iter().flatten().collect(),
+                parent: caller.clone(),
+                is_unlisted: status == Some("teammate_spawned"),
+                ..profile(payload, None)
+            };
+            let then = match status {
+                // No stop hook fires at a turn limit.
+                Some("completed") if response["turnLimit"].is_object() => {
+                    let ending = Ending::new(Outcome::Error, payload.at, response["turnLimit"]["note"].as_str());
+                    Some(Fact::Ended { id: id.clone(), ending })
+                }
+                Some("completed") => Some(Fact::Confirmed { id: id.clone() }),
+                Some("async_launched") => owns(id.clone()),
+                _ => None,
+            };
+            [Fact::Known { id, profile }].into_iter().chain(then).collect()
+        }
+        "SendMessage" if response["success"] != false => {
+            let is_to_teammate = response["routing"].is_object();
+            let asked = Fact::Asked {
+                target: ["/tool_response/resumedAgentId", "/tool_response/pin/id", "/tool_input/to"]
+                    .into_iter()
+                    .find_map(target)?,
+                call: payload.name("/tool_use_id"),
+                is_queued: response["queuedForAgent"]
+                    .as_bool()
+                    .or(response["resumedAgentId"].is_string().then_some(false)),
+                restart_within: if is_to_teammate { TEAMMATE_RESTART_WITHIN } else { RESTART_WITHIN },
+            };
+            // A resumed agent reports to the subagent that resumed it, which is shown no `resumedAgentId`.
+            let is_resumed = !is_to_teammate && response["queuedForAgent"] != true;
+            let resumed = payload.name("/tool_response/pin/id").filter(|_| is_resumed);
+            [asked].into_iter().chain(resumed.and_then(owns)).collect()
+        }
+        // A teammate's task has an id that no other hook shows, so the name that the caller used is needed too.
+        "TaskStop" => ["/tool_response/task_id", "/tool_input/task_id"]
+            .into_iter()
+            .filter_map(target)
+            .map(|target| Fact::Killed { target })
+            .collect(),
+        "SubagentHandback" => vec![Fact::Handback { id: caller?, report: payload.text("/tool_input/message")?.into() }],
+        "Bash" | "PowerShell" | "Monitor" => {
+            match payload.name("/tool_response/backgroundTaskId").or(payload.name("/tool_response/taskId")) {
+                Some(task) => vec![owns(task)?],
+                // Where there is a transcript, its growth shows that the agent is active.
+                None if caller.is_none()
+                    || payload.text("/transcript_path").is_some_and(|path| Path::new(path).exists()) =>
+                {
+                    return None;
+                }
+                None => vec![Fact::Active { id: caller? }],
+            }
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,106 @@
+//! Claude Code.
+
+mod coder;
+pub mod events;
+mod records;
+mod setup;
+mod shell;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::decode::Object;
+use waitfold_core::partial_json;
+use waitfold_core::scope::{Caller, WakeRoute};
+use waitfold_sys::Env;
+use waitfold_sys::platform::process::Process;
+
+use crate::coder::Coder;
+use crate::host::{CALLER_ARGUMENT, Heard, Host, Moment, Records, known_caller, shell_caller};
+use crate::moments;
+use crate::payload::Payload;
+use crate::setup::Setup;
+
+pub struct Claude;
+
+impl Claude {
+    /// An MCP call says nothing of its caller, so the hook before it writes that into the arguments.
+    fn stamp(&self, payload: &Payload<'_>) -> Option<Value> {
+        let tool = payload.text("/tool_name").filter(|_| payload.event() == "PreToolUse")?;
+        ["mcp__waitfold__", "mcp__plugin_waitfold_waitfold__"].iter().find(|ours| tool.starts_with(*ours))?;
+        let caller = known_caller(self, payload.text("/session_id")?, payload.text("/agent_id"));
+        let mut arguments = payload.json["tool_input"].as_object()?.clone();
+        arguments.insert(CALLER_ARGUMENT.into(), json!(caller));
+        Some(updated(arguments))
+    }
+
+    fn stamp_shell(payload: &Payload<'_>) -> Option<Value> {
+        let is_shell = payload.event() == "PreToolUse" && payload.text("/tool_name") == Some("Bash");
+        let command = payload.text("/tool_input/command").filter(|_| is_shell)?;
+        let owner = format!("{}/{}", payload.text("/session_id")?, payload.text("/agent_id")?);
+        let mut arguments = payload.json["tool_input"].as_object()?.clone();
+        arguments["command"] = shell::stamped(command, &owner)?.into();
+        Some(updated(arguments))
+    }
+}
+
+fn updated(arguments: Object) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}})
+}
+
+impl Host for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn config_names(&self) -> &'static [&'static str] {
+        &[".claude", ".mcp.json"]
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn coder(&self) -> Option<&'static dyn Coder> {
+        Some(&Self)
+    }
+
+    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
+        events::hear(payload)
+    }
+
+    fn reply(&self, payload: &Payload<'_>) -> Value {
+        // A stamp replaces the call's arguments, so it needs every one of them.
+        let is_whole = payload.json.get(partial_json::ABRIDGED).is_none();
+        self.stamp(payload).or_else(|| Self::stamp_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
+    }
+
+    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+        let is_edit = matches!(payload.text("/tool_name"), Some("Edit" | "MultiEdit" | "Write" | "NotebookEdit"));
+        let file = payload.text("/tool_input/file_path").or(payload.text("/tool_input/notebook_path"));
+        moments::of(self, payload, file.filter(|_| is_edit).into_iter().collect())
+    }
+
+    /// Hooks and shells are told its pid. The MCP server is not, but is its child.
+    fn is_own_process(&self, process: &Process, env: &Env) -> bool {
+        let is_named = ["claude", "claude.exe"].contains(&process.name.as_str());
+        is_named || env.var("CLAUDE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
+    }
+
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        env.var("CLAUDE_CODE_SESSION_ID").map(|session| shell_caller(self, session, env))
+    }
+
+    fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
+        Some(Box::new(records::SessionFiles::new(path)))
+    }
+
+    /// Only our hook can have told us that this is the main agent, so the hook that wakes it is there too.
+    fn wake_route(&self, caller: &Caller, _: &Object, _: &Env) -> Option<WakeRoute> {
+        caller.is_main.then_some(WakeRoute::Hook)
+    }
+
+    fn repeats_reports(&self) -> bool {
+        true
+    }
+}

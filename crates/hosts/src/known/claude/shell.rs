@@ -1,0 +1,57 @@
+//! The shells of all agents in a session look alike, so a subagent's command that uses a room is told whose it is.
+
+use waitfold_core::text;
+
+use crate::host::{SUBAGENT_FLAG, SUBAGENT_VARIABLE};
+
+const PROGRAM: &str = "waitfold";
+
+/// `command`, so that we know in it that `owner` runs it. Nothing if it has no need of that.
+pub fn stamped(command: &str, owner: &str) -> Option<String> {
+    let (before, after) = command.split_once(PROGRAM)?;
+    let has = |wanted: &str| after.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == wanted);
+    if !(has("room") || (has("wait") && (has("turn") || has("message")))) {
+        return None;
+    }
+    let owner = text::shell_word(owner);
+    // The user's permission rules match a command by how it begins, so that stays as it is where it can.
+    Some(match end_of_verbs(after).filter(|_| is_command_position(before) && !after.contains(PROGRAM)) {
+        Some(end) => format!("{before}{PROGRAM}{} --{SUBAGENT_FLAG}={owner}{}", &after[..end], &after[end..]),
+        None => format!("export {SUBAGENT_VARIABLE}={owner}; {command}"),
+    })
+}
+
+/// Whether what follows `before` is certainly a program's name, and no part of some text.
+fn is_command_position(before: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " &|;/._-~".contains(c);
+    let folder = before.rsplit(['&', '|', ';']).next().unwrap_or_default().trim_start();
+    before.chars().all(is_plain) && (folder.is_empty() || (folder.ends_with('/') && !folder.contains(' ')))
+}
+
+/// Where the first few bare words of ` room msg send …` end.
+fn end_of_verbs(arguments: &str) -> Option<usize> {
+    let is_bare = |word: &&str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase());
+    let words: Vec<_> = arguments.strip_prefix(' ')?.split(' ').take_while(is_bare).take(3).collect();
+    ["room", "wait"].contains(words.first()?).then(|| words.iter().map(|word| word.len() + 1).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_is_added_only_where_it_cannot_become_part_of_a_text() {
+        for (command, expected) in [
+            ("waitfold room wait --events | head", "waitfold room wait --subagent=s/a --events | head"),
+            ("cd x && ./waitfold room msg send b 'hi'", "cd x && ./waitfold room msg send --subagent=s/a b 'hi'"),
+            ("waitfold wait --turn .", "waitfold wait --subagent=s/a --turn ."),
+        ] {
+            assert_eq!(stamped(command, "s/a").as_deref(), Some(expected));
+        }
+        for command in ["echo waitfold room join", "echo '; waitfold room x'", "waitfold room try; waitfold room state"]
+        {
+            assert_eq!(stamped(command, "s/a"), Some(format!("export WAITFOLD_SUBAGENT=s/a; {command}")));
+        }
+        assert_eq!(stamped("waitfold run -- cargo test message", "s/a"), None);
+    }
+}

@@ -1,0 +1,121 @@
+//! Codex CLI, in both of its multi-agent versions.
+
+mod coder;
+pub mod events;
+mod rollout;
+mod setup;
+mod trust;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::decode::Object;
+use waitfold_core::scope::{Caller, WakeRoute};
+use waitfold_sys::platform::process::Process;
+use waitfold_sys::{Env, programs};
+
+use crate::coder::Coder;
+use crate::host::{Errand, Heard, Host, Moment, Records, known_caller, session_caller};
+use crate::moments;
+use crate::payload::Payload;
+use crate::setup::Setup;
+
+const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
+
+pub struct Codex;
+
+impl Codex {
+    fn caller(&self, session: &str, thread: &str) -> Caller {
+        known_caller(self, session, (thread != session).then_some(thread))
+    }
+}
+
+impl Host for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn config_names(&self) -> &'static [&'static str] {
+        &[".codex", ".agents"]
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn coder(&self) -> Option<&'static dyn Coder> {
+        Some(&Self)
+    }
+
+    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
+        events::hear(payload)
+    }
+
+    fn unrecorded_stop(&self, payload: &Payload<'_>) -> Option<String> {
+        payload.name("/agent_id").filter(|_| payload.event() == "SubagentStop" && events::is_ephemeral(payload))
+    }
+
+    /// Hooks and commands each get a session, unlike servers. Only a command is told its thread.
+    fn errand_of(&self, child: &Process, host: &Process) -> Option<Errand> {
+        let thread =
+            child.variable(THREAD_VARIABLE).filter(|thread| host.variable(THREAD_VARIABLE).as_ref() != Some(thread));
+        thread.map(|agent| Errand::Command { agent }).or(child.leads_session().then_some(Errand::Hook))
+    }
+
+    /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
+    fn reply(&self, payload: &Payload<'_>) -> Value {
+        let is_plain = |id: &String| id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        match payload.name("/session_id").filter(is_plain).filter(|_| payload.event() == "SessionStart") {
+            Some(session) => json!({"hookSpecificOutput": {
+                "hookEventName": "SessionStart",
+                "additionalContext": format!("waitfold session, if it asks: {session}"),
+            }}),
+            None => json!({}),
+        }
+    }
+
+    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+        let patch = payload.text("/tool_input/command").filter(|_| payload.text("/tool_name") == Some("apply_patch"));
+        let headers = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+        let lines = patch.unwrap_or_default().lines().map(str::trim);
+        let edited = lines.filter_map(|line| headers.iter().find_map(|header| line.strip_prefix(header)));
+        moments::of(self, payload, edited.collect())
+    }
+
+    fn is_own_process(&self, process: &Process, _: &Env) -> bool {
+        process.name == "codex"
+    }
+
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        match (env.var("CODEX_SESSION_ID"), env.var(THREAD_VARIABLE)) {
+            (Some(session), Some(thread)) => Some(self.caller(session, thread)),
+            (session, thread) => Some(session_caller(self, session.or(thread)?)),
+        }
+    }
+
+    fn caller_in_meta(&self, meta: &Object) -> Option<Caller> {
+        Some(self.caller(meta.get("sessionId")?.as_str()?, meta.get("threadId")?.as_str()?))
+    }
+
+    fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
+        Some(Box::new(rollout::Rollout::new(path)))
+    }
+
+    /// `codex exec` exits when its turn ends, and a subagent that ends its turn has answered.
+    fn wake_route(&self, caller: &Caller, meta: &Object, env: &Env) -> Option<WakeRoute> {
+        let is_exec = meta.get("x-codex-turn-metadata").is_some_and(|turn| turn["turn_trigger"] == "exec");
+        let is_id = |id: &&String| !id.starts_with('-');
+        let thread = caller.session.as_ref().filter(is_id).filter(|_| caller.is_main && !is_exec)?;
+        let own_program = crate::host::process_of(self, env).and_then(|process| process.program());
+        let program = own_program.or_else(|| programs::find("codex", &env.cwd, env))?;
+        Some(WakeRoute::Command([program.to_str()?, "queue", "--thread", thread, "--message"].map(Into::into).into()))
+    }
+
+    fn repeats_reports(&self) -> bool {
+        true
+    }
+
+    fn hook_advice(&self) -> &'static str {
+        "Codex skips hooks without trust, so approve them with /hooks"
+    }
+}

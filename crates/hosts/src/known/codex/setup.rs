@@ -1,0 +1,123 @@
+//! Codex's `config.toml` and `hooks.json`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use waitfold_core::Result;
+
+use super::{Codex, events, trust};
+use crate::host::Host;
+use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
+use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
+
+const SERVER: Keys = &["mcp_servers", "waitfold"];
+const WRITABLE: Keys = &["sandbox_workspace_write", "writable_roots"];
+
+impl Codex {
+    fn config(&self, target: &Target) -> Result<Value> {
+        load(&self.folder(target)?.join("config.toml"), Format::Toml)
+    }
+
+    fn hooks(&self, target: &Target) -> Hooks {
+        Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell).guarding(target, events::EDIT_GUARD)
+    }
+
+    /// A project's list replaces the user's, so starting one would close the user's own folders.
+    fn would_hide_writable_roots(&self, target: &Target) -> bool {
+        let lists = |target: &Target| self.config(target).is_ok_and(|config| parts::get(&config, WRITABLE).is_array());
+        !lists(target) && lists(&target.for_user())
+    }
+}
+
+/// Codex gives a server only the variables that it lists. These name no value, and one that is not set is skipped.
+const FORWARDED: [&str; 7] = [
+    "CODEX_HOME",
+    "GH_CONFIG_DIR",
+    "GH_HOST",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+impl Setup for Codex {
+    fn folder(&self, target: &Target) -> Result<PathBuf> {
+        target.folder("CODEX_HOME", ".codex")
+    }
+
+    fn files(&self, target: &Target) -> Result<Vec<File>> {
+        let (folder, seconds) = (self.folder(target)?, target.call_seconds());
+        let mut parts: Vec<Box<dyn Part>> = vec![
+            Box::new(Server::new(SERVER, target, self.name(), seconds, &json!({"tool_timeout_sec": seconds}))),
+            Box::new(Preset {
+                at: &["mcp_servers", "waitfold", "required"],
+                value: json!(true),
+                lack: ("config", "Codex does not wait for the server, so a first turn may lack the tools"),
+            }),
+            Box::new(Members {
+                at: &["mcp_servers", "waitfold", "env_vars"],
+                texts: FORWARDED.map(Into::into).into(),
+                lack: (
+                    "config",
+                    "without these env_vars the server may find neither the thread to wake nor gh's login",
+                ),
+            }),
+            Box::new(Members {
+                at: &["mcp_servers", "waitfold", "omit_tools_from"],
+                texts: vec!["code_mode".into(), "deferred".into()],
+                lack: (
+                    "code_mode",
+                    "without omit_tools_from the tools are in code mode, which turns one wait into many model requests",
+                ),
+            }),
+        ];
+        if !self.would_hide_writable_roots(target) {
+            parts.push(Box::new(Writable::new(WRITABLE, target)));
+        }
+        Ok(vec![
+            File::Config { path: folder.join("config.toml"), format: Format::Toml, parts },
+            File::Config {
+                path: folder.join("hooks.json"),
+                format: Format::Json,
+                parts: vec![Box::new(self.hooks(target))],
+            },
+        ])
+    }
+
+    fn next_step(&self, target: &Target) -> &'static str {
+        match target.project {
+            Some(_) => "restart it, trust the project, and approve waitfold's hooks with /hooks",
+            None => "restart it, and approve waitfold's hooks with /hooks",
+        }
+    }
+
+    fn findings(&self, target: &Target) -> Result<Vec<Finding>> {
+        let (config, user) = (self.config(target)?, self.config(&target.for_user())?);
+        let mut findings = Vec::new();
+        for (check, keys, harmful, problem) in [
+            ("config", &["mcp_servers", "waitfold", "enabled"][..], false, "the MCP server is switched off"),
+            ("hooks", &["features", "hooks"], false, "all hooks are switched off"),
+            ("code_mode", &["features", "code_mode_only_strict_3p_tools"], true, "the tools are forced into code mode"),
+        ] {
+            let chosen = [&config, &user].into_iter().find_map(|config| parts::get(config, keys).as_bool());
+            if chosen == Some(harmful) {
+                findings.push(Finding::new(check, problem, format_args!("delete {} from config.toml", keys.join("."))));
+            }
+        }
+        let (path, ours) = (self.folder(target)?.join("hooks.json"), self.hooks(target));
+        let is_ours = |hook: &Value| ours.is_ours(hook, None);
+        let untrusted = trust::missing(&path, &load(&path, Format::Json)?, &user["hooks"]["state"], is_ours);
+        if !untrusted.is_empty() {
+            let problem =
+                format!("Codex skips these hooks, which lack trust or have changed since: {}", untrusted.join(", "));
+            findings.push(Finding::new("hook_trust", problem, "approve waitfold's hooks with /hooks in Codex"));
+        }
+        if let Some(folder) = target.dedicated_folder().filter(|_| self.would_hide_writable_roots(target))
+            && !items(parts::get(&user, WRITABLE)).contains(&json!(folder))
+        {
+            let fix = format!("add {folder} to {} in your own config.toml", WRITABLE.join("."));
+            findings.push(Finding::new("sandbox", "the sandbox cannot write the store", fix));
+        }
+        Ok(findings)
+    }
+}

@@ -1,0 +1,52 @@
+//! DeepSeek Harness. Its hook bridges carry no report or outcome, so a plugin of ours reports instead.
+
+mod setup;
+
+use waitfold_core::scope::Caller;
+use waitfold_sys::Env;
+use waitfold_sys::platform::process::Process;
+
+use crate::bridge;
+use crate::host::{Heard, Host, runs_script, session_caller};
+use crate::payload::Payload;
+use crate::setup::Setup;
+
+pub struct Dsh;
+
+impl Host for Dsh {
+    fn name(&self) -> &'static str {
+        "dsh"
+    }
+
+    fn config_names(&self) -> &'static [&'static str] {
+        &[".dsh"]
+    }
+
+    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
+        bridge::hear(payload)
+    }
+
+    /// The plugin tells what it starts. The MCP server goes by the script that Node runs.
+    fn is_own_process(&self, process: &Process, env: &Env) -> bool {
+        match env.var("WAITFOLD_DSH_PID") {
+            Some(pid) => pid.parse() == Ok(process.pid),
+            None => runs_script(process, &["bin/dsh", ".bin/dsh", "dsh/lib/bin.js"]),
+        }
+    }
+
+    fn caller_in_env(&self, env: &Env) -> Option<Caller> {
+        env.var("DSH_SESSION_ID").map(|session| session_caller(self, session))
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn offers_wait_for_agent(&self) -> bool {
+        true
+    }
+
+    fn repeats_reports(&self) -> bool {
+        true
+    }
+}

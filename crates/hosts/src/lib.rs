@@ -1,0 +1,18 @@
+//! What the hosts' payloads and transcripts mean, and how each host is set up. It knows no store and no wait loop.
+
+#![forbid(unsafe_code)]
+
+mod bridge;
+pub mod coder;
+mod host;
+pub mod install;
+mod known;
+mod lines;
+pub mod moments;
+mod payload;
+pub mod setup;
+
+pub use self::host::*;
+pub use self::known::*;
+pub use self::payload::Payload;
+pub use self::setup::REWAKE_FLAG;

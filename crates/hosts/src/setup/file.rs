@@ -1,0 +1,204 @@
+//! One file of a host's set-up: what installing and removing do to it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use waitfold_core::error::Context;
+use waitfold_core::{Error, Result};
+use waitfold_sys::paths;
+
+use super::changes::{self, Changes};
+use super::parts::{History, Lack, Part};
+use super::{Format, Launch, exclude};
+
+/// The file before it held anything of ours. A config with none is one that we made.
+const ORIGINAL: &str = "waitfold-backup";
+/// The file before our latest update.
+const PREVIOUS: &str = "waitfold-previous";
+pub(super) const BACKUPS: [&str; 2] = [ORIGINAL, PREVIOUS];
+
+pub enum File {
+    /// All ours, such as a skill or a plugin. Its text has to say "waitfold".
+    Whole { path: PathBuf, text: String },
+    /// The user's, with parts of ours in it.
+    Config { path: PathBuf, format: Format, parts: Vec<Box<dyn Part>> },
+}
+
+/// The value of the config at `path`, which is empty if there is none.
+pub fn load(path: &Path, format: Format) -> Result<Value> {
+    format.parse(&changes::read(path)?.unwrap_or_default()).context(|| path.display())
+}
+
+impl File {
+    pub fn path(&self) -> &Path {
+        let (Self::Whole { path, .. } | Self::Config { path, .. }) = self;
+        path
+    }
+
+    fn backup(&self, kind: &str) -> PathBuf {
+        paths::real(self.path()).with_added_extension(kind)
+    }
+
+    fn original(&self, format: Format) -> Option<(String, Value)> {
+        let text = changes::read(&self.backup(ORIGINAL)).ok()??;
+        format.parse(&text).ok().map(|value| (text, value))
+    }
+
+    pub fn launch(&self) -> Option<Launch> {
+        let Self::Config { path, format, parts } = self else { return None };
+        let config = load(path, *format).ok()?;
+        parts.iter().find_map(|part| part.launch(&config))
+    }
+
+    /// Whether there is anything of ours in it. One that cannot be parsed is judged by whether it names us.
+    pub fn is_installed(&self) -> bool {
+        let Ok(Some(text)) = changes::read(self.path()) else { return false };
+        match self {
+            Self::Whole { .. } => self.may_replace(&text),
+            Self::Config { format, parts, .. } => {
+                format.parse(&text).map_or(text.contains("waitfold"), |config| holds_ours(&config, parts, None))
+            }
+        }
+    }
+
+    /// A link in a cloned project could lead to any file of the user's.
+    fn may_replace(&self, text: &str) -> bool {
+        paths::real(self.path()).file_name() == self.path().file_name()
+            && (text.is_empty() || text.contains("waitfold"))
+    }
+
+    /// Its text if it held nothing of the user's.
+    pub fn own_text(&self) -> Result<String> {
+        match self {
+            Self::Whole { text, .. } => Ok(text.clone()),
+            Self::Config { format, parts, .. } => {
+                let (mut config, history) = (format.parse("")?, History { original: &Value::Null, launch: None });
+                parts.iter().try_for_each(|part| part.add(&mut config, &history))?;
+                format.rewrite("", &config)
+            }
+        }
+    }
+
+    /// What `install` would mend.
+    pub fn lacks(&self, launch: Option<&Launch>) -> Result<Vec<Lack>> {
+        match self {
+            Self::Whole { path, text } => {
+                let is_current = changes::read(path)?.as_ref() == Some(text);
+                Ok(if is_current { Vec::new() } else { vec![("config", "it is missing or out of date")] })
+            }
+            Self::Config { path, format, parts } => {
+                let (mut config, mut lacks) = (load(path, *format)?, Vec::new());
+                for part in parts {
+                    let before = config.clone();
+                    part.add(&mut config, &History { original: &before, launch }).context(|| path.display())?;
+                    lacks.extend((config != before).then(|| part.lack()));
+                }
+                Ok(lacks)
+            }
+        }
+    }
+
+    pub fn install(&self, launch: Option<&Launch>, changes: &mut Changes) -> Result<()> {
+        let (path, before) = (self.path(), changes.read(self.path())?);
+        let old = before.as_deref().unwrap_or_default();
+        let (after, backup) = match self {
+            Self::Whole { text, .. } if self.may_replace(old) => (text.clone(), PREVIOUS),
+            Self::Whole { .. } => {
+                return Err(Error::new(format_args!("{} is not ours to replace: move it away", path.display())));
+            }
+            Self::Config { format, parts, .. } => {
+                let config = format.parse(old).context(|| path.display())?;
+                let is_update = holds_ours(&config, parts, launch);
+                let original = if is_update { self.original(*format).unwrap_or_default().1 } else { config.clone() };
+                let (history, mut wanted) = (History { original: &original, launch }, config.clone());
+                parts.iter().try_for_each(|part| part.add(&mut wanted, &history)).context(|| path.display())?;
+                clear_emptied(&mut wanted, &config, &original);
+                (format.rewrite(old, &wanted).context(|| path.display())?, if is_update { PREVIOUS } else { ORIGINAL })
+            }
+        };
+        if before.as_ref().is_some_and(|before| *before != after) && !changes.touches(path) {
+            exclude::hide(&self.backup(backup), changes)?;
+            changes.back_up(self.backup(backup), before);
+        }
+        changes.write(path, Some(after))
+    }
+
+    pub fn remove(&self, launch: Option<&Launch>, changes: &mut Changes) -> Result<()> {
+        let path = self.path();
+        let Some(before) = changes.read(path)? else { return Ok(()) };
+        let after = match self {
+            Self::Whole { .. } if !self.may_replace(&before) => return Ok(()),
+            Self::Whole { text, .. } => {
+                // It may hold the user's edits.
+                changes.back_up(self.backup(PREVIOUS), (before != *text).then_some(before));
+                None
+            }
+            Self::Config { format, parts, .. } => {
+                let config = format.parse(&before).context(|| path.display())?;
+                if !holds_ours(&config, parts, launch) {
+                    return Ok(());
+                }
+                self.without_ours(&before, &config, launch).context(|| path.display())?
+            }
+        };
+        // In this order, a removal that is killed can be repeated: only the original is needed for that.
+        changes.back_up(self.backup(PREVIOUS), None);
+        changes.write(path, after)?;
+        changes.back_up(self.backup(ORIGINAL), None);
+        changes.vacated.extend(paths::real(path).parent().map(Into::into));
+        Ok(())
+    }
+
+    /// A killed set-up or removal can leave a backup beside a config that holds nothing of ours. The backup of a config
+    /// that is missing or damaged stays, since it may be the only good copy.
+    pub fn remove_unused_backup(&self, changes: &mut Changes) {
+        if let Self::Config { path, format, .. } = self
+            && path.exists()
+            && load(path, *format).is_ok()
+            && !self.is_installed()
+        {
+            changes.back_up(self.backup(ORIGINAL), None);
+        }
+    }
+
+    /// Nothing if the file can go.
+    fn without_ours(&self, text: &str, config: &Value, launch: Option<&Launch>) -> Result<Option<String>> {
+        let Self::Config { format, parts, .. } = self else { return Ok(None) };
+        let (original_text, original) = self.original(*format).unzip();
+        let original = original.unwrap_or_default();
+        let mut wanted = config.clone();
+        parts.iter().rev().for_each(|part| part.take(&mut wanted, &History { original: &original, launch }));
+        clear_emptied(&mut wanted, config, &original);
+
+        let is_all_our_doing = |old: &String| format.rewrite(old, config).is_ok_and(|installed| installed == text);
+        if wanted == original && original_text.as_ref().is_some_and(is_all_our_doing) {
+            return Ok(original_text);
+        }
+        let after = format.rewrite(text, &wanted)?;
+        let is_empty = after.chars().all(|c| c.is_whitespace() || "{}[]".contains(c));
+        Ok((original_text.is_some() || !is_empty).then_some(after))
+    }
+}
+
+fn holds_ours(config: &Value, parts: &[Box<dyn Part>], launch: Option<&Launch>) -> bool {
+    let mut rest = config.clone();
+    parts.iter().for_each(|part| part.take(&mut rest, &History { original: config, launch }));
+    rest != *config
+}
+
+/// Drops the objects and lists that an edit has emptied, unless the user had them before us.
+fn clear_emptied(edited: &mut Value, before: &Value, original: &Value) {
+    let Some(fields) = edited.as_object_mut() else { return };
+    fields.retain(|name, value| {
+        if *value == before[name] {
+            return true;
+        }
+        clear_emptied(value, &before[name], &original[name]);
+        let is_empty =
+            value.as_object().is_some_and(|fields| fields.is_empty()) || value.as_array().is_some_and(Vec::is_empty);
+        if is_empty && let Some(theirs) = original.get(name).filter(|theirs| theirs.is_null()) {
+            value.clone_from(theirs);
+        }
+        !is_empty || original.get(name).is_some()
+    });
+}

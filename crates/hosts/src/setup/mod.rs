@@ -1,0 +1,70 @@
+//! A host describes its set-up as files and parts of files. The same description
+//! serves installing, updating, removing and checking.
+
+pub(crate) mod changes;
+pub(crate) mod diff;
+pub(crate) mod exclude;
+mod file;
+mod format;
+mod hooks;
+pub mod parts;
+mod target;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use waitfold_core::Result;
+
+pub use self::file::{File, load};
+pub use self::format::Format;
+pub use self::hooks::{Hook, Hooks, REWAKE_FLAG, Style};
+pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
+
+/// A fault in a set-up, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<&'static str>,
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Finding {
+    pub fn new(check: &'static str, problem: impl Display, fix: impl Display) -> Self {
+        Self { check, host: None, problem: problem.to_string(), fix: fix.to_string() }
+    }
+}
+
+/// How one host is set up.
+pub trait Setup: Sync {
+    /// The folder of its config. A host is found by that, or by its program.
+    fn folder(&self, target: &Target) -> Result<PathBuf>;
+
+    /// The folder in which it looks for skills. Several hosts read this one.
+    fn skills(&self, target: &Target) -> Result<PathBuf> {
+        Ok(target.root()?.join(".agents/skills"))
+    }
+
+    /// Written in this order and removed in reverse, so a file comes before the config that names it.
+    fn files(&self, target: &Target) -> Result<Vec<File>>;
+
+    /// What starts a variable that it expands in a server's command, with no way to escape it.
+    fn variable_mark(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What only the user can do afterwards.
+    fn next_step(&self, target: &Target) -> &'static str;
+
+    /// Whether our plugin, which the host's own package manager installs, stands in for the set-up.
+    fn has_plugin(&self, _: &Target) -> bool {
+        false
+    }
+
+    /// What keeps a complete set-up from working.
+    fn findings(&self, _: &Target) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,215 @@
+//! Runs git so that nothing which an agent can write makes it run code.
+//!
+//! All that reads or writes files uses a repository of our own, which borrows the user's objects and nothing else. It
+//! reads no config and has no hooks, and its attributes turn every conversion off, so a tree is the files' own bytes.
+//! A worktree's `.git` is never read. The user's repository is only asked for names, and no lock is taken in it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use waitfold_core::error::{Context, ensure};
+use waitfold_core::{Error, Result, matcher, text};
+use waitfold_sys::{Env, platform, programs};
+
+pub const REPOSITORY_MODE: &str = "160000";
+/// The first with `merge-tree --write-tree`. Still older ones misread the settings that keep them from running code.
+const OLDEST: (u32, u32) = (2, 38);
+const RAW_BYTES: &str = "* -text -filter -ident !eol !working-tree-encoding !diff !merge\n";
+const SETTINGS: [&str; 4] =
+    ["core.fsmonitor=false", "core.hooksPath=/dev/null", "merge.directoryRenames=false", "apply.whitespace=nowarn"];
+const VARIABLES: [(&str, &str); 9] = [
+    ("LC_ALL", "C"),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    ("GIT_ALLOW_PROTOCOL", "none"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_DEFAULT_REF_FORMAT", "files"),
+    ("GIT_AUTHOR_NAME", "waitfold"),
+    ("GIT_AUTHOR_EMAIL", "squad@waitfold.invalid"),
+    ("GIT_COMMITTER_NAME", "waitfold"),
+    ("GIT_COMMITTER_EMAIL", "squad@waitfold.invalid"),
+];
+
+/// A file that holds `bytes`, for a program's input. Unlike a pipe, it cannot be cut short by our death.
+pub fn input_file(bytes: &[u8]) -> io::Result<fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(bytes).and_then(|()| file.rewind()).map(|()| file)
+}
+
+/// The entries of output that `-z` separates.
+pub fn entries(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+}
+
+/// One run of git.
+pub struct Call<'a> {
+    command: Command,
+    verb: &'a str,
+    folder: &'a Path,
+    input: &'a [u8],
+}
+
+impl<'a> Call<'a> {
+    pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
+        self.command.arg(word);
+        self
+    }
+
+    pub fn input(self, input: &'a [u8]) -> Self {
+        Self { input, ..self }
+    }
+
+    /// `folder` is a real path.
+    pub fn within(self, folder: &'a Path) -> Self {
+        Self { folder, ..self }
+    }
+
+    /// Works on the files in `folder`, which is a real path.
+    pub fn on(mut self, folder: &'a Path, index: &Path) -> Self {
+        self.command.env("GIT_WORK_TREE", ".").env("GIT_INDEX_FILE", index);
+        self.within(folder)
+    }
+
+    fn spawn(&mut self) -> Result<std::process::Child> {
+        let entered = platform::pin_folder(&mut self.command, self.folder);
+        let (real, _pin) = entered.context(|| format!("cannot enter {}", self.folder.display()))?;
+        ensure(real == self.folder, "", format_args!("{} has been replaced by a link", self.folder.display()))?;
+        let input = if self.input.is_empty() { Ok(Stdio::null()) } else { input_file(self.input).map(Into::into) };
+        let spawned = input.and_then(|input| self.command.stdin(input).stdout(Stdio::piped()).spawn());
+        spawned.context(|| "cannot run git")
+    }
+
+    /// Whatever its exit code.
+    pub fn attempt(mut self) -> Result<Output> {
+        self.command.stderr(Stdio::piped());
+        self.spawn()?.wait_with_output().context(|| "cannot run git")
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let (verb, output) = (self.verb, self.attempt()?);
+        if output.status.success() { Ok(output.stdout) } else { Err(complaint(verb, &output)) }
+    }
+
+    pub fn line(self) -> Result<String> {
+        self.bytes().map(|bytes| text::decode(&bytes).trim_end_matches('\n').into())
+    }
+
+    /// The first `count` bytes of its output.
+    pub fn start(mut self, count: usize) -> Result<Vec<u8>> {
+        self.command.stderr(Stdio::null());
+        let (mut child, mut bytes) = (self.spawn()?, Vec::new());
+        let read = child.stdout.take().map_or(Ok(0), |output| output.take(count as u64).read_to_end(&mut bytes));
+        child.wait().and(read).context(|| "cannot run git").map(|_| bytes)
+    }
+}
+
+pub fn complaint(verb: &str, output: &Output) -> Error {
+    let said = matcher::last_lines(&output.stderr, 3, 400).replace('\n', "; ");
+    Error::new(format_args!("git {verb} failed: {}", if said.is_empty() { output.status.to_string() } else { said }))
+}
+
+/// The user's repository.
+pub struct Origin {
+    program: PathBuf,
+    env: Env,
+    pub checkout: PathBuf,
+    git_folder: PathBuf,
+    object_format: String,
+}
+
+impl Origin {
+    /// Refuses a git that is too old.
+    pub fn find(env: &Env, checkout: &Path) -> Result<Self> {
+        let program = programs::find("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))?;
+        let (git_folder, object_format) = Default::default();
+        let origin = Self { program, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
+        origin.check_version()?;
+        let said = origin.ask("rev-parse --path-format=absolute --git-common-dir --show-object-format").line()?;
+        let (folder, format) = said.rsplit_once('\n').ok_or_else(|| Error::new("git rev-parse gave no answer"))?;
+        Ok(Self { git_folder: folder.into(), object_format: format.into(), ..origin })
+    }
+
+    fn check_version(&self) -> Result<()> {
+        let said = self.call_without_config("version", &self.checkout).line()?;
+        let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
+        let (is_recent, (major, minor)) = (numbers.next().zip(numbers.next()) >= Some(OLDEST), OLDEST);
+        let (program, said) = (self.program.display(), text::head(&said, 80));
+        ensure(is_recent, "", format_args!("squads need git {major}.{minor} or later, and {program} is {said}"))
+    }
+
+    /// `words` are our own, and are split at spaces.
+    fn call<'a>(&self, words: &'a str, folder: &'a Path) -> Call<'a> {
+        let mut command = Command::new(&self.program);
+        let kept = ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"];
+        command
+            .env_clear()
+            .envs(
+                kept.iter()
+                    .chain(waitfold_sys::platform::ESSENTIAL_VARIABLES)
+                    .filter_map(|name| Some((name, self.env.var(name)?))),
+            )
+            .envs(VARIABLES);
+        programs::restrict_path(&mut command, &self.env);
+        command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(words.split(' '));
+        Call { command, verb: words.split(' ').next().unwrap_or_default(), folder, input: &[] }
+    }
+
+    fn call_without_config<'a>(&self, words: &'a str, folder: &'a Path) -> Call<'a> {
+        let mut call = self.call(words, folder);
+        call.command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        call
+    }
+
+    /// Only for what neither looks at a file's contents nor writes.
+    pub fn ask<'a>(&'a self, words: &'a str) -> Call<'a> {
+        let mut call = self.call(words, &self.checkout);
+        call.command.env("GIT_WORK_TREE", ".");
+        call
+    }
+
+    /// Makes the empty repository `git_folder`, which sees the user's objects and those of the `lenders`.
+    pub fn init(&self, git_folder: &Path, is_bare: bool, lenders: &[&Path]) -> Result<()> {
+        let cannot = || format!("cannot make {}", git_folder.display());
+        fs::create_dir_all(git_folder.join("info")).context(cannot)?;
+        let words = if is_bare { "init --quiet --template= --bare" } else { "init --quiet --template=" };
+        let folder = git_folder.parent().filter(|_| !is_bare).unwrap_or(git_folder);
+        self.call_without_config(words, folder).arg(format!("--object-format={}", self.object_format)).bytes()?;
+        let lenders = lenders.iter().copied().chain([self.git_folder.as_path()]).filter(|lender| lender.exists());
+        let alternates: String = lenders.map(|lender| format!("{}\n", lender.join("objects").display())).collect();
+        let write = || -> io::Result<()> {
+            fs::write(git_folder.join("objects/info/alternates"), alternates)?;
+            fs::write(git_folder.join("info/attributes"), RAW_BYTES)?;
+            for name in ["info/exclude", "shallow"] {
+                if let Ok(mut theirs) = platform::open_regular(&self.git_folder.join(name)) {
+                    io::copy(&mut theirs, &mut fs::File::create(git_folder.join(name))?)?;
+                }
+            }
+            Ok(())
+        };
+        write().context(cannot)
+    }
+}
+
+/// A repository of our own.
+pub struct Git {
+    pub origin: Origin,
+    pub folder: PathBuf,
+}
+
+impl Git {
+    pub fn create(origin: Origin, folder: PathBuf, lenders: &[&Path]) -> Result<Self> {
+        origin.init(&folder, true, lenders).map(|()| Self { origin, folder })
+    }
+
+    pub fn call<'a>(&'a self, words: &'a str) -> Call<'a> {
+        let mut call = self.origin.call_without_config(words, &self.folder);
+        call.command.env("GIT_DIR", &self.folder);
+        call
+    }
+
+    pub fn index(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("index-{name}"))
+    }
+}

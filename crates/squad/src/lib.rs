@@ -1,0 +1,184 @@
+//! Squads on the log. `squad.run.ID` is the whole run, and each change to it is one conditional append.
+//!
+//! - [`start`] checks a call and hands it to a [`supervisor`], a process that outlives the caller.
+//! - `shelf` is the squad folder in the repository, which an agent can write.
+//! - `workshop` is a run's folder of worktrees, and `git` the only way in which we touch them.
+//! - [`apply`] judges a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
+
+#![forbid(unsafe_code)]
+
+pub mod apply;
+mod crew;
+mod git;
+mod harvest;
+mod journal;
+mod kb;
+pub mod model;
+mod rewrite;
+mod shelf;
+mod source;
+pub mod start;
+pub mod supervisor;
+mod survey;
+mod trees;
+mod workshop;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use waitfold_core::condition::squad::Squad;
+use waitfold_core::error::ensure;
+use waitfold_core::request::Request;
+use waitfold_core::{Cursor, Error, ErrorKind, Result, Span, limits};
+use waitfold_engine::registry;
+use waitfold_store::lease;
+use waitfold_store::log::{self, Draft, Event, Subject};
+use waitfold_store::retention::{Family, Keep};
+use waitfold_store::store::{PATIENCE, Store};
+use waitfold_sys::paths;
+use waitfold_wait::App;
+use waitfold_wait::source::Features;
+
+pub use self::journal::recover;
+use crate::model::reply::Reply;
+use crate::model::run::Run;
+
+const SQUAD: &str = "squad";
+pub const LISTED: usize = 50;
+const PATCH: &str = "patch.diff";
+const PATCH_BYTES: usize = 256 << 20;
+/// Longer than the coders can take to be killed.
+const CANCELLED_WITHIN: Span = Span::seconds(20);
+
+/// A run as it stands now.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub run: Run,
+    /// Its last event.
+    pub cursor: Cursor,
+}
+
+impl Found {
+    pub fn reply(&self, after: Cursor) -> Reply {
+        Reply::new(&self.run, self.cursor, after, Timestamp::now())
+    }
+}
+
+pub(crate) fn subject(id: &str) -> Subject {
+    Subject::new([SQUAD, "run", id])
+}
+
+fn stored(event: &Event) -> Result<Found> {
+    let run: Run = event.decode()?;
+    if subject(&run.id) != event.subject {
+        return Err(Error::new(format_args!("event {} is about another run", event.seq)).of_kind(ErrorKind::Damaged));
+    }
+    Ok(Found { run, cursor: event.seq })
+}
+
+/// The run as its last event has it.
+fn last_stored(store: &Store, id: &str) -> Result<Option<Found>> {
+    store.log()?.last(&subject(id))?.as_ref().map(stored).transpose()
+}
+
+/// Reading writes nothing: that a run is lost follows from its lease each time.
+fn judge(store: &Store, found: Found) -> Result<Found> {
+    if found.run.state.is_final() || lease::is_held(store, &found.run.lease) {
+        return Ok(found);
+    }
+    // The supervisor may have recorded the end since we read.
+    let Found { run, cursor } = last_stored(store, &found.run.id)?.unwrap_or(found);
+    Ok(Found { run: run.abandoned(), cursor })
+}
+
+pub fn find(store: &Store, id: &str) -> Result<Found> {
+    model::check_id(id)?;
+    let found = last_stored(store, id)?.map(|found| judge(store, found)).transpose()?;
+    found.ok_or_else(|| Error::at("run_id", format_args!("there is no run {id}: waitfold squad list shows them")))
+}
+
+/// A run as its caller is told of it. Nobody else is left to save a lost one's work.
+pub fn status(app: &App, id: &str, after: Cursor) -> Result<Reply> {
+    recover(app, &find(&app.store, id)?.run.checkout)?;
+    let mut found = find(&app.store, id)?;
+    found.run.salvage(|| harvest::salvage(&app.env, id));
+    Ok(found.reply(after))
+}
+
+/// The runs that changed last, newest first: of one checkout, or of all.
+pub fn list(store: &Store, checkout: Option<&Path>) -> Result<Vec<Found>> {
+    let is_wanted = |found: Found| checkout.is_none_or(|checkout| found.run.checkout == checkout);
+    let runs = Subject::new([SQUAD, "run"]);
+    let events = log::recent(store.log()?, &[runs], LISTED, usize::MAX, |event| stored(event).map_or(true, is_wanted))?;
+    let mut listed = Vec::new();
+    for event in events {
+        listed.extend(store.skip_unreadable(stored(&event).and_then(|found| judge(store, found)))?);
+    }
+    Ok(listed)
+}
+
+/// Stores what `change` makes of the run, if it makes anything of it.
+fn update(store: &Store, id: &str, change: impl Fn(&Run) -> Option<Run>) -> Result<Found> {
+    let (found, cursor) = store.update(PATIENCE, || -> Result<_> {
+        let found = find(store, id)?;
+        let Some(run) = change(&found.run) else { return Ok((found, Vec::new())) };
+        let draft = Draft::new(subject(id), &run)?.if_last_is(found.cursor);
+        Ok((Found { run, ..found }, vec![draft]))
+    })?;
+    Ok(Found { cursor: cursor.unwrap_or(found.cursor), ..found })
+}
+
+/// Asks the supervisor to stop. The run is `cancelled` once none of its processes is left.
+pub fn cancel(store: &Store, id: &str, reason: Option<&str>) -> Result<()> {
+    update(store, id, |run| run.asked_to_cancel(reason)).map(drop)
+}
+
+/// The wait for a run's end. After a cancel, that is near.
+pub fn end_of(id: &str, is_cancelled: bool) -> Request {
+    let timeout = if is_cancelled { CANCELLED_WITHIN } else { Span::seconds(limits::WAIT_DAYS * 86_400 - 1) };
+    Request::waiting_for(Squad { run_id: id.into(), event: None }, timeout)
+}
+
+/// Every feature of waitfold: those of the engine, and squads.
+pub const FEATURES: Features = Features { start: source::start, ..registry::FEATURES };
+
+pub fn families() -> Vec<&'static dyn Family> {
+    registry::FAMILIES.into_iter().chain([&Squads as &dyn Family]).collect()
+}
+
+struct Squads;
+
+impl Family for Squads {
+    fn prefixes(&self) -> &'static [&'static str] {
+        &[SQUAD]
+    }
+
+    fn check(&self, event: &Event) -> Result<()> {
+        stored(event).map(drop)
+    }
+
+    /// A run that goes on stays, however long it has been quiet.
+    fn keep(&self, store: &Store, event: &Event, _: Timestamp) -> Result<Keep> {
+        let Some(Found { run, .. }) = last_stored(store, &event.subject.last_token())? else { return Ok(Keep::No) };
+        Ok(Keep::while_live(!run.state.is_final() && lease::is_held(store, &run.lease)))
+    }
+}
+
+/// The folder that a call names, and the top of its checkout, with their links resolved.
+fn locate(app: &App, cwd: &Path) -> Result<(PathBuf, PathBuf)> {
+    let folder = paths::real(&app.scope(Default::default()).absolute("cwd", cwd)?);
+    ensure(folder.is_dir(), "cwd", format_args!("{} is not a folder", folder.display()))?;
+    ensure(folder.to_str().is_some(), "cwd", "lies in a folder whose name is not UTF-8")?;
+    let outside = || Error::at("cwd", format_args!("{} is not in a git repository", folder.display()));
+    let checkout = paths::repository(&folder).ok_or_else(outside)?.checkout;
+    Ok((folder, checkout))
+}
+
+/// The top of the checkout that a call names, which is what the gate judges.
+pub fn checkout_of(app: &App, cwd: &Path) -> Result<PathBuf> {
+    locate(app, cwd).map(|(_, checkout)| checkout)
+}
+
+fn digest(patch: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, patch).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,157 @@
+//! What the three calls take.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use waitfold_core::error::ensure;
+use waitfold_core::{Cursor, Result, limits};
+
+use super::scope::Scope;
+use super::settings::{Coder, Execution, Kb, Polling, ReadLimits};
+
+pub const MOST_TASKS: usize = 1000;
+const LONGEST_NAME: usize = 40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Auto,
+    ForceSingle,
+    ForceDual,
+}
+
+/// One coder's share of the work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Task {
+    pub name: String,
+    /// Its part of the request. Unset: all of it.
+    pub query: String,
+    /// What it may change: paths and globs from the top of the repository. Unset: the project that holds `cwd`.
+    pub scope: Vec<String>,
+    /// What it may not change, even within its scope.
+    pub deny: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Start {
+    pub cwd: PathBuf,
+    pub query: String,
+    #[serde(default)]
+    pub options: StartOptions,
+}
+
+/// Serialises to the call's layer of settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StartOptions {
+    /// Block until the run has ended.
+    #[serde(skip_serializing)]
+    pub wait: bool,
+    #[serde(skip_serializing)]
+    pub mode: Mode,
+    #[serde(skip_serializing)]
+    pub tasks: Vec<Task>,
+    /// What the director knows, in place of the inbox.
+    #[serde(skip_serializing)]
+    pub report: Option<Value>,
+    /// The interface on which all tasks must agree.
+    #[serde(skip_serializing)]
+    pub api_contract: Option<Value>,
+    #[schemars(with = "Vec<String>")]
+    verify: Value,
+    #[schemars(schema_with = "super::contract::review_window")]
+    review_window: Value,
+    #[schemars(with = "u16")]
+    retention_days: Value,
+    #[schemars(with = "Execution")]
+    execution: Value,
+    #[schemars(with = "Coder")]
+    coder: Value,
+    planner: Value,
+    #[schemars(with = "ReadLimits")]
+    read_limits: Value,
+    #[schemars(with = "Kb")]
+    kb: Value,
+    #[schemars(with = "Polling")]
+    polling: Value,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OnRun<T: Default> {
+    pub run_id: String,
+    #[serde(default)]
+    pub options: T,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StatusOptions {
+    /// Accepted for older callers. An id is enough to find a run.
+    pub cwd: Option<PathBuf>,
+    /// Block until the run has ended.
+    pub wait: bool,
+    pub cancel: bool,
+    pub cancel_reason: Option<String>,
+    /// The `event_id` that this reader saw last, for `has_update`.
+    pub after: Cursor,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApplyOptions {
+    /// Anywhere in the run's checkout.
+    pub cwd: PathBuf,
+    pub dry_run: bool,
+}
+
+impl Default for ApplyOptions {
+    fn default() -> Self {
+        Self { cwd: ".".into(), dry_run: true }
+    }
+}
+
+impl Start {
+    /// Refuses what can never work, and names the tasks that have no name.
+    pub fn check(&mut self) -> Result<()> {
+        ensure(!self.query.trim().is_empty(), "query", "must say what to do")?;
+        limits::check_size("the text", self.query.len(), limits::REPORT_BYTES)
+            .map_err(|error| error.within("query"))?;
+        self.options.check().map_err(|error| error.within("options"))
+    }
+}
+
+impl StartOptions {
+    fn check(&mut self) -> Result<()> {
+        let count = self.tasks.len();
+        ensure(count <= MOST_TASKS, "tasks", format_args!("{count} are over the limit of {MOST_TASKS}"))?;
+        ensure(count == 0 || self.mode == Mode::Auto, "mode", "does not apply when tasks are given")?;
+        super::brief::check_api_contract(self.api_contract.as_ref())?;
+        let mut names = HashSet::new();
+        for (index, task) in self.tasks.iter_mut().enumerate() {
+            if task.name.is_empty() {
+                task.name = format!("task{}", index + 1);
+            }
+            // A name becomes that of a file, perhaps where letter case does not count.
+            let is_new = names.insert(task.name.to_ascii_lowercase());
+            let checked = ensure(is_new, "name", "is that of an earlier task").and_then(|()| task.check());
+            checked.map_err(|error| error.within(&format!("tasks[{index}]")))?;
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    fn check(&self) -> Result<()> {
+        let is_plain = self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let rule = format_args!("must be at most {LONGEST_NAME} letters, digits, - and _");
+        ensure(is_plain && self.name.len() <= LONGEST_NAME, "name", rule)?;
+        Scope::of(self).map(drop)
+    }
+}

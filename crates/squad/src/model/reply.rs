@@ -1,0 +1,117 @@
+//! What every squad call answers.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use waitfold_core::{Cursor, span, text};
+
+use super::run::{Run, State};
+
+const SUMMARY_LINES: usize = 3;
+const LONGEST_LINE: usize = 800;
+const SHORTEST_CAP_MS: u64 = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Wait,
+    Apply,
+    /// Read the summary, and decide.
+    Inspect,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Planning,
+    ReviewWindow,
+    AgentRunning,
+    ReadyToApply,
+    Applied,
+    NoChanges,
+    Cancelled,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Reply {
+    pub run_id: String,
+    pub state: State,
+    pub next_action: Action,
+    /// For a director that polls: how long to leave it. 0 once the run has ended.
+    pub forced_wait_ms: u64,
+    pub wait_reason: Reason,
+    /// Whether anything has happened since the event in `options.after`.
+    pub has_update: bool,
+    pub event_id: Cursor,
+    /// At most three lines.
+    pub summary: Vec<String>,
+    /// Holds `plan.md`, each task's requirements and patch, `report.md` and `patch.diff`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "waitfold_core::text::serialize_path")]
+    pub folder: Option<PathBuf>,
+    /// Settings that were given, and have no effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub ignored_settings: Vec<String>,
+    /// From apply: whether this call changed the checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<bool>,
+    /// From a dry run: whether a real one would succeed now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub would_apply: Option<bool>,
+}
+
+/// `lines` as a summary may have them, whoever wrote them.
+pub fn summary(lines: &[String]) -> Vec<String> {
+    lines.iter().take(SUMMARY_LINES).map(|line| text::printable(&text::head(line, LONGEST_LINE))).collect()
+}
+
+impl Reply {
+    /// `cursor` is that of the run's last event.
+    pub fn new(run: &Run, cursor: Cursor, after: Cursor, now: Timestamp) -> Self {
+        let (next_action, wait_reason) = match run.state {
+            State::Planning => (Action::Wait, Reason::Planning),
+            State::Review => (Action::Wait, Reason::ReviewWindow),
+            State::Coding | State::Merging | State::Verifying => (Action::Wait, Reason::AgentRunning),
+            State::Done if run.is_applied => (Action::None, Reason::Applied),
+            State::Done => (Action::Apply, Reason::ReadyToApply),
+            State::NoChanges => (Action::None, Reason::NoChanges),
+            State::Cancelled => (Action::None, Reason::Cancelled),
+            State::Failed | State::TimedOut | State::Conflict | State::Lost => (Action::Inspect, Reason::Error),
+        };
+        // A supervisor's death has no event of its own, and is news all the same.
+        let event_id = cursor + Cursor::from(run.state == State::Lost);
+        Self {
+            run_id: run.id.clone(),
+            state: run.state,
+            next_action,
+            forced_wait_ms: forced_wait_ms(run, now),
+            wait_reason,
+            has_update: event_id > after,
+            event_id,
+            summary: summary(&run.summary),
+            folder: (run.state == State::Review || run.state.is_final()).then(|| run.folder()),
+            ignored_settings: run.ignored.clone(),
+            applied: None,
+            would_apply: None,
+        }
+    }
+}
+
+/// Grows with the time in the state. The jitter is fixed for a run and a step, so that directors drift apart.
+fn forced_wait_ms(run: &Run, now: Timestamp) -> u64 {
+    let (steps, longest) = match run.state {
+        _ if run.state.is_final() => return 0,
+        State::Coding => ([(20, 8), (60, 15), (300, 30)], 60),
+        _ => ([(10, 4), (30, 8), (90, 15)], 30),
+    };
+    let elapsed = span::between(run.since, now).as_secs();
+    let seconds: u32 = steps.into_iter().find(|(until, _)| elapsed < *until).map_or(longest, |(_, seconds)| seconds);
+    let swing = (text::fingerprint(format!("{seconds} {}", run.id).as_bytes()) % 2001) as f64 / 1000.0 - 1.0;
+    let jittered = f64::from(seconds) * 1000.0 * (1.0 + swing * run.polling.jitter_ratio.clamp(0.0, 0.5));
+    (jittered as u64).next_multiple_of(100).min(run.polling.max_ms.max(SHORTEST_CAP_MS))
+}

@@ -1,0 +1,109 @@
+//! How a task ended, and what is said of all of them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use waitfold_core::{Span, text};
+
+use super::brief::quoted;
+use super::run::State;
+use super::scope::{self, Change};
+use super::{one_line, some_of};
+
+const QUOTED_CHARACTERS: usize = 300;
+
+/// How a coder's or a verifier's job ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Completed,
+    Exited(i32),
+    TimedOut(Span),
+    Stalled(Span),
+    Killed,
+    /// Its work cannot be used, for this reason.
+    Rejected(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finished {
+    pub name: String,
+    pub ending: Ending,
+    /// Its last message, or else the end of its output.
+    pub said: String,
+    pub log: PathBuf,
+    pub changes: Vec<Change>,
+    /// What it made that git ignores.
+    pub ignored: Vec<String>,
+}
+
+impl Finished {
+    fn outcome(&self) -> String {
+        match &self.ending {
+            Ending::Completed => "completed".into(),
+            Ending::Exited(code) => format!("exited with {code}"),
+            Ending::TimedOut(limit) => format!("ran past coder.timeout of {limit}"),
+            Ending::Stalled(limit) => format!("stalled, silent for coder.stall of {limit}"),
+            Ending::Killed => "was killed".into(),
+            Ending::Rejected(why) => why.clone(),
+        }
+    }
+
+    /// Enough to act on. The cause of a failure is at the end of what it printed.
+    pub fn complaint(&self) -> String {
+        let said = one_line(&self.said, usize::MAX);
+        let tail = said.char_indices().rev().nth(QUOTED_CHARACTERS).map_or(&*said, |(start, _)| &said[start..]);
+        let tail = if tail.is_empty() { String::new() } else { format!(": {tail}") };
+        format!("{} {}{tail} (log: {})", self.name, self.outcome(), self.log.display())
+    }
+
+    pub fn failure(&self) -> Option<State> {
+        match self.ending {
+            Ending::Completed => None,
+            Ending::TimedOut(_) | Ending::Stalled(_) => Some(State::TimedOut),
+            _ => Some(State::Failed),
+        }
+    }
+}
+
+/// The state and the summary of a run in which some task failed.
+pub fn failure(tasks: &[Finished]) -> Option<(State, Vec<String>)> {
+    let failed: Vec<_> = tasks.iter().filter(|task| task.failure().is_some()).collect();
+    let (first, names) = (failed.first()?, failed.iter().map(|task| &task.name).collect::<Vec<_>>());
+    let headline = format!("{} of {} tasks failed: {}", failed.len(), tasks.len(), some_of(&names));
+    Some((first.failure()?, vec![headline, first.complaint()]))
+}
+
+/// The start of what each coder said.
+pub fn answers(tasks: &[Finished]) -> Option<String> {
+    let each = (QUOTED_CHARACTERS / tasks.len().max(1)).max(60);
+    let spoken = tasks.iter().filter(|task| !task.said.trim().is_empty());
+    let answers: Vec<_> = spoken.map(|task| format!("{} said: {}", task.name, one_line(&task.said, each))).collect();
+    (!answers.is_empty()).then(|| some_of(&answers))
+}
+
+/// A sentence to add to another, if the patch lacks anything that the coders made.
+pub fn left_out(tasks: &[Finished]) -> String {
+    let paths = Vec::from_iter(tasks.iter().flat_map(|task| &task.ignored).collect::<BTreeSet<_>>());
+    if paths.is_empty() { String::new() } else { format!(" Left out, as git ignores it: {}", some_of(&paths)) }
+}
+
+/// All about each task, for `report.md`.
+pub fn report(tasks: &[Finished]) -> String {
+    let mut page = String::new();
+    for task in tasks {
+        let _ = write!(page, "## {}\n\n- It {}\n", task.name, text::printable(&task.outcome()));
+        let _ = writeln!(page, "- Log: {}\n- {}", task.log.display(), text::printable(&scope::describe(&task.changes)));
+        let _ = writeln!(page, "\n{}\n", quoted(&task.said));
+    }
+    page
+}
+
+/// Says with which of the `earlier` tasks `task` conflicts in `paths`.
+pub fn conflict(task: &Finished, earlier: &[Finished], paths: &[String]) -> String {
+    let disputed: HashSet<_> = paths.iter().collect();
+    let is_party = |other: &&Finished| other.changes.iter().any(|change| disputed.contains(&change.path));
+    let parties: Vec<_> = earlier.iter().filter(is_party).map(|other| &other.name).collect();
+    let parties = if parties.is_empty() { "the tasks before it".into() } else { some_of(&parties) };
+    format!("{} conflicts with {parties} in: {}", task.name, some_of(paths))
+}

@@ -1,0 +1,162 @@
+//! Carries out the steps of a patch in a checkout, or reverses them.
+//!
+//! Each file is made beside its place, with its final mode, and then renamed. A step is taken only if the path holds
+//! just what the step expects, so an edit of the user's is left alone. No link is followed.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use waitfold_core::error::{Context, ensure};
+use waitfold_core::{Error, Result};
+use waitfold_sys::platform::{Node, Slot};
+
+use crate::model::steps::{self, Entries, Entry, Step};
+
+pub struct Rewrite<'a> {
+    pub checkout: &'a Path,
+    /// A folder with copies of the files as they were.
+    pub old: &'a Path,
+    /// A folder with the files as the patch leaves them.
+    pub new: &'a Path,
+    /// The name that each file has until it is complete.
+    pub draft: &'a str,
+}
+
+/// What a path holds on one side of a step.
+struct Version {
+    node: Node,
+    mode: Option<u32>,
+}
+
+fn read(top: &Path, path: &Path) -> io::Result<Option<Node>> {
+    match Slot::find(top, path)? {
+        Some(slot) => slot.read(),
+        None => Ok(None),
+    }
+}
+
+fn version(copies: &Path, path: &Path, entry: Option<Entry>) -> io::Result<Option<Version>> {
+    let Some(Entry { is_folder, mode }) = entry else { return Ok(None) };
+    let node = if is_folder {
+        Node::Folder { mode: mode.unwrap_or_default() }
+    } else {
+        read(copies, path)?.ok_or_else(|| io::Error::other(format!("its copy in {} is gone", copies.display())))?
+    };
+    Ok(Some(Version { node, mode }))
+}
+
+fn is_same(found: Option<&Node>, expected: Option<&Version>) -> bool {
+    let (Some(found), Some(expected)) = (found, expected) else { return found.is_none() && expected.is_none() };
+    match (found, &expected.node) {
+        (Node::Folder { .. }, Node::Folder { .. }) => true,
+        (Node::File { bytes, mode }, Node::File { bytes: wanted, .. }) => {
+            bytes == wanted && expected.mode.is_none_or(|wanted| wanted == *mode)
+        }
+        (found, wanted) => found == wanted,
+    }
+}
+
+impl Rewrite<'_> {
+    /// The steps for the changed `paths`. `renames` has the old path of each renamed file, whose mode it keeps.
+    pub fn plan(&self, paths: &[PathBuf], renames: &HashMap<PathBuf, PathBuf>) -> Result<Vec<Step>> {
+        let look = |top: &Path, path: &Path| read(top, path).context(|| format!("cannot read {}", path.display()));
+        let mut old = Entries::new();
+        let mut new = Entries::new();
+        let mut folders = HashSet::new();
+        for path in paths {
+            if let Some(Node::File { .. } | Node::Link(_)) = look(self.old, path)? {
+                let mode = match look(self.checkout, path)? {
+                    Some(Node::File { mode, .. }) => Some(mode),
+                    _ => None,
+                };
+                old.insert(path.into(), Entry { is_folder: false, mode });
+            }
+            folders.extend(path.ancestors().filter(|above| above.file_name().is_some()));
+        }
+        for path in folders {
+            if let Some(Node::Folder { mode }) = look(self.checkout, path)? {
+                old.insert(path.into(), Entry { is_folder: true, mode: Some(mode) });
+            }
+        }
+        for path in paths {
+            let earlier = old
+                .get(renames.get(path).unwrap_or(path))
+                .filter(|entry| !entry.is_folder)
+                .and_then(|entry| entry.mode);
+            let mode = match look(self.new, path)? {
+                Some(Node::File { mode, .. }) => earlier.map(|earlier| steps::mode_after(earlier, mode & 0o100 != 0)),
+                Some(Node::Link(_)) => None,
+                _ => continue,
+            };
+            new.insert(path.into(), Entry { is_folder: false, mode });
+            for above in path.ancestors().skip(1).filter(|above| above.file_name().is_some()) {
+                new.insert(above.into(), Entry { is_folder: true, mode: None });
+            }
+        }
+        Ok(steps::plan(&old, &new))
+    }
+
+    /// Stops at the first step that fails.
+    pub fn perform(&self, steps: &[Step]) -> Result<()> {
+        for step in steps {
+            let path = step.path();
+            let take = || self.replace(path, version(self.old, path, step.old)?, version(self.new, path, step.new)?);
+            let is_taken = take().context(|| format!("cannot write {}", path.display()))?;
+            ensure(is_taken, "", format_args!("{} was changed meanwhile, or is in the way", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Reverses the steps that were taken, and can itself be repeated. Gives the files that someone else has changed.
+    pub fn undo(&self, steps: &[Step]) -> Result<Vec<String>> {
+        let cannot = |path: &Path, cause| Error::new(format_args!("cannot restore {}: {cause}", path.display()));
+        for step in steps.iter().rev() {
+            let path = step.path();
+            let reverse = || {
+                if let Some(slot) = Slot::find(self.checkout, path)? {
+                    slot.beside(self.draft)?.remove()?;
+                }
+                self.replace(path, version(self.new, path, step.new)?, version(self.old, path, step.old)?)
+            };
+            reverse().map_err(|cause| cannot(path, cause))?;
+        }
+        let mut seen = HashSet::new();
+        let mut edited = Vec::new();
+        // Of two steps for one path, the first knows what was there.
+        for step in steps.iter().filter(|step| seen.insert(step.path())) {
+            if self.is_edited(step).map_err(|cause| cannot(step.path(), cause))? {
+                edited.push(step.path().to_string_lossy().into());
+            }
+        }
+        Ok(edited)
+    }
+
+    fn is_edited(&self, step: &Step) -> io::Result<bool> {
+        let found = read(self.checkout, step.path())?;
+        let old = version(self.old, step.path(), step.old)?;
+        let is_new_folder = old.is_none() && matches!(found, Some(Node::Folder { .. }));
+        Ok(!is_new_folder && !is_same(found.as_ref(), old.as_ref()))
+    }
+
+    /// Does nothing, and says so, unless `path` holds `from`.
+    fn replace(&self, path: &Path, from: Option<Version>, to: Option<Version>) -> io::Result<bool> {
+        let Some(slot) = Slot::find(self.checkout, path)? else { return Ok(false) };
+        if !is_same(slot.read()?.as_ref(), from.as_ref()) {
+            return Ok(false);
+        }
+        if let Some(Version { node, mode }) = to {
+            let draft = slot.beside(self.draft)?;
+            draft.create(&node, mode)?;
+            draft.rename_to(&slot)?;
+        } else if let Err(cause) = slot.remove() {
+            // A folder goes only if it is empty and free to go.
+            let is_folder = matches!(from, Some(Version { node: Node::Folder { .. }, .. }));
+            let may_stay = [ErrorKind::DirectoryNotEmpty, ErrorKind::PermissionDenied, ErrorKind::ResourceBusy];
+            if !(is_folder && may_stay.contains(&cause.kind())) {
+                return Err(cause);
+            }
+        }
+        Ok(true)
+    }
+}

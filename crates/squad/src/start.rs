@@ -1,0 +1,153 @@
+//! Checks all that can be checked before a run exists, and then starts its supervisor.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use waitfold_core::error::ensure;
+use waitfold_core::policy::Need;
+use waitfold_core::scope::Caller;
+use waitfold_core::{Error, Result, decode, limits, text};
+use waitfold_hosts as hosts;
+use waitfold_hosts::coder::{Coder, Launch};
+use waitfold_sys::platform::process;
+use waitfold_sys::{Env, helper, programs};
+use waitfold_wait::{App, config};
+
+use super::git::Origin;
+use super::kb::{self, Report};
+use super::shelf::Shelf;
+use super::{Found, supervisor, workshop};
+use crate::model::options::{Start, StartOptions};
+use crate::model::planner::Ask;
+use crate::model::settings::{Layers, Settings, Source};
+use crate::model::{ID_LENGTH, ID_PREFIX};
+
+const CONFIG: &str = "config.json";
+
+/// All that a supervisor may do. It comes from the call, and never from the store or the repository.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub id: String,
+    pub(super) checkout: PathBuf,
+    pub(super) workshops: PathBuf,
+    pub(super) ask: Ask,
+    pub(super) report: Report,
+    pub(super) api_contract: Option<Value>,
+    /// Without what only the start needs, such as the keys in `ignored`.
+    pub(super) settings: Settings,
+    pub(super) ignored: Vec<String>,
+    /// The host that `coder` runs, if it is one.
+    pub(super) host: Option<String>,
+    pub(super) coder: Vec<String>,
+}
+
+pub struct Prepared {
+    order: Order,
+    /// What the gate must allow, and who asks for it.
+    pub needs: Vec<(Source, Need)>,
+}
+
+fn layers(env: &Env, shelf: &Shelf, options: &StartOptions) -> Result<Layers> {
+    let in_file = |path: PathBuf| move |error: Error| Error::new(format_args!("{}: {error}", path.display()));
+    let mut layers = Layers::default();
+    let users = layers.add(Source::User, config::load(env)?.squad.into());
+    users.map_err(|error| error.within("squad")).map_err(in_file(env.config_file().unwrap_or_default()))?;
+    if let Some(saved) = shelf.read(CONFIG, limits::REPORT_BYTES)? {
+        let layer = decode::parse(&shelf.path(CONFIG).to_string_lossy(), &saved)?;
+        layers.add(Source::Repository, layer).map_err(in_file(shelf.path(CONFIG)))?;
+    }
+    layers.add(Source::Call, json!(options)).map_err(|error| error.within("options"))?;
+    Ok(layers)
+}
+
+fn installed(field: &str, program: &str, folder: &Path, env: &Env) -> Result<String> {
+    let advice = if program.contains(' ') { ": give each argument as a word of its own" } else { "" };
+    let missing = || Error::at(field, format_args!("there is no program {:?}{advice}", text::head(program, 80)));
+    Ok(programs::find(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
+}
+
+/// Else a program such as `.venv/bin/pytest` would be missed only when the coders have finished.
+fn check_in_worktrees(origin: &Origin, program: &str) -> Result<()> {
+    let is_relative = program.contains(std::path::is_separator) && Path::new(program).is_relative();
+    let is_ignored = is_relative && origin.ask("check-ignore --quiet --").arg(program).attempt()?.status.success();
+    let fault = "is ignored by git, so no worktree has it: give its absolute path";
+    ensure(!is_ignored, "verify", format_args!("{:?} {fault}", text::head(program, 80)))
+}
+
+/// The host that is named, else the caller's, else the first that is installed. With it comes its program.
+fn choose_host(named: Option<&str>, caller: &Caller, env: &Env) -> Result<(&'static str, &'static dyn Coder, String)> {
+    let mut able: Vec<_> = hosts::HOSTS.iter().filter_map(|host| Some((host.name(), host.coder()?))).collect();
+    let names: Vec<_> = able.iter().map(|(name, _)| *name).collect();
+    able.retain(|(name, _)| named.is_none_or(|named| named.eq_ignore_ascii_case(name)));
+    ensure(!able.is_empty(), "coder.program", format_args!("must be one of {}", names.join(", ")))?;
+    able.sort_by_key(|(name, _)| caller.provider.as_deref() != Some(name));
+    let found = able.iter().find_map(|&(name, coder)| Some((name, coder, installed("", name, &env.cwd, env).ok()?)));
+    let sought = named.map_or(names.join(" or "), Into::into);
+    found.ok_or_else(|| Error::at("coder.program", format_args!("there is no program {sought} on the PATH")))
+}
+
+/// Changes nothing.
+pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared> {
+    let env = &app.env;
+    start.check()?;
+    let (folder, checkout) = super::locate(app, &start.cwd)?;
+    let (Start { query, options, .. }, shelf) = (start, Shelf::of(&checkout));
+    let Layers { settings, verify_source, extra_sources, .. } = layers(env, &shelf, &options)?;
+    let origin = Origin::find(env, &checkout)?;
+
+    let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
+    if let Some((program, source)) = settings.verify.first().zip(verify_source) {
+        installed("verify", program, &checkout, &Env { writable: None, ..env.clone() })?;
+        check_in_worktrees(&origin, program)?;
+        needs.push((source, Need::verify(&checkout, &settings.verify)));
+    }
+    let (host, coder) = match settings.coder.command.split_first() {
+        Some((program, arguments)) => {
+            // Not from the checkout, where an agent could put another program.
+            let program = installed("coder.command", program, &env.config_file()?.with_file_name(""), env)?;
+            (None, [&[program], arguments].concat())
+        }
+        None => {
+            let (name, coder, program) = choose_host(settings.coder.program.as_deref(), caller, env)?;
+            let need = |entry: &String| Need::Command([name, coder.config_flag(), entry].map(Into::into).into());
+            needs.extend(extra_sources.into_iter().zip(settings.coder.extra_config.iter().map(need)));
+            let launch = Launch {
+                model: settings.coder.model.as_deref(),
+                reasoning_effort: settings.coder.reasoning_effort.as_deref(),
+                extra_config: &settings.coder.extra_config,
+                sandbox: settings.execution.sandbox,
+                checkout: &checkout,
+            };
+            (Some(name.into()), [vec![program], coder.arguments(&launch)].concat())
+        }
+    };
+    needs.retain(|(source, _)| *source != Source::User);
+    let folder = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).to_string_lossy().into();
+    let order = Order {
+        id: format!("{ID_PREFIX}{}", waitfold_sys::random_id(ID_LENGTH)),
+        workshops: workshop::place(env, &checkout)?,
+        ask: Ask { query, folder, mode: options.mode, tasks: options.tasks },
+        report: kb::report(&shelf, options.report, settings.kb)?,
+        api_contract: options.api_contract,
+        ignored: settings.ignored(),
+        checkout,
+        settings,
+        host,
+        coder,
+    };
+    Ok(Prepared { order, needs })
+}
+
+impl Prepared {
+    /// For when the gate has allowed its needs. Returns once the run is on the log.
+    pub fn launch(self, app: &App) -> Result<Found> {
+        let doomed = "this sandbox kills what a command leaves behind: use the squad_start tool";
+        ensure(!process::is_in_sandbox(), "", doomed)?;
+        super::recover(app, &self.order.checkout)?;
+        let mut command = app.helper_command()?;
+        command.arg(supervisor::COMMAND).current_dir("/");
+        helper::start::<()>(command, Some(&self.order), "the run")?;
+        super::find(&app.store, &self.order.id)
+    }
+}

@@ -1,0 +1,41 @@
+//! All code that depends on the operating system.
+//!
+//! The files here hold what all systems share. `unix/` and `windows/` have a sibling for each, and within `unix/`, so
+//! have `linux/` and `macos/`. Where a system cannot tell, the answer is unknown or an error, never "gone" or "free".
+
+mod files;
+mod folder;
+pub mod process;
+#[cfg(any(target_os = "macos", test))]
+mod records;
+pub mod relay;
+pub mod signals;
+mod slot;
+#[cfg(any(windows, test))]
+mod spelling;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+pub use self::files::{Lock, Stamp, is_absent, is_held, open_regular};
+pub use self::folder::{Access, Folder};
+pub use self::slot::{Node, Slot};
+pub use self::system::files::{
+    Pin, as_stored, can_spare, create_private_file, create_private_folders, descriptor_limit, has_other_names,
+    is_remote, is_silent, is_writable, open_turn, path_from, path_of, pin_folder,
+};
+pub use self::system::group::{Group, Orphans, exit_code};
+pub use self::system::net::{connect_socket, is_forbidden};
+pub use self::system::programs::{
+    DEFAULT_PATH, ESSENTIAL_VARIABLES, PROGRAM_FOLDERS, PUBLIC_FOLDERS, SEARCHES_AS_A_SHELL, VARIABLES_IGNORE_CASE,
+    program_at, shell_line, split_line, temporary_folders,
+};
+pub use self::system::stdout::is_stdout_closed;
+#[cfg(unix)]
+use self::unix as system;
+#[cfg(windows)]
+use self::windows as system;
+
+/// Whether every host's shell reads the same quotes. On Windows it may be Git Bash, PowerShell or cmd.
+pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);

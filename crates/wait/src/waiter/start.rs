@@ -1,0 +1,86 @@
+//! From a request to a source for each of its conditions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use waitfold_core::Result;
+use waitfold_core::condition::Condition;
+use waitfold_core::matcher::Matchers;
+use waitfold_core::observation::Observation;
+use waitfold_core::plan::Plan;
+use waitfold_core::request::Request;
+use waitfold_core::scope::Scope;
+
+use super::Call;
+use crate::probe::{Probe, Running};
+use crate::source::{Observer, Source, Start};
+use crate::{App, gate, stored};
+
+/// How one condition is being observed.
+pub(super) enum Watcher {
+    Local(Box<dyn Source>),
+    Unstarted(Box<dyn Probe>),
+    Polled(Running),
+    /// An earlier call made this final observation, and was killed before it could deliver it.
+    Replayed(Box<Observation>),
+    Done,
+}
+
+fn scope(app: &App, call: &Call) -> Scope {
+    Scope { providers: (call.features.providers)(), ..app.scope(call.caller.clone()) }
+}
+
+/// Checks a request, filled in from the stored wait that it resumes.
+pub fn plan(app: &App, request: Request, call: &Call) -> Result<Plan> {
+    plan_in(&scope(app, call), app, request)
+}
+
+fn plan_in(scope: &Scope, app: &App, request: Request) -> Result<Plan> {
+    Plan::new(stored::expand(&app.store, request)?, scope, app.store.clock().now())
+}
+
+/// Plans the request, passes the gate, and starts its sources.
+pub(super) fn start(app: &Arc<App>, request: Request, call: &Call) -> Result<(Plan, Vec<Watcher>)> {
+    let scope = scope(app, call);
+    let mut plan = plan_in(&scope, app, request)?;
+    if let Some((slot, need)) = gate::unmet(&plan, &call.policy, &app.env).first() {
+        return Err(plan.blame(*slot, need.refusal()));
+    }
+    let policy = Arc::new(call.policy.clone());
+    let interval = plan.interval.map(|interval| interval.duration());
+    let is_quorum = plan.is_quorum();
+    let details = plan.details;
+    let mut matchers = Matchers::default();
+    let mut shared = HashMap::new();
+    let mut start_one = |Condition { kind, patterns, memory, .. }: &mut Condition| {
+        if let Some(happening) = memory.undelivered.clone() {
+            return Ok(Watcher::Replayed(Box::new((*happening).into())));
+        }
+        let mut start = Start {
+            app,
+            caller: &call.caller,
+            repository: scope.repository.as_deref(),
+            policy: &policy,
+            interval,
+            details,
+            is_quorum,
+            is_background: !call.holds_up_caller,
+            patterns,
+            matcher: matchers.compile(patterns)?,
+            checkpoint: &memory.checkpoint,
+            shared: &mut shared,
+        };
+        Ok(match (call.features.start)(kind, &mut start)? {
+            Observer::Local(source) => Watcher::Local(source),
+            Observer::Polled(probe) => {
+                memory.checkpoint = probe.checkpoint()?;
+                Watcher::Unstarted(probe)
+            }
+        })
+    };
+    let mut watchers = Vec::with_capacity(plan.conditions.len());
+    for slot in 0..plan.conditions.len() {
+        watchers.push(start_one(&mut plan.conditions[slot]).map_err(|error| plan.blame(slot, error))?);
+    }
+    Ok((plan, watchers))
+}

@@ -140,7 +140,7 @@ pub fn by_hook(app: &Arc<App>, caller: &Caller, host: Option<Process>) -> Result
     for event in log.last_each(&assigned)? {
         let id = event.subject.last_token();
         let is_open =
-            log.last(&Part::Delivery.of(&id))?.is_none() && !matches!(state(store, &id)?, WaitState::Cancelled);
+            log.last(&Part::Delivery.of(&id))?.is_none() && !matches!(state(store, &id), Ok(WaitState::Cancelled));
         // Finding the wait shows that the id is one of ours, and not text that someone put in the store.
         if is_open && stored::stored_at(store, &id).or_trace("find a wait to wake for").is_some() {
             candidates.push(Candidate { id, is_task: event.decode()?, due_since: None });

@@ -1,6 +1,8 @@
 //! The `process` condition.
 
 use crate::support::*;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 /// A process that lasts until its input closes, and a text that only its command line holds.
 fn subject(sandbox: &Sandbox, script: &str) -> (Running, String) {
@@ -35,11 +37,13 @@ fn a_later_process_with_the_same_pid_is_not_waited_for() {
     let sandbox = Sandbox::new();
     let (running, _) = subject(&sandbox, "read line");
     let request = json!({"targets": [{"kind": "process", "pid": running.pid()}], "timeout": ONE_LOOK});
-    let id = sandbox.wait(request)["continue_wait"]["resume"].take();
-    // No test can make the system reuse a pid, so the stored wait is made to remember another start.
-    let earlier = r#"UPDATE events SET body = replace(body, '"started":', '"started":1') WHERE subject LIKE 'wait.%'"#;
-    crate::stored_waits::store(&sandbox).execute_batch(earlier).unwrap();
-    assert_has(&sandbox.wait(json!({"resume": id, "timeout": "20s"})), json!({"ready": [{"state": "exited"}]}));
+    let mut continuation =
+        sandbox.waiter(request).env("WAITFOLD_DB", "/proc/read-only/db").run().json()["continue_wait"].take();
+    // No test can make the system reuse a pid, so the continuation is made to remember another start.
+    let snapshot = URL_SAFE_NO_PAD.decode(&continuation["resume"].as_str().unwrap()[1..]).unwrap();
+    let snapshot = String::from_utf8(snapshot).unwrap().replace(r#""started":"#, r#""started":1"#);
+    continuation["resume"] = format!("~{}", URL_SAFE_NO_PAD.encode(snapshot)).into();
+    assert_has(&sandbox.wait(continuation), json!({"ready": [{"state": "exited"}]}));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::error::Context;
 use crate::{ErrorKind, Result};
 
-/// Each kind of condition has a type of its own for this, which only its source reads and writes.
+/// Opaque here. Each kind of condition has its own checkpoint type, which only its source reads and writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint(Value);
 
@@ -20,7 +20,7 @@ impl Checkpoint {
         self.0.is_null()
     }
 
-    /// Nothing in a wait's first call.
+    /// `None` in a wait's first call.
     pub fn read<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let state = Option::<T>::deserialize(&self.0).context(|| "cannot read how far the wait had come");
         state.map_err(|error| error.of_kind(ErrorKind::Damaged))

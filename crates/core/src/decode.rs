@@ -1,5 +1,5 @@
-//! Reads JSON as models and hosts really send it: values inside strings, nulls for defaults, half an emoji.
-//! A misspelt field is still refused, and an error carries the field's path.
+//! Reads JSON as models and hosts really send it: values inside strings, nulls for defaults, unpaired surrogates. A
+//! misspelt field is still refused, and an error carries the field's path.
 
 use std::borrow::Cow;
 use std::fmt::Display;

@@ -10,10 +10,10 @@ use crate::{Span, is_default};
 
 /// A wait can arrive just before its `run` registers.
 pub const APPEARS_WITHIN: Span = Span::seconds(2);
-/// The same, where a run has just ended and no wait has told of it. It is probably the one that is meant, unless it ran
-/// in the foreground.
+/// How long to wait for a newer run when one has just ended and no wait has reported it. The ended run is probably the
+/// one that is meant, unless it ran in the foreground.
 const FOLLOWS_WITHIN: Span = Span::millis(500);
-/// A run that ended this long ago is hardly the one that a new wait is for.
+/// A run that ended this long ago is unlikely to be the one that a new wait means.
 const STALE_AFTER: Span = Span::seconds(60);
 
 /// Where a job's name counts: a checkout, or a plain folder with those above and below it.
@@ -25,7 +25,7 @@ pub struct Project {
     /// In a shared store: what all machines call the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
-    /// In a shared store: the machine. Without one, it stands for the project on all of them.
+    /// In a shared store: the machine. `None` means the project on every machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
 }
@@ -75,7 +75,7 @@ pub struct End {
     /// How much it printed.
     #[serde(default)]
     pub bytes: u64,
-    /// The last lines and, for a failure, the first complaint before them.
+    /// The last lines and, for a failure, the first error before them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 }
@@ -104,7 +104,7 @@ impl State {
 }
 
 impl Job {
-    /// `is_held`: whether its wrapper holds its lock, if that can be told.
+    /// `is_held`: whether the job's wrapper holds its lock, if that is known.
     pub fn state(&self, is_held: Option<bool>) -> State {
         match &self.end {
             Some(end) if end.was_killed => State::Killed,
@@ -114,7 +114,7 @@ impl Job {
         }
     }
 
-    /// How long a wait that began at `began`, and found this run over, first gives a newer one to appear.
+    /// How long to wait for a newer run, when a wait that started at `began` finds that this one has already ended.
     pub fn grace(&self, was_reported: bool, began: Timestamp) -> Span {
         let is_stale = STALE_AFTER.after(self.end.as_ref().map_or(self.started_at, |end| end.at)) < began;
         if was_reported || is_stale { APPEARS_WITHIN } else { FOLLOWS_WITHIN }

@@ -41,7 +41,7 @@ pub use span::Span;
 /// A position in the log. Positions only grow, and the first is 1.
 pub type Cursor = u64;
 
-/// For `skip_serializing_if`: every byte of a result is a token that someone pays for.
+/// For `skip_serializing_if`. Results omit defaults to save a model's tokens.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -1,4 +1,4 @@
-//! When silence means death. Every time here is by one clock, the server's.
+//! Decides from heartbeats whether a process is alive. All times are by the server's clock.
 
 use std::time::Duration;
 
@@ -13,9 +13,9 @@ const MISSED_AFTER_DOUBT: u32 = 4;
 pub enum Life {
     Alive,
     Dead,
-    /// It is overdue, or the server cannot be asked.
+    /// The heartbeat is overdue, or the server cannot be reached.
     Unknown,
-    /// It has never beaten, or has taken its leave.
+    /// There is no heartbeat: none was ever sent, or it was removed.
     Absent,
 }
 
@@ -32,25 +32,25 @@ impl Life {
 #[derive(Clone, Copy, Debug)]
 pub struct Beat {
     pub at: Timestamp,
-    /// Zero if it says that there will be no other.
+    /// The time until the next heartbeat. Zero means that this is the last.
     pub period: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum Decision {
     Is(Life),
     RaiseDoubt,
 }
 
-/// An old beat proves nothing, since the server may have been down. A doubt that it has stored shows that it was up,
-/// and only silence after that counts.
-pub fn rule(last: Beat, doubted_at: Option<Timestamp>, now: Timestamp) -> Ruling {
+/// An old heartbeat proves nothing, since the server may have been down. So a reader first stores a doubt, which shows
+/// that the server is up. Only heartbeats missed after that count towards death.
+pub fn decide(last: Beat, doubted_at: Option<Timestamp>, now: Timestamp) -> Decision {
     let has_missed = |beats: u32, since| span::between(since, now) >= last.period.saturating_mul(beats);
     match doubted_at {
-        _ if last.period.is_zero() => Ruling::Is(Life::Dead),
-        _ if !has_missed(MISSED_BEFORE_DOUBT, last.at) => Ruling::Is(Life::Alive),
-        None => Ruling::RaiseDoubt,
-        Some(at) => Ruling::Is(if has_missed(MISSED_AFTER_DOUBT, at) { Life::Dead } else { Life::Unknown }),
+        _ if last.period.is_zero() => Decision::Is(Life::Dead),
+        _ if !has_missed(MISSED_BEFORE_DOUBT, last.at) => Decision::Is(Life::Alive),
+        None => Decision::RaiseDoubt,
+        Some(at) => Decision::Is(if has_missed(MISSED_AFTER_DOUBT, at) { Life::Dead } else { Life::Unknown }),
     }
 }
 
@@ -62,11 +62,11 @@ mod tests {
     fn only_silence_that_outlasts_a_doubt_is_death() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let beat = Beat { at: at(100), period: Duration::from_secs(5) };
-        assert_eq!(rule(beat, None, at(0)), Ruling::Is(Life::Alive));
-        assert_eq!(rule(beat, None, at(119)), Ruling::Is(Life::Alive));
-        assert_eq!(rule(beat, None, at(9000)), Ruling::RaiseDoubt);
-        assert_eq!(rule(beat, Some(at(9000)), at(9019)), Ruling::Is(Life::Unknown));
-        assert_eq!(rule(beat, Some(at(9000)), at(9020)), Ruling::Is(Life::Dead));
-        assert_eq!(rule(Beat { period: Duration::ZERO, ..beat }, None, at(100)), Ruling::Is(Life::Dead));
+        assert_eq!(decide(beat, None, at(0)), Decision::Is(Life::Alive));
+        assert_eq!(decide(beat, None, at(119)), Decision::Is(Life::Alive));
+        assert_eq!(decide(beat, None, at(9000)), Decision::RaiseDoubt);
+        assert_eq!(decide(beat, Some(at(9000)), at(9019)), Decision::Is(Life::Unknown));
+        assert_eq!(decide(beat, Some(at(9000)), at(9020)), Decision::Is(Life::Dead));
+        assert_eq!(decide(Beat { period: Duration::ZERO, ..beat }, None, at(100)), Decision::Is(Life::Dead));
     }
 }

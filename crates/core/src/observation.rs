@@ -17,7 +17,7 @@ pub enum Readiness {
     Pending,
     Ready,
     Failed,
-    /// There is no sign of the thing. That is an error only if the wait needs it.
+    /// The target does not seem to exist. That is an error only if the wait needs it.
     Missing(String),
     /// The condition can never work.
     Broken(Error),
@@ -72,16 +72,16 @@ pub struct Observation {
     pub seen: Seen,
     /// Nothing can change this any more.
     pub is_final: bool,
-    /// It tells of something that happened, which is delivered once. Otherwise it tells of a state, which has to hold
-    /// when the wait ends. All that is final is a happening.
-    pub is_happening: bool,
+    /// An event is delivered once. Anything else is a state, which must still hold when the wait ends. Every final
+    /// observation is an event.
+    pub is_event: bool,
     /// The try reached its `probe_timeout`.
     pub is_cut_short: bool,
     /// Two targets with the same identity are one thing counted twice.
     pub identity: Option<String>,
-    /// While pending: the one agent that can make it hold, as `Caller::participant` names agents.
+    /// While pending: the only agent that can make the condition true, named as by `Caller::participant`.
     pub held_by: Option<String>,
-    /// Where to go on from, to wait for the happening after this one. Nothing if there can be no other.
+    /// Where to resume to wait for the next event. `None` if there can be no other.
     pub next: Option<Checkpoint>,
     /// Shown with `details`.
     pub raw: Option<Value>,
@@ -115,7 +115,7 @@ impl Observation {
     }
 
     pub fn finally(self) -> Self {
-        Self { is_final: true, is_happening: true, ..self }
+        Self { is_final: true, is_event: true, ..self }
     }
 
     pub fn final_if(self, is_final: bool) -> Self {
@@ -126,7 +126,7 @@ impl Observation {
         Self { next: Some(next), ..self }
     }
 
-    /// Differs where a ready state has something new to report, as when an agent has stopped a second time.
+    /// Changes when a ready state has something new to report, as when an agent has stopped a second time.
     pub fn report_fingerprint(&self) -> u64 {
         text::fingerprint(format!("{} {:?} {:?}", self.state_name(), self.seen.cursor, self.seen.line).as_bytes())
     }
@@ -158,14 +158,14 @@ pub struct Memory {
     pub reported: Option<u64>,
     /// A final observation that has not been delivered, and that another look might not make again.
     #[serde(skip_serializing_if = "is_default")]
-    pub undelivered: Option<Box<Happening>>,
+    pub undelivered: Option<Box<FinalObservation>>,
 }
 
 impl Record for Memory {}
 
 /// A final observation, as it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Happening {
+pub struct FinalObservation {
     is_ready: bool,
     state: Option<Cow<'static, str>>,
     id: Option<String>,
@@ -173,8 +173,8 @@ pub struct Happening {
     next: Option<Checkpoint>,
 }
 
-impl Happening {
-    /// Nothing unless `observation` is final, and ready or failed.
+impl FinalObservation {
+    /// `None` unless `observation` is final, and ready or failed.
     pub fn of(observation: &Observation) -> Option<Self> {
         (observation.is_final && observation.is_resolved()).then(|| Self {
             is_ready: observation.readiness == Readiness::Ready,
@@ -186,8 +186,8 @@ impl Happening {
     }
 }
 
-impl From<Happening> for Observation {
-    fn from(Happening { is_ready, state, id, seen, next }: Happening) -> Self {
+impl From<FinalObservation> for Observation {
+    fn from(FinalObservation { is_ready, state, id, seen, next }: FinalObservation) -> Self {
         let readiness = if is_ready { Readiness::Ready } else { Readiness::Failed };
         Self { state, next, ..Self::new(readiness, Seen { id, ..seen }).finally() }
     }

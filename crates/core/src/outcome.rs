@@ -55,7 +55,7 @@ pub struct Progress {
     pub total: usize,
 }
 
-/// One condition and what was seen of it. It also has the field that names the condition, such as `path` or `key`.
+/// One condition's entry in a result. It includes the field that identifies the condition, such as `path` or `key`.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Card {
     pub kind: &'static str,
@@ -110,7 +110,7 @@ impl Card {
     }
 }
 
-/// The state of a condition that holds, where its turn or its messages have not been handed over.
+/// The state of a ready `turn` or `message` condition whose turn or messages have not been handed over.
 pub const AVAILABLE: &str = "available";
 
 /// A result as it was stored, with the parts that decisions rest on.
@@ -173,16 +173,16 @@ impl SavedOutcome {
         self.resolved_cards().find_map(|card| card.exit_code)
     }
 
-    /// Whether it only says that a turn or a message is there to be had. The wait has to run again to get that.
+    /// Whether the result only says that a turn or a message is available. The wait must run again to take it.
     pub fn has_open_offer(&self) -> bool {
         self.resolved_cards().any(|card| card.state == AVAILABLE && ["turn", "message"].contains(&card.kind.as_str()))
     }
 }
 
-/// A condition that has just resolved, for those who follow a wait.
+/// A condition that has just resolved, as `wait --follow` prints it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Resolution {
-    /// The list that a result would have it in.
+    /// The list of the result that the condition belongs in, such as `ready`.
     pub event: &'static str,
     #[serde(flatten)]
     pub card: Card,
@@ -193,7 +193,7 @@ pub struct Resolution {
 pub struct Outcome {
     pub status: Status,
     pub reason: String,
-    /// What `reason` tells of, if the wait ended in an error or a deadlock.
+    /// The error behind `reason`, if the wait ended in an error or a deadlock.
     #[serde(skip)]
     pub error: Option<Error>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

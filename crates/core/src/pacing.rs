@@ -1,26 +1,27 @@
-//! When a change to a probe's files should cut its pause short, and how often it has been tried.
+//! Counts a probe's tries, and decides when a change to its files should trigger an early retry.
 
 use std::time::Duration;
 
 const SHORTEST_REST: Duration = Duration::from_millis(50);
-/// After this many runs in a row during which the files changed, and never in between, the probe is their writer.
+/// If the files change during this many runs in a row, and never between runs, the probe itself is writing them.
 const RUNS_THAT_SHOW_A_WRITER: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tries {
     pub begun: u32,
-    /// Those that reached their `probe_timeout`.
+    /// The tries that reached their `probe_timeout`.
     pub cut_short: u32,
-    /// When the one that is under way began.
+    /// When the current try began.
     pub running_since: Option<jiff::Timestamp>,
 }
 
-/// The least pause after a run that took this long. It grows, so that a busy file soon costs a tenth of a core at most.
+/// The shortest pause after a run that took this long. It grows with the attempts, so that a busy file soon costs at
+/// most a tenth of a core.
 pub fn rest(took: Duration, attempts: u32) -> Duration {
     took.saturating_mul(attempts.min(9)).max(SHORTEST_REST)
 }
 
-/// Tells news from a probe's own writes, which must not make it run again for ever. States are fingerprints.
+/// Tells outside changes from a probe's own writes, which must not rerun it for ever. File states are fingerprints.
 #[derive(Debug, Default)]
 pub struct Inputs {
     /// The state that the probe is taken to have seen.

@@ -1,4 +1,4 @@
-//! Reads what can be had of a hook's payload, which may be cut off, or carry a tool's whole input and output.
+//! Parses as much as possible of a hook's payload, which may be cut off, or carry a tool's whole input and output.
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -29,7 +29,7 @@ struct Kept {
 }
 
 impl Kept {
-    /// Gives a part most of the room that is left, so that a huge one leaves some for those after it.
+    /// Reads one nested value with most of the remaining budget, so that a huge value leaves some for those after it.
     fn part<T, E>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<(T, Value), E> {
         let share = self.room * 3 / 4;
         let mut part = Self { value: Value::Null, room: share, is_abridged: false };

@@ -38,7 +38,8 @@ impl Plan {
         ensure(request.has_targets(), "targets", "there is nothing to wait for: give agents, jobs or targets")?;
         scope.check_provider(&mut request.provider)?;
         let targets = request.agents.len() + request.jobs.len() + request.targets.len();
-        let (count, limit) = (targets + request.wake_on.as_ref().map_or(0, Vec::len), limits::CONDITIONS);
+        let count = targets + request.wake_on.as_ref().map_or(0, Vec::len);
+        let limit = limits::CONDITIONS;
         ensure(count <= limit, "targets", format_args!("{count} conditions are over the limit of {limit}"))?;
         let lists: [(_, Vec<_>); _] = [
             ("agents", request.agents.into_iter().map(|id| Condition::new(Agent { id, ..Agent::default() })).collect()),
@@ -77,7 +78,7 @@ impl Plan {
         slot >= self.targets
     }
 
-    /// Whether one thing seen through two targets could pass for two.
+    /// Whether the wait is a quorum, in which two targets that name the same thing would be counted twice.
     pub fn is_quorum(&self) -> bool {
         1 < self.required && self.required < self.targets
     }

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::repo::Repo;
 use crate::{Error, ErrorKind, text};
 
-/// Something that a request may do only with the user's leave.
+/// Something that a request may do only with the user's permission.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
     Command(Vec<String>),
-    /// To run a command on a squad's work. That is more than to run it: the coders can have rewritten even its program.
+    /// To run a command on a squad's work. This is wider than `Command`: the coders may have rewritten the program
+    /// itself.
     Verify(Vec<String>),
     Host(String, u16),
     /// To read a file's contents. The policy judges the path with its links resolved.
@@ -57,7 +58,7 @@ impl Need {
         }
     }
 
-    /// What leave would be given for, in words that a request cannot make ambiguous.
+    /// Describes the permission that is needed, in words that a request cannot make ambiguous.
     pub fn describe(&self) -> String {
         let what = text::printable(&text::shell_command(&self.allow_words()[1..]));
         match self {
@@ -83,10 +84,10 @@ impl Need {
     }
 }
 
-/// The leave that a user has given.
+/// The permissions that a user has granted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Leave {
+pub struct Permissions {
     /// Each allows the commands that start with its words.
     pub command: Vec<Vec<String>>,
     /// Likewise, as a squad's `verify`.
@@ -106,7 +107,7 @@ pub struct Leave {
     pub env: Vec<String>,
 }
 
-impl Leave {
+impl Permissions {
     /// Allows what [`Need::describe`] says, and no more.
     pub fn grant(&mut self, need: &Need) {
         match need {
@@ -139,12 +140,12 @@ pub struct Places {
 #[allow(clippy::large_enum_variant, reason = "there is one for each call")]
 pub enum Policy {
     Open,
-    Gated { places: Places, leave: Leave },
+    Gated { places: Places, permissions: Permissions },
 }
 
 impl Policy {
     pub fn allows(&self, need: &Need) -> bool {
-        let Self::Gated { places, leave } = self else { return true };
+        let Self::Gated { places, permissions } = self else { return true };
         let covers = |starts: &[Vec<String>], argv: &[String]| {
             starts.iter().any(|start| !start.is_empty() && argv.starts_with(start))
         };
@@ -154,31 +155,31 @@ impl Policy {
             is_resolved && (is_granted || places.hold(path))
         };
         match need {
-            Need::Command(argv) => covers(&leave.command, argv),
-            Need::Verify(argv) => covers(&leave.verify, argv),
+            Need::Command(argv) => covers(&permissions.command, argv),
+            Need::Verify(argv) => covers(&permissions.verify, argv),
             Need::Host(host, port) => {
                 let with_port = format!("{host}:{port}");
-                leave
+                permissions
                     .host
                     .iter()
                     .any(|entry| entry.eq_ignore_ascii_case(host) || entry.eq_ignore_ascii_case(&with_port))
             }
-            Need::Path(path) => leave.file.contains(path) || is_open(path, &leave.path),
-            Need::Socket(path) => leave.socket.contains(path) || is_open(path, &leave.path),
-            Need::Folder(path) => is_open(path, &leave.folder),
+            Need::Path(path) => permissions.file.contains(path) || is_open(path, &permissions.path),
+            Need::Socket(path) => permissions.socket.contains(path) || is_open(path, &permissions.path),
+            Need::Folder(path) => is_open(path, &permissions.folder),
             Need::Repository(repo) => {
                 let names_it = |entry: &String| {
                     entry.eq_ignore_ascii_case(&repo.host) || entry.eq_ignore_ascii_case(&repo.to_string())
                 };
-                places.remotes.contains(repo) || leave.repo.iter().any(names_it)
+                places.remotes.contains(repo) || permissions.repo.iter().any(names_it)
             }
-            Need::Env(name) => leave.env.contains(name),
+            Need::Env(name) => permissions.env.contains(name),
         }
     }
 
     pub fn grant(&mut self, need: &Need) {
-        if let Self::Gated { leave, .. } = self {
-            leave.grant(need);
+        if let Self::Gated { permissions, .. } = self {
+            permissions.grant(need);
         }
     }
 
@@ -195,7 +196,7 @@ impl Places {
     }
 
     fn hold(&self, path: &Path) -> bool {
-        // A host started in the home folder, or above it, has no project that could stand for all of that.
+        // A project that contains the home folder grants nothing, or it would open all of the user's files.
         let spares_home = |root: &Path| match &self.home {
             Some(home) if home.starts_with(root) => root != home && !path.starts_with(home),
             _ => true,
@@ -206,7 +207,7 @@ impl Places {
     }
 }
 
-/// Whether `host` is this machine by its very name, with no lookup that someone else could answer.
+/// Whether `host` is this machine by name alone. A DNS lookup is not trusted, since someone else could answer it.
 pub fn is_loopback(host: &str) -> bool {
     let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
     match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
@@ -223,7 +224,7 @@ pub fn host_need(host: &str, port: u16) -> Option<Need> {
 mod tests {
     use super::*;
 
-    fn gated(project: &str, leave: Leave) -> Policy {
+    fn gated(project: &str, permissions: Permissions) -> Policy {
         let places = Places {
             home: Some("/home/ada".into()),
             project: Some(project.into()),
@@ -231,7 +232,7 @@ mod tests {
             job_logs: Some("/home/ada/.local/state/jobs".into()),
             ..Places::default()
         };
-        Policy::Gated { places, leave }
+        Policy::Gated { places, permissions }
     }
 
     fn words(line: &str) -> Vec<String> {
@@ -240,7 +241,7 @@ mod tests {
 
     #[test]
     fn by_default_only_the_project_the_temporary_folder_and_job_logs_are_read() {
-        let policy = gated("/home/ada/app", Leave::default());
+        let policy = gated("/home/ada/app", Permissions::default());
         let reads = |path: &str| policy.allows(&Need::Path(path.into()));
         assert!(["/home/ada/app/log", "/tmp/x", "/home/ada/.local/state/jobs/1"].into_iter().all(reads));
         assert!(!["/home/ada/app2/log", "/home/ada/.ssh/id", "/etc/passwd", "/tmp/../etc/x"].into_iter().any(reads));
@@ -250,31 +251,31 @@ mod tests {
     #[test]
     fn the_home_folder_and_those_above_it_are_no_project() {
         for project in ["/home/ada", "/home", "/"] {
-            let policy = gated(project, Leave::default());
+            let policy = gated(project, Permissions::default());
             assert!(!policy.allows(&Need::Path("/home/ada/.ssh/id".into())), "{project}");
             assert!(!policy.allows(&Need::Path("/home/bob/notes".into())), "{project}");
         }
     }
 
     #[test]
-    fn only_names_of_this_machine_need_no_leave() {
+    fn only_names_of_this_machine_need_no_permission() {
         for host in ["localhost", "LOCALHOST.", "app.localhost", "127.0.0.1", "127.9.9.9", "[::1]", "::ffff:127.0.0.1"]
         {
             assert_eq!(host_need(host, 80), None, "{host}");
         }
         for host in ["example.test", "localhost.example.test", "127.0.0.1.example.test", "192.0.2.1", "[2001:db8::1]"] {
-            assert!(!gated("/p", Leave::default()).allows(&host_need(host, 80).unwrap()), "{host}");
+            assert!(!gated("/p", Permissions::default()).allows(&host_need(host, 80).unwrap()), "{host}");
         }
     }
 
     #[test]
-    fn leave_covers_what_it_names_and_no_more() {
-        let leave = Leave {
+    fn permission_covers_what_it_names_and_no_more() {
+        let permissions = Permissions {
             command: vec![words("cargo test"), words("/home/ada/app/check"), vec![]],
             host: vec!["a.test".into(), "b.test:8443".into()],
-            ..Leave::default()
+            ..Permissions::default()
         };
-        let policy = gated("/home/ada/app", leave);
+        let policy = gated("/home/ada/app", permissions);
         let runs = |cwd: &str, line| policy.allows(&Need::command(Path::new(cwd), &words(line)));
         assert!(runs("/tmp", "cargo test --quiet") && runs("/home/ada/app", "./check"));
         assert!(!runs("/tmp", "cargo run") && !runs("/tmp", "./cargo test") && !runs("/tmp", "./check"));
@@ -300,7 +301,7 @@ mod tests {
             Need::Socket("/srv/notes".into()),
         ];
         for granted in &needs {
-            let mut policy = gated("/p", Leave::default());
+            let mut policy = gated("/p", Permissions::default());
             policy.grant(granted);
             let allowed: Vec<_> = needs.iter().filter(|need| policy.allows(need)).collect();
             assert_eq!(allowed, [granted]);

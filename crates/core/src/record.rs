@@ -1,4 +1,4 @@
-//! What is stored, and how. Writing and reading can both fail, and neither failure ever passes for "absent".
+//! Encodes and decodes stored records. A failure of either is an error, and is never treated as a missing record.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

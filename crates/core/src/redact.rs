@@ -1,6 +1,6 @@
 //! What may be shown of a command or a stored event. Every listing, card and event goes through here.
 //!
-//! No rule can recognise every secret, so a word is shown only if its shape rules one out.
+//! No rule can recognise every secret, so a word is shown only if its shape proves that it is not one.
 
 use serde_json::Value;
 use url::Url;
@@ -92,7 +92,7 @@ pub fn summary(argv: &[String]) -> String {
     shown.join(" ")
 }
 
-/// A stored description of a pending condition, such as `command pg_isready`. Stores of format 1 hold whole commands.
+/// Redacts a stored description of a pending condition, such as `command pg_isready`. Format 1 stored whole commands.
 pub fn awaited(description: &str) -> String {
     match description.split_once(' ') {
         Some((kind @ ("command" | "process"), command)) => format!("{kind} {}", line(command)),

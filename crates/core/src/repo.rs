@@ -31,7 +31,8 @@ impl Repo {
     }
 
     fn new(host: &str, path: &str) -> Option<Self> {
-        let (host, path) = (host.to_ascii_lowercase(), path.trim_matches('/').to_ascii_lowercase());
+        let host = host.to_ascii_lowercase();
+        let path = path.trim_matches('/').to_ascii_lowercase();
         let path = path.strip_suffix(".git").unwrap_or(&path);
         let (owner, name) = path.split_once('/')?;
         let is_plain = |part: &str| {
@@ -88,11 +89,14 @@ pub fn remote_name(config: &str) -> Option<String> {
 /// Each remote's name and URL, in gh's order: the one chosen with `gh repo set-default`, then `upstream`, `github` and
 /// `origin`.
 fn urls(config: &str) -> Vec<(&str, &str)> {
-    let (mut found, mut section, mut chosen) = (Vec::new(), None, None);
+    let mut found = Vec::new();
+    let mut section = None;
+    let mut chosen = None;
     for mut line in config.lines().map(str::trim) {
         if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
             let named = header.split_once([' ', '\t', '.']).filter(|(kind, _)| kind.eq_ignore_ascii_case("remote"));
-            (section, line) = (named.map(|(_, name)| name.trim().trim_matches('"')), rest);
+            section = named.map(|(_, name)| name.trim().trim_matches('"'));
+            line = rest;
         }
         let setting = line.split(['#', ';']).next().and_then(|setting| setting.split_once('='));
         let (Some(name), Some((key, value))) = (section, setting) else { continue };

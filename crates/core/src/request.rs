@@ -62,7 +62,7 @@ pub struct Request {
     pub began: Option<Timestamp>,
 }
 
-/// Starts a value of `resume` that is no id, but holds a [`Snapshot`].
+/// The prefix of a `resume` value that holds a [`Snapshot`] instead of an id.
 const INLINE_MARK: char = '~';
 
 /// All that a wait remembers beside its request.
@@ -70,14 +70,14 @@ const INLINE_MARK: char = '~';
 #[serde(default)]
 pub struct Snapshot {
     pub began: Option<Timestamp>,
-    /// By each condition's place among the targets and then the wake conditions.
+    /// Keyed by each condition's position: the targets first, then the wake conditions.
     pub memories: Vec<(usize, Memory)>,
 }
 
 /// A snapshot that travels with its request, for a wait that could not be stored.
 #[derive(Serialize, Deserialize)]
 struct InlineSnapshot {
-    /// Of the conditions that the snapshot is about.
+    /// Identifies the conditions that the snapshot belongs to.
     fingerprint: u64,
     snapshot: Snapshot,
 }
@@ -146,7 +146,7 @@ impl Request {
         text::fingerprint(self.conditions().map(Condition::identity).collect::<String>().as_bytes())
     }
 
-    /// This request as a caller can hold it, with all that it remembers in `resume`.
+    /// This request with its snapshot encoded in `resume`, so that the caller can keep it instead of the store.
     pub fn with_inline_snapshot(self) -> Result<Self> {
         let inline = InlineSnapshot { fingerprint: self.fingerprint(), snapshot: self.snapshot() };
         let json = serde_json::to_vec(&inline).context(|| "cannot save how far the wait has come")?;
@@ -171,7 +171,7 @@ impl Request {
         let has_targets = changes.has_targets();
         let has_threshold = changes.mode.is_some() || changes.quorum.is_some();
         if has_threshold {
-            // A new threshold is about the targets that the caller knows to be left.
+            // A new threshold counts only the targets that have not yet been reported to the caller.
             self.targets.retain(|target| target.memory.reported.is_none());
         }
         let began = if has_targets || changes.wake_on.is_some() { changes.began } else { self.began };

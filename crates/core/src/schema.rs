@@ -22,7 +22,7 @@ pub fn request() -> Value {
 
 pub fn result() -> Value {
     let mut schema = root::<Outcome>(SchemaSettings::draft2020_12().for_serialize(), "waitfold result");
-    // A refusal has no progress to tell, and nor has a wait that has gone to the background.
+    // A refusal has no progress fields, and neither has a wait that has gone to the background.
     schema["if"] = json!({"properties": {"status": {"enum": [Status::Error, Status::Pending]}}});
     schema["else"] = json!({"required": schema["required"].take()});
     schema["required"] = json!(["status", "reason"]);

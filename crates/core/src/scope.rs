@@ -23,9 +23,10 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// One name for this agent in every session and host. Nothing unless we know which agent it is.
+    /// A name for this agent that is unique across sessions and hosts. `None` if we do not know which agent it is.
     pub fn participant(&self) -> Option<String> {
-        let (provider, session) = (self.provider.as_ref()?, self.session.as_ref()?);
+        let provider = self.provider.as_ref()?;
+        let session = self.session.as_ref()?;
         (self.is_main || self.subagent.is_some()).then(|| participant(provider, session, self.subagent.as_deref()))
     }
 }
@@ -70,7 +71,7 @@ impl Scope {
         };
         ensure(absolute.is_absolute(), field, "is relative, and the current folder is gone")?;
         ensure(absolute.to_str().is_some(), field, "lies in a folder whose name is not UTF-8")?;
-        // Even a look would log in to the machine that the path names, or connect to the pipe.
+        // Merely checking such a path would log in to the machine that it names, or connect to the pipe.
         let is_elsewhere = share_of(&absolute).is_some_and(|share| Some(share) != share_of(&self.cwd));
         ensure(!is_elsewhere, field, "is a device or on a network share: reach a share through a drive letter")?;
         Ok(absolute.components().collect())
@@ -84,7 +85,7 @@ impl Scope {
     }
 }
 
-/// How a Windows path starts, unless that is with a drive.
+/// The prefix of a Windows path, unless it is a drive letter.
 fn share_of(path: &Path) -> Option<Prefix<'_>> {
     let Component::Prefix(start) = path.components().next()? else { return None };
     Some(start.kind()).filter(|kind| !matches!(kind, Prefix::Disk(_) | Prefix::VerbatimDisk(_)))

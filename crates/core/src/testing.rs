@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 
-/// `millis` after the tests' own beginning of time.
+/// The time `millis` after the start of the simulated clock.
 pub fn at(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(1_800_000_000_000 + millis).unwrap()
 }

@@ -61,7 +61,7 @@ impl Question {
         let status = match &*card.state {
             _ if settled => "settled",
             "idle" => "idle",
-            // Its host has gone and kept it, so a message would start it again.
+            // The agent's host has exited but saved it, so a message would start it again.
             "lost" => "ready",
             "unknown" => return Err(Error::at("agent_id", "no such agent has been seen")),
             _ => "running",

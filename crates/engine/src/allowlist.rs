@@ -7,7 +7,7 @@ use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result};
 use waitfold_sys::{Env, paths, platform, programs};
 
-/// Refuses `argv` unless it only reads. Gives it back with a program that cannot be swapped during the wait.
+/// Refuses `argv` unless it only reads. Returns it with a program path that cannot be swapped during the wait.
 pub fn admit(argv: &[String], env: &Env) -> Result<Vec<String>> {
     allowlist::judge(argv, &|program| installed(program, env).map(drop))?;
     let program = installed(&argv[0], env)?;

@@ -33,11 +33,11 @@ impl From<&Event> for Shown {
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    /// Each stands for itself and all below it. None stands for everything.
+    /// Each subject includes all below it. An empty list selects everything.
     pub subjects: Vec<Subject>,
     pub after: Cursor,
     pub since: Option<Timestamp>,
-    /// Leave out all but this many of the events that there are now.
+    /// Show at most this many of the existing events, the newest ones.
     pub last: Option<usize>,
     /// Stop after this many.
     pub limit: Option<usize>,
@@ -64,7 +64,7 @@ pub fn newest(store: &Store, prefix: &Subject, count: usize) -> Result<Vec<Shown
 }
 
 impl Query {
-    /// No event passes two of them.
+    /// Filters that do not overlap, so that no event is read twice.
     fn filters(&self) -> Vec<Filter<'_>> {
         if self.subjects.is_empty() {
             return vec![Filter::All];
@@ -83,7 +83,7 @@ impl Query {
 
     /// The next events after `cursor`, oldest first.
     fn page(&self, log: &dyn Log, cursor: Cursor) -> Result<Vec<Event>> {
-        // With several reads, an event that came between two of them could be passed over.
+        // Fix the upper bound first: otherwise an event stored between two reads could be skipped.
         let head = log.head()?;
         let mut page = Vec::new();
         for filter in self.filters() {
@@ -133,22 +133,24 @@ impl<F: FnMut(&[Shown]) -> bool> Reader<F> {
                 return Ok(false);
             }
             let Some(last) = page.last() else { return Ok(true) };
-            (self.cursor, self.stamp) = (last.seq, Some(last.at));
+            self.cursor = last.seq;
+            self.stamp = Some(last.at);
         }
     }
 
-    /// A store that was deleted and made again counts from 1.
+    /// Starts over if the store was deleted and recreated, since its cursors then count from 1 again.
     fn follow(&mut self, log: &dyn Log) -> Result<bool> {
         let is_another = |event: &Event| event.seq == self.cursor && self.stamp.is_some_and(|at| at != event.at);
         if log.head()? < self.cursor || log.read(Filter::All, self.cursor.saturating_sub(1), 1)?.iter().any(is_another)
         {
-            (self.cursor, self.stamp) = (0, None);
+            self.cursor = 0;
+            self.stamp = None;
         }
         self.catch_up(log)
     }
 }
 
-/// Gives the events to `deliver`, oldest first and a few at a time, for as long as it says `true`.
+/// Passes the events to `deliver` in batches, oldest first, until it returns `false`.
 pub fn read(app: &Arc<App>, query: Query, deliver: impl FnMut(&[Shown]) -> bool) -> Result<()> {
     let log = app.store.log()?;
     let mut reader = Reader { cursor: query.start(log)?, stamp: None, query, deliver };

@@ -9,7 +9,7 @@ use waitfold_core::agents::Dispatch;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Error, Result};
 use waitfold_hosts as hosts;
-use waitfold_hosts::{HOSTS, Host, Payload, moments};
+use waitfold_hosts::{HOSTS, Host, Payload, hook_phase};
 use waitfold_sys::trace::Trace;
 use waitfold_wait::{App, background};
 
@@ -17,7 +17,7 @@ use crate::agents::unconfirmed_stop::UnconfirmedStop;
 use crate::{agents, rooms};
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
-const PATIENCE: Duration = Duration::from_millis(400);
+const STORE_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// For a hook that the host runs in the background: the message to wake the main agent with, once there is one.
 pub fn await_wake(app: &Arc<App>, route: &'static dyn Host, json: &Value) -> Result<Option<String>> {
@@ -35,34 +35,34 @@ pub fn neutral_reply(json: &Value) -> Value {
     host.map_or_else(|| json!({}), |host| host.reply(&payload))
 }
 
-/// Records what `json` says. Gives the reply that the host must get, whether or not that succeeded.
+/// Records the payload `json`. Returns the reply that the host must get, whether or not recording succeeded.
 pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {
-    app.store.finish_by(Instant::now() + PATIENCE);
+    app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
     let recorded = record(app, host, &payload);
-    let objection = host.moment(&payload).and_then(|(caller, moment)| {
-        // Whatever goes wrong with a room, the agent goes on.
-        let reason = rooms::hook::attend(app, host, &caller, &moment, PATIENCE)
+    let blocking_reply = host.phase(&payload).and_then(|(caller, phase)| {
+        // An error in a room must not block the agent.
+        let reason = rooms::hook::attend(app, host, &caller, &phase, STORE_TIMEOUT)
             .map_err(Error::from)
             .or_trace("attend to a room")??;
-        Some(moments::objection(&moment, &reason))
+        Some(hook_phase::blocking_reply(&phase, &reason))
     });
-    (objection.unwrap_or_else(|| host.reply(&payload)), recorded)
+    (blocking_reply.unwrap_or_else(|| host.reply(&payload)), recorded)
 }
 
 fn record(app: &App, host: &dyn Host, payload: &Payload<'_>) -> Result<()> {
-    let Some(heard) = host.hear(payload).filter(|heard| !heard.facts.is_empty()) else { return Ok(()) };
+    let Some(parsed) = host.parse_hook(payload).filter(|parsed| !parsed.facts.is_empty()) else { return Ok(()) };
     let process = hosts::process_of(host, &app.env);
     let mut dispatch = Dispatch {
         provider: host.name().into(),
-        session: heard.session,
+        session: parsed.session,
         at: payload.at,
         host: process.as_ref().map(|process| process.identity()),
-        facts: heard.facts,
+        facts: parsed.facts,
     };
     let stop = host.unrecorded_stop(payload).and_then(|agent| UnconfirmedStop::new(&dispatch, agent, process?));
     dispatch.facts.extend(stop.as_ref().map(UnconfirmedStop::beginning));
-    agents::submit(app, &dispatch, PATIENCE)?;
-    stop.map_or(Ok(()), |stop| stop.start_helper(app, PATIENCE))
+    agents::submit(app, &dispatch, STORE_TIMEOUT)?;
+    stop.map_or(Ok(()), |stop| stop.start_helper(app, STORE_TIMEOUT))
 }

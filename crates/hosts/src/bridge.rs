@@ -1,11 +1,11 @@
-//! The payloads of our own plugins, for hosts that have no hooks. A plugin sends `end` only at true settlement.
+//! The payloads of our own plugins, for hosts that have no hooks. A plugin sends `end` only once an agent has settled.
 
 use std::path::PathBuf;
 
 use serde_json::json;
 use waitfold_core::agents::{Ending, Fact, Outcome, Profile};
 
-use crate::host::Heard;
+use crate::host::ParsedHook;
 use crate::payload::Payload;
 use crate::setup::{File, Target};
 
@@ -17,8 +17,9 @@ pub fn plugin_file(path: PathBuf, source: &str, target: &Target) -> File {
     File::Whole { path, text: source.replacen(UNPINNED_COMMAND, &command, 1) }
 }
 
-pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
-    let (id, turn) = (payload.name("/agent_id")?, payload.name("/run_id"));
+pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
+    let id = payload.name("/agent_id")?;
+    let turn = payload.name("/run_id");
     let profile =
         Profile { parent: payload.name("/parent_id"), agent_type: payload.name("/agent_type"), ..Profile::default() };
     let known = Fact::Known { id: id.clone(), profile };
@@ -34,5 +35,5 @@ pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
         }
         _ => return None,
     };
-    Some(Heard { session: payload.name("/session_id")?, facts: vec![known, fact] })
+    Some(ParsedHook { session: payload.name("/session_id")?, facts: vec![known, fact] })
 }

@@ -32,20 +32,21 @@ pub struct Launch<'a> {
     /// `KEY=VALUE` entries for the host's own config.
     pub extra_config: &'a [String],
     pub sandbox: Sandbox,
-    /// The user's own, which the coder is to leave alone.
+    /// The user's own checkout, which the coder must not change.
     pub checkout: &'a Path,
 }
 
-/// Its program has the host's name. It runs in a worktree, reads its task from stdin, and prints lines of JSON.
+/// Runs a host as a coder. The program has the host's name, runs in a worktree, reads its task from stdin, and prints
+/// lines of JSON.
 pub trait Coder: Sync {
     fn arguments(&self, launch: &Launch<'_>) -> Vec<String>;
 
-    /// The flag that carries `extra_config`, by which the user gives leave for that.
+    /// The flag that carries `extra_config`. The user's permission for that config names this flag.
     fn config_flag(&self) -> &'static str;
 
-    /// Its last message, or why it failed, if this line has that.
+    /// The coder's last message, or why it failed, if this line of its output has either.
     fn answer(&self, line: &Value) -> Option<String>;
 
-    /// The variables by which a coder would take itself for a part of the director's session.
+    /// The variables to remove, so that a coder does not take itself for a part of the director's session.
     fn session_variables(&self) -> &'static [&'static str];
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use waitfold_core::agents::{Agent, Fact, Testimony};
+use waitfold_core::agents::{Agent, Fact, HostStatus};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_sys::Env;
@@ -23,11 +23,11 @@ pub const SUBAGENT_VARIABLE: &str = "WAITFOLD_SUBAGENT";
 pub trait Host: Sync {
     fn name(&self) -> &'static str;
 
-    /// The files and folders of a project from which it takes hooks, servers or permissions.
+    /// The files and folders of a project from which this host takes hooks, servers or permissions.
     fn config_names(&self) -> &'static [&'static str];
 
-    /// What a hook's payload tells of its session's agents.
-    fn hear(&self, _: &Payload<'_>) -> Option<Heard> {
+    /// Extracts the session and the facts about its agents from a hook's payload.
+    fn parse_hook(&self, _: &Payload<'_>) -> Option<ParsedHook> {
         None
     }
 
@@ -36,8 +36,8 @@ pub trait Host: Sync {
         None
     }
 
-    /// Why the host's process started `child`, unless it is a server.
-    fn errand_of(&self, _child: &Process, _host: &Process) -> Option<Errand> {
+    /// Whether the host started `child` as a hook or as an agent's command. `None` for anything else, such as a server.
+    fn role_of(&self, _child: &Process, _host: &Process) -> Option<ChildRole> {
         None
     }
 
@@ -46,8 +46,8 @@ pub trait Host: Sync {
         json!({})
     }
 
-    /// Whose hook this is, and where in its work it runs.
-    fn moment(&self, _: &Payload<'_>) -> Option<(Caller, Moment)> {
+    /// The agent that a hook runs for, and at which point in its work.
+    fn phase(&self, _: &Payload<'_>) -> Option<(Caller, HookPhase)> {
         None
     }
 
@@ -80,17 +80,17 @@ pub trait Host: Sync {
         false
     }
 
-    /// Whether its users know the `wait_for_agent` tool.
+    /// Whether to offer the `wait_for_agent` tool, which this host's users already know.
     fn offers_wait_for_agent(&self) -> bool {
         false
     }
 
-    /// How it works in a squad.
+    /// How to run this host as a squad's coder.
     fn coder(&self) -> Option<&'static dyn coder::Coder> {
         None
     }
 
-    /// How it is set up.
+    /// How to install waitfold into this host.
     fn setup(&self) -> Option<&'static dyn Setup> {
         None
     }
@@ -107,7 +107,7 @@ pub trait Host: Sync {
 }
 
 /// Where in an agent's work a hook runs.
-pub enum Moment {
+pub enum HookPhase {
     Working,
     Editing(Vec<PathBuf>),
     /// The main agent is about to end its turn of conversation.
@@ -117,19 +117,19 @@ pub enum Moment {
     Ended,
 }
 
-pub enum Errand {
+pub enum ChildRole {
     Command { agent: String },
     Hook,
 }
 
-pub struct Heard {
+pub struct ParsedHook {
     pub session: String,
     pub facts: Vec<Fact>,
 }
 
 /// Reads a host's own status records, and only what is new in them.
 pub trait Records: Send {
-    fn testimony(&mut self, agent: &Agent) -> Testimony;
+    fn host_status(&mut self, agent: &Agent) -> HostStatus;
 
     /// The files in which a change can alter the agent's state.
     fn paths(&self, agent: &Agent) -> Vec<PathBuf>;
@@ -140,7 +140,7 @@ pub fn process_of(host: &dyn Host, env: &Env) -> Option<Process> {
     process::ancestors().take(8).find(|process| host.is_own_process(process, env))
 }
 
-/// A caller that a host has told us all about.
+/// A caller whose session and subagent the host has identified.
 pub(crate) fn known_caller(host: &dyn Host, session: &str, subagent: Option<&str>) -> Caller {
     Caller { is_main: subagent.is_none(), subagent: subagent.map(Into::into), ..session_caller(host, session) }
 }
@@ -156,7 +156,7 @@ pub(crate) fn shell_caller(host: &dyn Host, session: &str, env: &Env) -> Caller 
     Caller { subagent: subagent.map(Into::into), ..session_caller(host, session) }
 }
 
-/// Whether `process` is Node, running a script whose path has one of these ends.
+/// Whether `process` is Node, running a script whose path ends with one of `ends`.
 pub(crate) fn runs_script(process: &Process, ends: &[&str]) -> bool {
     let script = process.argv().into_iter().skip(1).find(|word| !word.starts_with('-'));
     script.is_some_and(|script| ends.iter().any(|end| Path::new(&script).ends_with(end)))

@@ -7,6 +7,7 @@ use serde::Serialize;
 use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result, Span};
 use waitfold_sys::platform::{self, Lock};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, files, paths, programs};
 
 use crate::host::Host;
@@ -46,7 +47,7 @@ impl Installation {
         Ok(Self { setup, skill, launch: files.iter().find_map(File::launch), files })
     }
 
-    /// All that is ours in it, with the paths of an earlier set-up.
+    /// The texts that waitfold wrote in this installation, with the paths of an earlier set-up.
     fn own_texts(&self) -> Vec<String> {
         let earlier = self.launch.iter().filter(|launch| launch.is_from_setup());
         let paths = earlier.flat_map(|launch| [launch.binary(), launch.store().unwrap_or_default()]);
@@ -70,13 +71,15 @@ pub fn found(target: &Target) -> Vec<&'static dyn Host> {
 }
 
 fn installed(target: &Target) -> impl Iterator<Item = (&'static dyn Host, Installation)> {
-    let all = known::HOSTS.iter().filter_map(|host| Some((*host, Installation::of(*host, target).ok()?)));
+    let all = known::HOSTS
+        .iter()
+        .filter_map(|host| Some((*host, Installation::of(*host, target).or_trace("inspect a host's set-up")?)));
     all.filter(|(_, installation)| installation.exists())
 }
 
 #[derive(Clone, Copy)]
 pub struct Request {
-    /// Nothing for every host that is found, or on removal every host that is set up.
+    /// `None` means every host that is found or, on removal, every host that is set up.
     pub host: Option<&'static dyn Host>,
     pub is_removal: bool,
     pub is_dry_run: bool,
@@ -105,7 +108,7 @@ pub struct Changed {
 }
 
 pub fn run(target: &Target, request: Request) -> Result<Report> {
-    // Two runs at once would each write over what the other added.
+    // Take a lock: two runs at once would each overwrite what the other added.
     let _turn = platform::open_turn(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
     if !request.is_dry_run {
         remove_drafts(target)?;
@@ -131,7 +134,8 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
     }
     let (backups, files): (Vec<_>, Vec<_>) = changes.pending().partition(|change| change.is_backup);
     let ours = request.is_dry_run.then(|| {
-        let installations = hosts.iter().filter_map(|host| Installation::of(*host, target).ok());
+        let installations =
+            hosts.iter().filter_map(|host| Installation::of(*host, target).or_trace("inspect a host's set-up"));
         installations.flat_map(|installation| installation.own_texts()).collect::<Vec<_>>().join("\n")
     });
     let changed = |change: &changes::Change| Changed {
@@ -165,7 +169,7 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
 /// The files that a set-up of `only` that host, or of any, would write.
 fn files_of(target: &Target, only: Option<&dyn Host>) -> Vec<File> {
     let chosen = known::HOSTS.iter().filter(|host| only.is_none_or(|only| only.name() == host.name()));
-    let installations = chosen.filter_map(|host| Installation::of(*host, target).ok());
+    let installations = chosen.filter_map(|host| Installation::of(*host, target).or_trace("inspect a host's set-up"));
     installations.flat_map(|Installation { files, skill, .. }| files.into_iter().chain([skill])).collect()
 }
 
@@ -190,7 +194,7 @@ fn remove_traces(target: &Target, only: Option<&dyn Host>, changes: &mut Changes
     checkouts.iter().try_for_each(|checkout| exclude::withdraw(checkout, changes))
 }
 
-/// Gives the steps that are left to the user.
+/// Returns the steps that are left to the user.
 fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<Vec<String>> {
     ensure(!Path::new(&target.store).is_dir(), "--db", format_args!("{} is a folder, not a file", target.store))?;
     let mut next_steps = Vec::new();
@@ -200,7 +204,8 @@ fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Resul
             let cause = format_args!("{} would read part of {path} as a variable: choose another path", host.name());
             ensure(!setup.variable_mark().is_some_and(|mark| path.contains(mark)), "", cause)?;
         }
-        // The skill comes last and goes first: alone, it would not make a host count as set up, and would be left.
+        // The skill is installed last and removed first. A skill alone does not count as a set-up, so it would never be
+        // removed.
         files.iter().chain([&skill]).try_for_each(|file| file.install(launch.as_ref(), changes))?;
         next_steps.push(format!("{}: {}", host.name(), setup.next_step(target)));
     }
@@ -223,7 +228,7 @@ fn remove(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result
     }
     let is_last = skills_in_use.is_empty() && (target.project.is_none() || installed(&target.for_user()).count() == 0);
     if is_last && target.env.default_store().is_ok_and(|default| default == Path::new(&target.store)) {
-        // It goes only if it is empty: no removal deletes events.
+        // The store's folder is removed only if it is empty: uninstalling never deletes events.
         changes.vacated.extend(target.store_folder());
     }
     Ok(())

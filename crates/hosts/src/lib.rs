@@ -4,11 +4,11 @@
 
 mod bridge;
 pub mod coder;
+pub mod hook_phase;
 mod host;
 pub mod install;
 mod known;
 mod lines;
-pub mod moments;
 mod payload;
 pub mod setup;
 

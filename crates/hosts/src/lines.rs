@@ -1,4 +1,4 @@
-//! The new lines of a transcript. Only lifecycle records are parsed: the rest is conversation, and none of our business.
+//! Reads the new lines of a transcript. Only lifecycle records are parsed, never the conversation.
 
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -7,8 +7,9 @@ use memchr::memmem;
 use serde_json::Value;
 use waitfold_core::decode;
 use waitfold_sys::platform::{self, Stamp};
+use waitfold_sys::trace::Trace;
 
-/// A record's type stands at its start.
+/// A record's type is within this many bytes of its start.
 const TYPE_WITHIN: usize = 512;
 const LONGEST_RECORD: u64 = 16 << 20;
 
@@ -26,34 +27,37 @@ impl Transcript {
     /// The first record, whatever its type.
     pub fn header(path: &Path) -> Option<Value> {
         let mut line = Vec::new();
-        BufReader::new(platform::open_regular(path).ok()?.take(LONGEST_RECORD)).read_until(b'\n', &mut line).ok()?;
-        decode::parse("", &line).ok()
+        let file = platform::open_regular(path).or_trace("open a transcript")?;
+        BufReader::new(file.take(LONGEST_RECORD)).read_until(b'\n', &mut line).or_trace("read a transcript")?;
+        decode::parse("", &line).or_trace("parse a transcript's header")
     }
 
     /// Passes on each complete new record that has one of `types` near its start.
     pub fn read(&mut self, types: &[&str], mut take: impl FnMut(Value)) -> Option<()> {
         let stamp = Stamp::at(&self.path).ok().filter(|stamp| Some(*stamp) != self.stamp)?;
-        // Before the stamp is noted, so that a failure is tried again.
-        let mut file = platform::open_regular(&self.path).ok()?;
-        if self
-            .stamp
-            .replace(stamp)
-            .is_some_and(|earlier| earlier.identity != stamp.identity || stamp.size < self.offset)
-        {
+        // Open the file before saving the stamp, so that a failure is retried.
+        let mut file = platform::open_regular(&self.path).or_trace("open a transcript")?;
+        let earlier = self.stamp.replace(stamp);
+        let was_rewritten =
+            earlier.is_some_and(|earlier| earlier.identity != stamp.identity || stamp.size < self.offset);
+        if was_rewritten {
             self.offset = 0;
         }
-        file.seek(SeekFrom::Start(self.offset)).ok()?;
+        file.seek(SeekFrom::Start(self.offset)).or_trace("read a transcript")?;
         let finders: Vec<_> = types.iter().map(memmem::Finder::new).collect();
-        let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());
+        let mut reader = BufReader::with_capacity(1 << 16, file);
+        let mut line = Vec::new();
         loop {
             line.clear();
-            let length = reader.by_ref().take(LONGEST_RECORD).read_until(b'\n', &mut line).ok()? as u64;
+            let length =
+                reader.by_ref().take(LONGEST_RECORD).read_until(b'\n', &mut line).or_trace("read a transcript")? as u64;
             if !line.ends_with(b"\n") && length < LONGEST_RECORD {
                 return Some(());
             }
             self.offset += length;
             if finders.iter().any(|finder| finder.find(&line[..line.len().min(TYPE_WITHIN)]).is_some()) {
-                decode::parse("", &line).into_iter().for_each(&mut take);
+                let Some(record) = decode::parse("", &line).or_trace("parse a transcript record") else { continue };
+                take(record);
             }
         }
     }

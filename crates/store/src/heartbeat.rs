@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use waitfold_core::liveness::{self, Beat, Life, Ruling};
+use waitfold_core::liveness::{self, Beat, Decision, Life};
 use waitfold_core::{Cursor, Result};
 use waitfold_sys::lock;
 use waitfold_sys::trace::Trace;
@@ -103,14 +103,14 @@ fn examine(store: &Store, shared: &dyn Shared, name: &str) -> Result<Life> {
         Ok(mark.map(|mark| (mark.seq, Beat { at: mark.at, period: Duration::from_millis(mark.value) })))
     };
     let Some((_, beat)) = last_beat()? else { return Ok(Life::Absent) };
-    if liveness::rule(beat, None, store.now()) == Ruling::Is(Life::Alive) {
+    if liveness::decide(beat, None, store.now()) == Decision::Is(Life::Alive) {
         return Ok(Life::Alive);
     }
     // A death rests on no remembered time, and on a beat that was read after the time was.
     let (now, doubt) = (shared.time()?, shared.mark(&doubt_of)?);
     let Some((seq, beat)) = last_beat()? else { return Ok(Life::Absent) };
-    match liveness::rule(beat, doubt.filter(|doubt| doubt.value == seq).map(|doubt| doubt.at), now) {
-        Ruling::Is(life) => Ok(life),
-        Ruling::RaiseDoubt => shared.set_mark(&doubt_of, seq, PATIENCE).map(|_| Life::Unknown),
+    match liveness::decide(beat, doubt.filter(|doubt| doubt.value == seq).map(|doubt| doubt.at), now) {
+        Decision::Is(life) => Ok(life),
+        Decision::RaiseDoubt => shared.set_mark(&doubt_of, seq, PATIENCE).map(|_| Life::Unknown),
     }
 }

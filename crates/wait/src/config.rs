@@ -5,14 +5,14 @@ use std::io::ErrorKind;
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, Item, Value};
 use waitfold_core::error::Context;
-use waitfold_core::policy::Leave;
+use waitfold_core::policy::Permissions;
 use waitfold_core::{Error, Result, text};
 use waitfold_sys::{Env, files};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    pub allow: Leave,
+    pub allow: Permissions,
     /// Read when a squad starts, so that a mistake here stops nothing else.
     pub squad: waitfold_core::decode::Object,
     pub rooms: Rooms,
@@ -51,21 +51,21 @@ pub fn load(env: &Env) -> Result<Config> {
     parse(env, &read(env)?)
 }
 
-/// Adds the entries of `leave` to the config, or removes them, and keeps all else as it is written.
-pub fn change_leave(env: &Env, leave: &Leave, is_removal: bool) -> Result<Leave> {
+/// Adds the entries of `permissions` to the config, or removes them, and keeps all else as it is written.
+pub fn change_permissions(env: &Env, permissions: &Permissions, is_removal: bool) -> Result<Permissions> {
     let source = read(env)?;
     parse(env, &source)?;
     let mut document: DocumentMut = source.parse().context(|| "cannot edit the config")?;
     let words = |argv: &Vec<String>| Value::Array(argv.iter().collect());
-    let entries = (leave.command.iter().map(|argv| ("command", words(argv))))
-        .chain(leave.verify.iter().map(|argv| ("verify", words(argv))))
-        .chain(leave.host.iter().map(|host| ("host", host.into())))
-        .chain(leave.path.iter().map(|path| ("path", path.to_string_lossy().as_ref().into())))
-        .chain(leave.file.iter().map(|path| ("file", path.to_string_lossy().as_ref().into())))
-        .chain(leave.socket.iter().map(|path| ("socket", path.to_string_lossy().as_ref().into())))
-        .chain(leave.folder.iter().map(|path| ("folder", path.to_string_lossy().as_ref().into())))
-        .chain(leave.repo.iter().map(|name| ("repo", name.into())))
-        .chain(leave.env.iter().map(|name| ("env", name.into())));
+    let entries = (permissions.command.iter().map(|argv| ("command", words(argv))))
+        .chain(permissions.verify.iter().map(|argv| ("verify", words(argv))))
+        .chain(permissions.host.iter().map(|host| ("host", host.into())))
+        .chain(permissions.path.iter().map(|path| ("path", path.to_string_lossy().as_ref().into())))
+        .chain(permissions.file.iter().map(|path| ("file", path.to_string_lossy().as_ref().into())))
+        .chain(permissions.socket.iter().map(|path| ("socket", path.to_string_lossy().as_ref().into())))
+        .chain(permissions.folder.iter().map(|path| ("folder", path.to_string_lossy().as_ref().into())))
+        .chain(permissions.repo.iter().map(|name| ("repo", name.into())))
+        .chain(permissions.env.iter().map(|name| ("env", name.into())));
     for (kind, entry) in entries {
         let list = allow_list(&mut document, kind)?;
         let is_known = list.iter().any(|known| strings(known) == strings(&entry));

@@ -1,4 +1,4 @@
-//! Gathers what the gate's rules need: the user's leave, and where paths really lead.
+//! Gathers what the gate's rules need: the user's permission, and where paths really lead.
 
 use std::fs::File;
 use std::io;
@@ -16,7 +16,7 @@ use crate::{App, config};
 /// The folder beside the store that holds the output of jobs. Reading there needs no permission.
 pub const JOB_LOGS: &str = "jobs";
 
-/// The folders that need no leave. A server finds them once, before an agent can have moved anything.
+/// The folders that need no permission. A server finds them once, before an agent can have moved anything.
 pub fn places(app: &App) -> Places {
     let env = &app.env;
     let repository = paths::repository(&env.cwd);
@@ -62,31 +62,37 @@ pub fn job_logs(store: &Store) -> Option<PathBuf> {
     Some(paths::real(outside).join(folder.strip_prefix(outside).ok()?))
 }
 
-/// The policy for a caller that may be sandboxed. Leave is read anew each time, so it counts as soon as it is given.
+/// The policy for a caller that may be sandboxed. Permissions are read anew each time, so each counts as soon as it is given.
 pub fn policy(app: &App, places: &Places) -> Result<Policy> {
     if is_open(&app.env) {
         return Ok(Policy::Open);
     }
-    let mut leave = config::load(&app.env)?.allow;
+    let mut permissions = config::load(&app.env)?.allow;
     let home = app.env.home().ok();
     let expand = |path: &Path| Some(home.as_ref()?.join(path.strip_prefix("~").ok()?));
     // Links in granted paths are not followed: an agent could have turned one to lead anywhere.
-    for path in leave.path.iter_mut().chain(&mut leave.file).chain(&mut leave.socket).chain(&mut leave.folder) {
+    for path in permissions
+        .path
+        .iter_mut()
+        .chain(&mut permissions.file)
+        .chain(&mut permissions.socket)
+        .chain(&mut permissions.folder)
+    {
         if let Some(expanded) = expand(path) {
             *path = expanded;
         }
     }
-    Ok(Policy::Gated { places: places.clone(), leave })
+    Ok(Policy::Gated { places: places.clone(), permissions })
 }
 
 /// Opens a file to read it. The gate judges the file that was opened, since a link on the way may have been changed
 /// after it judged the path.
 pub fn open(path: &Path, policy: &Policy) -> Result<io::Result<File>> {
     let opened = platform::open_regular(path);
-    let (Policy::Gated { leave, .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
+    let (Policy::Gated { permissions, .. }, Ok(file)) = (policy, &opened) else { return Ok(opened) };
     // A file with a second name may really belong anywhere, so the folder that it was found in vouches for nothing.
-    let by_leave_alone = Policy::Gated { places: Places::default(), leave: leave.clone() };
-    let policy = if matches!(platform::has_other_names(file), Ok(false)) { policy } else { &by_leave_alone };
+    let granted_only = Policy::Gated { places: Places::default(), permissions: permissions.clone() };
+    let policy = if matches!(platform::has_other_names(file), Ok(false)) { policy } else { &granted_only };
     match platform::path_of(file) {
         Ok(real) => policy.check(&Need::Path(real)).map(|()| opened),
         Err(cause) => Ok(Err(cause)),

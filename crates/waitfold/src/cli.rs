@@ -171,7 +171,7 @@ fn run_command(command: Command, context: Context) -> Result<u8> {
         Command::Cancel(args) => commands::waits::cancel(&args, &context),
         Command::InBackground => commands::waits::in_background(&context),
         Command::Deliver => {
-            // Every outbox gets its try, even if an earlier one fails.
+            // Flush every outbox, even if an earlier one fails.
             let flush_all = || squad::families().iter().filter(|family| !family.flush(store)).count() == 0;
             outbox::retry(store, flush_all).map(|()| exit::OK)
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use waitfold_engine::events::Shown;
 
-/// What an event says, on one line. Where nothing more is known of its kind, that is its JSON.
+/// An event's summary, on one line. An event of an unknown kind is shown as its JSON.
 pub fn gist(Shown { subject, data, .. }: &Shown) -> String {
     let at = |pointer: &str| data.pointer(pointer).map(words).filter(|words| !words.is_empty());
     let after = |lead: &str, pointer: &str| at(pointer).map(|words| format!("{lead}{words}"));

@@ -1,6 +1,5 @@
 //! What is printed, and the exit codes.
 
-use std::fmt::Write as _;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
 
@@ -15,7 +14,7 @@ pub mod exit {
     pub const FAILED: u8 = 1;
     pub const ERROR: u8 = 2;
     pub const TIMED_OUT: u8 = 124;
-    /// Plus the signal's number.
+    /// A process ended by a signal exits with this plus the signal's number.
     pub const SIGNALLED: u8 = 128;
 }
 
@@ -35,7 +34,7 @@ static FAILED_WRITE: OnceLock<io::Error> = OnceLock::new();
 pub struct Stdout;
 
 impl Stdout {
-    /// Does `write`, unless an earlier write has failed: output with a gap would pass for whole.
+    /// Runs `write`, unless an earlier write has failed: output with a gap would look complete.
     fn attempt(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if let Some(cause) = FAILED_WRITE.get() {
             return Err(cause.kind().into());
@@ -81,17 +80,17 @@ pub fn print(line: &str) {
     try_print(line);
 }
 
-/// Says whether it was written.
+/// Prints a line, and returns whether it was written.
 pub fn try_print(line: &str) -> bool {
     Stdout.write_all([line, "\n"].concat().as_bytes()).is_ok()
 }
 
 pub fn warn(message: impl std::fmt::Display) {
-    print_aside(&format!("waitfold: {}", text::printable(&message.to_string())));
+    print_stderr(&format!("waitfold: {}", text::printable(&message.to_string())));
 }
 
 /// A line on stderr, in one write, so that neither a kill nor another process can come between its parts.
-pub fn print_aside(line: &str) {
+pub fn print_stderr(line: &str) {
     let _ = std::io::stderr().write_all([line, "\n"].concat().as_bytes());
 }
 
@@ -124,7 +123,7 @@ impl Output {
             let _ = Stdout::attempt(|| usage.print());
             return exit::OK;
         }
-        // It quotes what was typed.
+        // Escape the message, since it quotes what was typed.
         let rendered: String = usage.to_string().lines().map(|line| text::printable(line) + "\n").collect();
         let _ = std::io::stderr().write_all(rendered.as_bytes());
         if !self.is_text {
@@ -151,14 +150,15 @@ pub fn plain(value: &Value) -> String {
 pub fn fields(value: &impl Serialize, indent: &str) -> String {
     let mut shown = String::new();
     for (name, value) in json!(value).as_object().into_iter().flatten() {
-        let _ = match value.as_str().filter(|text| text.contains('\n')) {
-            Some(lines) => writeln!(
-                shown,
-                "{indent}{name}:{}",
-                lines.lines().map(|line| format!("\n{indent}  {}", text::printable(line))).collect::<String>()
-            ),
-            None => writeln!(shown, "{indent}{name}: {}", plain(value)),
-        };
+        match value.as_str().filter(|text| text.contains('\n')) {
+            Some(lines) => {
+                shown += &format!("{indent}{name}:\n");
+                for line in lines.lines() {
+                    shown += &format!("{indent}  {}\n", text::printable(line));
+                }
+            }
+            None => shown += &format!("{indent}{name}: {}\n", plain(value)),
+        }
     }
     shown
 }
@@ -186,7 +186,7 @@ pub fn outcome(outcome: &Outcome) -> String {
     {
         for card in cards {
             let seen = waitfold_core::observation::Seen { cursor: None, last_observed_at: None, ..card.seen.clone() };
-            let _ = write!(shown, "{mark} {}\n{}", card_line(card), fields(&seen, "    "));
+            shown += &format!("{mark} {}\n{}", card_line(card), fields(&seen, "    "));
         }
     }
     shown

@@ -18,8 +18,8 @@ const FLAG: &str = "--output";
 pub struct ResultFile(PathBuf);
 
 impl ResultFile {
-    /// Forgets the earlier result, since this wait may be killed before it has its own. A file that cannot be written is
-    /// found out now, not after the wait.
+    /// Clears the earlier result, since this wait may be killed before it has its own. This also detects an unwritable
+    /// file before the wait instead of after it.
     pub fn open(path: &Path) -> Result<Self> {
         overwrite(path, &json!({"status": Status::Pending, "reason": "the wait has not given its result"}))?;
         Staged::new(path, b"").map_err(|error| error.within(FLAG))?;

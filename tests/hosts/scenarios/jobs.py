@@ -1,4 +1,4 @@
-"""Jobs in each host's sandbox, and the form that asks the user for leave."""
+"""Jobs in each host's sandbox, and the form that asks the user for permission."""
 
 from harness.claude import Claude
 from harness.codex import Codex
@@ -69,7 +69,7 @@ def wait_for_a_command(host):
 
 
 @in_both_hosts
-def no_leave_without_a_person(lab, make_host):
+def no_permission_without_a_person(lab, make_host):
     result = wait_for_a_command(make_host(lab).start()).result()
     assert "waitfold allow command touch ran" in result["reason"], result
     assert not (lab.project / "ran").exists()
@@ -79,7 +79,7 @@ def no_leave_without_a_person(lab, make_host):
     codex=(Codex, ["Enter"], ["Down", "Enter"]),
     claude=(sandboxed_claude, ["Escape"], ["Right", "Down", "Space", "Enter", "Enter"]),
 )
-def a_person_refuses_and_then_gives_leave(lab, variant):
+def a_person_refuses_and_then_gives_permission(lab, variant):
     make_host, refuse, allow_once = variant
     host = make_host(lab).start(interactive=True)
     for keys, status in [(refuse, "error"), (allow_once, "matched")]:

@@ -1,4 +1,4 @@
-//! What a hook can tell us, in words that belong to no host.
+//! The facts that a hook can report, in a form that is the same for every host.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::Record;
 use crate::{Span, is_default, limits};
 
-/// All that one run of a hook learnt.
+/// The facts from one run of a hook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
     pub provider: String,
     pub session: String,
     pub at: Timestamp,
-    /// The host's process, where it could be told.
+    /// The host's process, if it could be identified.
     pub host: Option<String>,
     pub facts: Vec<Fact>,
 }
@@ -39,7 +39,7 @@ pub enum Fact {
     Blocked {
         id: String,
     },
-    /// Its turn is over, and the host itself will say when it has settled.
+    /// The agent's turn is over, and the host will report separately when it has settled.
     Resting {
         id: String,
     },
@@ -48,7 +48,7 @@ pub enum Fact {
         id: String,
         error: String,
     },
-    /// The report, handed over before the turn ends.
+    /// The agent delivered its report before the end of its turn.
     Handback {
         id: String,
         report: String,
@@ -65,7 +65,8 @@ pub enum Fact {
     EndedUnnamed {
         task: u64,
         ending: Ending,
-        receipt: Receipt,
+        #[serde(rename = "receipt")]
+        dedup_key: DedupKey,
     },
     /// `id` started a child or a background command. `restarts`: the host runs `id` again when that ends.
     Owns {
@@ -86,7 +87,7 @@ pub enum Fact {
     Asking {
         target: Target,
     },
-    /// That call succeeded. `is_queued`: whether the agent was busy, if the host says.
+    /// The call that sent the agent more work succeeded. `is_queued`: whether the agent was busy, if the host says.
     Asked {
         target: Target,
         call: Option<String>,
@@ -102,9 +103,9 @@ pub enum Fact {
         by_main: bool,
     },
     SessionEnded,
-    /// The host turns from this session to another, and takes along the agents that are at work.
+    /// The host is switching from this session to another, and takes the running agents with it.
     SessionLeft,
-    /// The host has turned to this session, whose records are there.
+    /// The host has switched to this session.
     SessionEntered {
         records: Option<PathBuf>,
     },
@@ -113,7 +114,7 @@ pub enum Fact {
 }
 
 impl Fact {
-    /// Whether folding this needs every agent of the session.
+    /// Whether applying this fact needs every agent of the session to be loaded.
     pub fn needs_roster(&self) -> bool {
         match self {
             Self::Known { profile, .. } => profile.born.is_some(),
@@ -143,15 +144,16 @@ impl Fact {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub handle: String,
-    /// The subagent that used the name. Unset, the main agent did.
+    /// The subagent that used the name, or `None` for the main agent.
     pub from: Option<String>,
 }
 
 /// Tells one event that reached us twice from two events that look alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct DedupKey {
     pub fingerprint: u64,
-    /// The hook that it came through. Unset if the payload is distinctive enough that any repeat is a copy.
+    /// The hook that the event came through. `None` if the payload is distinctive enough that any repeat is a
+    /// duplicate.
     pub route: Option<String>,
 }
 
@@ -173,10 +175,10 @@ pub struct Profile {
     /// Where the host keeps its own records of the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<PathBuf>,
-    /// When it was created. Given only where that is the one way to find the spawn call that named it.
+    /// When the agent was created. Set only where this is the one way to find the spawn call that named it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub born: Option<Timestamp>,
-    /// The host's list of live tasks has it under another id, or not at all.
+    /// The host's list of live tasks has this agent under another id, or not at all.
     #[serde(skip_serializing_if = "is_default")]
     pub is_unlisted: bool,
 }
@@ -214,12 +216,12 @@ pub struct Ending {
     pub report: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
-    /// How we know, where that is not a hook.
+    /// The source of this ending, if it was not a hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_confirmed: bool,
-    /// The host does not hand this report to the parent, although it does others.
+    /// The host does not pass this report to the parent, although it normally passes reports on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_undelivered: bool,
     /// The host says that a hook refused an earlier stop of this turn.
@@ -251,12 +253,13 @@ impl Ending {
     }
 }
 
-/// A report over the limit loses its middle: a verdict tends to stand at one end.
+/// Cuts the middle out of a long report, since its conclusion tends to be at the start or the end.
 pub(super) fn within_limit(report: &str) -> String {
     if report.len() <= limits::REPORT_BYTES {
         return report.into();
     }
     let half = limits::REPORT_BYTES / 2 - 64;
-    let (head, tail) = (report.floor_char_boundary(half), report.ceil_char_boundary(report.len() - half));
+    let head = report.floor_char_boundary(half);
+    let tail = report.ceil_char_boundary(report.len() - half);
     format!("{}\n[{} bytes cut: the limit for a report is 1 MiB]\n{}", &report[..head], tail - head, &report[tail..])
 }

@@ -1,25 +1,25 @@
-//! The lifecycle of subagents. A stop hook is evidence, not a verdict: hosts fire it early, and fail to fire it.
+//! The lifecycle of subagents. A stop hook alone proves nothing: hosts fire it early, or fail to fire it.
 //!
-//! Hooks become [`Fact`]s, which a [`Roster`] folds into one [`Agent`] record each. A host's own status files become
-//! [`Testimony`]. [`Roster::standing`] weighs the two.
+//! Hooks become [`Fact`]s, which a [`Roster`] folds into one [`Agent`] record each. A host's own status files become a
+//! [`HostStatus`]. [`Roster::assess`] combines the two.
 
 mod fact;
 mod names;
 mod record;
 mod roster;
 
-mod standing;
+mod assessment;
 #[cfg(test)]
 mod tests;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::fact::{Dispatch, Ending, Fact, Outcome, Profile, Receipt, Target};
+pub use self::assessment::{Assessment, HostReader, HostStatus, Record, Turn};
+pub use self::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Profile, Target};
 pub use self::names::Resolved;
 pub use self::record::{Agent, Owned};
 pub use self::roster::{Roster, Session};
-pub use self::standing::{Record, Standing, Testimony, Turn, Witness};
 use crate::Span;
 
 /// How long a handle that no hook has seen is given to appear.

@@ -1,4 +1,4 @@
-//! From the handle that a model was shown to the agent that it means. Never a guess between two.
+//! Resolves a handle that a model was shown to an agent. An ambiguous handle is never guessed.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ impl Spawn {
         self.returned.as_ref().map(|(path, _)| path.as_str())
     }
 
-    /// Birth times are whole milliseconds.
+    /// Whether this call could have created `agent`. Creation times are only precise to the millisecond.
     fn could_have_made(&self, agent: &Agent) -> bool {
         let (Some(born), Some(began_at)) = (agent.profile.born, self.began_at) else { return false };
         let has_returned = self.returned.as_ref().is_some_and(|(_, at)| *at < born);
@@ -92,7 +92,7 @@ impl Roster {
         found.into_iter().find(|names| !names.is_empty()).unwrap_or_default()
     }
 
-    /// Whether an agent that is still at work could yet turn out to have some task path.
+    /// Whether a running agent has no task path yet, and so could still turn out to be the one that is meant.
     pub fn has_unnamed_worker(&self) -> bool {
         self.agents.values().any(|agent| agent.ending.is_none() && agent.path().is_none())
     }
@@ -104,7 +104,7 @@ impl Roster {
     }
 
     pub(super) fn begin_spawn(&mut self, parent: Option<&String>, at: Timestamp) {
-        // An agent's calls run one after another, so one of its own that has not returned was rejected.
+        // An agent's calls run one after another, so an earlier spawn call that never returned was rejected.
         self.take_open_spawn(parent);
         self.session.spawns.push(Spawn { parent: parent.cloned(), began_at: Some(at), ..Spawn::default() });
     }
@@ -122,7 +122,8 @@ impl Roster {
         Some(spawns.remove(open))
     }
 
-    /// Hands each spawn call's path, and what has been done to that path since, to the agent that it made.
+    /// Gives each spawn call's path to the agent that the call created, with any message or kill sent to that path
+    /// since.
     pub fn pair_spawns(&mut self) {
         while let Some((index, id)) =
             (0..self.session.spawns.len()).find_map(|index| Some((index, self.child_of(index)?)))
@@ -134,7 +135,9 @@ impl Roster {
             }
             agent.profile.parent = agent.profile.parent.take().or(spawn.parent);
             agent.queued = agent.queued.take().or(spawn.queued);
-            spawn.killed_at.into_iter().for_each(|at| agent.kill(at));
+            if let Some(at) = spawn.killed_at {
+                agent.kill(at);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! One agent, as its hooks tell it. Each stored record is whole, so no fold replays history.
+//! One agent, as its hooks describe it. Each stored record is complete, so history is never replayed.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,11 +15,11 @@ pub struct Agent {
     pub profile: Profile,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
-    /// Where in the log its present phase began. Unset: at this record.
+    /// Where in the log the agent's current phase began. `None` means at this record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
     pub seen_at: Timestamp,
-    /// When it last began a turn or was given work. An ending from before that is not its last word.
+    /// When the agent last began a turn or was given work. An ending from before this time is out of date.
     pub started_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
@@ -27,48 +27,48 @@ pub struct Agent {
     pub ending: Option<Ending>,
     #[serde(skip_serializing_if = "is_default")]
     pub endings: u32,
-    /// A fingerprint of the last stop's message, to know that stop if it arrives again. Unset once the host has
-    /// announced a new turn, which may well say the same.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub heard: Option<u64>,
+    /// A fingerprint of the last stop's message, to detect a duplicate of that stop. Cleared when the host announces a
+    /// new turn, which may end with the same message.
+    #[serde(rename = "heard", skip_serializing_if = "Option::is_none")]
+    pub stop_fingerprint: Option<u64>,
     /// The turn that had ended when the agent was last restarted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_turn: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handback: Option<String>,
-    /// The report of `ending` is the one that it handed back.
+    /// The report in `ending` came from a [`Fact::Handback`](super::Fact::Handback).
     #[serde(skip_serializing_if = "is_default")]
     pub has_handed_back: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub is_resting: bool,
-    /// The ending that stands unless the host tries again.
+    /// The ending after a failed model request. It counts unless the host retries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub faltered: Option<Ending>,
-    /// When the host's list of live tasks came without it.
+    /// When the agent was found missing from the host's list of live tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asking: Option<Asking>,
-    /// The latest call that sent it work, whose hook runs twice where it is installed for user and project.
+    /// The latest call that sent the agent work. Its hook runs twice if installed for both the user and the project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_call: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<Queued>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owned: Vec<Owned>,
-    /// The session to which its host took it. The record there is the one that counts.
+    /// The session to which the host moved the agent. The record in that session replaces this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<String>,
-    /// It came from another session.
+    /// The agent was moved here from another session.
     #[serde(skip_serializing_if = "is_default")]
     pub is_adopted: bool,
 }
 
 impl Record for Agent {}
 
-/// The agent as it stood when a call to it began. Its next turn can be over before that call's last hook runs.
+/// The agent's state when a call that sends it work began. Its next turn can end before that call's last hook runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asking {
     pub at: Timestamp,
@@ -102,7 +102,7 @@ impl Agent {
         Self { id: id.into(), seen_at: at, started_at: at, ..Self::default() }
     }
 
-    /// The host announces a turn. The one before may have ended with no hook, as at a turn limit.
+    /// Applies the start of a turn. The previous turn may have ended with no hook, as at a turn limit.
     pub(super) fn begin_turn(&mut self, turn: Option<&String>, at: Timestamp) {
         if self.ending.is_none() && (turn.is_none() || turn != self.turn.as_ref()) {
             self.started_at = self.started_at.max(at);
@@ -119,48 +119,55 @@ impl Agent {
             self.queued.take_if(|_| turn.is_none() || turn != ending.turn.as_ref());
             self.restart(at);
         }
-        self.heard = None;
+        self.stop_fingerprint = None;
         self.spent_turn.take_if(|spent| Some(&*spent) == turn);
         self.turn = turn.cloned().or(self.turn.take());
         self.show_life();
     }
 
     pub(super) fn show_life(&mut self) {
-        (self.blocked_at, self.faltered, self.missed_at, self.is_resting) = (None, None, None, false);
+        self.blocked_at = None;
+        self.faltered = None;
+        self.missed_at = None;
+        self.is_resting = false;
     }
 
     fn restart(&mut self, at: Timestamp) {
         self.spent_turn = self.ending.take().and_then(|ending| ending.turn);
         self.owned.retain(|owned| owned.ended_at.is_none());
-        (self.started_at, self.cursor, self.turn, self.handback) = (at, None, None, None);
+        self.started_at = at;
+        self.cursor = None;
+        self.turn = None;
+        self.handback = None;
         self.show_life();
     }
 
     pub(super) fn end(&mut self, ending: &Ending) {
-        if self.has_heard(ending) {
+        if self.is_duplicate_stop(ending) {
             return;
         }
         let earlier = self.ending.take();
         if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.turn != ending.turn) {
-            // A whole turn passed unannounced, and it has read what was queued before it.
+            // A whole turn passed with no start hook, and that turn read the message queued before it.
             self.queued.take_if(|queued| queued.at <= earlier.at);
         }
         if ending.outcome != Outcome::Stopped {
             self.queued = None;
         }
-        // A stop that another hook refused takes nothing from what was handed back before it.
+        // Keep a report that was handed back before a stop that another hook refused.
         let handed_back_before =
             earlier.filter(|_| self.has_handed_back && ending.follows_refusal).and_then(|earlier| earlier.report);
         let handback = self.handback.take().or(handed_back_before).filter(|_| ending.outcome == Outcome::Stopped);
         self.has_handed_back = handback.is_some();
         self.ending = Some(Ending { report: handback.or_else(|| ending.report.clone()), ..ending.clone() });
-        self.heard = Some(report_fingerprint(ending));
-        (self.cursor, self.endings) = (None, self.endings + 1);
+        self.stop_fingerprint = Some(report_fingerprint(ending));
+        self.cursor = None;
+        self.endings = self.endings + 1;
         self.show_life();
     }
 
-    fn has_heard(&self, ending: &Ending) -> bool {
-        let is_same_message = self.heard == Some(report_fingerprint(ending)) && self.handback.is_none();
+    fn is_duplicate_stop(&self, ending: &Ending) -> bool {
+        let is_same_message = self.stop_fingerprint == Some(report_fingerprint(ending)) && self.handback.is_none();
         is_same_message
             && match &self.ending {
                 Some(known) => known.turn == ending.turn && known.outcome == ending.outcome,
@@ -168,7 +175,7 @@ impl Agent {
             }
     }
 
-    /// Whether the present phase follows an earlier turn, of which the host's records may still speak.
+    /// Whether the agent had an earlier turn, which the host's records may still describe.
     pub(super) fn has_past(&self) -> bool {
         self.endings > u32::from(self.ending.is_some())
     }
@@ -197,8 +204,10 @@ impl Agent {
             self.restart(asking.at);
             (self.queued, self.seen_at) = (None, self.seen_at.max(at));
         } else if self.ending.is_none() && !asking.had_ended && is_queued != Some(true) {
-            // Unless it is busy, it has ended with no hook, or with its session, and this starts it again.
-            (self.started_at, self.cursor, self.missed_at) = (self.started_at.max(asking.at), None, None);
+            // An agent that is not busy has ended with no hook, or with its session, so this message restarts it.
+            self.started_at = self.started_at.max(asking.at);
+            self.cursor = None;
+            self.missed_at = None;
         }
         if is_queued.unwrap_or(!asking.had_ended) {
             self.queued = Some(Queued { at, restart_within });
@@ -206,7 +215,7 @@ impl Agent {
     }
 
     pub(super) fn kill(&mut self, at: Timestamp) {
-        // Closing an agent that has settled takes nothing from its work.
+        // Closing an agent that has already stopped must not turn its success into an abort.
         if !self.ending.as_ref().is_some_and(|ending| ending.is_confirmed) {
             let turn = self.ending.as_ref().map_or(&self.turn, |ending| &ending.turn).clone();
             self.end(&Ending::new(Outcome::Aborted, at, None).in_turn(turn.as_deref()));

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::DEEPEST_NESTING;
-use super::fact::{Dispatch, Ending, Fact, Outcome, Receipt, Target, within_limit};
+use super::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Target, within_limit};
 use super::names::{Resolved, Spawn};
 use super::record::{Agent, Owned, Queued};
 use crate::Record;
 
-const RECEIPTS_KEPT: usize = 64;
+const DEDUP_KEYS_KEPT: usize = 64;
 
 /// What is known of a session apart from its agents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,8 @@ pub struct Session {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unclaimed: Vec<(u64, Outcome)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    receipts: Vec<Receipt>,
+    #[serde(rename = "receipts")]
+    dedup_keys: Vec<DedupKey>,
 }
 
 impl Record for Session {}
@@ -51,7 +52,7 @@ impl Roster {
         }
     }
 
-    /// Takes over an agent that is at work in another session. If its hooks got here first, they have the later word.
+    /// Takes over a running agent from another session. What its hooks have already recorded here is newer, and wins.
     pub fn adopt(&mut self, agent: &Agent, records: Option<&PathBuf>) {
         let mut adopted = match self.agents.remove(&agent.id).filter(|known| known.moved_to.is_none()) {
             Some(mut known) => {
@@ -61,13 +62,14 @@ impl Roster {
             }
             None => Agent { cursor: None, ..agent.clone() },
         };
-        (adopted.profile.records, adopted.is_adopted) = (records.cloned(), true);
+        adopted.profile.records = records.cloned();
+        adopted.is_adopted = true;
         self.agents.insert(agent.id.clone(), adopted);
         self.session.ended_at = None;
     }
 
     fn apply_to_agent(&mut self, id: &str, fact: &Fact, dispatch: &Dispatch) {
-        // One that wakes the agent above it is still awaited by that agent, and not the other way round.
+        // A child that messages an ancestor does not become its owner: the ancestor still waits for the child.
         if matches!(fact, Fact::Owns { handle, .. } if self.is_below(id, handle)) {
             return;
         }
@@ -83,17 +85,22 @@ impl Roster {
             }
             Fact::Blocked { .. } => {
                 agent.start(agent.turn.clone().as_ref(), at);
-                (agent.blocked_at, agent.cursor) = (Some(at), None);
+                agent.blocked_at = Some(at);
+                agent.cursor = None;
             }
             Fact::Resting { .. } => agent.is_resting = agent.ending.is_none(),
             Fact::Faltered { error, .. } => agent.faltered = Some(Ending::new(Outcome::Error, at, Some(error))),
             Fact::Handback { report, .. } => {
-                // Only an agent at work hands anything back, so a stop before this one was not the end.
+                // Only a running agent hands back a report, so any earlier stop was not final.
                 agent.start(None, at);
                 agent.handback = Some(within_limit(report));
             }
             Fact::Ended { ending, .. } => agent.end(ending),
-            Fact::Confirmed { .. } => agent.ending.iter_mut().for_each(|ending| ending.is_confirmed = true),
+            Fact::Confirmed { .. } => {
+                if let Some(ending) = &mut agent.ending {
+                    ending.is_confirmed = true;
+                }
+            }
             Fact::Owns { handle, restarts, .. } if agent.owned.iter().all(|owned| owned.handle != *handle) => {
                 agent.owned.push(Owned { handle: handle.clone(), since: at, ended_at: None, restarts: *restarts });
             }
@@ -113,19 +120,27 @@ impl Roster {
     fn apply_to_session(&mut self, fact: &Fact, dispatch: &Dispatch) {
         let at = dispatch.at;
         match fact {
-            Fact::EndedUnnamed { task, ending, receipt } if !self.is_copy(receipt) => self.end_unnamed(*task, ending),
+            Fact::EndedUnnamed { task, ending, dedup_key } if !self.is_duplicate(dedup_key) => {
+                self.end_unnamed(*task, ending)
+            }
             Fact::Spawning { parent } => self.begin_spawn(parent.as_ref(), at),
             Fact::Spawned { parent, path } => self.finish_spawn(parent.as_ref(), path, at),
-            Fact::Asking { target } => self.find(target).into_iter().for_each(|agent| agent.ask(at)),
+            Fact::Asking { target } => {
+                if let Some(agent) = self.find(target) {
+                    agent.ask(at);
+                }
+            }
             Fact::Asked { target, call, is_queued, restart_within } => match self.find(target) {
                 Some(agent) => {
                     agent.asked(call.as_ref(), *is_queued, *restart_within, at);
                     // A resumed session has a new process.
                     agent.host = dispatch.host.clone().or(agent.host.take());
                 }
-                None => self.spawn_named(target).into_iter().for_each(|spawn| {
-                    spawn.queued = Some(Queued { at, restart_within: *restart_within });
-                }),
+                None => {
+                    if let Some(spawn) = self.spawn_named(target) {
+                        spawn.queued = Some(Queued { at, restart_within: *restart_within });
+                    }
+                }
             },
             Fact::Killed { target } => match self.find(target) {
                 Some(agent) => agent.kill(at),
@@ -143,7 +158,7 @@ impl Roster {
         self.agents.get_mut(&id)
     }
 
-    /// The target is an agent that has no id yet, or a background command.
+    /// Applies a kill whose target is an agent with no id yet, or a background command.
     fn kill_other(&mut self, target: &Target, at: Timestamp) {
         if let Some(spawn) = self.spawn_named(target) {
             spawn.killed_at = Some(at);
@@ -165,24 +180,24 @@ impl Roster {
         }
     }
 
-    fn is_copy(&mut self, receipt: &Receipt) -> bool {
-        let receipts = &mut self.session.receipts;
-        let is_twin = |known: &Receipt| {
-            known.fingerprint == receipt.fingerprint && (receipt.route.is_none() || known.route != receipt.route)
+    fn is_duplicate(&mut self, dedup_key: &DedupKey) -> bool {
+        let dedup_keys = &mut self.session.dedup_keys;
+        let is_match = |known: &DedupKey| {
+            known.fingerprint == dedup_key.fingerprint && (dedup_key.route.is_none() || known.route != dedup_key.route)
         };
-        match receipts.iter().position(is_twin) {
-            Some(twin) if receipt.route.is_some() => drop(receipts.remove(twin)),
+        match dedup_keys.iter().position(is_match) {
+            Some(index) if dedup_key.route.is_some() => drop(dedup_keys.remove(index)),
             Some(_) => {}
             None => {
-                receipts.drain(..receipts.len().saturating_sub(RECEIPTS_KEPT));
-                receipts.push(receipt.clone());
+                dedup_keys.drain(..dedup_keys.len().saturating_sub(DEDUP_KEYS_KEPT));
+                dedup_keys.push(dedup_key.clone());
                 return false;
             }
         }
         true
     }
 
-    /// With as many endings as candidates, all have ended. Whose report is whose is never guessed.
+    /// Ends the agents with this task once there are as many endings as agents. Reports are never assigned by guessing.
     fn end_unnamed(&mut self, task: u64, ending: &Ending) {
         let is_candidate = |agent: &&mut Agent| agent.ending.is_none() && agent.profile.task == Some(task);
         let candidates: Vec<_> = self.agents.values_mut().filter(is_candidate).collect();

@@ -9,18 +9,18 @@ use crate::testing::{at, seeded};
 struct World {
     roster: Roster,
     millis: i64,
-    outside: Outside,
+    host: FakeHost,
 }
 
 #[derive(Default)]
-struct Outside {
+struct FakeHost {
     record: Record,
     is_host_gone: bool,
 }
 
-impl Witness for Outside {
-    fn testimony(&mut self, _: &Agent) -> Testimony {
-        Testimony { record: self.record.clone(), ..Testimony::default() }
+impl HostReader for FakeHost {
+    fn host_status(&mut self, _: &Agent) -> HostStatus {
+        HostStatus { record: self.record.clone(), ..HostStatus::default() }
     }
 
     fn is_gone(&mut self, _: &str) -> bool {
@@ -33,7 +33,7 @@ impl World {
         at(self.millis)
     }
 
-    fn hear(&mut self, fact: Fact) -> &mut Self {
+    fn apply(&mut self, fact: Fact) -> &mut Self {
         self.millis += 10;
         let host = Some("host".into());
         self.roster.apply(&Dispatch {
@@ -47,16 +47,16 @@ impl World {
     }
 
     fn start(&mut self, id: &str) -> &mut Self {
-        self.hear(Fact::Started { id: id.into(), turn: None })
+        self.apply(Fact::Started { id: id.into(), turn: None })
     }
 
     fn stop(&mut self, id: &str, turn: Option<&str>, report: &str) -> &mut Self {
         let ending = Ending::new(Outcome::Stopped, at(self.millis + 10), Some(report)).in_turn(turn);
-        self.hear(Fact::Ended { id: id.into(), ending })
+        self.apply(Fact::Ended { id: id.into(), ending })
     }
 
     fn name(&mut self, id: &str, path: &str) -> &mut Self {
-        self.hear(Fact::Known { id: id.into(), profile: Profile { aliases: vec![path.into()], ..Profile::default() } })
+        self.apply(Fact::Known { id: id.into(), profile: Profile { aliases: vec![path.into()], ..Profile::default() } })
     }
 
     fn pause(&mut self, millis: i64) -> &mut Self {
@@ -64,16 +64,16 @@ impl World {
         self
     }
 
-    fn standing(&mut self, id: &str) -> Standing {
-        self.roster.standing(&self.roster.agents[id], &mut self.outside, at(self.millis))
+    fn assess(&mut self, id: &str) -> Assessment {
+        self.roster.assess(&self.roster.agents[id], &mut self.host, at(self.millis))
     }
 
     fn state(&mut self, id: &str) -> State {
-        self.standing(id).state
+        self.assess(id).state
     }
 
     fn report(&mut self, id: &str) -> Option<String> {
-        self.standing(id).ending?.report
+        self.assess(id).ending?.report
     }
 }
 
@@ -93,8 +93,8 @@ fn turn(id: &str, outcome: Option<Outcome>, now: Timestamp) -> Record {
 #[test]
 fn a_parent_is_idle_until_its_child_settles() {
     let mut world = World::default();
-    world.start("a").hear(Fact::Spawned { parent: Some("a".into()), path: "/root/a/g".into() });
-    world.hear(Fact::Owns { id: "a".into(), handle: "/root/a/g".into(), restarts: false }).stop("a", None, "interim");
+    world.start("a").apply(Fact::Spawned { parent: Some("a".into()), path: "/root/a/g".into() });
+    world.apply(Fact::Owns { id: "a".into(), handle: "/root/a/g".into(), restarts: false }).stop("a", None, "interim");
     assert_eq!(world.state("a"), State::Idle, "the child's own hook has not run yet");
     assert_eq!(world.name("g", "/root/a/g").pause(60_000).state("a"), State::Idle);
     assert_eq!(world.stop("g", None, "done").report("a").as_deref(), Some("interim"));
@@ -103,30 +103,30 @@ fn a_parent_is_idle_until_its_child_settles() {
 #[test]
 fn a_message_to_a_busy_agent_holds_its_stop_until_a_restart_is_ruled_out() {
     let mut world = World::default();
-    assert_eq!(world.start("a").hear(asked(0)).pause(9000).stop("a", None, "first").state("a"), State::Idle);
-    assert_eq!(world.standing("a").recheck_at, Some(RESTART_WITHIN.after(world.now())));
+    assert_eq!(world.start("a").apply(asked(0)).pause(9000).stop("a", None, "first").state("a"), State::Idle);
+    assert_eq!(world.assess("a").recheck_at, Some(RESTART_WITHIN.after(world.now())));
     assert_eq!(world.pause(2000).state("a"), State::Stopped);
 }
 
 #[test]
 fn a_stop_counts_only_once_the_hosts_record_agrees() {
     let mut world = World::default();
-    world.outside.record = turn("t1", None, world.now());
+    world.host.record = turn("t1", None, world.now());
     assert_eq!(world.start("a").stop("a", Some("t1"), "refused").pause(60_000).state("a"), State::Running);
     world.stop("a", Some("t1"), "final");
-    world.outside.record = turn("t1", Some(Outcome::Stopped), world.now());
+    world.host.record = turn("t1", Some(Outcome::Stopped), world.now());
     assert_eq!(world.report("a").as_deref(), Some("final"));
-    assert_eq!(world.hear(asked(0)).pause(60_000).state("a"), State::Running, "the record is of the turn before");
-    world.outside.record = turn("t2", Some(Outcome::Error), world.now());
+    assert_eq!(world.apply(asked(0)).pause(60_000).state("a"), State::Running, "the record is of the turn before");
+    world.host.record = turn("t2", Some(Outcome::Error), world.now());
     assert_eq!(world.state("a"), State::Error);
 }
 
 #[test]
 fn an_agent_that_had_not_settled_goes_down_with_its_host_or_session() {
     let mut world = World::default();
-    world.start("busy").start("done").stop("done", None, "report").outside.is_host_gone = true;
+    world.start("busy").start("done").stop("done", None, "report").host.is_host_gone = true;
     assert_eq!((world.state("busy"), world.state("done")), (State::Lost, State::Stopped));
-    world.hear(Fact::SessionEnded);
+    world.apply(Fact::SessionEnded);
     assert_eq!((world.state("busy"), world.state("done")), (State::Aborted, State::Stopped));
 }
 
@@ -135,14 +135,14 @@ fn an_ending_that_no_hook_told_of_does_not_outlast_the_next_task() {
     for revival in [asked(0), Fact::Started { id: "a".into(), turn: None }] {
         let mut world = World::default();
         let limit = Ending::new(Outcome::Error, world.start("a").pause(100).now(), None);
-        world.outside.record = Record::Marks { finished_at: Some(limit.at), announced: Some(limit) };
+        world.host.record = Record::Marks { finished_at: Some(limit.at), announced: Some(limit) };
         assert_eq!(world.state("a"), State::Error);
-        assert_eq!(world.pause(100).hear(revival.clone()).pause(60_000).state("a"), State::Running);
+        assert_eq!(world.pause(100).apply(revival.clone()).pause(60_000).state("a"), State::Running);
         assert_eq!(world.stop("a", None, "refused").pause(60_000).state("a"), State::Running);
 
         let mut world = World::default();
-        assert_eq!(world.start("a").hear(Fact::SessionEnded).state("a"), State::Aborted);
-        assert_eq!(world.hear(revival).state("a"), State::Running);
+        assert_eq!(world.start("a").apply(Fact::SessionEnded).state("a"), State::Aborted);
+        assert_eq!(world.apply(revival).state("a"), State::Running);
     }
 }
 
@@ -150,16 +150,19 @@ fn an_ending_that_no_hook_told_of_does_not_outlast_the_next_task() {
 fn a_follow_up_moves_an_agent_to_the_process_that_sent_it() {
     let mut world = World::default();
     world.stop("a", None, "report").roster.agents.get_mut("a").unwrap().host = Some("earlier".into());
-    assert_eq!(world.hear(asked(0)).roster.agents["a"].host.as_deref(), Some("host"));
+    assert_eq!(world.apply(asked(0)).roster.agents["a"].host.as_deref(), Some("host"));
 }
 
 #[test]
 fn only_silence_stalls() {
     let mut world = World::default();
-    let stalled = |world: &mut World| world.standing("a").with_stall(Some(Span::seconds(5)), world.now()).state;
-    assert_eq!(stalled(world.start("a").pause(4000).hear(Fact::Active { id: "a".into() }).pause(4000)), State::Running);
+    let stalled = |world: &mut World| world.assess("a").with_stall(Some(Span::seconds(5)), world.now()).state;
+    assert_eq!(
+        stalled(world.start("a").pause(4000).apply(Fact::Active { id: "a".into() }).pause(4000)),
+        State::Running
+    );
     assert_eq!(stalled(world.pause(1000)), State::Stalled);
-    assert_eq!(stalled(world.stop("a", None, "done").pause(60_000).hear(asked(0))), State::Running);
+    assert_eq!(stalled(world.stop("a", None, "done").pause(60_000).apply(asked(0))), State::Running);
 }
 
 #[test]
@@ -183,11 +186,11 @@ fn without_records_a_path_goes_to_the_agent_born_during_its_spawn_call() {
     let mut world = World::default();
     let mut births = Vec::new();
     for path in ["/root/a", "/root/b"] {
-        births.push(world.hear(Fact::Spawning { parent: None }).pause(5).now());
-        world.hear(Fact::Spawned { parent: None, path: path.into() });
+        births.push(world.apply(Fact::Spawning { parent: None }).pause(5).now());
+        world.apply(Fact::Spawned { parent: None, path: path.into() });
     }
     for (id, born) in [("second", births[1]), ("first", births[0])] {
-        world.hear(Fact::Known { id: id.into(), profile: Profile { born: Some(born), ..Profile::default() } });
+        world.apply(Fact::Known { id: id.into(), profile: Profile { born: Some(born), ..Profile::default() } });
     }
     assert_eq!(world.roster.resolve("a", None), Resolved::One("first".into()));
     assert_eq!(world.roster.resolve("b", None), Resolved::One("second".into()));
@@ -202,9 +205,10 @@ fn a_long_report_keeps_both_ends() {
 
 #[test]
 fn an_adopted_agent_keeps_its_name_and_a_stop_that_came_first() {
-    let (mut old, mut new) = (World::default(), World::default());
+    let mut old = World::default();
+    let mut new = World::default();
     old.start("a").name("a", "reviewer").start("b");
-    new.pause(1000).hear(Fact::SessionEnded).stop("a", None, "done");
+    new.pause(1000).apply(Fact::SessionEnded).stop("a", None, "done");
     old.roster.agents.values().for_each(|agent| new.roster.adopt(agent, None));
     assert_eq!(new.roster.resolve("reviewer", None), Resolved::One("a".into()));
     assert_eq!((new.report("a"), new.state("b")), (Some("done".into()), State::Running));
@@ -223,17 +227,19 @@ proptest! {
         world.stop("a", has_turn_ids.then_some("t"), "report");
         let mut turn_before = (has_turn_ids.then(|| "t".to_owned()), "report".to_owned());
         for (round, (asked_position, has_start, doubled, old_stop_returns)) in rounds.into_iter().enumerate() {
-            let (turn, report) = (has_turn_ids.then(|| format!("t{round}")), format!("report {round}"));
+            let turn = has_turn_ids.then(|| format!("t{round}"));
+            let report = format!("report {round}");
             let mut steps = vec!["start", "stop"];
             steps.insert(asked_position, "asked");
             steps.insert(0, "asking");
-            let (mut is_asked, mut has_stopped) = (false, false);
+            let mut is_asked = false;
+            let mut has_stopped = false;
             for (step, is_doubled) in steps.into_iter().zip(doubled) {
                 for _ in 0..=usize::from(is_doubled) {
                     match step {
-                        "asking" => world.hear(Fact::Asking { target: target("a") }),
-                        "asked" => world.hear(asked(round)),
-                        "start" if has_start => world.hear(Fact::Started { id: "a".into(), turn: turn.clone() }),
+                        "asking" => world.apply(Fact::Asking { target: target("a") }),
+                        "asked" => world.apply(asked(round)),
+                        "start" if has_start => world.apply(Fact::Started { id: "a".into(), turn: turn.clone() }),
                         "stop" => world.stop("a", turn.as_deref(), &report),
                         _ => &mut world,
                     };

@@ -1,4 +1,4 @@
-//! The programs that `await` runs without leave, because they only read.
+//! The programs that `await` runs without permission, because they only read.
 
 use crate::argv::{has_short_option, program_name};
 use crate::{Error, Result, text};
@@ -39,7 +39,7 @@ fn does_more_than_read(name: &str, word: &str) -> bool {
     }
 }
 
-/// The commands that a program runs in its turn. The same rule holds for them.
+/// The commands that this program would run, which must be read-only too.
 fn inner_commands(name: &str, words: &[String]) -> Result<Vec<Vec<String>>> {
     let (options, passed_on) = match words.iter().position(|word| word == "--") {
         Some(dashes) => (&words[..dashes], &words[dashes + 1..]),

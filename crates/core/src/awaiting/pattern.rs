@@ -6,9 +6,9 @@ use serde::Deserialize;
 use crate::matcher::Patterns;
 use crate::{Error, Result};
 
-/// What ordinary text hardly holds. Dots, brackets and plus signs alone are not among them.
+/// Character sequences that suggest a regular expression. Dots, brackets and plus signs are too common in plain text.
 const REGEX_SIGNS: [&str; 10] = ["|", "^", "$", "\\", "(?", ".*", ".+", "]+", "]*", "]{"];
-/// Any bytes within a line, so that one which is not UTF-8 does not stop a glob.
+/// Matches any bytes within a line, so that invalid UTF-8 does not stop a glob from matching.
 const ANY_RUN: &str = "(?m-u:.)*";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -26,7 +26,8 @@ pub fn promote(proof: Option<&str>, failure: Option<&str>, mode: Mode) -> Result
         Some(pattern) => promote_one(pattern, mode).map_err(|error| Error::at(flag, error.message)),
         None => Ok(Patterns::default()),
     };
-    let (proof, failure) = (one("--ok-match", proof)?, one("--err-match", failure)?);
+    let proof = one("--ok-match", proof)?;
+    let failure = one("--err-match", failure)?;
     Ok(Patterns { fail_text: failure.text, fail_regex: failure.regex, ..proof })
 }
 
@@ -39,7 +40,8 @@ fn promote_one(pattern: &str, mode: Mode) -> Result<Patterns> {
         Mode::Regex => as_regex(pattern).compile().map(|_| Some(pattern.into()))?,
         Mode::Glob => Some(glob(pattern).ok_or_else(|| Error::new("is not a glob: a [ opens no valid class"))?),
         Mode::Auto if is_meant_as_regex(pattern) => Some(pattern.into()),
-        Mode::Auto => pattern.contains(['*', '?']).then(|| glob(pattern)).flatten(),
+        Mode::Auto if pattern.contains(['*', '?']) => glob(pattern),
+        Mode::Auto => None,
     };
     // The text comes first, where the expression's own flags cannot reach it.
     let patterns = source.map_or(as_text, |source| as_regex(&format!("{}|{source}", regex::escape(pattern))));
@@ -54,7 +56,8 @@ fn is_meant_as_regex(pattern: &str) -> bool {
 
 /// The regular expression for a glob, unless one of its classes is unclosed or runs backwards.
 fn glob(pattern: &str) -> Option<String> {
-    let (mut source, mut rest) = (String::new(), pattern.chars());
+    let mut source = String::new();
+    let mut rest = pattern.chars();
     while let Some(character) = rest.next() {
         match character {
             '*' => source += ANY_RUN,

@@ -3,7 +3,8 @@
 /// Replaces each known token, in one pass. All other braces stay, so a template may be JSON. `{{TOKEN}}` is the text
 /// `{TOKEN}`, and `{TOKEN:json}` is the value as a JSON string.
 pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let (mut filled, mut rest) = (String::new(), template);
+    let mut filled = String::new();
+    let mut rest = template;
     while let Some(brace) = rest.find('{') {
         filled += &rest[..brace];
         rest = &rest[brace + 1..];
@@ -14,7 +15,7 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     filled + rest
 }
 
-/// If the token follows an opening brace: its text, and what comes after it.
+/// If `rest`, which follows an opening brace, starts with this token: its replacement, and the text after it.
 fn expand<'a>(rest: &'a str, (name, value): (&str, &str)) -> Option<(String, &'a str)> {
     let after = |opening: &str, closing: &str| rest.strip_prefix(opening)?.strip_prefix(name)?.strip_prefix(closing);
     (after("", "}").map(|after| (value.into(), after)))

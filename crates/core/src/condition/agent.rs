@@ -45,7 +45,7 @@ impl Agent {
 
     /// `cursor` is where the agent entered its present phase.
     pub fn readiness(&self, state: State, cursor: Cursor) -> Readiness {
-        // Silence has no event of its own, so no cursor can be past it.
+        // A stall has no event of its own, so it counts whatever the `after` cursor is.
         let is_news = cursor > self.after || state == State::Stalled;
         match state {
             _ if !is_news => Readiness::Pending,
@@ -64,7 +64,8 @@ impl Spec for Agent {
         self.provider = self.provider.take().or(setting.provider.map(Into::into));
         self.session = self.session.take().or(setting.session.map(Into::into));
         if self.is_path() && self.session.is_none() && (self.provider.is_none() || self.provider == caller.provider) {
-            (self.provider, self.session) = (caller.provider.clone(), caller.session.clone());
+            self.provider = caller.provider.clone();
+            self.session = caller.session.clone();
         }
         if let Some(session) = &self.session {
             limits::check_name("session", session)?;

@@ -26,7 +26,8 @@ pub struct Command {
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe_timeout: Option<Span>,
-    /// It never exits by design, so a matching line is all the proof that there will be. Known for common followers.
+    /// The command never exits by design, so a matching line is enough. Set automatically for commands such as `tail
+    /// -f`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub streams: bool,
 }
@@ -54,7 +55,7 @@ impl Command {
     pub const DEFAULT_PROBE_TIMEOUT: Span = Span::seconds(10);
     /// The `error` of a run that has not ended.
     pub const STILL_RUNNING: &str = "still running";
-    /// A limit that the deadline always comes before.
+    /// Stands for no limit: the wait's deadline always comes first.
     pub const UNLIMITED: Span = Span::seconds(limits::WAIT_DAYS * 86_400);
 
     pub fn limit(&self) -> Span {
@@ -74,7 +75,7 @@ impl Command {
             let is_text = word.is_empty() || word.contains('\n') || word.contains("://");
             !is_text && word.split('/').all(|name| name.len() <= LONGEST_NAME)
         };
-        // A device is touched by every program that uses it.
+        // Skip devices: every program that uses one changes it.
         values
             .filter(could_be_path)
             .map(|word| cwd.join(word))
@@ -83,7 +84,7 @@ impl Command {
             .collect()
     }
 
-    /// Its stderr holds nothing but its own complaints.
+    /// Whether the program only reads files, so that its stderr holds only its own error messages.
     pub fn is_plain_reader(&self) -> bool {
         SYSTEM_PROGRAMS.contains(&program_name(&self.argv))
     }
@@ -107,7 +108,7 @@ impl Command {
             return (Readiness::Failed, run.failure);
         }
         let exited_well = run.exit_code == Some(self.exit_code.unwrap_or(0));
-        // What a failing program says on stderr is its complaint, which often quotes the very text we look for.
+        // Ignore a match on the stderr of a failing program: its error message often quotes the text that we look for.
         let proof = run.stdout_proof.or(run.stderr_proof.filter(|_| exited_well));
         let holds = match patterns.has_proof() {
             true => proof.is_some() && (exited_well || self.exit_code.is_none()),
@@ -135,7 +136,7 @@ fn follows_a_log(argv: &[String]) -> bool {
         let is_long = ["--follow", "--follow=name", "--follow=descriptor", "--follow=true"].contains(&word.as_str());
         is_long || has_short_option(word, letters, valued)
     };
-    // With a process to outlive, `tail` does end, and its last lines are the verdict.
+    // With `--pid`, `tail` does exit, and its last lines decide the result.
     !words.iter().any(|word| word.starts_with("--pid")) && words.iter().take_while(|word| *word != "--").any(follows)
 }
 

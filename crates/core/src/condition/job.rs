@@ -60,12 +60,12 @@ impl Job {
         self.event == Some(Event::Prints)
     }
 
-    /// `findings` is of all that the run has printed so far.
+    /// `findings` covers everything that the run has printed so far.
     pub fn readiness(&self, run: &Run, state: State, findings: &Findings, needs_proof: bool) -> Readiness {
         let has_proof = findings.proof.is_some() || !needs_proof;
         let exited_well =
             state != State::Lost && run.end.as_ref().is_some_and(|end| end.exit_code == self.exit_code.unwrap_or(0));
-        // A run that was killed did not finish, even if it left politely.
+        // A killed run did not finish, even if it exited with the wanted code.
         let finished_well = exited_well && (state == State::Exited || self.exit_code.is_some());
         match state {
             _ if findings.failure.is_some() => Readiness::Failed,

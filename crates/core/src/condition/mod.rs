@@ -35,7 +35,7 @@ pub struct Flag {
 /// How a kind is offered to people and to models.
 pub struct Usage {
     pub flags: &'static [Flag],
-    /// The fields that the `wait_for` tool tells of. Every model request pays for this text.
+    /// The fields that the `wait_for` tool describes. Keep it short: it is sent with every model request.
     pub tool_fields: &'static str,
 }
 
@@ -55,7 +55,7 @@ pub trait Spec {
     /// same wherever it is resumed.
     fn check(&mut self, setting: &Setting<'_>) -> Result<()>;
 
-    /// The field that names the thing on a card, and its value with no secret in it.
+    /// The field that identifies the condition on a card, and its value with secrets removed.
     fn name(&self) -> (&'static str, Value);
 
     fn takes_patterns(&self) -> bool {
@@ -67,7 +67,7 @@ pub trait Spec {
         Vec::new()
     }
 
-    /// Whether it means the same on another machine.
+    /// Whether the condition means the same on another machine.
     fn is_portable(&self) -> bool {
         false
     }
@@ -148,7 +148,7 @@ pub struct Condition {
     pub patterns: Patterns,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
-    /// It is no part of the request, and is stored beside it.
+    /// Not part of the request as written: it is stored separately.
     #[serde(skip)]
     pub memory: Memory,
 }

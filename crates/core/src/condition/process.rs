@@ -73,8 +73,8 @@ impl Entry {
     }
 }
 
-/// Stands in for a command line that the system hides. If the pattern starts with this program's `name`, the process may
-/// be the one that is meant, and so it matches.
+/// A substitute for a command line that the system hides. It matches if the pattern starts with the program's `name`,
+/// since the process may then be the one that is meant.
 pub fn presumed_argv(name: &str, pattern: &str) -> Vec<String> {
     let program = std::path::Path::new(pattern.split_whitespace().next().unwrap_or_default());
     let may_be_meant =
@@ -82,14 +82,14 @@ pub fn presumed_argv(name: &str, pattern: &str) -> Vec<String> {
     vec![if may_be_meant { pattern } else { name }.into()]
 }
 
-/// The processes that match. A waiter holds the pattern in its own command line, and so do the shells above it, so
-/// those never match: neither this waiter's, which is `own` and runs `program`, nor another's.
+/// The processes that match `pattern`. Waiters and the shells that started them have the pattern in their own command
+/// lines, so they are excluded. `own` is this waiter, and `program` is what it runs.
 pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<u32> {
     let by_pid: HashMap<_, _> = table.iter().map(|entry| (entry.pid, entry)).collect();
     let mut waiting = HashSet::new();
     for waiter in table.iter().filter(|entry| entry.pid == own || entry.is_waiter(program)) {
         let line = std::iter::successors(Some(waiter), |entry| by_pid.get(&entry.parent).copied()).take(64);
-        // Another waiter may well run under the very process that we wait for, and wait for something else.
+        // Another waiter may be a child of the process that we wait for, while waiting for something else.
         let has_pattern = waiter.line().contains(pattern);
         let carries_its_words = |entry: &&Entry| {
             let is_shell =
@@ -100,7 +100,7 @@ pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<
         let above = line.filter(|entry| waiter.pid == own || carries_its_words(entry));
         waiting.extend(above.map(|entry| entry.pid));
     }
-    // A shell's fork has its command line until it runs something else.
+    // A forked shell keeps its parent's command line until it runs another program.
     let is_fork = |entry: &Entry| waiting.contains(&entry.parent) && by_pid[&entry.parent].argv == entry.argv;
     let others = table.iter().filter(|entry| !waiting.contains(&entry.pid) && !is_fork(entry));
     others.filter(|entry| entry.line().contains(pattern)).map(|entry| entry.pid).collect()

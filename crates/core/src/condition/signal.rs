@@ -105,7 +105,7 @@ impl Signal {
         Ok(Observation::new(Readiness::Ready, seen).in_state(sent.state).finally().then(Checkpoint::of(&cursor)?))
     }
 
-    /// Pending, and saying how the latest signal with this key fell short.
+    /// A pending observation that says why the latest signal with this key was not accepted.
     pub fn near_miss(&self, latest: Option<&Sent>) -> Observation {
         let note = latest.map(|sent| match &sent.project {
             Some(project) if self.has_state(sent) => {

@@ -15,7 +15,7 @@ impl Wait {
         Card::new(&self.plan.conditions[slot], &self.observations[slot])
     }
 
-    /// What to tell those who follow the wait, of a condition that has just resolved.
+    /// What `wait --follow` prints for a condition that has just resolved.
     pub fn resolution(&self, slot: Slot) -> Resolution {
         let event = match self.observations[slot].readiness {
             _ if self.plan.is_wake(slot) => "triggered",
@@ -52,8 +52,8 @@ impl Wait {
         }
     }
 
-    /// Until the threshold is met or out of reach, the request that gives this wait's verdict. After that, the request
-    /// for the targets that are still pending.
+    /// The request that continues this wait. While the threshold is undecided, that request gives the same verdict as
+    /// this one would. Afterwards, it waits for the targets that are still pending.
     fn continuation(&self, status: Status) -> Option<Request> {
         let is_met = self.tally.ready.len() >= self.plan.required;
         if is_met && !status.is_conclusive() {
@@ -61,19 +61,21 @@ impl Wait {
             return Some(self.plan.whole_request());
         }
         let is_decided = is_met || status == Status::Failed;
-        // A wake condition may come together with the failures that put the threshold out of reach. They stay, to say so.
+        // A wake condition can fire together with failures that put the threshold out of reach. Keep those failed
+        // targets, so that the continuation reports them.
         let keeps_failures = self.plan.targets - self.tally.failed.len() < self.plan.required;
         let mut targets = Vec::new();
         let mut required = self.plan.required;
         for (slot, observation) in self.observations[..self.plan.targets].iter().enumerate() {
             let is_ready = observation.readiness == Readiness::Ready;
-            let is_spent = observation.is_happening && (is_ready || !keeps_failures);
+            let is_spent = observation.is_event && (is_ready || !keeps_failures);
             if observation.is_resolved() && (is_decided || is_spent) {
-                // A failure leaves the count as it is, so that the rest cannot pass for success.
+                // Only a ready target lowers the count. If a failed one did, the remaining targets could pass for
+                // success.
                 required = required.saturating_sub(is_ready.into());
                 continue;
             }
-            // A state is judged again, since all must hold together at the end.
+            // A ready state is checked again, since all states must hold together at the end.
             let mut target = self.plan.conditions[slot].clone();
             target.memory.reported = is_ready.then(|| observation.report_fingerprint());
             targets.push(target);
@@ -87,11 +89,11 @@ impl Wait {
         Some(self.plan.request(targets, required, wake_on))
     }
 
-    /// A happening that has been delivered is not delivered again. Nothing if no other can follow it.
+    /// The wake condition to continue with. A delivered event is not delivered again, so `None` if no other can follow.
     fn next_wake(&self, slot: Slot) -> Option<Condition> {
         let mut condition = self.plan.conditions[slot].clone();
         let observation = &self.observations[slot];
-        if observation.is_resolved() && (observation.is_happening || observation.next.is_some()) {
+        if observation.is_resolved() && (observation.is_event || observation.next.is_some()) {
             condition.memory = Memory { checkpoint: observation.next.clone()?, ..Memory::default() };
         }
         Some(condition)
@@ -99,7 +101,8 @@ impl Wait {
 
     fn details(&self) -> Details {
         let detail = |slot: Slot| {
-            let (mut card, observation) = (self.card(slot), &self.observations[slot]);
+            let mut card = self.card(slot);
+            let observation = &self.observations[slot];
             card.seen = Default::default();
             Detail { card, matched: observation.readiness == Readiness::Ready, raw: observation.raw.clone() }
         };

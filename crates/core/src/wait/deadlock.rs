@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Wait;
 
-/// What stands between a wait and its end, where that is nothing but other agents.
+/// The agents that a wait depends on, when nothing but other agents can end it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dependence {
     /// The agent behind each pending target that has one.
@@ -24,7 +24,7 @@ impl Dependence {
 }
 
 impl Wait {
-    /// Nothing if the world outside could still end this wait.
+    /// `None` if something other than an agent could still end this wait.
     pub fn dependence(&self) -> Option<Dependence> {
         let (targets, wake_on) = self.observations.split_at(self.plan.targets);
         let pending = targets.iter().filter(|observation| !observation.is_resolved());
@@ -50,10 +50,13 @@ pub fn cycle<'a>(agent: &'a str, waiting: &'a BTreeMap<String, Dependence>) -> O
         if freed.is_empty() {
             break;
         }
-        freed.iter().for_each(|name| _ = stuck.remove(name));
+        for name in &freed {
+            stuck.remove(name);
+        }
     }
     let reached_from = |start: &'a str| {
-        let (mut reached, mut next) = (BTreeSet::new(), vec![start]);
+        let mut reached = BTreeSet::new();
+        let mut next = vec![start];
         while let Some(wait) = next.pop().and_then(|name| waiting.get(name)) {
             next.extend(
                 wait.agents().map(String::as_str).filter(|other| stuck.contains(other) && reached.insert(*other)),

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use crate::checkpoint::Checkpoint;
-use crate::observation::{Happening, Observation, Readiness, Seen};
+use crate::observation::{FinalObservation, Observation, Readiness, Seen};
 use crate::outcome::{Progress, Status};
 use crate::plan::{Plan, Slot};
 use crate::{Error, ErrorKind, Span, limits, span};
@@ -47,7 +47,7 @@ pub enum Step {
     Continue,
 }
 
-/// The slots in each readiness, so that a verdict costs the same for ten conditions and for ten thousand.
+/// The slots grouped by readiness, so that a verdict costs the same for ten conditions and for ten thousand.
 #[derive(Debug, Default)]
 struct Tally {
     ready: BTreeSet<Slot>,
@@ -135,7 +135,7 @@ impl Wait {
 
     /// Remembers a final observation until it has been delivered, in case this call is killed before that.
     pub fn keep_until_delivered(&mut self, slot: Slot) {
-        self.plan.conditions[slot].memory.undelivered = Happening::of(&self.observations[slot]).map(Box::new);
+        self.plan.conditions[slot].memory.undelivered = FinalObservation::of(&self.observations[slot]).map(Box::new);
     }
 
     /// Whether the wait would end if this condition were ready.
@@ -183,7 +183,9 @@ impl Wait {
 
     /// Call after each round of looks. `now` is when the round began, and a round that began at the deadline is the last.
     pub fn decide(&mut self, now: Timestamp) -> Step {
-        let (ready, required, total) = (self.tally.ready.len(), self.plan.required, self.plan.targets);
+        let ready = self.tally.ready.len();
+        let required = self.plan.required;
+        let total = self.plan.targets;
         let shown = self.progress();
         let is_late = now >= self.plan.deadline;
         let end = |status, reason: String| Step::End(Verdict::new(status, reason));
@@ -212,7 +214,7 @@ impl Wait {
                 format!("{failed} of {} failed, and {} had to be ready", shown.total, shown.required),
             );
         }
-        // A missing wake condition is a dead guard. Without one, all that is missing is among the targets.
+        // A missing wake condition can never fire. If there is none, every missing slot is a target.
         let missing_wake = self.tally.missing.range(total..).next();
         let missing_target =
             self.tally.missing.first().filter(|_| total < required + failed + self.tally.missing.len());
@@ -230,7 +232,7 @@ impl Wait {
         }
     }
 
-    /// What is left to do before a met threshold can be believed.
+    /// The step that is still needed to confirm a threshold that seems met.
     fn confirmation(&mut self, now: Timestamp) -> Option<Step> {
         if let Some(unconfirmed) = &self.unconfirmed {
             let confirmed = self.tally.ready.len() - unconfirmed.len();
@@ -244,7 +246,7 @@ impl Wait {
         (self.tally.ready.len() - stale.len() < self.plan.required).then_some(Step::Confirm(stale))
     }
 
-    /// With no time left to look again, what was seen a while ago does not count.
+    /// There is no time left to look again, so unconfirmed states no longer count as ready.
     fn doubt_unconfirmed(&mut self) {
         for slot in self.unconfirmed.take().unwrap_or_default() {
             let note = Some("it held earlier, but the call ended before it was seen again".into());

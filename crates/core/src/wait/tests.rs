@@ -191,7 +191,10 @@ proptest! {
     ) {
         let targets: Vec<_> = (0..6).map(|key| json!({"kind": "signal", "key": key.to_string()})).collect();
         let mut request = json!({"targets": targets, "quorum": quorum, "timeout": "1h"});
-        let (mut sent, mut delivered, mut now, mut deadline) = (Vec::new(), Vec::new(), 0, None);
+        let mut sent = Vec::new();
+        let mut delivered = Vec::new();
+        let mut now = 0;
+        let mut deadline = None;
         for (keys, pause) in rounds {
             now += pause;
             sent.extend(keys.iter().map(|key| (key.to_string(), "ready".to_owned())));
@@ -214,7 +217,9 @@ proptest! {
     ) {
         let wake_on = json!([{"kind": "signal", "key": "a"}, {"kind": "signal", "key": "b", "state": "x"}]);
         let mut request = json!({"targets": files(1), "wake_on": wake_on});
-        let (mut sent, mut delivered, mut bursts) = (Vec::new(), Vec::new(), bursts.into_iter());
+        let mut sent = Vec::new();
+        let mut delivered = Vec::new();
+        let mut bursts = bursts.into_iter();
         loop {
             let burst = bursts.next();
             sent.extend(burst.clone().unwrap_or_default());

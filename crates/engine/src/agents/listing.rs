@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use waitfold_core::agents::{Standing, State};
+use waitfold_core::agents::{Assessment, State};
 use waitfold_core::{Cursor, Result, span, text};
 use waitfold_hosts as hosts;
 use waitfold_store::live;
@@ -84,22 +84,25 @@ impl Selection<'_> {
 
 /// The most recent, and all that have not settled, newest first.
 pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
-    let (mut views, now) = (Views::default(), Timestamp::now());
+    let mut views = Views::default();
+    let now = Timestamp::now();
     views.spooled(store);
-    let (log, prefixes) = (store.log()?, selection.subjects(AGENT)?);
+    let log = store.log()?;
+    let prefixes = selection.subjects(AGENT)?;
     let events = log::recent(log, &prefixes, LIMIT, usize::MAX, |_| true)?;
-    let (older, mut listed) = (live::besides(log, &prefixes, &events)?, Vec::new());
+    let older = live::besides(log, &prefixes, &events)?;
+    let mut listed = Vec::new();
     for (index, event) in events.iter().chain(&older).enumerate() {
-        let Some((key, agent, standing)) = store.skip_unreadable(views.judge_record(store, event, now))?.flatten()
+        let Some((key, agent, assessment)) = store.skip_unreadable(views.judge_record(store, event, now))?.flatten()
         else {
             continue;
         };
-        if index >= events.len() && standing.state.is_settled() {
+        if index >= events.len() && assessment.state.is_settled() {
             continue;
         }
         let SessionKey { provider, session } = key;
-        let seq = standing.cursor(&agent, agent.cursor.unwrap_or(event.seq));
-        let summary = standing
+        let seq = assessment.cursor(&agent, agent.cursor.unwrap_or(event.seq));
+        let summary = assessment
             .ending
             .and_then(|ending| ending.report)
             .map(|report| text::head(&report, SUMMARY_CHARACTERS).into());
@@ -113,26 +116,27 @@ pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
         };
         listed.push(Listed {
             key: agent.id,
-            state: standing.state,
+            state: assessment.state,
             provider,
             session,
             seq,
-            at: standing.active_at.as_second(),
+            at: assessment.active_at.as_second(),
             data,
         });
     }
     Ok(listed)
 }
 
-/// How one agent stands, with its whole report.
-pub fn standing(store: &Store, session: &SessionKey, id: &str) -> Result<Option<Standing>> {
-    Ok(Views::default().judge(store, session, id, Timestamp::now())?.map(|(_, judgement)| judgement.standing))
+/// One agent's state, with its whole report.
+pub fn assess(store: &Store, session: &SessionKey, id: &str) -> Result<Option<Assessment>> {
+    Ok(Views::default().judge(store, session, id, Timestamp::now())?.map(|(_, judgement)| judgement.assessment))
 }
 
 pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {
     Views::default().spooled(store);
     let log = store.log()?;
-    let (mut agent_events, mut last_event_at) = (0, None);
+    let mut agent_events = 0;
+    let mut last_event_at = None;
     for (agents, sessions) in selection.subjects(AGENT)?.iter().zip(selection.subjects(SESSION)?) {
         let events = log.read_back(Filter::Under(agents), END, MOST_COUNTED)?;
         let sessions = if selection.session.is_some() { Filter::Only(&sessions) } else { Filter::Under(&sessions) };
@@ -154,7 +158,7 @@ pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {
 }
 
 /// Whether any hook of these hosts has ever reached the store.
-pub(crate) fn has_heard_from(store: &Store, provider: Option<&str>) -> Result<bool> {
+pub(crate) fn has_events_from(store: &Store, provider: Option<&str>) -> Result<bool> {
     let selection = Selection { provider, session: None };
     let subjects = [selection.subjects(AGENT)?, selection.subjects(SESSION)?].concat();
     subjects.iter().try_fold(false, |found, prefix| {

@@ -74,11 +74,11 @@ pub(crate) fn sessions_with(store: &Store, handle: &str) -> Result<Vec<SessionKe
     Ok(entries.iter().filter_map(|entry| SessionKey::of_entry(&entry.subject)).collect())
 }
 
-/// Puts a stored record in its roster, and notes where its phase began.
-fn enrol(store: &Store, roster: &mut Roster, event: &Event) -> Result<String> {
+/// Adds a stored record to its roster, and notes where its phase began.
+fn add_to_roster(store: &Store, roster: &mut Roster, event: &Event) -> Result<String> {
     let mut agent: Agent = event.decode()?;
     agent.cursor.get_or_insert(event.seq);
-    // Here, another machine's path leads to nothing or to something else.
+    // A path from another machine does not name the same file here.
     agent.profile.records.take_if(|_| ForeignClock::of(store, event).is_some());
     let id = agent.id.clone();
     roster.agents.insert(id.clone(), agent);

@@ -14,26 +14,26 @@ use waitfold_store::outbox::Outbox;
 use waitfold_store::store::Store;
 use waitfold_wait::App;
 
-use super::{SessionKey, enrol, handle_index, view};
+use super::{SessionKey, add_to_roster, handle_index, view};
 
 /// Holds what a hook could not commit in time.
 pub(super) const SPOOL: Outbox<Dispatch> = Outbox { folder: "spool", deliver: record };
 
-/// Stores what a hook has heard, or else spools it.
-pub fn submit(app: &App, dispatch: &Dispatch, patience: Duration) -> Result<()> {
+/// Stores a hook's facts, or spools them if the store does not take them in time.
+pub fn submit(app: &App, dispatch: &Dispatch, timeout: Duration) -> Result<()> {
     let name = format!("{:020}-{}", dispatch.at.as_microsecond(), waitfold_sys::random_id(6));
-    SPOOL.submit(&app.store, &app.env, &name, dispatch, patience)
+    SPOOL.submit(&app.store, &app.env, &name, dispatch, timeout)
 }
 
-fn record(store: &Store, dispatch: &Dispatch, patience: Duration) -> Result<()> {
-    store.update(patience, || Ok::<_, Error>(((), changes(store, dispatch)?))).map(drop)
+fn record(store: &Store, dispatch: &Dispatch, timeout: Duration) -> Result<()> {
+    store.update(timeout, || Ok::<_, Error>(((), changes(store, dispatch)?))).map(drop)
 }
 
 /// A session's records as they were read, and as they are to be stored.
 struct Edit {
     key: SessionKey,
     last_of: HashMap<Subject, Cursor>,
-    /// What an earlier delivery of the same hook has stored. `before` is from before that.
+    /// The subjects that an earlier delivery of the same hook has stored. `before` holds the records from before that.
     delivered: BTreeSet<Subject>,
     before: Roster,
     after: Roster,
@@ -41,7 +41,8 @@ struct Edit {
 
 impl Edit {
     fn new(store: &Store, key: SessionKey, records: Vec<Event>, origin: Option<&Origin>) -> Result<Self> {
-        let (log, mut delivered) = (store.log()?, BTreeSet::new());
+        let log = store.log()?;
+        let mut delivered = BTreeSet::new();
         let mut undo = |event: Event| -> Result<Option<Event>> {
             if !origin.is_some_and(|origin| origin.is_on(&event)) {
                 return Ok(Some(event));
@@ -56,7 +57,7 @@ impl Edit {
             before.session = event.decode()?;
         }
         for event in &records {
-            enrol(store, &mut before, event)?;
+            add_to_roster(store, &mut before, event)?;
         }
         let last_of = records.into_iter().chain(session).map(|event| (event.subject, event.seq)).collect();
         Ok(Self { key, last_of, delivered, after: before.clone(), before })
@@ -89,7 +90,8 @@ impl Edit {
 }
 
 fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
-    let (log, key) = (store.log()?, SessionKey::new(&dispatch.provider, &dispatch.session));
+    let log = store.log()?;
+    let key = SessionKey::new(&dispatch.provider, &dispatch.session);
     let records = if dispatch.facts.iter().any(Fact::needs_roster) {
         log.last_each(&key.agents())?
     } else {
@@ -98,7 +100,8 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
     };
     let origin = Origin::new(store, dispatch)?;
     let mut edit = Edit::new(store, key, records, origin.as_ref())?;
-    // A record from the future means that the clock was set back. This hook still came after it, and is no late one.
+    // A record dated in the future means that the clock was set back. This hook is still newer, so it must not seem
+    // late.
     match edit.before.agents.values().map(|agent| agent.seen_at).max().filter(|at| *at > Timestamp::now()) {
         Some(at) => edit.after.apply(&Dispatch { at, ..dispatch.clone() }),
         None => edit.after.apply(dispatch),
@@ -120,7 +123,7 @@ fn changes(store: &Store, dispatch: &Dispatch) -> Result<Vec<Draft>> {
     })
 }
 
-/// Moves the agents that are at work from the session that `host` left last. Gives the changes to that session.
+/// Moves the running agents here from the session that `host` left last. Returns the changes to that session.
 fn bring_agents(
     store: &Store,
     host: &str,

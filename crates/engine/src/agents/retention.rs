@@ -13,7 +13,7 @@ use super::{AGENT, HANDLE, SESSION, SessionKey, Views};
 
 pub struct Agents;
 
-/// By its record alone. An agent that seems lost by its host's files may still report again.
+/// Judged by the record alone: an agent that seems lost by its host's files may still report again.
 fn may_be_at_work(store: &Store, record: &Event) -> Result<bool> {
     let agent: Agent = record.decode()?;
     let Some(key) = SessionKey::of(&record.subject) else { return Ok(false) };
@@ -51,7 +51,7 @@ impl Family for Agents {
                     None => false,
                 }
             }
-            // A session's end must outlast the agents that it cut short, or they would seem to run again.
+            // Keep a session's end while it has agents, or those that it aborted would seem to be running again.
             (SESSION, [provider, session]) => !log.last_each(&SessionKey::new(provider, session).agents())?.is_empty(),
             _ => false,
         };
@@ -66,7 +66,7 @@ impl Family for Agents {
             }
             // Its turn is over, but its children or its commands may not be.
             let judged = views.judge_record(store, record, Timestamp::now())?;
-            Ok(judged.is_some_and(|(.., standing)| !standing.state.is_settled()))
+            Ok(judged.is_some_and(|(.., assessment)| !assessment.state.is_settled()))
         })?;
         presence::sweep(store)
     }

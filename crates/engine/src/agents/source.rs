@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use waitfold_core::agents::{Agent, Resolved, Standing, State, UNOBSERVED_AFTER};
+use waitfold_core::agents::{Agent, Assessment, Resolved, State, UNOBSERVED_AFTER};
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::agent::Agent as Spec;
 use waitfold_core::observation::{Observation, Readiness, Seen};
@@ -136,7 +136,7 @@ impl AgentSource {
             return Ok(Observation::new(Readiness::Pending, seen).in_state("unknown"));
         }
         let provider = self.spec.provider.as_deref().or(self.caller.provider.as_deref());
-        let why = match listing::has_heard_from(store, provider)? {
+        let why = match listing::has_events_from(store, provider)? {
             true => "no hook has seen this agent: check the handle against list_agents (waitfold agents)".into(),
             false => {
                 let advice = provider
@@ -156,9 +156,15 @@ impl AgentSource {
         !is_another && hosts::find(&key.provider).is_ok_and(|host| host.repeats_reports())
     }
 
-    fn describe(&self, key: &SessionKey, agent: &Agent, standing: Standing, look: &Look<'_>) -> Result<Observation> {
-        let mut cursor = standing.cursor(agent, agent.cursor.unwrap_or_default());
-        let mut state = standing.state;
+    fn describe(
+        &self,
+        key: &SessionKey,
+        agent: &Agent,
+        assessment: Assessment,
+        look: &Look<'_>,
+    ) -> Result<Observation> {
+        let mut cursor = assessment.cursor(agent, agent.cursor.unwrap_or_default());
+        let mut state = assessment.state;
         let mut readiness = self.spec.readiness(state, cursor);
         if readiness != Readiness::Ready
             && self.spec.accepts(State::Running)
@@ -169,7 +175,7 @@ impl AgentSource {
             (readiness, state, cursor) = (Readiness::Ready, State::Running, (cursor - 1).max(self.spec.after + 1));
         }
         let is_resolved = readiness != Readiness::Pending;
-        let ending = standing.ending.filter(|_| is_resolved && state.is_settled());
+        let ending = assessment.ending.filter(|_| is_resolved && state.is_settled());
         let report = ending.as_ref().and_then(|ending| ending.report.as_deref());
         let is_undelivered = ending.as_ref().is_some_and(|ending| ending.is_undelivered);
         let is_repeated = !self.details && !is_undelivered && self.gets_report_anyway(key, agent);
@@ -177,7 +183,7 @@ impl AgentSource {
             report.map(|report| if is_repeated { text::head(report, REPEATED_CHARACTERS) } else { report.into() });
         let cut =
             (shown.as_deref() != report).then(|| "cut: the host sends the whole report, and so does details".into());
-        let hint = match (state, &standing.awaits) {
+        let hint = match (state, &assessment.awaits) {
             _ if is_resolved => None,
             (State::Idle, Some(task)) => Some(format!(
                 "its turn is over, but {task} of its own is live; states [idle, stopped] would not wait for that"
@@ -196,7 +202,7 @@ impl AgentSource {
                 .or(cut),
             hint,
             cursor: is_resolved.then_some(cursor),
-            last_observed_at: Some(standing.active_at.as_second()),
+            last_observed_at: Some(assessment.active_at.as_second()),
             ..Seen::default()
         };
         let Spec { states, after, stall, .. } = &self.spec;
@@ -254,7 +260,7 @@ impl Source for AgentSource {
         let mut judged = views.judge(store, &key, &id, look.now)?;
         // The host's records were read after the log. If they say that it has settled, no hook may have come between.
         let rests_on_records =
-            judged.as_ref().is_some_and(|(_, judged)| judged.standing.state.is_settled() && !judged.paths.is_empty());
+            judged.as_ref().is_some_and(|(_, judged)| judged.assessment.state.is_settled() && !judged.paths.is_empty());
         if rests_on_records && views.refresh(store, &key)? {
             judged = views.judge(store, &key, &id, look.now)?;
         }
@@ -262,11 +268,11 @@ impl Source for AgentSource {
             self.found = None;
             return self.not_yet(None, views, look);
         };
-        let standing = judgement.standing.with_stall(self.spec.stall, look.now);
+        let assessment = judgement.assessment.with_stall(self.spec.stall, look.now);
         judgement.paths.into_iter().for_each(|path| look.on_change(path));
-        let host_check = (agent.host.is_some() && !standing.state.is_settled()).then(|| HOST_CHECK.after(look.now));
-        standing.recheck_at.into_iter().chain(host_check).for_each(|at| look.again_at(at));
-        self.describe(&key, &agent, standing, look)
+        let host_check = (agent.host.is_some() && !assessment.state.is_settled()).then(|| HOST_CHECK.after(look.now));
+        assessment.recheck_at.into_iter().chain(host_check).for_each(|at| look.again_at(at));
+        self.describe(&key, &agent, assessment, look)
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {

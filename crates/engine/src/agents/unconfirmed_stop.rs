@@ -1,6 +1,6 @@
-//! What goes on after a stop that no record will confirm: the agent's background commands, and other hooks, which may
-//! still refuse the stop. Only the process table shows them, and a sandbox hides that. So the stop's hook leaves a
-//! process behind, and the agent is idle until that one reports their end.
+//! Watches a stop that no host record will confirm. The agent's background commands may still run, and other hooks may
+//! still refuse the stop. Only the process table shows them, and a sandbox hides it from waiters. So the stop's hook
+//! starts a watcher process, and the agent counts as idle until the watcher reports that they have ended.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use waitfold_core::agents::{Dispatch, Fact, Target};
 use waitfold_core::error::Context;
 use waitfold_core::{Result, Span};
 use waitfold_hosts as hosts;
-use waitfold_hosts::Errand;
+use waitfold_hosts::ChildRole;
 use waitfold_store::store::PATIENCE;
 use waitfold_sys::helper;
 use waitfold_sys::platform::process::{self, Process};
@@ -29,7 +29,7 @@ pub struct UnconfirmedStop {
     session: String,
     agent: String,
     host: Process,
-    /// Ours, as the host started it.
+    /// Our own hook's process, as the host started it.
     hook: Process,
     #[serde(skip)]
     live: Vec<Process>,
@@ -46,7 +46,7 @@ impl UnconfirmedStop {
         format!("a command or a stop hook ({})", self.hook.pid)
     }
 
-    /// To be recorded with the stop. A refusal shows only a moment after the hook that made it has ended.
+    /// The fact to record together with the stop. A refusal only shows shortly after the refusing hook has exited.
     pub(crate) fn beginning(&self) -> Fact {
         Fact::Owns { id: self.agent.clone(), handle: self.handle(), restarts: true }
     }
@@ -66,12 +66,13 @@ impl UnconfirmedStop {
 
     fn end(&self, app: &App, patience: Duration) -> Result<()> {
         let facts = vec![Fact::Killed { target: Target { handle: self.handle(), from: None } }];
-        let (provider, session) = (self.provider.clone(), self.session.clone());
+        let provider = self.provider.clone();
+        let session = self.session.clone();
         super::submit(app, &Dispatch { provider, session, at: Timestamp::now(), host: None, facts }, patience)
     }
 }
 
-/// A host that is a container's first process inherits what its hooks leave behind, and that is no hook.
+/// A host that is a container's first process adopts our watcher processes, which must not be taken for hooks.
 fn is_ours(process: &Process) -> bool {
     matches!(&process.argv()[..], [.., command, _order] if command == COMMAND)
 }
@@ -87,9 +88,9 @@ impl UnconfirmedStop {
             self.live = process::all().or_trace("list the processes").unwrap_or_default();
             self.live.retain(|child| {
                 child.parent == self.host.pid
-                    && host.errand_of(child, &self.host).is_some_and(|errand| match errand {
-                        Errand::Command { agent } => agent == self.agent,
-                        Errand::Hook => {
+                    && host.role_of(child, &self.host).is_some_and(|role| match role {
+                        ChildRole::Command { agent } => agent == self.agent,
+                        ChildRole::Hook => {
                             child.started.abs_diff(self.hook.started) <= process::TICKS_PER_SECOND && !is_ours(child)
                         }
                     })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
-use waitfold_core::agents::{Agent, Dispatch, Fact, Roster, Standing, State, Testimony, Witness};
+use waitfold_core::agents::{Agent, Assessment, Dispatch, Fact, HostReader, HostStatus, Roster, State};
 use waitfold_core::{Cursor, Result, span};
 use waitfold_hosts as hosts;
 use waitfold_hosts::Records;
@@ -14,7 +14,7 @@ use waitfold_store::presence;
 use waitfold_store::store::Store;
 
 use super::recorder::SPOOL;
-use super::{SessionKey, enrol};
+use super::{SessionKey, add_to_roster};
 
 #[derive(Default)]
 struct View {
@@ -28,7 +28,7 @@ struct View {
     foreign_clock: Option<ForeignClock>,
 }
 
-/// All conditions of one wait share this, so a hundred agents of one session cost one reading.
+/// Shared by all conditions of one wait, so that a session is read once however many of its agents are awaited.
 #[derive(Default)]
 pub struct Views {
     sessions: HashMap<SessionKey, View>,
@@ -45,19 +45,19 @@ struct Evidence {
 }
 
 impl Evidence {
-    fn witness<'a>(&'a mut self, store: &'a Store, key: &'a SessionKey) -> Outside<'a> {
-        Outside { store, provider: &key.provider, evidence: self, paths: Vec::new() }
+    fn reader<'a>(&'a mut self, store: &'a Store, key: &'a SessionKey) -> EvidenceReader<'a> {
+        EvidenceReader { store, provider: &key.provider, evidence: self, paths: Vec::new() }
     }
 }
 
-/// An agent's standing, and what could change it besides the log.
+/// An agent's assessed state, and the files outside the log that could change it.
 pub struct Judgement {
-    pub standing: Standing,
+    pub assessment: Assessment,
     pub paths: Vec<PathBuf>,
 }
 
 impl Views {
-    /// In a new round of looks, forgets what was read, so that the next question looks again.
+    /// Drops the cached reads when a new round of looks begins.
     pub fn enter_round(&mut self, round: u64) {
         if std::mem::replace(&mut self.round, round) == round {
             return;
@@ -73,7 +73,7 @@ impl Views {
         store.side_path(SPOOL.folder)
     }
 
-    /// What hooks have spooled and we could not store, as in a sandbox.
+    /// The facts that hooks have spooled and that we could not move to the store, as in a sandbox.
     pub fn spooled(&mut self, store: &Store) -> &[Dispatch] {
         self.spooled.get_or_insert_with(|| SPOOL.undelivered(store))
     }
@@ -86,11 +86,12 @@ impl Views {
         Ok(view.overlaid.as_ref().unwrap_or(&view.stored))
     }
 
-    /// Reads what is new of a session, and says whether any of its agents' records was.
+    /// Reads a session's new events, and returns whether any agent's record changed.
     pub fn refresh(&mut self, store: &Store, key: &SessionKey) -> Result<bool> {
         let is_ours = |dispatch: &&Dispatch| dispatch.provider == key.provider && dispatch.session == key.session;
         let spooled: Vec<_> = self.spooled(store).iter().filter(is_ours).cloned().collect();
-        let (log, view) = (store.log()?, self.sessions.entry(key.clone()).or_default());
+        let log = store.log()?;
+        let view = self.sessions.entry(key.clone()).or_default();
         let head = log.head()?;
         let records = match view.cursor {
             Some(cursor) if cursor == head => Vec::new(),
@@ -100,7 +101,7 @@ impl Views {
         if view.cursor != Some(head) {
             view.stored.session = log.get(&key.own())?.unwrap_or_default();
             for event in &records {
-                enrol(store, &mut view.stored, event)?;
+                add_to_roster(store, &mut view.stored, event)?;
             }
             view.foreign_clock =
                 records.iter().max_by_key(|it| it.seq).map_or(view.foreign_clock, |it| ForeignClock::of(store, it));
@@ -108,11 +109,16 @@ impl Views {
         }
         view.overlaid = (!spooled.is_empty()).then(|| {
             let mut roster = view.stored.clone();
-            spooled.iter().filter(|it| !is_overtaken(it, &view.stored)).for_each(|dispatch| roster.apply(dispatch));
-            roster.agents.values_mut().for_each(|agent| agent.cursor = agent.cursor.or(Some(head + 1)));
+            for dispatch in spooled.iter().filter(|dispatch| !is_overtaken(dispatch, &view.stored)) {
+                roster.apply(dispatch);
+            }
+            for agent in roster.agents.values_mut() {
+                agent.cursor.get_or_insert(head + 1);
+            }
             roster
         });
-        (view.cursor, view.is_fresh) = (Some(head), true);
+        view.cursor = Some(head);
+        view.is_fresh = true;
         Ok(!records.is_empty())
     }
 
@@ -127,40 +133,42 @@ impl Views {
         let view = &self.sessions[key];
         let roster = view.overlaid.as_ref().unwrap_or(&view.stored);
         let Some(agent) = roster.agents.get(id) else { return Ok(None) };
-        let mut witness = self.evidence.witness(store, key);
-        let standing = witness.standing(roster, agent, view.foreign_clock, now);
-        Ok(Some((agent.clone(), Judgement { standing, paths: witness.paths })))
+        let mut reader = self.evidence.reader(store, key);
+        let assessment = reader.assess(roster, agent, view.foreign_clock, now);
+        Ok(Some((agent.clone(), Judgement { assessment, paths: reader.paths })))
     }
 
-    /// Judges the agent that `record` is of, unless it has moved on. The rest of its session is read only if it has
-    /// children.
+    /// Assesses the agent in `record`, unless it has moved to another session. The rest of the session is read only if
+    /// the agent has children.
     pub fn judge_record(
         &mut self,
         store: &Store,
         record: &Event,
         now: Timestamp,
-    ) -> Result<Option<(SessionKey, Agent, Standing)>> {
+    ) -> Result<Option<(SessionKey, Agent, Assessment)>> {
         let mut alone = Roster::default();
         let Some(key) = SessionKey::of(&record.subject) else { return Ok(None) };
-        let id = enrol(store, &mut alone, record)?;
+        let id = add_to_roster(store, &mut alone, record)?;
         if alone.agents[&id].moved_to.is_some() {
             return Ok(None);
         }
         if !alone.agents[&id].owned.is_empty() {
-            return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.standing)));
+            return Ok(self.judge(store, &key, &id, now)?.map(|(agent, judgement)| (key, agent, judgement.assessment)));
         }
-        let (mut witness, clock) = (self.evidence.witness(store, &key), ForeignClock::of(store, record));
-        let mut standing = witness.standing(&alone, &alone.agents[&id], clock, now);
+        let mut reader = self.evidence.reader(store, &key);
+        let clock = ForeignClock::of(store, record);
+        let mut assessment = reader.assess(&alone, &alone.agents[&id], clock, now);
         // The end of a session changes nothing for an agent that has stopped.
-        if standing.state != State::Stopped {
+        if assessment.state != State::Stopped {
             alone.session = store.log()?.get(&key.own())?.unwrap_or_default();
-            standing = witness.standing(&alone, &alone.agents[&id], clock, now);
+            assessment = reader.assess(&alone, &alone.agents[&id], clock, now);
         }
-        Ok(alone.agents.remove(&id).map(|agent| (key, agent, standing)))
+        Ok(alone.agents.remove(&id).map(|agent| (key, agent, assessment)))
     }
 }
 
-/// The spool is read before the log. In between, a stop may have been stored, and the agent's next start after it.
+/// Whether a spooled entry is out of date. The spool is read before the log, so in between its stop may have been
+/// stored, followed by the agent's next start.
 fn is_overtaken(spooled: &Dispatch, stored: &Roster) -> bool {
     let has_restarted = |id| stored.agents.get(id).is_some_and(|it| it.endings > 0 && it.started_at > spooled.at);
     spooled.facts.iter().any(|fact| matches!(fact, Fact::Ended { id, .. } if has_restarted(id)))
@@ -175,38 +183,39 @@ pub(super) fn at_work<'a>(
 ) -> impl Iterator<Item = &'a Agent> {
     let mut evidence = Evidence::default();
     roster.agents.values().filter(move |agent| {
-        let mut witness = evidence.witness(store, key);
-        agent.moved_to.is_none() && !roster.standing(agent, &mut witness, now).state.is_settled()
+        let mut reader = evidence.reader(store, key);
+        agent.moved_to.is_none() && !roster.assess(agent, &mut reader, now).state.is_settled()
     })
 }
 
-struct Outside<'a> {
+struct EvidenceReader<'a> {
     store: &'a Store,
     provider: &'a str,
     evidence: &'a mut Evidence,
     paths: Vec<PathBuf>,
 }
 
-impl Outside<'_> {
-    /// An agent is judged by the clock of its own machine, and the times are given by ours.
-    fn standing(&mut self, roster: &Roster, agent: &Agent, clock: Option<ForeignClock>, now: Timestamp) -> Standing {
+impl EvidenceReader<'_> {
+    /// Assesses an agent by the clock of its own machine, and converts the resulting times to our clock.
+    fn assess(&mut self, roster: &Roster, agent: &Agent, clock: Option<ForeignClock>, now: Timestamp) -> Assessment {
         let lead = clock.map_or(SignedDuration::ZERO, |clock| clock.lead(self.store));
-        let mut standing = roster.standing(agent, self, span::shifted(now, lead));
-        standing.recheck_at.iter_mut().chain([&mut standing.active_at]).for_each(|at| *at = span::shifted(*at, -lead));
-        standing
+        let mut assessment = roster.assess(agent, self, span::shifted(now, lead));
+        assessment.recheck_at = assessment.recheck_at.map(|at| span::shifted(at, -lead));
+        assessment.active_at = span::shifted(assessment.active_at, -lead);
+        assessment
     }
 }
 
-impl Witness for Outside<'_> {
-    fn testimony(&mut self, agent: &Agent) -> Testimony {
+impl HostReader for EvidenceReader<'_> {
+    fn host_status(&mut self, agent: &Agent) -> HostStatus {
         let Some(path) = agent.profile.records.as_ref().filter(|path| path.is_absolute()) else {
-            return Testimony::default();
+            return HostStatus::default();
         };
         let reader =
             self.evidence.records.entry(path.clone()).or_insert_with(|| hosts::find(self.provider).ok()?.records(path));
-        let Some(reader) = reader else { return Testimony::default() };
+        let Some(reader) = reader else { return HostStatus::default() };
         self.paths.extend(reader.paths(agent));
-        reader.testimony(agent)
+        reader.host_status(agent)
     }
 
     fn is_gone(&mut self, host: &str) -> bool {

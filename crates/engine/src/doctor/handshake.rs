@@ -11,20 +11,21 @@ use waitfold_core::{Error, Result};
 use waitfold_hosts::setup::Target;
 use waitfold_hosts::setup::parts::items;
 use waitfold_sys::platform::ESSENTIAL_VARIABLES;
+use waitfold_sys::trace::Trace;
 
 /// As long as Codex waits for a server.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn tools(target: &Target) -> Result<Vec<String>> {
-    // With no provider the server vouches for no host, and so leaves the store alone.
+    // With no provider, the server registers no host process, and so does not touch the store.
     let mut command = Command::new(&target.binary);
     command.args(["--db", &target.store, "serve"]).env_clear().envs(target.env.home().map(|home| ("HOME", home)));
     command.envs(ESSENTIAL_VARIABLES.iter().filter_map(|name| Some((name, target.env.var(name)?))));
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
     let mut server = spawned.context(|| "the MCP server does not start")?;
     let tools = ask(&mut server);
-    let _ = server.kill();
-    let _ = server.wait();
+    server.kill().or_trace("stop the MCP server");
+    server.wait().or_trace("wait for the MCP server");
     tools.filter(|tools| !tools.is_empty()).ok_or_else(|| Error::new("the MCP server starts, but lists no tools"))
 }
 
@@ -36,12 +37,12 @@ fn ask(server: &mut Child) -> Option<Vec<String>> {
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
         json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}),
     ] {
-        writeln!(server.stdin.as_mut()?, "{message}").ok()?;
+        writeln!(server.stdin.as_mut()?, "{message}").or_trace("write to the MCP server")?;
     }
     let (sender, receiver) = mpsc::channel();
     let lines = BufReader::new(server.stdout.take()?).lines().map_while(Result::ok);
     let mut replies = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
     std::thread::spawn(move || sender.send(replies.find(|reply| reply["id"] == 2)));
-    let reply = receiver.recv_timeout(PATIENCE).ok()??;
+    let reply = receiver.recv_timeout(REPLY_TIMEOUT).or_trace("get the MCP server's tools")??;
     Some(items(&reply["result"]["tools"]).iter().filter_map(|tool| tool["name"].as_str().map(Into::into)).collect())
 }

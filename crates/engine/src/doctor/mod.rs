@@ -91,14 +91,15 @@ fn check_store(target: &Target, is_remote: impl Fn(&Path) -> bool) -> Vec<Findin
 fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding> {
     let is_home = target.env.home().is_ok_and(|home| Some(paths::real(&home)) == target.project);
     let scopes = [Some(target.for_user()), (!is_home).then(|| target.clone())];
-    let (mut findings, mut is_set_up) = (Vec::new(), false);
+    let mut findings = Vec::new();
+    let mut is_set_up = false;
     for scope in scopes.iter().flatten() {
         let Ok(installation) = Installation::of(host, scope) else { continue };
         if installation.exists() || installation.launch.is_some() {
             is_set_up = true;
             findings.extend(check_installation(host, scope, installation.launch.as_ref()));
         } else {
-            let unreadable = installation.files.iter().filter_map(|file| file.lacks(None).err());
+            let unreadable = installation.files.iter().filter_map(|file| file.problems(None).err());
             findings.extend(unreadable.map(|error| Finding::new("config", error, "mend that file")));
         }
     }
@@ -116,7 +117,7 @@ fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding>
 }
 
 fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>) -> Vec<Finding> {
-    // Each difference is reported once, and the files are then judged by what was chosen when they were written.
+    // Report each differing option once, then check the files against the options that they were written with.
     let mut target =
         Target { max_wait: launch.and_then(Launch::max_wait).unwrap_or(target.max_wait), ..target.clone() };
     let fix = setup_command(host, &target);
@@ -139,12 +140,10 @@ fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>)
     }
     let Ok(installation) = Installation::of(host, &target) else { return findings };
     for file in installation.files.iter().chain([&installation.skill]) {
-        match file.lacks(launch) {
-            Ok(lacks) => findings.extend(
-                lacks
-                    .into_iter()
-                    .map(|(check, lack)| Finding::new(check, format_args!("{}: {lack}", file.path().display()), &fix)),
-            ),
+        match file.problems(launch) {
+            Ok(problems) => findings.extend(problems.into_iter().map(|(check, problem)| {
+                Finding::new(check, format_args!("{}: {problem}", file.path().display()), &fix)
+            })),
             Err(error) => findings.push(Finding::new("config", error, "mend that file")),
         }
     }

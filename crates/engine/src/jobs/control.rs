@@ -13,7 +13,7 @@ use waitfold_wait::{App, reactor};
 use super::output::Reader;
 use super::{EndWatch, FOLDER, Found, KILL, file_name};
 
-/// How long a job has to leave by itself, before it is killed outright.
+/// How long a job has to exit by itself, before it is killed outright.
 pub const KILL_GRACE: Span = Span::seconds(5);
 
 /// The job, once it has ended or `timeout` has passed.
@@ -40,7 +40,7 @@ pub fn kill(app: &Arc<App>, mut found: Found, grace: Span) -> Result<Found> {
             .side_folder(FOLDER, Access::Read)
             .and_then(|folder| folder.open_pipe(&file_name(&found.job.id, KILL)));
         let sent = pipe.and_then(|mut pipe| pipe.write_all(&[request as u8]));
-        // It may have been about to end anyway.
+        // Even if the request failed, the job may be about to end anyway.
         found = after_end(app, &found, if sent.is_ok() { timeout } else { Span::millis(500) })?;
         if found.state == State::Running {
             sent.context(|| format!("cannot reach the wrapper of job {} from here", found.job.id))?;
@@ -57,7 +57,7 @@ pub fn kill(app: &Arc<App>, mut found: Found, grace: Span) -> Result<Found> {
 pub fn copy_output(app: &Arc<App>, found: &Found, follows: bool, mut sink: impl Write) -> Result<()> {
     let cannot_read = || format!("cannot read the log of job {}", found.job.id);
     let mut reader = match (Reader::open(&app.store, &found.job.id), &found.job.end) {
-        // It ran on another machine, or its log has been removed. Its record has the last lines.
+        // The job ran on another machine, or its log has been removed. Its record has the last lines.
         (Err(cause), Some(end)) if cause.kind() == std::io::ErrorKind::NotFound => {
             return writeln!(sink, "{}", end.output).context(cannot_read);
         }
@@ -67,7 +67,7 @@ pub fn copy_output(app: &Arc<App>, found: &Found, follows: bool, mut sink: impl 
     let mut watch = EndWatch::default();
     reactor::run(app, Arc::default(), |look| {
         look.on_change(&path);
-        // Its state is read first, so that all which it printed before its end is copied.
+        // Read the state before the output, so that everything printed before the job's end is copied.
         let is_running = if follows {
             watch.look(&found.job.id, look).map(|found| found.state == State::Running)
         } else {

@@ -42,7 +42,7 @@ pub use self::retention::Jobs;
 const JOB: &str = "job";
 const LOCK: &str = "lock";
 const LOG: &str = "log";
-/// A log while it is being cut.
+/// The extension of the temporary file that is written while a log is shortened.
 const DRAFT: &str = "log.new";
 const KILL: &str = "kill";
 pub const LISTED: usize = 50;
@@ -63,12 +63,12 @@ struct Naming {
 
 impl Record for Naming {}
 
-/// A job as it stands now.
+/// A job and its current state.
 #[derive(Clone, Debug)]
 pub struct Found {
     pub job: Job,
     pub state: State,
-    /// The event that it was found by: its last, or for a name the one that gave it the name.
+    /// The event that the job was found by: its latest record or, in a search by name, its `job.name` event.
     pub cursor: Cursor,
 }
 
@@ -130,7 +130,7 @@ fn store_what_is_missing(store: &Store, job: &Job, patience: Duration) -> Result
     if drafts.is_empty() { Ok(()) } else { store.append(&drafts, patience).map(drop) }
 }
 
-/// Whether it ran on another machine, which has its files.
+/// Whether the job ran on another machine, where its files are.
 fn is_foreign(store: &Store, job: &Job) -> bool {
     store.is_foreign(job.project.machine.as_deref())
 }
@@ -180,7 +180,7 @@ impl EndWatch {
         Ok(())
     }
 
-    /// How the job stands, with another look when that changes.
+    /// Returns the job's current state, and asks for another look when that changes.
     pub fn look(&mut self, id: &str, look: &mut Look<'_>) -> Result<Found> {
         look.log(&run_subject(id))?;
         let found = by_id(&look.app.store, id)?.ok_or_else(|| Error::new(format_args!("there is no job {id}")))?;
@@ -188,7 +188,7 @@ impl EndWatch {
     }
 }
 
-/// When the job last printed. Nothing if it has no log.
+/// When the job last printed, or `None` if it has no log.
 pub fn last_output_at(store: &Store, job: &Job) -> Result<Option<Timestamp>> {
     ensure(!is_foreign(store, job), "stall", "cannot be told from here, since the job's output is on another machine")?;
     let stamp = Stamp::if_present(&log_path(store, &job.id)?).context(|| "cannot read the job's log");

@@ -1,4 +1,4 @@
-//! From a job's name to the run that it means.
+//! Resolves a job's name to a run.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -54,7 +54,7 @@ pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
         (None, None) => Ok(Named::Unknown),
         (None, Some(folder)) if project.machine.is_none() => Ok(Named::Elsewhere(folder)),
         (None, Some(_)) => Ok(match by_name(store, name, &project.on_any_machine())? {
-            // Worktrees on one machine keep their names to themselves.
+            // A name is not shared between worktrees on the same machine.
             Named::Run(found) if !is_foreign(store, &found.job) => Named::Elsewhere(found.job.project.folder),
             Named::Run(found) => Named::Remote(found),
             other => other,

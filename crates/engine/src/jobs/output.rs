@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use waitfold_core::matcher::{self, Patterns, Scan, Tail};
 use waitfold_store::store::Store;
 use waitfold_sys::platform::{Access, Folder, Stamp};
+use waitfold_sys::trace::Trace;
 
 use super::{DRAFT, FOLDER, LOG, file_name};
 
@@ -13,15 +14,15 @@ pub(super) const CHUNK: usize = 1 << 16;
 pub(super) const LONGEST: u64 = 32 << 20;
 const HEAD: u64 = 1 << 20;
 const TAIL: u64 = 3 << 20;
-/// Stands at `HEAD` in a log that was cut, and goes on with the number of bytes.
+/// The marker at offset `HEAD` in a log that was cut. The number of bytes removed follows it.
 const CUT: &str = " [waitfold cut the middle of this log, bytes: ";
 
-/// How compilers and test runners begin to say what is wrong.
-const COMPLAINT: &str = r"^\s*(error|ERROR|Error|FAIL|FAILED|fatal|Traceback)\b|: (fatal )?error\b| panicked at ";
+/// Matches the first line of an error from common compilers and test runners.
+const ERROR_START: &str = r"^\s*(error|ERROR|Error|FAIL|FAILED|fatal|Traceback)\b|: (fatal )?error\b| panicked at ";
 const COMPLAINT_LINES: usize = 12;
-const COMPLAINT_BYTES: u64 = 700;
+const ERROR_BYTES: u64 = 700;
 
-/// Where a job's output is kept. If the disk fails, it goes on without the file.
+/// Writes a job's output to its log. After a disk error, the job continues without a log.
 #[derive(Default)]
 pub struct Writer {
     file: Option<LogFile>,
@@ -40,7 +41,8 @@ struct LogFile {
 
 impl Writer {
     pub fn create(store: &Store, id: &str) -> io::Result<Self> {
-        let (folder, name) = (store.side_folder(FOLDER, Access::Write)?, file_name(id, LOG));
+        let folder = store.side_folder(FOLDER, Access::Write)?;
+        let name = file_name(id, LOG);
         let file = folder.file(&name, Access::New)?;
         Ok(Self { file: Some(LogFile { folder, name, draft: file_name(id, DRAFT), file, size: 0 }), ..Self::default() })
     }
@@ -57,9 +59,9 @@ impl Writer {
             return matcher::last_lines(self.tail.bytes(), 3, 300);
         }
         let last = matcher::last_lines(self.tail.bytes(), 25, 1500);
-        let first = self.file.as_mut().and_then(LogFile::first_complaint).unwrap_or_default();
+        let first = self.file.as_mut().and_then(LogFile::first_error).unwrap_or_default();
         let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
-        // Errors often begin alike, so only all of the first one shows that it is among the last lines.
+        // Errors often begin alike, so compare the whole first error to see whether the last lines already have it.
         if last.contains(&first.join("\n")) {
             return last;
         }
@@ -78,7 +80,7 @@ impl LogFile {
         if self.size > LONGEST { self.cut(printed) } else { Ok(()) }
     }
 
-    /// A shorter file takes its place. Readers finish the old one first, so those that keep up miss nothing.
+    /// Replaces the log with a shorter file. Readers finish the old file first, so those that keep up miss nothing.
     fn cut(&mut self, printed: u64) -> io::Result<()> {
         let mut shorter = self.folder.file(&self.draft, Access::New)?;
         self.file.seek(SeekFrom::Start(self.size - TAIL))?;
@@ -90,22 +92,27 @@ impl LogFile {
         self.file.seek(SeekFrom::Start(self.size - kept))?;
         io::copy(&mut (&self.file).take(kept), &mut shorter)?;
         self.folder.rename(&self.draft, &self.name)?;
-        (self.size, self.file) = (shorter.stream_position()?, shorter);
+        self.size = shorter.stream_position()?;
+        self.file = shorter;
         Ok(())
     }
 
-    fn first_complaint(&mut self) -> Option<String> {
-        let mut scan = Scan::new(Patterns { regex: Some(COMPLAINT.into()), ..Patterns::default() }.compile().ok()?);
-        self.file.rewind().ok()?;
+    fn first_error(&mut self) -> Option<String> {
+        let mut scan = Scan::new(
+            Patterns { regex: Some(ERROR_START.into()), ..Patterns::default() }
+                .compile()
+                .or_trace("compile the error pattern")?,
+        );
+        self.file.rewind().or_trace("read a job's log")?;
         let mut reader = BufReader::with_capacity(CHUNK, &self.file);
-        while !scan.is_decided() && !reader.fill_buf().ok()?.is_empty() {
+        while !scan.is_decided() && !reader.fill_buf().or_trace("read a job's log")?.is_empty() {
             scan.feed(reader.buffer());
             reader.consume(reader.buffer().len());
         }
         let hit = scan.findings(true).proof?;
         let mut following = Vec::new();
-        reader.seek(SeekFrom::Start(hit.end)).ok()?;
-        reader.take(COMPLAINT_BYTES).read_to_end(&mut following).ok()?;
+        reader.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
+        reader.take(ERROR_BYTES).read_to_end(&mut following).or_trace("read a job's log")?;
         following.truncate(memchr::memrchr(b'\n', &following).unwrap_or(0));
         Some(format!("{}\n{}", hit.line, matcher::last_lines(&following, usize::MAX, usize::MAX)))
     }
@@ -117,14 +124,14 @@ pub struct Reader {
     name: String,
     file: File,
     cut: Option<Cut>,
-    /// How far it has come, in bytes that the job printed.
+    /// The read position, as an offset into all that the job printed.
     pub position: u64,
 }
 
 #[derive(Clone, Copy)]
 struct Cut {
     bytes: u64,
-    /// Where in the file the output goes on.
+    /// The file offset at which the output continues after the cut.
     tail_start: u64,
 }
 
@@ -144,7 +151,8 @@ fn cut_of(mut file: &File) -> io::Result<Option<Cut>> {
 
 impl Reader {
     pub fn open(store: &Store, id: &str) -> io::Result<Self> {
-        let (folder, name) = (store.side_folder(FOLDER, Access::Read)?, file_name(id, LOG));
+        let folder = store.side_folder(FOLDER, Access::Read)?;
+        let name = file_name(id, LOG);
         let file = folder.file(&name, Access::Read)?;
         Ok(Self { cut: cut_of(&file)?, file, folder, name, position: 0 })
     }
@@ -160,7 +168,7 @@ impl Reader {
         self.file.take(count).read_to_end(&mut bytes).map(|_| bytes)
     }
 
-    /// Nothing at the end of what has been printed so far.
+    /// Returns `None` at the end of what has been printed so far.
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Option<Piece<'a>>> {
         let mut latest = None;
         loop {
@@ -181,7 +189,8 @@ impl Reader {
             }
             // The old file is read once more after its successor is seen, since it may have grown in between.
             if let Some(file) = latest.take() {
-                (self.cut, self.file) = (cut_of(&file)?, file);
+                self.cut = cut_of(&file)?;
+                self.file = file;
                 continue;
             }
             let file = self.folder.file(&self.name, Access::Read)?;

@@ -55,7 +55,7 @@ impl Family for Jobs {
     }
 }
 
-/// Nothing if no job has ever run here.
+/// `None` if no job has ever run here.
 fn jobs_folder(store: &Store) -> io::Result<Option<Folder>> {
     match store.side_folder(FOLDER, Access::Read) {
         Err(cause) if platform::is_absent(&cause) => Ok(None),

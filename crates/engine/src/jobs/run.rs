@@ -25,7 +25,7 @@ use super::output::Writer;
 use super::{FOLDER, KILL, UNSENT, file_name, lease_of, naming, retention, run_subject};
 
 /// The command is not kept waiting long for the store.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+const START_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 const ID_LENGTH: usize = 8;
 /// A job that prints more than this has the total of all logs checked.
@@ -63,9 +63,9 @@ impl<'a> Wrapper<'a> {
         Ok(Self { app, job, output: Writer::default(), lease: None, kill_requests: None, is_registered: false })
     }
 
-    /// Makes the job known. If that fails, the command can still be run.
+    /// Records the job's start. If that fails, the command can still be run.
     pub fn register(&mut self) -> Result<()> {
-        // A job that could never be stored gets no files.
+        // Check that the job can be encoded before creating any of its files.
         Draft::new(run_subject(&self.job.id), &self.job)?;
         let mut create_files = || -> io::Result<()> {
             let folder = self.app.store.side_folder(FOLDER, Access::Write)?;
@@ -82,10 +82,10 @@ impl<'a> Wrapper<'a> {
 
     fn record_start(&mut self) -> Result<()> {
         // Earlier runs must get their names before this one does.
-        UNSENT.flush(&self.app.store, START_PATIENCE);
+        UNSENT.flush(&self.app.store, START_TIMEOUT);
         let subject = run_subject(&self.job.id);
         let drafts = [Draft::new(subject.clone(), &self.job)?, naming(&self.job)?, live::entry(&subject)];
-        self.app.store.append(&drafts, START_PATIENCE)?;
+        self.app.store.append(&drafts, START_TIMEOUT)?;
         self.is_registered = true;
         Ok(())
     }
@@ -93,7 +93,8 @@ impl<'a> Wrapper<'a> {
     /// Runs `command` with our own input, output and signals, and records how it ends.
     pub fn run(mut self, command: Command) -> Exit {
         let output = Arc::new(Mutex::new(std::mem::take(&mut self.output)));
-        let (kept, kill_requests) = (output.clone(), self.kill_requests.take());
+        let kept = output.clone();
+        let kill_requests = self.kill_requests.take();
         let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
         let exit = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
@@ -122,18 +123,18 @@ impl<'a> Wrapper<'a> {
         let App { store, env, .. } = self.app;
         let folder = store.side_folder(FOLDER, Access::Read);
         folder.and_then(|folder| folder.remove(&file_name(&self.job.id, KILL))).or_trace("remove the pipe for kill");
-        // A store that is damaged would never take the end from the outbox, and the job's files would pile up.
+        // A damaged store would never accept the end from the outbox, and the job's files would pile up.
         if !self.is_registered && store.log().and_then(|log| log.head()).is_err_and(|error| !error.is_transient()) {
             return;
         }
-        let submitted = UNSENT.submit(store, env, &self.job.id, &self.job, START_PATIENCE);
+        let submitted = UNSENT.submit(store, env, &self.job.id, &self.job, START_TIMEOUT);
         self.is_registered |= submitted.or_trace("record the job's end").is_some();
         if printed > LARGE_OUTPUT {
             store.request_maintenance();
         }
     }
 
-    /// Until the job is on the log, its name means an earlier run.
+    /// Retries the registration while the job runs: until it succeeds, the job's name means an earlier run.
     fn register_late(&mut self, ended: mpsc::Receiver<()>) {
         while ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout)
             && self.record_start().or_trace("record the job").is_none()
@@ -142,7 +143,7 @@ impl<'a> Wrapper<'a> {
 }
 
 impl Drop for Wrapper<'_> {
-    /// Pruning finds a job's files through the log.
+    /// Removes the files of a job that was never stored, since pruning finds files only through the log.
     fn drop(&mut self) {
         if self.lease.is_some() && !self.is_registered {
             retention::remove_files(&self.app.store, &self.job.id);

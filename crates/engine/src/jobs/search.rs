@@ -1,4 +1,4 @@
-//! Searches a job's output as it grows, and knows what it could not see.
+//! Searches a job's output as it grows, and counts the bytes that it could not search.
 
 use std::io;
 
@@ -10,16 +10,16 @@ use waitfold_wait::reactor::Look;
 
 use super::output::{CHUNK, LONGEST, Piece, Reader};
 
-/// What came before a resumed search may have left the log, so a line feed there is not taken for an empty line.
+/// Fed to the scanner when a search resumes, so that a line feed at that point is not taken for an empty line.
 const AT_LINE_START: &[u8] = b"\r";
 /// Stands for the start of a line of which only the rest is searched.
 const IN_A_LINE: &[u8] = "…".as_bytes();
 
-/// Where a later call goes on.
+/// Where a later call resumes the search.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bookmark {
-    /// In bytes that the job printed.
+    /// An offset into all that the job printed.
     pub position: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     proof: Option<Hit>,
@@ -33,18 +33,18 @@ impl Bookmark {
 }
 
 pub struct Search {
-    /// Where it began.
+    /// The offset at which the search began.
     start: u64,
     matcher: Matcher,
     reader: Option<Reader>,
     scan: Scan,
     /// What was found before the last gap.
     earlier: Findings,
-    /// In bytes that the job printed.
+    /// An offset into all that the job printed.
     position: u64,
-    /// It goes on from an earlier search, and has yet to see whether that ended within a line.
+    /// This search resumes an earlier one, and does not know yet whether that stopped in the middle of a line.
     is_resuming: bool,
-    /// How many of those were not in the log to be searched.
+    /// How many bytes could not be searched because they were not in the log.
     pub missed: u64,
 }
 
@@ -83,7 +83,8 @@ impl Search {
         if let Some(end) =
             job.end.as_ref().filter(|end| end.bytes > self.position && !self.scan.is_decided() && !look.has_yielded())
         {
-            // The disk filled, or it ran on another machine. Its last lines came through the log.
+            // The disk filled, or the job ran on another machine. Only the last lines in its stored record are
+            // available.
             self.skip(end.bytes - self.position, AT_LINE_START);
             self.scan.feed(end.output.as_bytes());
         }
@@ -92,7 +93,8 @@ impl Search {
 
     fn read_on(&mut self, job: &Job, look: &Look<'_>) -> io::Result<()> {
         let mut reader = self.reader.take().map_or_else(|| Reader::open(&look.app.store, &job.id), Ok)?;
-        let (mut buffer, mut read) = (vec![0; CHUNK], 0);
+        let mut buffer = vec![0; CHUNK];
+        let mut read = 0;
         if std::mem::take(&mut self.is_resuming) {
             reader.position = self.position - 1;
             if matches!(reader.read(&mut buffer[..1])?, Some(Piece::Output([last])) if !b"\r\n".contains(last)) {
@@ -105,7 +107,8 @@ impl Search {
             match reader.read(&mut buffer)? {
                 Some(Piece::Output(bytes)) => {
                     self.scan.feed(bytes);
-                    (self.position, read) = (reader.position, read + bytes.len() as u64);
+                    self.position = reader.position;
+                    read = read + bytes.len() as u64;
                     if bytes.len() == CHUNK && look.should_yield() {
                         break;
                     }

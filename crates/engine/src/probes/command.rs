@@ -186,7 +186,7 @@ impl CommandProbe {
         } else {
             (streams.0.shown(), streams.1.shown())
         };
-        // A followed line is a happening, which another run might not show again.
+        // A followed line is an event, which another run might not show again.
         let is_final = readiness == Readiness::Failed || (self.spec.streams && line.is_some());
         Observation::new(readiness, Seen { line, exit_code, stdout, stderr, error, ..Seen::default() })
             .final_if(is_final)

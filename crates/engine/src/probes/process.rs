@@ -28,7 +28,7 @@ const RESERVED_PIDS: u32 = 300;
 
 /// Kept once a process has been seen.
 #[derive(Serialize, Deserialize)]
-struct Sighting {
+struct SeenProcess {
     /// When it started, to tell it from a later process with the same pid.
     started: u64,
 }
@@ -37,13 +37,13 @@ struct ProcessSource {
     pattern: Option<String>,
     /// The one whose exit causes the next look.
     watched: Option<(Process, Option<Task>)>,
-    sighting: Option<Sighting>,
+    seen_process: Option<SeenProcess>,
 }
 
 pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
-    let sighting: Option<Sighting> = start.checkpoint()?;
-    let started = sighting.as_ref().map(|sighting| sighting.started);
-    let mut source = ProcessSource { pattern: spec.pattern.clone(), watched: None, sighting };
+    let seen_process: Option<SeenProcess> = start.checkpoint()?;
+    let started = seen_process.as_ref().map(|seen_process| seen_process.started);
+    let mut source = ProcessSource { pattern: spec.pattern.clone(), watched: None, seen_process };
     let is_own = spec.pid == Some(std::process::id()) && started.is_none();
     ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
     let is_meant = |found: &Process| started.is_none_or(|started| started == found.started);
@@ -58,16 +58,16 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
     let foreign =
         "is no running Windows process, and may be a pid of Git Bash or WSL: use match, or waitfold run and the job";
     ensure(
-        !process::HAS_FOREIGN_PIDS || found.is_some() || source.sighting.is_some() || spec.pid.is_none(),
+        !process::HAS_FOREIGN_PIDS || found.is_some() || source.seen_process.is_some() || spec.pid.is_none(),
         "pid",
         foreign,
     )?;
     let is_gated = !matches!(**start.policy, Policy::Open);
     let is_no_program = found.as_ref().is_none_or(|found| found.pid == 1 || found.argv().is_empty());
-    if is_gated && is_no_program && source.sighting.is_none() && spec.pid.is_some_and(|pid| pid < RESERVED_PIDS) {
+    if is_gated && is_no_program && source.seen_process.is_none() && spec.pid.is_some_and(|pid| pid < RESERVED_PIDS) {
         return Err(Error::at("pid", "looks like a pid from inside a sandbox: use match, or waitfold run and the job"));
     }
-    source.sighting = source.sighting.or(found.as_ref().map(|found| Sighting { started: found.started }));
+    source.seen_process = source.seen_process.or(found.as_ref().map(|found| SeenProcess { started: found.started }));
     source.watched = found.map(|found| (found, None));
     Ok(Observer::Local(Box::new(source)))
 }
@@ -105,7 +105,7 @@ impl ProcessSource {
 
 impl Source for ProcessSource {
     fn checkpoint(&self) -> Result<Checkpoint> {
-        Checkpoint::of(&self.sighting)
+        Checkpoint::of(&self.seen_process)
     }
 
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
@@ -114,14 +114,14 @@ impl Source for ProcessSource {
             None => self.watched.as_ref().map(|(found, _)| found.clone()).filter(Process::is_alive),
         };
         let Some(alive) = alive else {
-            if self.sighting.is_some() {
+            if self.seen_process.is_some() {
                 return Ok(Observation::ready_if(true, Seen::default()).in_state("exited").finally());
             }
             let is_sure = self.pattern.is_none() || look.is_last || look.has_reached(STARTS_WITHIN.after(look.began));
             let seen = Seen { note: Some("no such process was seen".into()), ..Seen::default() };
             return Ok(Observation::ready_if(is_sure, seen).in_state("absent").final_if(is_sure));
         };
-        self.sighting.get_or_insert(Sighting { started: alive.started });
+        self.seen_process.get_or_insert(SeenProcess { started: alive.started });
         let note = self.pattern.as_ref().and(alive.local_pid()).map(|pid| format!("pid {pid}"));
         if !(self.is_watching(&alive) && matches!(self.watched, Some((_, Some(_))))) {
             let wake = look.waker();

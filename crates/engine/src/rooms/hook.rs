@@ -8,7 +8,7 @@ use waitfold_core::rooms::{Answer, Identity, Marks, Room};
 use waitfold_core::scope::Caller;
 use waitfold_core::text;
 use waitfold_hosts as hosts;
-use waitfold_hosts::{Host, Moment};
+use waitfold_hosts::{HookPhase, Host};
 use waitfold_store::log::{Draft, Subject};
 use waitfold_store::store::Store;
 use waitfold_sys::platform::Access;
@@ -37,7 +37,7 @@ pub fn attend(
     app: &App,
     host: &dyn Host,
     caller: &Caller,
-    moment: &Moment,
+    phase: &HookPhase,
     patience: Duration,
 ) -> Answer<Option<String>> {
     let store = &app.store;
@@ -49,26 +49,26 @@ pub fn attend(
         return Ok(None);
     }
     who.host = hosts::process_of(host, &app.env).map(|process| process.identity());
-    let mut objection = None;
+    let mut blocking_reply = None;
     for seat in store.log()?.last_each(&Subject::new([SEAT, &who.id]))? {
         let key = seat.subject.tokens().pop().unwrap_or_default();
         let ledger = Ledger { patience, ..Ledger::new(store, &key) };
         let Some(room) = ledger.load()?.filter(|room| room.member(&who.id).is_some()) else { continue };
-        let amended = ledger.amend(|room, world| match moment {
-            Moment::Answered => room.disown(&who.id, false),
-            Moment::Ended => room.disown(&who.id, true),
+        let amended = ledger.amend(|room, world| match phase {
+            HookPhase::Answered => room.disown(&who.id, false),
+            HookPhase::Ended => room.disown(&who.id, true),
             _ => room.renew(&who, world),
         });
         // A busy store is no reason to let an edit through.
         let room = amended.unwrap_or(room);
-        objection = match moment {
-            _ if objection.is_some() => objection,
-            Moment::Stopping => remind(ledger, &room, &who.id)?,
-            Moment::Editing(files) => guard(app, &room, &who.id, files)?,
+        blocking_reply = match phase {
+            _ if blocking_reply.is_some() => blocking_reply,
+            HookPhase::Stopping => remind(ledger, &room, &who.id)?,
+            HookPhase::Editing(files) => guard(app, &room, &who.id, files)?,
             _ => None,
         };
     }
-    Ok(objection)
+    Ok(blocking_reply)
 }
 
 // An agent takes these texts for its user's words, so they hold nothing from the store, which others can write.

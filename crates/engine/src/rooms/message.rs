@@ -120,7 +120,7 @@ impl MessageSource {
         };
         // A reader with a stored cursor goes on from that.
         let next = Checkpoint::of(&self.spec.after.map(|_| last))?;
-        Ok(Observation { is_happening: true, ..Observation::ready_if(true, seen).in_state("received").then(next) })
+        Ok(Observation { is_event: true, ..Observation::ready_if(true, seen).in_state("received").then(next) })
     }
 }
 

@@ -37,7 +37,7 @@ pub fn caller_in_env(env: &Env, provider: Option<&dyn Host>) -> Caller {
     let hosts = HOSTS.iter().filter(|host| provider.is_none_or(|named| named.name() == host.name()));
     let mut callers: Vec<_> = hosts.filter_map(|host| Some((*host, host.caller_in_env(env)?))).collect();
     if callers.len() > 1 {
-        // One host was started from another's shell. The nearer one is ours.
+        // One host was started from another's shell. The nearest ancestor is the caller.
         let distance = |host: &dyn Host| process::ancestors().position(|process| host.is_own_process(&process, env));
         callers.sort_by_cached_key(|(host, _)| distance(*host).unwrap_or(usize::MAX));
     }
@@ -45,7 +45,7 @@ pub fn caller_in_env(env: &Env, provider: Option<&dyn Host>) -> Caller {
     callers.into_iter().next().map_or(unknown, |(_, caller)| caller)
 }
 
-/// Who makes an MCP call. Takes our own stamp out of `arguments`.
+/// Identifies the caller of an MCP tool, and removes the argument that our hook added from `arguments`.
 pub fn caller_of_call(arguments: &mut Object, meta: &Object, env: &Env, provider: Option<&dyn Host>) -> Caller {
     let stamp = arguments.shift_remove(CALLER_ARGUMENT);
     let from_host = HOSTS.iter().find_map(|host| host.caller_in_meta(meta));

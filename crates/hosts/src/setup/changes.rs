@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
 use waitfold_sys::files::{self, Staged};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{paths, platform};
 
 use super::format::error_at;
 
-/// Marks a folder that was there, empty, before us. Any other folder that a removal empties is one that we made.
+/// Marks a folder that existed, empty, before set-up. Removal deletes any other folder that it empties.
 const KEEP: &str = ".waitfold-keep";
 
 pub struct Change {
@@ -67,7 +68,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// The file as the changes so far leave it. Two hosts may share one through a link.
+    /// The file's contents after the changes planned so far. Two hosts may share a file through a link.
     pub fn read(&self, path: &Path) -> Result<Option<String>> {
         let real = paths::real(path);
         self.list
@@ -90,10 +91,11 @@ impl Changes {
         self.list.iter().any(|change| change.path == real && change.before != change.after)
     }
 
-    /// Writes or deletes a backup, unless this run has already settled what becomes of it.
+    /// Writes or deletes a backup, unless this run has already planned a change to it.
     pub fn back_up(&mut self, path: PathBuf, after: Option<String>) {
         if self.list.iter().all(|change| change.path != path) {
-            self.list.push(Change { before: read(&path).ok().flatten(), path, after, is_backup: true });
+            let before = read(&path).or_trace("read a backup").flatten();
+            self.list.push(Change { before, path, after, is_backup: true });
         }
     }
 
@@ -113,13 +115,15 @@ impl Changes {
         let found_empty: BTreeSet<_> = new.iter().filter_map(|path| path.parent()).filter(is_empty).collect();
 
         if let Err(error) = self.commit() {
-            new.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+            for folder in new.iter().rev() {
+                fs::remove_dir(folder).or_trace("remove a new folder");
+            }
             return Err(error);
         }
         for folder in found_empty.into_iter().filter(|folder| roots.iter().all(|root| root != folder)) {
-            let _ = fs::File::create_new(folder.join(KEEP));
+            fs::File::create_new(folder.join(KEEP)).or_trace("mark a folder to keep");
         }
-        // The last in order is never a parent of another.
+        // Going backwards in sort order visits each folder before its parent.
         let mut vacated = self.vacated.clone();
         while let Some(folder) = vacated.pop_last() {
             if !roots.contains(&folder)

@@ -24,7 +24,8 @@ pub fn of(change: &Change, ours: &str) -> String {
 
 fn only(ours: &HashSet<&str>, line: &str) -> String {
     // Where the present run of hidden words began.
-    let (mut shown, mut hidden_from) = (String::new(), None);
+    let mut shown = String::new();
+    let mut hidden_from = None;
     for piece in line.split_inclusive(is_syntax) {
         let word = piece.trim_end_matches(is_syntax);
         if word.is_empty() || ours.contains(word) {

@@ -6,21 +6,22 @@ use serde_json::Value;
 use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
 use waitfold_sys::paths;
+use waitfold_sys::trace::Trace;
 
 use super::changes::{self, Changes};
-use super::parts::{History, Lack, Part};
+use super::parts::{History, Part, Problem};
 use super::{Format, Launch, exclude};
 
-/// The file before it held anything of ours. A config with none is one that we made.
+/// The backup of a file from before we first changed it. A config without this backup is one that we created.
 const ORIGINAL: &str = "waitfold-backup";
-/// The file before our latest update.
+/// The backup of a file from before our latest update.
 const PREVIOUS: &str = "waitfold-previous";
 pub(super) const BACKUPS: [&str; 2] = [ORIGINAL, PREVIOUS];
 
 pub enum File {
-    /// All ours, such as a skill or a plugin. Its text has to say "waitfold".
+    /// A file that is entirely ours, such as a skill or a plugin. Its text must contain "waitfold".
     Whole { path: PathBuf, text: String },
-    /// The user's, with parts of ours in it.
+    /// A file of the user's, with parts of ours in it.
     Config { path: PathBuf, format: Format, parts: Vec<Box<dyn Part>> },
 }
 
@@ -40,7 +41,7 @@ impl File {
     }
 
     fn original(&self, format: Format) -> Option<(String, Value)> {
-        let text = changes::read(&self.backup(ORIGINAL)).ok()??;
+        let text = changes::read(&self.backup(ORIGINAL)).or_trace("read a backup")??;
         format.parse(&text).ok().map(|value| (text, value))
     }
 
@@ -50,7 +51,7 @@ impl File {
         parts.iter().find_map(|part| part.launch(&config))
     }
 
-    /// Whether there is anything of ours in it. One that cannot be parsed is judged by whether it names us.
+    /// Whether the file has anything of ours. A file that cannot be parsed counts if it mentions waitfold.
     pub fn is_installed(&self) -> bool {
         let Ok(Some(text)) = changes::read(self.path()) else { return false };
         match self {
@@ -67,33 +68,35 @@ impl File {
             && (text.is_empty() || text.contains("waitfold"))
     }
 
-    /// Its text if it held nothing of the user's.
+    /// The text that the file would have with only our parts in it.
     pub fn own_text(&self) -> Result<String> {
         match self {
             Self::Whole { text, .. } => Ok(text.clone()),
             Self::Config { format, parts, .. } => {
-                let (mut config, history) = (format.parse("")?, History { original: &Value::Null, launch: None });
+                let mut config = format.parse("")?;
+                let history = History { original: &Value::Null, launch: None };
                 parts.iter().try_for_each(|part| part.add(&mut config, &history))?;
                 format.rewrite("", &config)
             }
         }
     }
 
-    /// What `install` would mend.
-    pub fn lacks(&self, launch: Option<&Launch>) -> Result<Vec<Lack>> {
+    /// The problems that `install` would fix.
+    pub fn problems(&self, launch: Option<&Launch>) -> Result<Vec<Problem>> {
         match self {
             Self::Whole { path, text } => {
                 let is_current = changes::read(path)?.as_ref() == Some(text);
                 Ok(if is_current { Vec::new() } else { vec![("config", "it is missing or out of date")] })
             }
             Self::Config { path, format, parts } => {
-                let (mut config, mut lacks) = (load(path, *format)?, Vec::new());
+                let mut config = load(path, *format)?;
+                let mut problems = Vec::new();
                 for part in parts {
                     let before = config.clone();
                     part.add(&mut config, &History { original: &before, launch }).context(|| path.display())?;
-                    lacks.extend((config != before).then(|| part.lack()));
+                    problems.extend((config != before).then(|| part.problem()));
                 }
-                Ok(lacks)
+                Ok(problems)
             }
         }
     }
@@ -110,7 +113,8 @@ impl File {
                 let config = format.parse(old).context(|| path.display())?;
                 let is_update = holds_ours(&config, parts, launch);
                 let original = if is_update { self.original(*format).unwrap_or_default().1 } else { config.clone() };
-                let (history, mut wanted) = (History { original: &original, launch }, config.clone());
+                let history = History { original: &original, launch };
+                let mut wanted = config.clone();
                 parts.iter().try_for_each(|part| part.add(&mut wanted, &history)).context(|| path.display())?;
                 clear_emptied(&mut wanted, &config, &original);
                 (format.rewrite(old, &wanted).context(|| path.display())?, if is_update { PREVIOUS } else { ORIGINAL })
@@ -129,7 +133,7 @@ impl File {
         let after = match self {
             Self::Whole { .. } if !self.may_replace(&before) => return Ok(()),
             Self::Whole { text, .. } => {
-                // It may hold the user's edits.
+                // Back up the old text, which may hold the user's edits.
                 changes.back_up(self.backup(PREVIOUS), (before != *text).then_some(before));
                 None
             }
@@ -141,7 +145,7 @@ impl File {
                 self.without_ours(&before, &config, launch).context(|| path.display())?
             }
         };
-        // In this order, a removal that is killed can be repeated: only the original is needed for that.
+        // Delete the original backup last: it is all that a killed removal needs in order to be repeated.
         changes.back_up(self.backup(PREVIOUS), None);
         changes.write(path, after)?;
         changes.back_up(self.backup(ORIGINAL), None);
@@ -161,7 +165,7 @@ impl File {
         }
     }
 
-    /// Nothing if the file can go.
+    /// The text with our parts removed, or `None` if the file can be deleted.
     fn without_ours(&self, text: &str, config: &Value, launch: Option<&Launch>) -> Result<Option<String>> {
         let Self::Config { format, parts, .. } = self else { return Ok(None) };
         let (original_text, original) = self.original(*format).unzip();

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use waitfold_core::Result;
 
-use super::parts::{self, History, Lack, Part, items};
+use super::parts::{self, History, Part, Problem, items};
 use super::{Launch, Target};
 
 pub const REWAKE_FLAG: &str = "--rewake";
@@ -57,7 +57,7 @@ impl Style {
 pub struct Hooks {
     host: &'static str,
     wanted: &'static [Hook],
-    /// The hook that guards edits, and whether it is wanted. Unless that is said, it stays if it is there.
+    /// The hook that guards edits, and whether it is wanted. `None` keeps it only if it is already installed.
     guard: Option<(Hook, Option<bool>)>,
     style: Style,
     binary: String,
@@ -135,12 +135,12 @@ impl Hooks {
         entry
     }
 
-    /// Brings one event's entries to hold `wanted` once each, and no other hook of ours.
+    /// Updates one event's entries to hold each of `wanted` once, and no other hook of ours.
     fn settle(&self, entries: &mut Vec<Value>, mut wanted: Vec<&Hook>, launch: Option<&Launch>) {
         entries.retain_mut(|entry| {
             let is_shared = items(&entry["hooks"]).iter().any(|handler| !self.is_ours(handler, launch));
             let matcher = entry["matcher"].as_str().filter(|matcher| !matcher.is_empty()).map(str::to_owned);
-            // The matcher of a group that the user shares is theirs too, and cannot change.
+            // A group that also has the user's hooks must keep its matcher.
             let fits = |hook: &&Hook| hook.matcher == matcher.as_deref() || (!is_shared && hook.matcher.is_some());
             let mut claimed = None;
             let mut keeps = |handler: &mut Value| {
@@ -201,7 +201,7 @@ impl Part for Hooks {
         self.settle_all(config, &[], history.launch);
     }
 
-    fn lack(&self) -> Lack {
+    fn problem(&self) -> Problem {
         ("hooks", "hooks are missing or out of date")
     }
 }

@@ -39,10 +39,10 @@ impl Finding {
 
 /// How one host is set up.
 pub trait Setup: Sync {
-    /// The folder of its config. A host is found by that, or by its program.
+    /// The host's config folder. A host is detected by this folder, or by its program.
     fn folder(&self, target: &Target) -> Result<PathBuf>;
 
-    /// The folder in which it looks for skills. Several hosts read this one.
+    /// The folder in which the host looks for skills. The default is shared by several hosts.
     fn skills(&self, target: &Target) -> Result<PathBuf> {
         Ok(target.root()?.join(".agents/skills"))
     }
@@ -50,7 +50,7 @@ pub trait Setup: Sync {
     /// Written in this order and removed in reverse, so a file comes before the config that names it.
     fn files(&self, target: &Target) -> Result<Vec<File>>;
 
-    /// What starts a variable that it expands in a server's command, with no way to escape it.
+    /// The text that starts a variable in a server's command, if the host expands variables with no way to escape them.
     fn variable_mark(&self) -> Option<&'static str> {
         None
     }

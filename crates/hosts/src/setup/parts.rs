@@ -5,11 +5,11 @@ use waitfold_core::{Error, Result};
 
 use super::{Launch, Target};
 
-/// The keys that lead to a value. None lead to the whole config.
+/// The keys that lead to a value. An empty list means the whole config.
 pub type Keys = &'static [&'static str];
 
 /// The name of one of `doctor`'s checks, and the problem that it reports.
-pub type Lack = (&'static str, &'static str);
+pub type Problem = (&'static str, &'static str);
 
 /// What is known of earlier set-ups.
 pub struct History<'a> {
@@ -20,14 +20,14 @@ pub struct History<'a> {
 }
 
 pub trait Part {
-    /// Puts it in, or brings it up to date. Adding twice changes nothing.
+    /// Adds this part to the config, or updates it. Adding twice changes nothing.
     fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()>;
 
-    /// Takes it out. The caller clears away the objects and lists that this empties.
+    /// Removes this part. The caller removes the objects and lists that this empties.
     fn take(&self, config: &mut Value, history: &History<'_>);
 
-    /// What is wrong when `add` has something to do.
-    fn lack(&self) -> Lack;
+    /// The problem to report when `add` would change the config.
+    fn problem(&self) -> Problem;
 
     fn launch(&self, _config: &Value) -> Option<Launch> {
         None
@@ -42,7 +42,7 @@ fn get_mut<'v>(config: &'v mut Value, keys: &[&str]) -> Option<&'v mut Value> {
     keys.iter().try_fold(config, |value, key| value.get_mut(key))
 }
 
-/// The value at `keys`, which becomes `empty` if it is missing. One of another type is the user's to mend.
+/// The value at `keys`, set to `empty` if it is missing. A value of another type is an error for the user to fix.
 pub fn reach<'v>(config: &'v mut Value, keys: &[&str], empty: Value) -> Result<&'v mut Value> {
     let value = match keys.split_last() {
         Some((last, outer)) => &mut reach(config, outer, json!({}))?[last],
@@ -116,19 +116,23 @@ impl Part for Server {
         Ok(())
     }
 
-    /// An entry that the user wrote before us is theirs again.
+    /// Restores the entry that the user had before set-up, if there was one.
     fn take(&self, config: &mut Value, history: &History<'_>) {
         let is_ours = |config: &Value| self.launch(config).is_some_and(|launch| launch.is_from_setup());
         let theirs =
             Some(get(history.original, self.at)).filter(|entry| !entry.is_null() && !is_ours(history.original));
         match theirs {
             _ if !is_ours(config) => {}
-            Some(theirs) => get_mut(config, self.at).into_iter().for_each(|entry| entry.clone_from(theirs)),
+            Some(theirs) => {
+                if let Some(entry) = get_mut(config, self.at) {
+                    entry.clone_from(theirs);
+                }
+            }
             None => delete(config, self.at),
         }
     }
 
-    fn lack(&self) -> Lack {
+    fn problem(&self) -> Problem {
         ("config", "the MCP server's entry is missing or out of date")
     }
 
@@ -141,7 +145,7 @@ impl Part for Server {
 pub struct Preset {
     pub at: Keys,
     pub value: Value,
-    pub lack: Lack,
+    pub problem: Problem,
 }
 
 impl Part for Preset {
@@ -152,7 +156,7 @@ impl Part for Preset {
         Ok(())
     }
 
-    /// What the user has put beside it since may need it.
+    /// Keeps the setting if the user has since added others beside it, which may depend on it.
     fn take(&self, config: &mut Value, history: &History<'_>) {
         let is_filled =
             |value: &&Value| value.as_object().is_none_or(|fields| fields.values().any(|v| *v != json!([])));
@@ -164,8 +168,8 @@ impl Part for Preset {
         }
     }
 
-    fn lack(&self) -> Lack {
-        self.lack
+    fn problem(&self) -> Problem {
+        self.problem
     }
 }
 
@@ -173,7 +177,7 @@ impl Part for Preset {
 pub struct Members {
     pub at: Keys,
     pub texts: Vec<String>,
-    pub lack: Lack,
+    pub problem: Problem,
 }
 
 fn withdraw(config: &mut Value, at: Keys, text: &str, history: &History<'_>) {
@@ -198,8 +202,8 @@ impl Part for Members {
         self.texts.iter().for_each(|text| withdraw(config, self.at, text, history));
     }
 
-    fn lack(&self) -> Lack {
-        self.lack
+    fn problem(&self) -> Problem {
+        self.problem
     }
 }
 
@@ -211,9 +215,9 @@ pub struct Writable {
 
 impl Writable {
     pub fn new(at: Keys, target: &Target) -> Self {
-        let lack = ("sandbox", "the sandbox cannot write the store, so signal and run fail in the agent's shell");
+        let problem = ("sandbox", "the sandbox cannot write the store, so signal and run fail in the agent's shell");
         Self {
-            members: Members { at, texts: Vec::from_iter(target.dedicated_folder()), lack },
+            members: Members { at, texts: Vec::from_iter(target.dedicated_folder()), problem },
             folder: target.store_folder(),
         }
     }
@@ -234,7 +238,7 @@ impl Part for Writable {
         }
     }
 
-    fn lack(&self) -> Lack {
-        self.members.lack
+    fn problem(&self) -> Problem {
+        self.members.problem
     }
 }

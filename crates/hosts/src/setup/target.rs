@@ -13,15 +13,15 @@ pub const DEFAULT_MAX_WAIT: Span = Span::seconds(86_400);
 const MARGIN_SECONDS: u64 = 30;
 /// Node's timers fire at once when given more than 2^31-1 ms.
 const LONGEST_NODE_TIMER_SECONDS: u64 = i32::MAX as u64 / 1000;
-/// The endings of the store's file and of what lies beside it.
+/// The suffixes of the store's file and of the files beside it.
 const STORE_FILES: [&str; 5] = ["", "-wal", "-shm", "-journal", ".d"];
 
 #[derive(Clone)]
 pub struct Target {
-    /// Of every host, since a sandbox must be kept out of all their folders.
+    /// The set-ups of every host, since a sandbox must be kept out of all their folders.
     pub setups: Vec<&'static dyn Setup>,
     pub env: Env,
-    /// Nothing for the user's own config.
+    /// `None` for the user's own config.
     pub project: Option<PathBuf>,
     pub binary: String,
     /// An absolute path, or a server's address.
@@ -67,7 +67,7 @@ impl Target {
         ["--db", &self.store, "hook", host].map(Into::into).into()
     }
 
-    /// The variables that the server needs, since hosts do not pass theirs on. The user's leave lies under this one.
+    /// The variables that the server needs, since hosts do not pass theirs on. This one locates the user's permissions.
     pub fn server_env(&self) -> Option<Value> {
         let folder = self.env.var("XDG_CONFIG_HOME").filter(|folder| Path::new(folder).is_absolute())?;
         Some(json!({"XDG_CONFIG_HOME": folder}))
@@ -89,7 +89,7 @@ impl Target {
             Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
         };
         let is_refused = holds_more || self.guarded().any(|guarded| paths::real(&guarded).starts_with(&folder));
-        // A sandbox may read these as a pattern, which would open other folders.
+        // A sandbox may read these characters as a pattern, which would open other folders.
         folder.to_str().filter(|folder| !is_refused && !folder.contains(['*', '?', '['])).map(Into::into)
     }
 
@@ -132,7 +132,7 @@ impl Launch {
         self.0.iter().skip_while(|word| *word != flag).nth(1).map(String::as_str)
     }
 
-    /// As against one that was written by hand.
+    /// Whether `setup` wrote this command, rather than a person.
     pub fn is_from_setup(&self) -> bool {
         self.store().is_some() && self.option("--call-limit").is_some()
     }

@@ -53,8 +53,8 @@ pub(super) fn start(app: &Arc<App>, request: Request, call: &Call) -> Result<(Pl
     let mut matchers = Matchers::default();
     let mut shared = HashMap::new();
     let mut start_one = |Condition { kind, patterns, memory, .. }: &mut Condition| {
-        if let Some(happening) = memory.undelivered.clone() {
-            return Ok(Watcher::Replayed(Box::new((*happening).into())));
+        if let Some(observed) = memory.undelivered.clone() {
+            return Ok(Watcher::Replayed(Box::new((*observed).into())));
         }
         let mut start = Start {
             app,

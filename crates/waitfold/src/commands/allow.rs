@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use waitfold_core::error::ensure;
-use waitfold_core::policy::{Leave, Need};
+use waitfold_core::policy::{Need, Permissions};
 use waitfold_core::repo::{GITHUB, Repo};
 use waitfold_core::{Error, Result, text};
 use waitfold_sys::paths;
@@ -37,10 +37,10 @@ enum Kind {
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "With no arguments, lists the leave given so far.\n\nExample:\n  waitfold allow command pg_isready"
+    after_help = "With no arguments, lists the permissions given so far.\n\nExample:\n  waitfold allow command pg_isready"
 )]
 pub struct Args {
-    /// Take the leave back
+    /// Take the permission back
     #[arg(long, requires = "kind")]
     remove: bool,
     /// What to allow
@@ -52,11 +52,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<u8> {
-    let (env, mut leave) = (&context.app.env, Leave::default());
+    let env = &context.app.env;
+    let mut permissions = Permissions::default();
     ensure(args.words.first().is_none_or(|word| !word.is_empty()), "", "what to allow must not be empty")?;
     match args.kind {
-        Some(Kind::Command) => leave.grant(&Need::command(&env.cwd, &args.words)),
-        Some(Kind::Verify) => leave.grant(&Need::verify(&env.cwd, &args.words)),
+        Some(Kind::Command) => permissions.grant(&Need::command(&env.cwd, &args.words)),
+        Some(Kind::Verify) => permissions.grant(&Need::verify(&env.cwd, &args.words)),
         Some(Kind::Host) => {
             let is_host = |host: &String| !host.contains(['/', '@', '*', ' ']);
             ensure(
@@ -64,19 +65,19 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
                 "host",
                 "must be a name or name:port, with no scheme, path or wildcard",
             )?;
-            leave.host = args.words;
+            permissions.host = args.words;
         }
-        Some(Kind::Path) => leave.path = real_paths(&args.words, context)?,
-        Some(Kind::File) => leave.file = real_paths(&args.words, context)?,
-        Some(Kind::Socket) => leave.socket = real_paths(&args.words, context)?,
-        Some(Kind::Folder) => leave.folder = real_paths(&args.words, context)?,
+        Some(Kind::Path) => permissions.path = real_paths(&args.words, context)?,
+        Some(Kind::File) => permissions.file = real_paths(&args.words, context)?,
+        Some(Kind::Socket) => permissions.socket = real_paths(&args.words, context)?,
+        Some(Kind::Folder) => permissions.folder = real_paths(&args.words, context)?,
         Some(Kind::Repo) => {
-            leave.repo = args.words.iter().map(|name| repository(name, context)).collect::<Result<_>>()?
+            permissions.repo = args.words.iter().map(|name| repository(name, context)).collect::<Result<_>>()?
         }
-        Some(Kind::Env) => leave.env = args.words,
+        Some(Kind::Env) => permissions.env = args.words,
         None => {}
     }
-    context.output.show(&config::change_leave(env, &leave, args.remove)?, describe);
+    context.output.show(&config::change_permissions(env, &permissions, args.remove)?, describe);
     Ok(exit::OK)
 }
 
@@ -93,16 +94,16 @@ fn repository(name: &str, context: &Context) -> Result<String> {
     repo.map(|repo| repo.to_string()).ok_or_else(|| Error::at("repo", "must be owner/name, host/owner/name or a host"))
 }
 
-fn describe(leave: &Leave) -> String {
-    let rows: Vec<_> = (leave.command.iter().map(|argv| ["command".into(), text::shell_command(argv)]))
-        .chain(leave.verify.iter().map(|argv| ["verify".into(), text::shell_command(argv)]))
-        .chain(leave.host.iter().map(|host| ["host".into(), host.clone()]))
-        .chain(leave.path.iter().map(|path| ["path".into(), path.display().to_string()]))
-        .chain(leave.file.iter().map(|path| ["file".into(), path.display().to_string()]))
-        .chain(leave.socket.iter().map(|path| ["socket".into(), path.display().to_string()]))
-        .chain(leave.folder.iter().map(|path| ["folder".into(), path.display().to_string()]))
-        .chain(leave.repo.iter().map(|name| ["repo".into(), name.clone()]))
-        .chain(leave.env.iter().map(|name| ["env".into(), name.clone()]))
+fn describe(permissions: &Permissions) -> String {
+    let rows: Vec<_> = (permissions.command.iter().map(|argv| ["command".into(), text::shell_command(argv)]))
+        .chain(permissions.verify.iter().map(|argv| ["verify".into(), text::shell_command(argv)]))
+        .chain(permissions.host.iter().map(|host| ["host".into(), host.clone()]))
+        .chain(permissions.path.iter().map(|path| ["path".into(), path.display().to_string()]))
+        .chain(permissions.file.iter().map(|path| ["file".into(), path.display().to_string()]))
+        .chain(permissions.socket.iter().map(|path| ["socket".into(), path.display().to_string()]))
+        .chain(permissions.folder.iter().map(|path| ["folder".into(), path.display().to_string()]))
+        .chain(permissions.repo.iter().map(|name| ["repo".into(), name.clone()]))
+        .chain(permissions.env.iter().map(|name| ["env".into(), name.clone()]))
         .collect();
-    if rows.is_empty() { "no leave has been given".into() } else { output::table(rows) }
+    if rows.is_empty() { "no permission has been given".into() } else { output::table(rows) }
 }

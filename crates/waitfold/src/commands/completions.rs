@@ -68,7 +68,7 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<usize> {
     let man = Man::new(command.clone()).source(concat!("waitfold ", env!("CARGO_PKG_VERSION")));
     let mut page = Vec::new();
     man.render(&mut page)?;
-    // Filling would run the examples together.
+    // Without no-fill mode, roff would join the examples into one paragraph.
     let page = text::decode(&page).replace("\n.SH EXTRA\n", "\n.SH NOTES\n.nf\n");
     fs::write(folder.join(man.get_filename()), page)?;
     command.get_subcommands().try_fold(1, |pages, below| Ok(pages + write_pages(below, folder)?))

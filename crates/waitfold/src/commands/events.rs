@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "CURSOR")]
     after: Option<Cursor>,
     /// Only events of the last 10m or 2h, or since 2026-03-01T09:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
     /// Begin with the newest N
     #[arg(short = 'n', long, value_name = "N")]
@@ -38,7 +38,7 @@ pub struct Args {
     limit: Option<usize>,
 }
 
-fn moment(typed: &str) -> Result<Timestamp, &'static str> {
+fn parse_time(typed: &str) -> Result<Timestamp, &'static str> {
     let ago = || Timestamp::now().checked_sub(typed.parse::<Span>().ok()?.duration()).ok();
     typed.parse().ok().or_else(ago).ok_or("use a duration such as 10m, or a time with a zone: 2026-03-01T09:00:00Z")
 }

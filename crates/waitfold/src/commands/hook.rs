@@ -18,7 +18,7 @@ use waitfold_wait::App;
 use super::Context;
 use crate::output::{self, exit};
 
-/// From a hook that runs in the background, this code blocks nothing: it is the host's way to be woken.
+/// The exit code with which a background hook wakes the agent. From such a hook it blocks nothing.
 const WAKE: u8 = 2;
 
 pub enum Invocation {
@@ -110,7 +110,7 @@ fn record(arguments: &Arguments, env: Env) -> u8 {
         else {
             return exit::OK;
         };
-        output::print_aside(&message);
+        output::print_stderr(&message);
         return WAKE;
     }
     let (reply, recorded) = hook::run(&app, host, &payload, at);

@@ -66,8 +66,8 @@ fn row(Found { job, state, .. }: &Found) -> Row<'_> {
 
 fn describe(rows: &[Row<'_>]) -> String {
     let cells = |row: &Row<'_>| {
-        let (code, time) =
-            (row.exit_code.map(|code| code.to_string()), row.seconds.map(|seconds| format!("{seconds:.1}s")));
+        let code = row.exit_code.map(|code| code.to_string());
+        let time = row.seconds.map(|seconds| format!("{seconds:.1}s"));
         [
             row.id.into(),
             row.name.into(),
@@ -91,7 +91,7 @@ pub fn list(args: &ListArgs, Context { app, output, .. }: &Context) -> Result<u8
 pub fn logs(args: &LogsArgs, Context { app, .. }: &Context) -> Result<u8> {
     let found = jobs::find(&app.store, &args.job, &app.env.cwd)?;
     match control::copy_output(app, &found, args.follow, Stdout) {
-        // A failed write is reported on the way out, and is not the log's fault.
+        // A failed write to stdout is reported at exit, and is not an error in reading the log.
         Err(error) if !Stdout::has_failed() => Err(error),
         _ => Ok(exit::OK),
     }

@@ -45,8 +45,8 @@ impl Context {
         hosts::caller_in_env(&self.app.env, self.provider)
     }
 
-    /// Our own program, by the name that we were called by: a package manager's link outlasts an upgrade, and what it
-    /// leads to does not.
+    /// The path that this program was called by, with links kept: a package manager's link survives an upgrade, but its
+    /// target does not.
     pub fn binary(&self) -> Result<PathBuf> {
         let env = &self.app.env;
         let running = paths::real(&std::env::current_exe().context(|| "cannot find this program")?);

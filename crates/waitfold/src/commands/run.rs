@@ -55,7 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         command.env_remove(variable);
     }
     let exit = wrapper.run(command);
-    // Imitating a signal ends this process.
+    // Start maintenance first: re-raising the job's signal ends this process.
     context.app.start_maintenance_if_due();
     Ok(exit.imitate())
 }

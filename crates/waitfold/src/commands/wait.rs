@@ -129,7 +129,7 @@ fn request(args: Args) -> Result<Request> {
     Ok(written.overridden_by(flags))
 }
 
-/// Has a signal end the wait with its progress. Gives the exit code that goes with that.
+/// Makes a signal end the wait with its progress so far. Returns the exit code for that signal.
 pub fn cancel_on_signal(inbox: Arc<Inbox>) -> Result<Arc<AtomicU8>> {
     let code = Arc::new(AtomicU8::new(exit::FAILED));
     let noted = code.clone();
@@ -144,7 +144,8 @@ pub fn cancel_on_signal(inbox: Arc<Inbox>) -> Result<Arc<AtomicU8>> {
 /// One line on a terminal's stderr, redrawn as conditions change.
 fn draw_progress(wait: Option<&Wait>) {
     let line = wait.map(|wait| {
-        let (progress, plan) = (wait.progress(), wait.plan());
+        let progress = wait.progress();
+        let plan = wait.plan();
         let first_pending = (0..plan.targets).find(|slot| !wait.observation(*slot).is_resolved());
         let waiting_for = first_pending.map(|slot| output::card_line(&wait.card(slot))).unwrap_or_default();
         format!("{} of {} ready; {}", progress.ready, progress.required, text::head(&waiting_for, 56))
@@ -160,13 +161,14 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     let follows = args.follow;
     // Reading may block on stdin, where only a signal's default action can end it.
     let request = request(args)?;
-    // Only now, since the request may have been read out of the earlier result.
+    // Open the result file only now, since the request may have been read from the earlier result in it.
     let result_file = result_path.as_deref().map(ResultFile::open).transpose()?;
     let call = Call::open(&waitfold_squad::FEATURES, context.caller());
     let cancelled_code = cancel_on_signal(call.inbox.clone())?;
     let mut waiter = Waiter::new(&context.app, request, call)?;
 
-    let (is_live, mut is_drawn) = (context.output.is_text && std::io::stderr().is_terminal(), false);
+    let is_live = context.output.is_text && std::io::stderr().is_terminal();
+    let mut is_drawn = false;
     let mut show = |update: Update<'_>, wait: &Wait| {
         if is_drawn {
             draw_progress(None);
@@ -189,7 +191,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         draw_progress(None);
     }
     if let Some(Err(error)) = result_file.as_ref().map(|file| file.save(&json!(outcome))) {
-        // A turn or a message goes back, so the caller must not be told that it has them.
+        // An undelivered turn or message is given back, so the caller must not be told that it has them.
         if !waiter.is_handing_over() {
             context.output.show(&outcome, output::outcome);
         } else if !context.output.is_text {

@@ -111,12 +111,9 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
         return Ok(());
     }
     if let Push(_) = effect {
-        condition
-            .entry(field)
-            .or_insert(json!([]))
-            .as_array_mut()
-            .into_iter()
-            .for_each(|list| list.push(value.clone()));
+        if let Some(list) = condition.entry(field).or_insert(json!([])).as_array_mut() {
+            list.push(value);
+        }
         return Ok(());
     }
     ensure(condition.insert(field.into(), value).is_none(), "", format_args!("sets {field} of one condition twice"))
@@ -135,7 +132,8 @@ impl clap::FromArgMatches for ConditionFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut typed = Vec::new();
         for (flag, _, effect, _) in flags() {
-            let (positions, values) = (matches.indices_of(flag), matches.get_many::<String>(flag));
+            let positions = matches.indices_of(flag);
+            let values = matches.get_many::<String>(flag);
             let uses = positions.into_iter().flatten().zip(values.into_iter().flatten());
             typed.extend(uses.map(|(position, value)| (position, (flag, effect, value.clone()))));
         }

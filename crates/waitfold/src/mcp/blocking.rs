@@ -10,17 +10,18 @@ use waitfold_core::error::Context;
 use waitfold_core::outcome::{Outcome, Progress, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::Verdict;
+use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Inbox;
 use waitfold_wait::source::Delivery;
 use waitfold_wait::waiter::{Call, Update, Waiter};
 
-use super::receipt::Stake;
+use super::handover::Handover;
 use super::tool::ToolCall;
 
 /// Some clients give up on a silent call within seconds. The model never sees these.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
-/// Ends the wait however the handler does.
+/// Cancels the wait when dropped, however the call's handler ends.
 struct Stopper(Arc<Inbox>);
 
 impl Stopper {
@@ -35,24 +36,24 @@ impl Drop for Stopper {
     }
 }
 
-/// When a call that began at `began` must return, to be heard by a host that cuts it at `limit`. The margin covers the
-/// time that storing its continuation may take.
+/// When a call that started at `began` must return, if the host cuts it off at `limit`. The margin covers storing the
+/// continuation.
 fn return_by(began: Instant, limit: Duration) -> Instant {
     began + limit - (limit / 10).clamp(Duration::from_millis(800), Duration::from_secs(10)).min(limit / 2)
 }
 
 impl ToolCall {
-    /// The circumstances of a wait in this call.
+    /// What a wait needs to know about this tool call.
     pub fn wait_call(&self) -> Result<Call> {
         let return_by = self.server.call_limit.map(|limit| return_by(self.began, limit.duration()));
         Ok(Call { policy: self.policy()?, return_by, ..Call::open(&waitfold_squad::FEATURES, self.caller.clone()) })
     }
 }
 
-/// Has `send` pass the result to the call's handler. If the result hands something over, this blocks until it is known
-/// what became of the reply.
-pub fn deliver(waiter: &mut Waiter, stake: &Weak<Stake>, has_blocked: bool, send: impl FnOnce() -> bool) {
-    let delivery = stake.upgrade().filter(|_| waiter.is_handing_over()).map(|stake| stake.raise(has_blocked));
+/// Passes the result to the call's handler with `send`. If the result hands over a turn or a message, this blocks until
+/// it is known whether the reply arrived.
+pub fn deliver(waiter: &mut Waiter, handover: &Weak<Handover>, has_blocked: bool, send: impl FnOnce() -> bool) {
+    let delivery = handover.upgrade().filter(|_| waiter.is_handing_over()).map(|handover| handover.begin(has_blocked));
     waiter.deliver(|| match (send(), delivery) {
         (true, Some(delivery)) => delivery.blocking_recv().unwrap_or(Delivery::Lost),
         (is_sent, _) => is_sent.into(),
@@ -60,10 +61,12 @@ pub fn deliver(waiter: &mut Waiter, stake: &Weak<Stake>, has_blocked: bool, send
 }
 
 pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
-    let (app, wait_call) = (call.server.app.clone(), call.wait_call()?);
+    let app = call.server.app.clone();
+    let wait_call = call.wait_call()?;
     let stopper = Stopper(wait_call.inbox.clone());
     let ((progress, latest), (done, mut outcome)) = (watch::channel(Progress::default()), oneshot::channel());
-    let (cancellation, stake) = (call.context.ct.clone(), Arc::downgrade(&call.stake));
+    let cancellation = call.context.ct.clone();
+    let handover = Arc::downgrade(&call.handover);
     tokio::task::spawn_blocking(move || match Waiter::new(&app, request, wait_call) {
         Ok(mut waiter) => {
             let mut has_blocked = false;
@@ -71,7 +74,9 @@ pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
                 has_blocked |= update == Update::Blocked;
                 progress.send_replace(wait.progress());
             });
-            deliver(&mut waiter, &stake, has_blocked, || !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok());
+            deliver(&mut waiter, &handover, has_blocked, || {
+                !cancellation.is_cancelled() & done.send(Ok(outcome)).is_ok()
+            });
         }
         Err(error) => _ = done.send(Err(error)),
     });
@@ -84,7 +89,9 @@ pub async fn wait(call: &ToolCall, request: Request) -> Result<Outcome> {
             let Progress { ready, required, .. } = *latest.borrow();
             // The number must grow with each message, which the count of ready conditions does not.
             let beat = ProgressNotificationParam::new(token.clone(), call.began.elapsed().as_secs() as f64);
-            let _ = call.context.peer.notify_progress(beat.with_message(format!("{ready} of {required} ready"))).await;
+            let sent =
+                call.context.peer.notify_progress(beat.with_message(format!("{ready} of {required} ready"))).await;
+            sent.or_trace("report progress");
         }
     };
     tokio::select! {

@@ -2,8 +2,8 @@
 
 mod agents;
 mod blocking;
-mod leave;
-mod receipt;
+mod handover;
+mod permission;
 mod room;
 mod signal;
 mod squad;
@@ -31,6 +31,7 @@ use waitfold_store::presence::Presence;
 use waitfold_sys::panics;
 use waitfold_sys::platform::process;
 use waitfold_sys::platform::signals::{self, Signals};
+use waitfold_sys::trace::Trace;
 use waitfold_wait::{App, gate, stored};
 
 use self::tool::{Tool, ToolCall};
@@ -49,10 +50,10 @@ const TOOLS: &[Tool] = &[
     squad::APPLY,
     room::TOOL,
 ];
-/// Claude Code kills its servers half a second after it asks them to leave.
+/// Claude Code kills its servers half a second after it asks them to exit.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(400);
 
-/// Each wait has a thread, and a call that had to queue behind waits might be the one that they wait for.
+/// Each wait has a thread. The limit is high because a queued call might be the one that the running waits need.
 const MOST_CALLS: usize = 16_384;
 
 pub struct Server {
@@ -61,11 +62,11 @@ pub struct Server {
     places: Places,
     /// How long the host lets one call take.
     call_limit: Option<Span>,
-    /// The leave that the user has been asked for, by the key that the answer will come with.
-    questions: leave::Memory,
-    /// The leave that was given once, by the id of the wait that it was for.
-    granted: leave::Memory,
-    held: receipt::Held,
+    /// The permissions that the user has been asked for, by the key that the answer will come with.
+    questions: permission::Memory,
+    /// The permissions that were granted once, by the id of their wait.
+    granted: permission::Memory,
+    held: handover::Held,
     /// Turns true when the client has gone or a signal has come.
     closing: watch::Sender<bool>,
 }
@@ -98,7 +99,7 @@ impl Handler {
         tool: &Tool,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-        stake: &Arc<receipt::Stake>,
+        handover: &Arc<handover::Handover>,
     ) -> Result<CallToolResponse> {
         let mut arguments = request.arguments.unwrap_or_default();
         // Gemini CLI adds this to every tool, and passes it on.
@@ -112,9 +113,9 @@ impl Handler {
             began: Instant::now(),
             granted: Vec::new(),
             has_asked: false,
-            stake: stake.clone(),
+            handover: handover.clone(),
         };
-        call.hear_answer(request.request_state.as_deref(), request.input_responses.as_ref())?;
+        call.apply_answer(request.request_state.as_deref(), request.input_responses.as_ref())?;
         (tool.call)(call).await
     }
 }
@@ -144,12 +145,12 @@ impl ServerHandler for Handler {
         if let Some(reply) = request.request_state.as_deref().and_then(|key| self.0.held.collect(key, &context)) {
             return Ok(reply);
         }
-        let stake = Arc::<receipt::Stake>::default();
-        let reply = panics::catch_async(self.call(tool, request, &context, &stake)).await.flatten();
+        let handover = Arc::<handover::Handover>::default();
+        let reply = panics::catch_async(self.call(tool, request, &context, &handover)).await.flatten();
         let reply = reply.unwrap_or_else(|error| tool::reply(crate::output::error_json(&error)));
-        // It costs a flag's test unless it is due, and then the start of a process.
+        // This only tests a flag unless maintenance is due.
         self.0.app.start_maintenance_if_due();
-        Ok(self.0.held.hand_over(reply, &stake, &context))
+        Ok(self.0.held.hand_over(reply, &handover, &context))
     }
 
     async fn get_task(
@@ -168,7 +169,9 @@ impl ServerHandler for Handler {
 }
 
 pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
-    process::ancestors().next().into_iter().for_each(|client| drop(app.client.set(client)));
+    if let Some(client) = process::ancestors().next() {
+        app.client.get_or_init(|| client);
+    }
     let places = gate::places(&app);
     let server = Arc::new(Server {
         app: Arc::new(gate::guarded(&app, &places)),
@@ -180,7 +183,8 @@ pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Opt
         held: Default::default(),
         closing: watch::Sender::new(false),
     });
-    let (signalled, code) = (server.clone(), Arc::new(OnceLock::new()));
+    let signalled = server.clone();
+    let code = Arc::new(OnceLock::new());
     let noted = code.clone();
     let close = move |signal: signals::Signal| {
         noted.get_or_init(|| exit::SIGNALLED + signal.number as u8);
@@ -205,7 +209,7 @@ pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Opt
         };
         let served = async {
             if let Ok(service) = Handler(server.clone()).serve(transport).await {
-                let _ = service.waiting().await;
+                service.waiting().await.or_trace("serve the MCP client");
             }
         };
         tokio::select! {

@@ -86,7 +86,7 @@ async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallTo
     let policy = call.policy()?;
     needs.retain(|need| !policy.allows(need));
     match needs.first().map(Need::refusal) {
-        Some(refusal) => call.ask_leave(needs, refusal).await,
+        Some(refusal) => call.ask_permission(needs, refusal).await,
         None => Ok(None),
     }
 }

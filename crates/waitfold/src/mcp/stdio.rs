@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use waitfold_core::{decode, limits, text};
 use waitfold_sys::panics;
 
-use super::receipt::Unsent;
+use super::handover::Unsent;
 use crate::output::Stdout;
 
 /// A request, and room for what is wrapped around it.

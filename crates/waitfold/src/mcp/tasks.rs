@@ -10,7 +10,7 @@ use waitfold_wait::{gate, stored};
 
 use super::{Server, tool};
 
-/// Asking costs the host one lookup in the log, and no model request.
+/// The interval can be short: a poll costs one lookup in the log, and no model request.
 const POLL_MILLIS: u64 = 500;
 
 fn task(id: &str, created_at: Timestamp) -> Task {
@@ -31,7 +31,7 @@ pub fn get(server: &Server, id: &str, caller: Caller) -> Result<GetTaskResult> {
         WaitState::Ended(result) => completed(result.into())?,
         WaitState::Cancelled => TaskPayload::Cancelled,
         WaitState::Waiting(_) => TaskPayload::Working,
-        // Its process was killed, or the machine restarted.
+        // The wait's process was killed, or the machine restarted.
         WaitState::Unattended => {
             let mut policy = gate::policy(app, &server.places)?;
             server.granted.get(id).iter().for_each(|need| policy.grant(need));

@@ -1,4 +1,4 @@
-//! What every tool is made of.
+//! The types and helpers that all MCP tools share.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use waitfold_hosts::Host;
 use waitfold_wait::App;
 
 use super::Server;
-use super::receipt::Stake;
+use super::handover::Handover;
 
-/// Codex runs the first two without asking the user.
+/// What a tool may change. Codex runs `ReadOnly` and `Additive` tools without asking the user.
 #[derive(Clone, Copy)]
 pub enum Effect {
     /// It changes nothing but our own log.
@@ -34,7 +34,7 @@ pub type Reply = Pin<Box<dyn Future<Output = Result<CallToolResponse>> + Send>>;
 
 pub struct Tool {
     pub name: &'static str,
-    /// Every byte here is paid for on every model request.
+    /// Keep it short: it is sent with every model request.
     pub description: fn() -> String,
     /// Flat: hosts mangle `$ref` and unions.
     pub properties: fn() -> Value,
@@ -64,11 +64,11 @@ pub struct ToolCall {
     pub caller: Caller,
     pub context: RequestContext<RoleServer>,
     pub began: Instant,
-    /// The leave that the user has given for this call alone.
+    /// The permission that the user has given for this call alone.
     pub granted: Vec<Need>,
-    /// The user has been asked for leave, which happens once in a call.
+    /// The user has been asked for permission, which happens once in a call.
     pub has_asked: bool,
-    pub stake: Arc<Stake>,
+    pub handover: Arc<Handover>,
 }
 
 /// Whether the client can be asked to make its call again, with a state that it is given.
@@ -95,13 +95,14 @@ impl ToolCall {
         work: fn(&App, &Caller, T) -> Result<Value>,
     ) -> Reply {
         Box::pin(async move {
-            let (arguments, caller) = (self.take_arguments()?, self.caller.clone());
+            let arguments = self.take_arguments()?;
+            let caller = self.caller.clone();
             self.off_thread(move |app| work(app, &caller, arguments)).await.map(reply)
         })
     }
 }
 
-/// In both forms, since each host shows the model only one of them.
+/// The result as both text and structured content, since each host shows the model only one of them.
 pub fn result(value: Value) -> CallToolResult {
     if value["status"] == "error" || value["error"].is_string() {
         CallToolResult::structured_error(value)

@@ -39,7 +39,8 @@ fn description() -> String {
 }
 
 fn properties() -> Value {
-    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let text = json!({"type": "string"});
+    let flag = json!({"type": "boolean"});
     let texts = json!({"type": "array", "items": text});
     let conditions = json!({"type": "array", "items": {"type": "object", "properties": {"kind": text}, "additionalProperties": true}});
     json!({"request": {"type": "object", "properties": {
@@ -85,7 +86,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
         .off_thread(move |app| Ok(gate::unmet(&waiter::plan(app, asked, &wait_call)?, &wait_call.policy, &app.env)))
         .await?;
     let needs = unmet.into_iter().map(|(_, need)| need).collect();
-    match call.ask_leave(needs, refusal).await? {
+    match call.ask_permission(needs, refusal).await? {
         Some(question) => Ok(question),
         None => attempt(&call, request).await,
     }
@@ -98,12 +99,10 @@ async fn attempt(call: &ToolCall, request: Request) -> Result<CallToolResponse> 
         return Ok(reply);
     }
     let outcome = blocking::wait(call, request).await?;
-    // Leave given once is for the whole wait, however many calls that takes.
-    outcome
-        .continue_wait
-        .iter()
-        .filter_map(|next| next.resume.as_deref())
-        .for_each(|id| call.server.granted.put(id, &call.granted));
+    // A permission granted once covers the whole wait, however many calls that takes.
+    if let Some(id) = outcome.continue_wait.as_ref().and_then(|next| next.resume.as_deref()) {
+        call.server.granted.put(id, &call.granted);
+    }
     Ok(tool::reply(json!(outcome)))
 }
 
@@ -113,7 +112,7 @@ fn will_wake(id: &str, deadline: Timestamp) -> CallToolResponse {
     tool::reply(json!({"status": Status::Pending, "reason": reason, "deadline": deadline, "continue_wait": next}))
 }
 
-/// Nothing if the caller could not be woken, or the wait cannot go to the background. The call then blocks instead.
+/// `None` if the caller could not be woken, or the wait cannot go to the background. The call then blocks instead.
 async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallToolResponse>> {
     // A subagent that ends its turn has given its answer.
     let is_task = call.caller.subagent.is_none()
@@ -123,8 +122,10 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
     if !is_task && route.is_none() {
         return Ok(None);
     }
-    let (wait_call, server, granted) = (call.wait_call()?, call.server.clone(), call.granted.clone());
-    let stake = Arc::downgrade(&call.stake);
+    let wait_call = call.wait_call()?;
+    let server = call.server.clone();
+    let granted = call.granted.clone();
+    let handover = Arc::downgrade(&call.handover);
     let (done, reply) = oneshot::channel();
     // A send fails only if the call has been dropped, and then nobody wants its reply.
     tokio::task::spawn_blocking(move || {
@@ -139,7 +140,7 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
         };
         if let Some(outcome) = waiter.first_look() {
             let send = || done.send(Ok(Some(tool::reply(json!(outcome))))).is_ok();
-            return blocking::deliver(&mut waiter, &stake, false, send);
+            return blocking::deliver(&mut waiter, &handover, false, send);
         }
         let start = || {
             // The host gives a hook as long as it gives a call.
@@ -155,7 +156,7 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
             Some(if is_task { tasks::created(&id) } else { will_wake(&id, deadline) })
         };
         let started = start();
-        // The blocking wait that may follow must not meet this one in a room's queue.
+        // Drop this waiter first, or the blocking wait that may follow would meet it in a room's queue.
         drop(waiter);
         drop(done.send(Ok(started)));
     });

@@ -34,10 +34,10 @@ fn text(store: &Store, item: &Item) -> Result<String> {
             list("Waits for", &request.targets) + &list("Wakes on", &request.wake_on.unwrap_or_default())
         }
         Item::Agent(session, id) => {
-            let standing = listing::standing(store, session, id)?;
-            let told = standing.and_then(|standing| match standing.ending {
+            let assessment = listing::assess(store, session, id)?;
+            let told = assessment.and_then(|assessment| match assessment.ending {
                 Some(ending) => ending.report.or(ending.evidence),
-                None => standing.awaits.map(|work| format!("Waits for {work}")),
+                None => assessment.awaits.map(|work| format!("Waits for {work}")),
             });
             told.unwrap_or_else(|| "No report.".into())
         }

@@ -223,7 +223,7 @@ fn http_matches_the_body_and_keeps_to_the_deadline() {
 }
 
 #[test]
-fn only_the_real_read_only_programs_run_without_leave() {
+fn only_the_real_read_only_programs_run_without_permission() {
     let sandbox = Sandbox::new();
     ["cat", "bin/true"].into_iter().for_each(|name| drop(sandbox.script(name, "echo > written")));
     sandbox.link("ls", "/usr/bin/touch");

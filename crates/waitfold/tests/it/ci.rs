@@ -244,7 +244,7 @@ fn a_branch_that_is_not_here_is_resolved_by_github() {
 }
 
 #[test]
-fn over_mcp_only_the_remotes_that_the_server_began_with_need_no_leave() {
+fn over_mcp_only_the_remotes_that_the_server_began_with_need_no_permission() {
     let project = project!();
     let (sandbox, head) = (&project.sandbox, project.commit());
     project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);

@@ -1,4 +1,4 @@
-//! What an MCP call may do with default settings, and with the user's leave.
+//! What an MCP call may do with default settings, and with the user's permission.
 
 use crate::support::*;
 
@@ -86,7 +86,7 @@ fn a_link_made_during_the_wait_leads_nowhere_new() {
 }
 
 #[test]
-fn no_variable_is_sent_without_leave() {
+fn no_variable_is_sent_without_permission() {
     let (sandbox, stub) = (Sandbox::new().with_env("TOKEN", "dummy"), Stub::always(Reply::new(200, "")));
     let (mut mcp, probe) =
         (sandbox.mcp(), json!({"kind": "http", "url": stub.url("/"), "headers_env": {"A": "TOKEN"}}));
@@ -120,7 +120,7 @@ fn a_loopback_body_is_quoted_only_for_an_allowed_host() {
 }
 
 #[test]
-fn leave_is_kept_in_the_config_as_the_user_wrote_it() {
+fn permission_is_kept_in_the_config_as_the_user_wrote_it() {
     let (sandbox, config) = (Sandbox::new(), "../home/.config/waitfold/config.toml");
     sandbox.write(config, "# mine\n[allow]\nenv = [\"A\"] # why\n");
     allow(&sandbox, &["env", "B", "A"]);

@@ -104,7 +104,7 @@ fn what_can_never_answer_is_refused_at_once() {
 }
 
 #[test]
-fn over_mcp_a_socket_outside_the_project_needs_leave_even_through_a_link() {
+fn over_mcp_a_socket_outside_the_project_needs_permission_even_through_a_link() {
     let sandbox = Sandbox::new();
     let outside = sandbox.root.join("outside.sock");
     let server = UnixListener::bind(&outside).unwrap();

@@ -11,7 +11,7 @@ use crate::{Error, Result, matcher, span, text};
 
 /// The quota is renewed each hour.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-/// What GitHub asks for when it names no time.
+/// The pause that GitHub asks for when a rate-limit reply gives no time.
 const UNNAMED_PAUSE: Duration = Duration::from_secs(60);
 const SHOWN_LINES: usize = 20;
 const SHOWN_CHARACTERS: usize = 1500;
@@ -44,7 +44,7 @@ impl Reply {
         body["message"].as_str().map(|message| format!(": {}", text::head(message, 200))).unwrap_or_default()
     }
 
-    /// How long nothing more may be asked.
+    /// How long to pause before the next request, if we are rate limited.
     pub fn pause(&self, now: Timestamp) -> Option<Duration> {
         if self.status < 400 {
             return None;
@@ -181,7 +181,7 @@ pub struct Explanation {
 }
 
 impl Job {
-    /// The step that failed, and the log up to its error. What follows in a log is the cleaning up.
+    /// Finds the step that failed, and the log up to its error. The rest of a log is only clean-up.
     pub fn explain(&self, log: &[u8]) -> Explanation {
         let has_failed =
             |step: &&Step| matches!(step.conclusion.as_deref(), Some("failure" | "cancelled" | "timed_out"));

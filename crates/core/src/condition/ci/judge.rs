@@ -1,4 +1,4 @@
-//! From what GitHub says of a commit to green, red or neither.
+//! Decides from GitHub's data whether a commit's checks have passed, failed or are pending.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
@@ -11,7 +11,7 @@ use super::api::{CheckRun, Explanation, Snapshot, WorkflowRun};
 use crate::observation::{Observation, Readiness, Seen};
 use crate::{Span, span, text};
 
-/// A quick check can pass before a slow one is registered. Green that is younger than this must be seen twice.
+/// A quick check can pass before a slow one is registered, so a success younger than this must be seen twice.
 const SETTLED: Span = Span::seconds(60);
 const SHOWN_NAMES: usize = 5;
 
@@ -83,7 +83,7 @@ fn current(snapshot: &Snapshot) -> Vec<Check> {
     let jobs = check_runs().filter_map(|check| {
         let run = check.check_suite.and_then(|suite| suites.get(&suite.id));
         let last = last_tries[&place(check)];
-        // Jobs of one workflow can share a name. They run side by side, while a re-run follows.
+        // Two jobs of one workflow can share a name. Such jobs overlap in time, whereas a re-run starts afterwards.
         let is_twin = run.is_some() && check.completed_at.is_none_or(|end| last.started_at.is_some_and(|at| at < end));
         if (last.id != check.id && !is_twin) || run.is_some_and(|run| !counts(run)) {
             return None;
@@ -127,7 +127,7 @@ fn current(snapshot: &Snapshot) -> Vec<Check> {
     jobs.chain(statuses).chain(workflows).collect()
 }
 
-/// An unfinished run that is yet to start a wanted job, which another run of its workflow has shown it to have.
+/// An unfinished run that has not yet started a wanted job. Another run of the same workflow shows that it has the job.
 fn run_behind<'a>(snapshot: &'a Snapshot, wanted: &HashSet<&String>) -> Option<&'a WorkflowRun> {
     let mut named: HashMap<_, HashSet<_>> = HashMap::new();
     for check in snapshot.checks.iter().filter(|check| wanted.contains(&check.name)) {
@@ -162,9 +162,9 @@ pub fn not_pushed(repo: &str) -> Observation {
     noted(Readiness::Pending, "not_pushed", format!("{repo} does not have this commit yet"))
 }
 
-/// What stands in the way of judging a pull request that is pinned to `pinned`. `pushed` is a head that the checkout
+/// Why a pull request that is pinned to `pinned` cannot be judged, if it cannot. `pushed` is a head that the checkout
 /// knows to be newer than the one that the API `reported`.
-pub fn head_trouble(pinned: &str, reported: &str, pushed: Option<&str>) -> Option<Observation> {
+pub fn head_problem(pinned: &str, reported: &str, pushed: Option<&str>) -> Option<Observation> {
     let head = pushed.unwrap_or(reported);
     if head != pinned {
         return Some(noted(Readiness::Failed, "superseded", format!("the pull request's head is now {head}")));
@@ -173,7 +173,7 @@ pub fn head_trouble(pinned: &str, reported: &str, pushed: Option<&str>) -> Optio
     pushed.map(|_| noted(Readiness::Pending, "not_pushed", note))
 }
 
-/// A red result, to which the cause can be added.
+/// A failed result, to which the cause can be added.
 pub struct Red {
     pub first: Check,
     note: String,
@@ -183,9 +183,12 @@ impl Red {
     pub fn observation(self, Explanation { step, lines }: Explanation) -> Observation {
         let Check { name, conclusion, url, .. } = self.first;
         let mut result = json!({"job": name, "step": step, "conclusion": conclusion, "url": url});
-        result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = result.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         let mut observation = noted(Readiness::Failed, "failed", self.note);
-        (observation.seen.result, observation.seen.stdout) = (Some(result), lines);
+        observation.seen.result = Some(result);
+        observation.seen.stdout = lines;
         observation
     }
 }
@@ -198,7 +201,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    /// Goes on from an earlier call, so that the time for checks to appear does not begin anew.
+    /// Continues from an earlier call, so that the grace period for checks to appear does not restart.
     pub fn resuming(absent_since: Option<Timestamp>) -> Self {
         Self { absent_since, last_green: None }
     }
@@ -213,15 +216,17 @@ impl Judge {
         let all = current(snapshot);
         let wanted: HashSet<_> = spec.checks.iter().collect();
         let counted = || all.iter().filter(|check| wanted.is_empty() || wanted.contains(&check.name));
-        // A workflow is named only where none of its jobs tells the story.
+        // List a workflow only if none of its jobs has the same mark.
         let marked = |mark| {
             let (workflows, own): (Vec<_>, Vec<_>) =
                 counted().filter(|check| check.mark == mark).partition(|check| check.is_workflow);
             if own.is_empty() && (mark != Mark::Passed || !wanted.is_empty()) { workflows } else { own }
         };
-        let (failed, unfinished, passed) = (marked(Mark::Failed), marked(Mark::Unfinished), marked(Mark::Passed));
+        let failed = marked(Mark::Failed);
+        let unfinished = marked(Mark::Unfinished);
+        let passed = marked(Mark::Passed);
 
-        // One failure often cancels the rest, and it is the one to show.
+        // One failure often cancels the other checks, so show the failure that caused it.
         if let Some(first) = failed.iter().min_by_key(|check| check.conclusion.as_deref() == Some("cancelled")) {
             return Err(Box::new(Red { first: (*first).clone(), note: format!("failed: {}", names(&failed)) }));
         }

@@ -38,7 +38,8 @@ fn snapshot(runs: &[Value], checks: &[Value], statuses: &[Value]) -> Snapshot {
 /// The state at the second of two equal looks.
 fn state(names: &[&str], runs: &[Value], checks: &[Value]) -> String {
     let spec = Ci { checks: names.iter().map(|name| name.to_string()).collect(), ..Ci::default() };
-    let (mut judge, snapshot) = (Judge::default(), snapshot(runs, checks, &[]));
+    let mut judge = Judge::default();
+    let snapshot = snapshot(runs, checks, &[]);
     let [_, second] = [2, 3].map(|time| judge.judge(&spec, &snapshot, at(time)));
     second.unwrap_or_else(|red| red.observation(Default::default())).state_name().into()
 }
@@ -58,7 +59,8 @@ fn green_needs_a_pass_on_this_commit_and_every_workflow_finished() {
 #[test]
 fn only_a_rerun_replaces_a_failure() {
     let red = || job(1, 1, "test", "failure");
-    let (failed, green) = (|| run(1, 1, "failure"), || job(2, 2, "test", "success"));
+    let failed = || run(1, 1, "failure");
+    let green = || job(2, 2, "test", "success");
     assert_eq!(state(&[], &[run(1, 1, "success")], &[job(2, 1, "test", "success"), red()]), "passed");
     assert_eq!(state(&[], &[failed(), run(2, 1, "success")], &[red(), green()]), "passed");
     assert_eq!(state(&[], &[changed(run(1, 1, "queued"), "run_started_at", at(2))], &[red()]), "running");
@@ -96,7 +98,8 @@ fn fresh_green_is_seen_twice_and_absence_fails_after_the_grace() {
     assert_eq!(readiness(&mut Judge::default(), &green, 1000), Readiness::Pending);
     assert_eq!(readiness(&mut Judge::default(), &green, 60_000), Readiness::Ready);
 
-    let (mut judge, empty) = (Judge::default(), snapshot(&[], &[], &[]));
+    let mut judge = Judge::default();
+    let empty = snapshot(&[], &[], &[]);
     let mut earlier_call = Judge::default();
     readiness(&mut earlier_call, &empty, 0);
     assert_eq!(readiness(&mut Judge::resuming(earlier_call.absent_since()), &empty, 120_000), Readiness::Failed);

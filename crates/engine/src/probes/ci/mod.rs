@@ -107,7 +107,7 @@ impl CiProbe {
         let head = self.github.head(pr).await?;
         let pushed = self.checkout.pushed_after(&head).await?;
         let pinned = self.spec.commit.get_or_insert_with(|| pushed.as_ref().unwrap_or(&head.sha).clone());
-        Ok(judge::head_trouble(pinned, &head.sha, pushed.as_deref()))
+        Ok(judge::head_problem(pinned, &head.sha, pushed.as_deref()))
     }
 
     fn not_pushed(&self) -> Observation {

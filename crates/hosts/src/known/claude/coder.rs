@@ -37,7 +37,7 @@ impl Coder for Claude {
             Sandbox::WorkspaceWrite => &["--permission-mode=acceptEdits"],
             Sandbox::DangerFullAccess => &["--permission-mode=bypassPermissions"],
         };
-        // In print mode it would run a repository's hooks and servers without asking for trust.
+        // In print mode, Claude Code would run a repository's hooks and servers without asking for trust.
         let own = ["-p", "--output-format=stream-json", "--verbose", "--setting-sources=user", "--strict-mcp-config"];
         (own.iter().chain(mode).map(|word| (*word).into()))
             .chain([format!("--settings={settings}")])

@@ -1,4 +1,4 @@
-//! Claude Code's hooks. A stop can come early, or not at all, or for an agent that never was.
+//! Claude Code's hooks. A stop can come early, or not at all, or for an agent that never started.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 use waitfold_core::Span;
 use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Target};
 
-use crate::host::Heard;
+use crate::host::ParsedHook;
 use crate::payload::Payload;
 use crate::setup::Hook;
 
@@ -30,7 +30,7 @@ pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^(Edit|MultiEdit|Writ
 /// A teammate reads its inbox only between turns, and not at once.
 const TEAMMATE_RESTART_WITHIN: Span = Span::seconds(10);
 
-pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
+pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
     let message = payload.text("/last_assistant_message");
     let follows_refusal = payload.json["stop_hook_active"] == true;
     let ended = |id: String, outcome| {
@@ -65,7 +65,7 @@ pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
         ("PostToolUse", caller) => after_call(payload, caller)?,
         _ => return None,
     };
-    Some(Heard { session: payload.name("/session_id").unwrap_or_default(), facts })
+    Some(ParsedHook { session: payload.name("/session_id").unwrap_or_default(), facts })
 }
 
 /// Notifications and other agents' messages fire the same hook, wrapped in a tag such as `<task-notification>`.

@@ -16,8 +16,8 @@ use waitfold_sys::Env;
 use waitfold_sys::platform::process::Process;
 
 use crate::coder::Coder;
-use crate::host::{CALLER_ARGUMENT, Heard, Host, Moment, Records, known_caller, shell_caller};
-use crate::moments;
+use crate::hook_phase;
+use crate::host::{CALLER_ARGUMENT, HookPhase, Host, ParsedHook, Records, known_caller, shell_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -65,23 +65,23 @@ impl Host for Claude {
         Some(&Self)
     }
 
-    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
-        events::hear(payload)
+    fn parse_hook(&self, payload: &Payload<'_>) -> Option<ParsedHook> {
+        events::parse_hook(payload)
     }
 
     fn reply(&self, payload: &Payload<'_>) -> Value {
-        // A stamp replaces the call's arguments, so it needs every one of them.
+        // The hook's reply replaces the call's arguments, so the payload must have all of them.
         let is_whole = payload.json.get(partial_json::ABRIDGED).is_none();
         self.stamp(payload).or_else(|| Self::stamp_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
     }
 
-    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+    fn phase(&self, payload: &Payload<'_>) -> Option<(Caller, HookPhase)> {
         let is_edit = matches!(payload.text("/tool_name"), Some("Edit" | "MultiEdit" | "Write" | "NotebookEdit"));
         let file = payload.text("/tool_input/file_path").or(payload.text("/tool_input/notebook_path"));
-        moments::of(self, payload, file.filter(|_| is_edit).into_iter().collect())
+        hook_phase::of(self, payload, file.filter(|_| is_edit).into_iter().collect())
     }
 
-    /// Hooks and shells are told its pid. The MCP server is not, but is its child.
+    /// Hooks and shells are given Claude Code's pid. The MCP server is not, but is its child.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
         let is_named = ["claude", "claude.exe"].contains(&process.name.as_str());
         is_named || env.var("CLAUDE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
@@ -95,7 +95,7 @@ impl Host for Claude {
         Some(Box::new(records::SessionFiles::new(path)))
     }
 
-    /// Only our hook can have told us that this is the main agent, so the hook that wakes it is there too.
+    /// Only our hook identifies the main agent. If it has, our hooks are installed, including the one that wakes it.
     fn wake_route(&self, caller: &Caller, _: &Object, _: &Env) -> Option<WakeRoute> {
         caller.is_main.then_some(WakeRoute::Hook)
     }

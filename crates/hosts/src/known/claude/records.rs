@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::agents::{Agent, Ending, Outcome, Record, Testimony};
+use waitfold_core::agents::{Agent, Ending, HostStatus, Outcome, Record};
 use waitfold_core::decode;
 use waitfold_sys::platform::{self, Stamp};
+use waitfold_sys::trace::Trace;
 
 use crate::host::Records;
 use crate::lines::Transcript;
@@ -37,9 +38,10 @@ impl SessionFiles {
 }
 
 fn read_meta(path: &Path) -> Option<(Value, Timestamp)> {
-    let (file, mut bytes) = (platform::open_regular(path).ok()?, Vec::new());
-    (&file).take(LONGEST_META).read_to_end(&mut bytes).ok()?;
-    Some((decode::parse("", &bytes).ok()?, Stamp::of(&file).ok()?.written_at))
+    let file = platform::open_regular(path).ok()?;
+    let mut bytes = Vec::new();
+    (&file).take(LONGEST_META).read_to_end(&mut bytes).or_trace("read an agent's meta file")?;
+    Some((decode::parse("", &bytes).ok()?, Stamp::of(&file).or_trace("date an agent's meta file")?.written_at))
 }
 
 fn notification(record: &Value) -> Option<(String, Ending)> {
@@ -64,7 +66,7 @@ fn notification(record: &Value) -> Option<(String, Ending)> {
 }
 
 impl Records for SessionFiles {
-    fn testimony(&mut self, agent: &Agent) -> Testimony {
+    fn host_status(&mut self, agent: &Agent) -> HostStatus {
         self.transcript.read(&["\"queue-operation\""], |record| self.announced.extend(notification(&record)));
         let read = read_meta(&self.agent_file(agent, "meta.json"));
         self.metas.extend(read.map(|meta| (agent.id.clone(), meta)));
@@ -75,18 +77,18 @@ impl Records for SessionFiles {
             (meta["stoppedByUser"] == true).then_some(stopped_by_user).or(self.announced.get(&agent.id).cloned());
         let finished_at = match meta.get("requestShape").or(meta.get("finished")) {
             Some(_) => (meta["finished"] == true).then_some(written_at).max(announced.as_ref().map(|ending| ending.at)),
-            // After `/resume` no meta file is kept up, and only the notification confirms a stop.
+            // After `/resume` the meta file is no longer updated, and only the notification confirms a stop.
             None if agent.is_adopted => announced.as_ref().map(|ending| ending.at),
-            // Versions that write no such field never mark an agent as finished, so their stop hook is the last word.
+            // Versions without this field never mark an agent as finished, so trust their stop hook.
             None => agent.ending.as_ref().map(|ending| ending.at),
         };
         let ended_at = |handle: &String| Some((handle.clone(), self.announced.get(handle)?.at));
-        Testimony {
+        HostStatus {
             record: Record::Marks { finished_at, announced },
             active_at: Stamp::at(&self.agent_file(agent, "jsonl")).ok().map(|stamp| stamp.written_at),
             ended_tasks: agent.owned.iter().filter_map(|owned| ended_at(&owned.handle)).collect(),
             is_foreground: meta["requestShape"] == "foreground",
-            ..Testimony::default()
+            ..HostStatus::default()
         }
     }
 

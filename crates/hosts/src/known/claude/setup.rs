@@ -33,7 +33,7 @@ impl Setup for Claude {
             Box::new(Preset {
                 at: &["mcpServers", "waitfold", "alwaysLoad"],
                 value: json!(true),
-                lack: ("config", "without alwaysLoad the model has to search for the tools"),
+                problem: ("config", "without alwaysLoad the model has to search for the tools"),
             }),
         ];
         let settings: Vec<Box<dyn Part>> = vec![

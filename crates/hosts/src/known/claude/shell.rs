@@ -1,4 +1,4 @@
-//! The shells of all agents in a session look alike, so a subagent's command that uses a room is told whose it is.
+//! Adds a subagent's identity to its room commands, since the shells of all agents in a session look alike.
 
 use waitfold_core::text;
 
@@ -6,7 +6,7 @@ use crate::host::{SUBAGENT_FLAG, SUBAGENT_VARIABLE};
 
 const PROGRAM: &str = "waitfold";
 
-/// `command`, so that we know in it that `owner` runs it. Nothing if it has no need of that.
+/// `command`, rewritten to tell waitfold that `owner` runs it. `None` if the command does not need that.
 pub fn stamped(command: &str, owner: &str) -> Option<String> {
     let (before, after) = command.split_once(PROGRAM)?;
     let has = |wanted: &str| after.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == wanted);
@@ -14,7 +14,7 @@ pub fn stamped(command: &str, owner: &str) -> Option<String> {
         return None;
     }
     let owner = text::shell_word(owner);
-    // The user's permission rules match a command by how it begins, so that stays as it is where it can.
+    // The user's permission rules match a command by its beginning, so keep that unchanged where possible.
     Some(match end_of_verbs(after).filter(|_| is_command_position(before) && !after.contains(PROGRAM)) {
         Some(end) => format!("{before}{PROGRAM}{} --{SUBAGENT_FLAG}={owner}{}", &after[..end], &after[end..]),
         None => format!("export {SUBAGENT_VARIABLE}={owner}; {command}"),

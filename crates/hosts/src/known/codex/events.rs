@@ -8,7 +8,7 @@ use serde_json::Value;
 use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Target};
 
 use super::rollout::Header;
-use crate::host::Heard;
+use crate::host::ParsedHook;
 use crate::payload::Payload;
 use crate::setup::Hook;
 
@@ -31,9 +31,10 @@ pub const HOOKS: &[Hook] = &[
 
 pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^apply_patch$");
 
-pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
+pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
     let session = payload.name("/session_id").unwrap_or_default();
-    let (agent, turn) = (payload.name("/agent_id"), payload.name("/turn_id"));
+    let agent = payload.name("/agent_id");
+    let turn = payload.name("/turn_id");
     let facts = match (payload.event(), agent) {
         ("SubagentStart", Some(id)) => {
             let mut facts = introduce(payload, &session, &id, "/transcript_path");
@@ -59,14 +60,14 @@ pub fn hear(payload: &Payload<'_>) -> Option<Heard> {
         ("SessionEnd", _) => vec![Fact::SessionEnded],
         _ => return None,
     };
-    Some(Heard { session, facts })
+    Some(ParsedHook { session, facts })
 }
 
 pub(super) fn is_ephemeral(payload: &Payload<'_>) -> bool {
     payload.json.get("transcript_path") == Some(&Value::Null)
 }
 
-/// No payload has both an agent's id and its task path. The first line of its transcript does.
+/// Links an agent's id to its task path. No payload has both, but the first line of its transcript does.
 fn introduce(payload: &Payload<'_>, session: &str, id: &str, transcript_field: &str) -> Vec<Fact> {
     let transcript = payload.text(transcript_field).map(Path::new);
     let header = transcript.and_then(Header::read).filter(|header| header.id == id && header.session == session);
@@ -103,7 +104,7 @@ fn before_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Fact> {
     }
 }
 
-/// An object, such as `{"completed": …}`, is an ending. An agent that was closed or unloaded no longer shows its own.
+/// An object, such as `{"completed": …}`, is an ending. A closed or unloaded agent no longer shows how it ended.
 fn is_over(status: &Value) -> bool {
     status.is_object() || status == "shutdown" || status == "not_found"
 }
@@ -130,7 +131,8 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             owns(&id).into_iter().chain([Fact::Known { id, profile }]).collect()
         }
         "collaborationfollowup_task" | "multi_agent_v1send_input" => {
-            let (target, call) = (target(payload, caller)?, payload.name("/tool_use_id"));
+            let target = target(payload, caller)?;
+            let call = payload.name("/tool_use_id");
             vec![Fact::Asked { target, call, is_queued: None, restart_within: RESTART_WITHIN }]
         }
         "collaborationinterrupt_agent" | "multi_agent_v1close_agent" if !is_over(&response.json["previous_status"]) => {

@@ -15,8 +15,8 @@ use waitfold_sys::platform::process::Process;
 use waitfold_sys::{Env, programs};
 
 use crate::coder::Coder;
-use crate::host::{Errand, Heard, Host, Moment, Records, known_caller, session_caller};
-use crate::moments;
+use crate::hook_phase;
+use crate::host::{ChildRole, HookPhase, Host, ParsedHook, Records, known_caller, session_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -47,19 +47,19 @@ impl Host for Codex {
         Some(&Self)
     }
 
-    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
-        events::hear(payload)
+    fn parse_hook(&self, payload: &Payload<'_>) -> Option<ParsedHook> {
+        events::parse_hook(payload)
     }
 
     fn unrecorded_stop(&self, payload: &Payload<'_>) -> Option<String> {
         payload.name("/agent_id").filter(|_| payload.event() == "SubagentStop" && events::is_ephemeral(payload))
     }
 
-    /// Hooks and commands each get a session, unlike servers. Only a command is told its thread.
-    fn errand_of(&self, child: &Process, host: &Process) -> Option<Errand> {
+    /// Codex starts hooks and commands in their own process sessions, unlike servers. Only a command gets a thread id.
+    fn role_of(&self, child: &Process, host: &Process) -> Option<ChildRole> {
         let thread =
             child.variable(THREAD_VARIABLE).filter(|thread| host.variable(THREAD_VARIABLE).as_ref() != Some(thread));
-        thread.map(|agent| Errand::Command { agent }).or(child.leads_session().then_some(Errand::Hook))
+        thread.map(|agent| ChildRole::Command { agent }).or(child.leads_session().then_some(ChildRole::Hook))
     }
 
     /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
@@ -74,12 +74,12 @@ impl Host for Codex {
         }
     }
 
-    fn moment(&self, payload: &Payload<'_>) -> Option<(Caller, Moment)> {
+    fn phase(&self, payload: &Payload<'_>) -> Option<(Caller, HookPhase)> {
         let patch = payload.text("/tool_input/command").filter(|_| payload.text("/tool_name") == Some("apply_patch"));
         let headers = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
         let lines = patch.unwrap_or_default().lines().map(str::trim);
         let edited = lines.filter_map(|line| headers.iter().find_map(|header| line.strip_prefix(header)));
-        moments::of(self, payload, edited.collect())
+        hook_phase::of(self, payload, edited.collect())
     }
 
     fn is_own_process(&self, process: &Process, _: &Env) -> bool {
@@ -101,7 +101,8 @@ impl Host for Codex {
         Some(Box::new(rollout::Rollout::new(path)))
     }
 
-    /// `codex exec` exits when its turn ends, and a subagent that ends its turn has answered.
+    /// There is no route under `codex exec`, which exits when its turn ends, or for a subagent, whose turn's end is its
+    /// answer.
     fn wake_route(&self, caller: &Caller, meta: &Object, env: &Env) -> Option<WakeRoute> {
         let is_exec = meta.get("x-codex-turn-metadata").is_some_and(|turn| turn["turn_trigger"] == "exec");
         let is_id = |id: &&String| !id.starts_with('-');

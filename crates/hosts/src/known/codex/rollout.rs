@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::agents::{Agent, Ending, Outcome, Owned, Record, Testimony, Turn};
+use waitfold_core::agents::{Agent, Ending, HostStatus, Outcome, Owned, Record, Turn};
 
 use crate::host::Records;
 use crate::lines::Transcript;
@@ -26,7 +26,8 @@ pub struct Header {
 impl Header {
     pub fn read(path: &Path) -> Option<Self> {
         let record = Transcript::header(path).filter(|record| record["type"] == "session_meta")?;
-        let (meta, spawn) = (&record["payload"], &record["payload"]["source"]["subagent"]["thread_spawn"]);
+        let meta = &record["payload"];
+        let spawn = &record["payload"]["source"]["subagent"]["thread_spawn"];
         let parent = spawn["parent_thread_id"].as_str()?;
         Some(Self {
             id: meta["id"].as_str()?.into(),
@@ -41,11 +42,11 @@ impl Header {
 pub struct Rollout {
     transcript: Transcript,
     header: Option<Header>,
-    story: Story,
+    history: History,
 }
 
 #[derive(Default)]
-struct Story {
+struct History {
     latest: Option<Turn>,
     earlier: HashSet<String>,
     commands: Vec<Owned>,
@@ -53,27 +54,27 @@ struct Story {
 
 impl Rollout {
     pub fn new(path: &Path) -> Self {
-        Self { transcript: Transcript::new(path), header: None, story: Story::default() }
+        Self { transcript: Transcript::new(path), header: None, history: History::default() }
     }
 }
 
 impl Records for Rollout {
-    fn testimony(&mut self, agent: &Agent) -> Testimony {
+    fn host_status(&mut self, agent: &Agent) -> HostStatus {
         self.header = self.header.take().or_else(|| Header::read(&self.transcript.path));
         let Some(header) = self.header.as_ref().filter(|header| header.id == agent.id) else {
-            return Testimony::default();
+            return HostStatus::default();
         };
         self.transcript.read(RECORD_TYPES, |record| {
             if record["ordinal"].as_u64().is_none_or(|ordinal| ordinal >= header.own_from) {
-                self.story.add(&record);
+                self.history.add(&record);
             }
         });
-        let Story { latest, earlier, commands } = &self.story;
-        Testimony {
+        let History { latest, earlier, commands } = &self.history;
+        HostStatus {
             record: latest.clone().map_or(Record::Silent, |latest| Record::Turns { latest, earlier: earlier.clone() }),
             active_at: self.transcript.stamp.map(|stamp| stamp.written_at),
             commands: commands.clone(),
-            ..Testimony::default()
+            ..HostStatus::default()
         }
     }
 
@@ -82,7 +83,7 @@ impl Records for Rollout {
     }
 }
 
-impl Story {
+impl History {
     fn add(&mut self, record: &Value) {
         let event = &record["payload"];
         let at = record["timestamp"].as_str().and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
@@ -124,7 +125,8 @@ impl Story {
 
     /// A command's end can be written before the state that still lists it, so ends are remembered.
     fn track_command(&mut self, id: &str, is_running: bool, at: Timestamp) {
-        let (handle, ended_at) = (format!("command {id}"), (!is_running).then_some(at));
+        let handle = format!("command {id}");
+        let ended_at = (!is_running).then_some(at);
         match self.commands.iter_mut().find(|command| command.handle == handle) {
             Some(command) => command.ended_at = command.ended_at.or(ended_at),
             None => {

@@ -22,14 +22,14 @@ impl Codex {
         Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell).guarding(target, events::EDIT_GUARD)
     }
 
-    /// A project's list replaces the user's, so starting one would close the user's own folders.
+    /// A project's list replaces the user's, so creating one would make the user's own folders read-only.
     fn would_hide_writable_roots(&self, target: &Target) -> bool {
         let lists = |target: &Target| self.config(target).is_ok_and(|config| parts::get(&config, WRITABLE).is_array());
         !lists(target) && lists(&target.for_user())
     }
 }
 
-/// Codex gives a server only the variables that it lists. These name no value, and one that is not set is skipped.
+/// Codex passes a server only the variables that its config lists. These are listed by name, and skipped when unset.
 const FORWARDED: [&str; 7] = [
     "CODEX_HOME",
     "GH_CONFIG_DIR",
@@ -46,18 +46,19 @@ impl Setup for Codex {
     }
 
     fn files(&self, target: &Target) -> Result<Vec<File>> {
-        let (folder, seconds) = (self.folder(target)?, target.call_seconds());
+        let folder = self.folder(target)?;
+        let seconds = target.call_seconds();
         let mut parts: Vec<Box<dyn Part>> = vec![
             Box::new(Server::new(SERVER, target, self.name(), seconds, &json!({"tool_timeout_sec": seconds}))),
             Box::new(Preset {
                 at: &["mcp_servers", "waitfold", "required"],
                 value: json!(true),
-                lack: ("config", "Codex does not wait for the server, so a first turn may lack the tools"),
+                problem: ("config", "Codex does not wait for the server, so a first turn may lack the tools"),
             }),
             Box::new(Members {
                 at: &["mcp_servers", "waitfold", "env_vars"],
                 texts: FORWARDED.map(Into::into).into(),
-                lack: (
+                problem: (
                     "config",
                     "without these env_vars the server may find neither the thread to wake nor gh's login",
                 ),
@@ -65,7 +66,7 @@ impl Setup for Codex {
             Box::new(Members {
                 at: &["mcp_servers", "waitfold", "omit_tools_from"],
                 texts: vec!["code_mode".into(), "deferred".into()],
-                lack: (
+                problem: (
                     "code_mode",
                     "without omit_tools_from the tools are in code mode, which turns one wait into many model requests",
                 ),
@@ -104,7 +105,8 @@ impl Setup for Codex {
                 findings.push(Finding::new(check, problem, format_args!("delete {} from config.toml", keys.join("."))));
             }
         }
-        let (path, ours) = (self.folder(target)?.join("hooks.json"), self.hooks(target));
+        let path = self.folder(target)?.join("hooks.json");
+        let ours = self.hooks(target);
         let is_ours = |hook: &Value| ours.is_ours(hook, None);
         let untrusted = trust::missing(&path, &load(&path, Format::Json)?, &user["hooks"]["state"], is_ours);
         if !untrusted.is_empty() {

@@ -1,4 +1,5 @@
-//! Whether the user has approved a hook as it is now. Codex skips any other without a word. We only ever read this.
+//! Whether the user has approved our hooks in their current form. Codex silently skips others. We never write
+//! approvals.
 
 use std::path::Path;
 
@@ -38,7 +39,7 @@ fn snake_case(event: &str) -> String {
 /// What Codex stores on approval. Known only for a hook with just the keys that we write.
 fn hash(event: &str, matcher: &Value, hook: &Value) -> Option<String> {
     hook.as_object().filter(|hook| hook.len() == 3)?;
-    // The keys are in order.
+    // The keys must be sorted, as they are when Codex hashes them.
     let hook = json!({"async": false, "command": hook["command"], "timeout": hook.get("timeout")?, "type": "command"});
     let mut identity = json!({"event_name": event, "hooks": [hook]});
     if !matcher.is_null() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use waitfold_core::scope::Caller;
 use waitfold_sys::Env;
 
-use crate::host::{Heard, Host, session_caller};
+use crate::host::{Host, ParsedHook, session_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -26,8 +26,8 @@ impl Host for Cursor {
         Some(&Self)
     }
 
-    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
-        events::hear(payload)
+    fn parse_hook(&self, payload: &Payload<'_>) -> Option<ParsedHook> {
+        events::parse_hook(payload)
     }
 
     /// `subagentStart` is a permission hook: any other reply blocks the subagent.

@@ -10,7 +10,7 @@ use crate::host::Host;
 use crate::setup::parts::{Part, Preset, Server};
 use crate::setup::{File, Format, Hooks, Setup, Style, Target};
 
-/// Its command line ends every call after this long, and has no setting for it.
+/// Cursor's CLI ends every tool call after this long, and has no setting for it.
 const CALL_SECONDS: u64 = 60;
 
 impl Setup for Cursor {
@@ -29,7 +29,7 @@ impl Setup for Cursor {
             Box::new(Preset {
                 at: &["version"],
                 value: json!(1),
-                lack: ("hooks", "Cursor ignores hooks with no version"),
+                problem: ("hooks", "Cursor ignores hooks with no version"),
             }),
             Box::new(Hooks::new(target, self.name(), events::HOOKS, Style::Flat)),
         ];

@@ -7,7 +7,7 @@ use waitfold_sys::Env;
 use waitfold_sys::platform::process::Process;
 
 use crate::bridge;
-use crate::host::{Heard, Host, runs_script, session_caller};
+use crate::host::{Host, ParsedHook, runs_script, session_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -22,11 +22,11 @@ impl Host for Dsh {
         &[".dsh"]
     }
 
-    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
-        bridge::hear(payload)
+    fn parse_hook(&self, payload: &Payload<'_>) -> Option<ParsedHook> {
+        bridge::parse_hook(payload)
     }
 
-    /// The plugin tells what it starts. The MCP server goes by the script that Node runs.
+    /// Our plugin identifies dsh to the processes that it starts. The MCP server checks which script Node runs.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
         match env.var("WAITFOLD_DSH_PID") {
             Some(pid) => pid.parse() == Ok(process.pid),

@@ -9,7 +9,7 @@ use waitfold_core::{Error, Result};
 use super::Dsh;
 use crate::bridge;
 use crate::host::Host;
-use crate::setup::parts::{self, History, Lack, Part, Server};
+use crate::setup::parts::{self, History, Part, Problem, Server};
 use crate::setup::{File, Format, Launch, Setup, Target};
 
 const PLUGIN: &str = "waitfold";
@@ -22,9 +22,10 @@ impl Setup for Dsh {
 
     /// The plugin comes first, since dsh does not start while a patch names a missing file.
     fn files(&self, target: &Target) -> Result<Vec<File>> {
-        let (folder, seconds) = (self.folder(target)?, target.node_call_seconds());
+        let folder = self.folder(target)?;
+        let seconds = target.node_call_seconds();
         let plugin = folder.join("waitfold.mjs");
-        // It imports the name as a URL, in which a `#` or `%` of a plain path would mean something else.
+        // dsh imports the name as a URL, in which a `#` or `%` of a plain path would mean something else.
         let url = Url::from_file_path(&plugin).map_err(|()| Error::new("dsh's folder has no absolute path"))?;
         let own = json!({"serverName": "waitfold", "transport": "stdio", "toolCallTimeoutMs": seconds * 1000});
         let server = Server::new(&[], target, self.name(), seconds, &own).fields;
@@ -81,7 +82,7 @@ impl Part for Entries {
         insertions(patches).for_each(|entries| entries.retain(|entry| !is_ours(entry)));
     }
 
-    fn lack(&self) -> Lack {
+    fn problem(&self) -> Problem {
         ("config", "the entries for the plugin and the MCP server are missing or out of date")
     }
 

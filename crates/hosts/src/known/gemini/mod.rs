@@ -25,7 +25,7 @@ impl Host for Gemini {
         process.name == "gemini" || runs_script(process, &scripts)
     }
 
-    /// It names no session, so its agents are told apart by its processes.
+    /// Gemini CLI gives no session id, so its agents are told apart by process.
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
         env.var("GEMINI_CLI").map(|_| Caller { provider: Some(self.name().into()), ..Caller::default() })
     }

@@ -10,7 +10,7 @@ use crate::host::Host;
 use crate::setup::parts::Server;
 use crate::setup::{File, Format, Setup, Target};
 
-/// It stands in for the home folder.
+/// Gemini CLI uses this variable in place of the home folder.
 const VARIABLE: &str = "GEMINI_CLI_HOME";
 
 impl Setup for Gemini {

@@ -7,7 +7,7 @@ use waitfold_sys::Env;
 use waitfold_sys::platform::process::Process;
 
 use crate::bridge;
-use crate::host::{Heard, Host, shell_caller};
+use crate::host::{Host, ParsedHook, shell_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -22,11 +22,11 @@ impl Host for Opencode {
         &[".opencode", "opencode.json", "opencode.jsonc"]
     }
 
-    fn hear(&self, payload: &Payload<'_>) -> Option<Heard> {
-        bridge::hear(payload)
+    fn parse_hook(&self, payload: &Payload<'_>) -> Option<ParsedHook> {
+        bridge::parse_hook(payload)
     }
 
-    /// It gives its pid to all that it starts.
+    /// opencode passes its pid to every process that it starts.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
         env.var("OPENCODE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
     }

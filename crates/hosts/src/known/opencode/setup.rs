@@ -20,15 +20,18 @@ impl Setup for Opencode {
     }
 
     fn files(&self, target: &Target) -> Result<Vec<File>> {
-        let (folder, seconds) = (self.folder(target)?, target.node_call_seconds());
+        let folder = self.folder(target)?;
+        let seconds = target.node_call_seconds();
         let command = [vec![target.binary.clone()], target.serve_args(self.name(), seconds)].concat();
         let config = |name: &str| {
             let fields = json!({"type": "local", "command": command, "timeout": seconds * 1000});
             let server = Server { at: &["mcp", "waitfold"], fields };
             File::Config { path: folder.join(name), format: Format::Json, parts: vec![Box::new(server)] }
         };
-        // It reads both, and the first wins. We stay in the one that we are in, even if the other has appeared since.
-        let (commented, plain) = (config("opencode.jsonc"), config("opencode.json"));
+        // opencode reads both files, and the first wins. Keep using the file that has our entry, even if the other is
+        // newer.
+        let commented = config("opencode.jsonc");
+        let plain = config("opencode.json");
         let is_commented = commented.is_installed() || (commented.path().exists() && !plain.is_installed());
         Ok(vec![
             bridge::plugin_file(folder.join("plugins/waitfold.js"), include_str!("plugin.js"), target),

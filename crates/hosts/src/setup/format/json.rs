@@ -40,7 +40,7 @@ pub fn parse(text: &str) -> Result<Value> {
 }
 
 pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
-    // Mending moves no byte, so the tree's ranges fit the text itself.
+    // Repairing surrogates keeps every byte offset, so the tree's ranges also fit the original text.
     let mended = decode::mend_surrogates(text);
     let Some(root) = tree(&mended).ok()? else { return apply(&format!("{text}{{}}\n"), step) };
     let node = step.container.iter().try_fold(&root, |node, key| Some(member(node, *key)?.1))?;
@@ -56,7 +56,7 @@ pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
     }
 }
 
-/// Its position and its value. Of two members with one name, hosts read the last.
+/// A member's position and value. Of two members with the same name, hosts read the last.
 fn member<'n, 't>(node: &'n Node<'t>, key: Key<'_>) -> Option<(usize, &'n Node<'t>)> {
     match key {
         Key::Index(index) => Some((index, node.as_array()?.elements.get(index)?)),
@@ -84,7 +84,7 @@ impl<'t> Container<'t> {
         Self { text, inside: node.start() + 1..node.end() - 1, members }
     }
 
-    /// Nothing unless the members start on a line below the bracket.
+    /// `None` unless the members start on a line below the bracket.
     fn member_indent(&self) -> Option<&'t str> {
         let first = self.members.first()?.start;
         self.text[self.inside.start..first].contains('\n').then(|| self.indent_at(first))
@@ -128,7 +128,7 @@ impl<'t> Container<'t> {
         let own_comma = self.comma_after(member);
         let comma = own_comma.or_else(|| self.comma_after(self.members.get(index.checked_sub(1)?)?));
         let space = self.text[..member.start].trim_end().len();
-        // The line break before it may be what ends a comment.
+        // The line break before the member may be what ends a comment.
         let ends_its_line = self.text[member.end..].trim_start_matches([',', ' ', '\t']).starts_with('\n');
         let keeps_space = self.text[space..member.start].contains('\n') && !ends_its_line;
         let start = if keeps_space { member.start } else { space };
@@ -148,7 +148,8 @@ fn pretty(value: &Value, unit: &str) -> Option<String> {
 
 /// The ranges are in order, and do not overlap.
 pub fn splice<'a>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, &'a str)>) -> String {
-    let (mut spliced, mut copied) = (String::new(), 0);
+    let mut spliced = String::new();
+    let mut copied = 0;
     for (range, new) in edits {
         spliced.extend([&text[copied..range.start], new]);
         copied = range.end;

@@ -1,4 +1,4 @@
-//! Editors work on plain text. The file's own byte order mark and line endings are put back afterwards.
+//! The format editors work on normalised text. The file's byte order mark and line endings are restored afterwards.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,8 @@ pub fn plain(text: &str) -> String {
     text.strip_prefix(BOM).unwrap_or(text).lines().flat_map(|line| [line, "\n"]).collect()
 }
 
-/// `edited`, which is plain, in the spelling of `original`. Editors drop the comments above what they remove, so lines
-/// that start with `comment` are put back too.
+/// Gives `edited` the byte order mark and line endings of `original`. Editors drop the comments above what they remove,
+/// so lines that start with `comment` are restored too.
 pub fn respell(original: &str, edited: &str, comment: Option<char>) -> String {
     let body = original.strip_prefix(BOM).unwrap_or(original);
     let spelled: Vec<_> = body.split_inclusive('\n').collect();
@@ -40,7 +40,8 @@ pub fn respell(original: &str, edited: &str, comment: Option<char>) -> String {
     std::iter::once(mark).chain(lines.into_iter().flat_map(|(line, ending)| [line, ending])).collect()
 }
 
-/// The change from `shuffled` to `edited`, made to `text`. Nothing unless `shuffled` is its lines in another order.
+/// Applies to `text` the change from `shuffled` to `edited`. `None` unless `shuffled` is `text` with its lines
+/// reordered.
 pub fn in_order_of(text: &str, shuffled: &str, edited: &str) -> Option<String> {
     let [own, old, new] = [text, shuffled, edited].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let mut places: HashMap<_, Vec<_>> = HashMap::new();

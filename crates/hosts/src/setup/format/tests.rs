@@ -103,7 +103,8 @@ fn random_object(random: &mut fastrand::Rng, depth: u32) -> Value {
 fn any_json_value_can_be_rewritten_into_any_other() {
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..500 {
-        let (old, new) = (random_object(&mut random, 3), random_object(&mut random, 3));
+        let old = random_object(&mut random, 3);
+        let new = random_object(&mut random, 3);
         let commented = format!("{old:#}").replace('\n', " // kept\n");
         for text in [old.to_string(), format!("{old:#}"), commented] {
             let edited = Format::Json.rewrite(&text, &new).unwrap_or_else(|_| panic!("{text} to {new}"));

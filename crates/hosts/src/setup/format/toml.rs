@@ -37,7 +37,7 @@ pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
         }
         (Action::Remove, Key::Name(name)) => {
             container.as_table_like_mut()?.remove(name);
-            // A table that only its members spelled out would vanish with the last of them.
+            // An implicit table, which has no header of its own, would vanish with its last member.
             if let Some(table) = container.as_table_mut().filter(|table| table.is_empty()) {
                 table.set_implicit(false);
                 table.set_dotted(false);
@@ -45,7 +45,7 @@ pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
         }
         (Action::Remove, Key::Index(index)) => remove(container.as_array_mut()?, index)?,
     }
-    // The editor gathers dotted keys that lay apart.
+    // `toml_edit` moves dotted keys together, so the original order of lines has to be restored.
     let edited = document.to_string();
     Some(lines::in_order_of(text, &reprinted, &edited).unwrap_or(edited))
 }
@@ -57,7 +57,7 @@ fn member<'a>(item: &'a mut Item, key: Key<'_>) -> Option<&'a mut Item> {
     }
 }
 
-/// A new table goes at the very end, where it comes between no key and its table or its comment.
+/// Appends a new table at the very end, where it cannot separate a key from its table or its comment.
 fn append_table(text: &str, step: &Step<'_>, value: &Value) -> Option<String> {
     let mut nested = value.clone();
     for key in step.container.iter().chain([&step.key]).rev() {

@@ -48,7 +48,8 @@ pub fn apply(text: &str, step: &Step<'_>) -> Option<String> {
             None => return Some(format!("{text}{}", block(&json!([row])))),
             Some(list) if list.is_empty() => {
                 let range = YamlNode::Sequence(list.clone()).byte_range();
-                let (start, end) = (range.start as usize, text[..range.end as usize].trim_end().len());
+                let start = range.start as usize;
+                let end = text[..range.end as usize].trim_end().len();
                 return Some(splice(text, [(start..end, block(&json!([row])).trim_end())]));
             }
             Some(list) if !list.is_flow_style() && text.lines().any(|line| line.starts_with("- ")) => {

@@ -26,25 +26,25 @@ const IDLE_CONNECTIONS: usize = 4;
 /// A newer release may migrate a store that we have open. Each write checks for that, and reads do this often.
 const CHECK_VERSION_EVERY: Duration = Duration::from_secs(1);
 
-pub enum Trouble {
+pub enum DbError {
     Sqlite(rusqlite::Error),
     Io(io::Error),
     Other(String),
 }
 
-impl From<rusqlite::Error> for Trouble {
+impl From<rusqlite::Error> for DbError {
     fn from(cause: rusqlite::Error) -> Self {
         Self::Sqlite(cause)
     }
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for DbError {
     fn from(cause: io::Error) -> Self {
         Self::Io(cause)
     }
 }
 
-impl Trouble {
+impl DbError {
     fn code(&self) -> Option<ErrorCode> {
         if let Self::Sqlite(cause) = self { cause.sqlite_error_code() } else { None }
     }
@@ -144,17 +144,17 @@ impl Pool {
                 if held.is_none() {
                     held = self.connection(creates)?;
                 }
-                Ok::<_, Trouble>(held.as_mut().map(|open| work(&mut open.connection)).transpose()?)
+                Ok::<_, DbError>(held.as_mut().map(|open| work(&mut open.connection)).transpose()?)
             };
             match attempt() {
-                Err(trouble) if trouble.is_busy() && began.elapsed() < patience => {
+                Err(error) if error.is_busy() && began.elapsed() < patience => {
                     backoff.sleep();
                 }
                 done => break done,
             }
         };
-        let is_sound = done.as_ref().err().is_none_or(Trouble::is_busy);
-        let done = done.map_err(|trouble| trouble.explain(&self.path));
+        let is_sound = done.as_ref().err().is_none_or(DbError::is_busy);
+        let done = done.map_err(|error| error.explain(&self.path));
         let mut idle = lock(&self.idle);
         let has_room = idle.len() < IDLE_CONNECTIONS;
         idle.extend(held.filter(|open| has_room && is_sound && open.identity.is_some()));
@@ -167,7 +167,7 @@ impl Pool {
         path.into()
     }
 
-    fn connection(&self, creates: bool) -> Result<Option<Open>, Trouble> {
+    fn connection(&self, creates: bool) -> Result<Option<Open>, DbError> {
         let mut idle = lock(&self.idle);
         let metadata = match self.path.symlink_metadata() {
             Err(cause) if cause.kind() == ErrorKind::NotFound && !creates => return Ok(None),
@@ -175,7 +175,7 @@ impl Pool {
             found => found?,
         };
         if !metadata.is_file() {
-            return Err(Trouble::Other("it is a link or a folder, not a plain file".into()));
+            return Err(DbError::Other("it is a link or a folder, not a plain file".into()));
         }
         let identity = Some(Stamp::completing(&self.path, &metadata)?.identity);
         idle.retain(|open| open.identity == identity);
@@ -193,8 +193,8 @@ impl Pool {
         let real = folder.join(self.path.file_name().unwrap_or_default());
         match open(&real, creates, || platform::is_remote(&folder)) {
             // Without its WAL the file is whole, but SQLite cannot read it in the usual way unless it can make one.
-            Err(trouble) if trouble.is_read_only() && !creates && !self.sibling("-wal").exists() => {
-                let mut address = url::Url::from_file_path(&real).map_err(|()| trouble)?;
+            Err(error) if error.is_read_only() && !creates && !self.sibling("-wal").exists() => {
+                let mut address = url::Url::from_file_path(&real).map_err(|()| error)?;
                 address.set_query(Some("immutable=1"));
                 let connection = Connection::open_with_flags(
                     address.as_str(),
@@ -227,7 +227,7 @@ impl Pool {
     }
 }
 
-fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Option<Connection>, Trouble> {
+fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Option<Connection>, DbError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;

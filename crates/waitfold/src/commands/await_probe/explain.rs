@@ -65,7 +65,7 @@ fn guide(command: &Command) -> String {
     let programs = [&SYSTEM_PROGRAMS[..], &CODING_TOOLS].concat().join(" ");
     format!(
         "# {NAME}\n\n{SUMMARY}\n\n```sh\n{examples}```\n\n| Flag | Meaning |\n|---|---|\n{flags}\n{RULES}\n\
-         - These programs need no leave: `{programs}`. The user adds more with `waitfold allow command`.\n\n{EXIT_CODES}"
+         - These programs need no permission: `{programs}`. The user adds more with `waitfold allow command`.\n\n{EXIT_CODES}"
     )
 }
 
@@ -92,15 +92,15 @@ fn tool_definition(command: &Command) -> Value {
 }
 
 pub fn list_allowed(context: &Context) -> Result<()> {
-    let by_leave: Vec<_> = match gate::policy(&context.app, &gate::places(&context.app))? {
+    let permitted: Vec<_> = match gate::policy(&context.app, &gate::places(&context.app))? {
         Policy::Open => vec!["any command, since WAITFOLD_ALLOW is all".into()],
-        Policy::Gated { leave, .. } => leave.command.iter().map(text::shell_command).collect(),
+        Policy::Gated { permissions, .. } => permissions.command.iter().map(text::shell_command).collect(),
     };
     let allowed = json!({
         "system": SYSTEM_PROGRAMS.join(" "),
         "coding-tools": CODING_TOOLS.join(" "),
         "built in": "--tcp-port and --http, on this machine",
-        "by leave": if by_leave.is_empty() { "none; see waitfold allow command".into() } else { by_leave.join("; ") },
+        "by leave": if permitted.is_empty() { "none; see waitfold allow command".into() } else { permitted.join("; ") },
     });
     context.output.show(&allowed, |allowed| output::fields(allowed, ""));
     Ok(())

@@ -14,7 +14,7 @@ use waitfold_core::{Error, Result, Span, decode, redact, text};
 use waitfold_engine::allowlist;
 use waitfold_wait::{App, gate};
 
-/// A program is costly to run, and runs again anyway when its files change. The built-in probes keep the app's pace.
+/// A program is costly to run, and is rerun anyway when its files change. Built-in probes use the default interval.
 const PROGRAM_INTERVAL: Span = Span::seconds(5);
 const USAGE: &str = "waitfold await --timeout TIME [OPTIONS] (-- PROGRAM [ARG]... | --tcp-port PORT | --http URL)";
 /// A call needs one of these.
@@ -121,14 +121,14 @@ impl Args {
         })
     }
 
-    /// Passes the gate with the program that would really run.
+    /// Checks the user's permission against the program that would really run.
     fn require_permission_to_run(&self, app: &App, refusal: &Error) -> Result<()> {
         let env = gate::guarded(app, &gate::places(app)).env;
         let need = match Need::command(&env.cwd, &self.probe) {
             Need::Command(argv) => gate::command_need(argv, &env),
             other => other,
         };
-        require_leave(app, &need, refusal)
+        require_permission(app, &need, refusal)
     }
 
     fn admitted_probe(&self, app: &App) -> Result<Kind> {
@@ -142,7 +142,7 @@ impl Args {
             let spec = Http { url: url.clone(), status, probe_timeout, ..Http::default() };
             let url = spec.parsed_url().map_err(|error| Error::at("--http", error.message))?;
             if let Some(need) = http::url_need(&url) {
-                require_leave(app, &need, &Error::at("--http", "names another machine"))?;
+                require_permission(app, &need, &Error::at("--http", "names another machine"))?;
             }
             return Ok(spec.into());
         }
@@ -152,7 +152,7 @@ impl Args {
     }
 }
 
-fn require_leave(app: &App, need: &Need, refusal: &Error) -> Result<()> {
+fn require_permission(app: &App, need: &Need, refusal: &Error) -> Result<()> {
     if gate::policy(app, &gate::places(app))?.allows(need) {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! `waitfold await`: ct-await's command line, as one request to the app.
+//! `waitfold await`: translates ct-await's command line into a wait request.
 
 mod explain;
 mod flags;
@@ -26,7 +26,7 @@ use crate::output::{self, Output, exit};
 /// The slot of the one condition.
 const PROBE: usize = 0;
 
-/// Scripts read its lines from a pipe, so it prints JSON only when asked to.
+/// Scripts read `await`'s text from a pipe, so it prints JSON only when asked to.
 pub fn output(is_json: bool) -> Output {
     Output::new(is_json, !is_json)
 }
@@ -42,7 +42,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
     }
     let call = Call::unrecorded(&waitfold_squad::FEATURES);
     let inbox = call.inbox.clone();
-    // The probe takes no program from a folder that an agent can write, as over MCP.
+    // As over MCP, never run a program from a folder that an agent can write to.
     let guarded = Arc::new(gate::guarded(&context.app, &gate::places(&context.app)));
     let mut waiter = Waiter::new(&guarded, args.request(&context.app)?, call).map_err(without_field)?;
     let cancelled_code = cancel_on_signal(inbox.clone())?;
@@ -92,8 +92,10 @@ impl Printer<'_> {
     }
 
     fn emit(&self, stream: Stream, template: &str, more: &[(&str, &str)]) {
-        let (elapsed, ticks) = (self.began.elapsed().as_secs().to_string(), self.inbox.tries(PROBE).begun.to_string());
-        let (question, command) = (self.args.question.as_deref().unwrap_or_default(), self.args.probe_text());
+        let elapsed = self.began.elapsed().as_secs().to_string();
+        let ticks = self.inbox.tries(PROBE).begun.to_string();
+        let question = self.args.question.as_deref().unwrap_or_default();
+        let command = self.args.probe_text();
         let always = [
             ("ELAPSED", &*elapsed),
             ("TICKS", &ticks),
@@ -106,7 +108,7 @@ impl Printer<'_> {
         if stream == Stream::Stdout && self.is_text {
             output::print(&line);
         } else {
-            output::print_aside(&line);
+            output::print_stderr(&line);
         }
     }
 
@@ -120,7 +122,8 @@ impl Printer<'_> {
     fn outcome(&self, outcome: Outcome) {
         let reason = reason::of(&outcome, self.inbox.tries(PROBE), self.args);
         let is_success = outcome.status == Status::Matched;
-        let (result, status) = (if is_success { "SUCCESS" } else { "ERROR" }, outcome.status.name());
+        let result = if is_success { "SUCCESS" } else { "ERROR" };
+        let status = outcome.status.name();
         let line = outcome.ready.iter().chain(&outcome.failed).find_map(|card| card.seen.line.as_deref());
         let line = text::printable(line.unwrap_or_default());
         if self.has_own_lines() {
@@ -133,7 +136,9 @@ impl Printer<'_> {
         }
         let tokens = [("RESULT", result), ("STATUS", status), ("REASON", &reason), ("LINE", &line)];
         for (stream, template) in [(Stream::Stdout, &self.args.emit), (Stream::Stderr, &self.args.emit_stderr)] {
-            template.iter().for_each(|template| self.emit(stream, template, &tokens));
+            if let Some(template) = template {
+                self.emit(stream, template, &tokens);
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ const QUOTED_CHARACTERS: usize = 160;
 
 pub fn of(outcome: &Outcome, tries: Tries, args: &Args) -> String {
     let runs = tries.begun;
-    let last_seen = outcome.pending.first().and_then(|card| last_words(&card.seen));
+    let last_seen = outcome.pending.first().and_then(|card| last_output(&card.seen));
     let last_seen = last_seen.map(|words| format!("; last probe: {words}")).unwrap_or_default();
     text::printable(&match outcome.status {
         Status::Matched => format!("condition established after {}s ({runs} run(s))", outcome.elapsed_seconds as u64),
@@ -41,7 +41,7 @@ fn timeout(Tries { begun, cut_short, running_since }: Tries, args: &Args) -> Str
 }
 
 /// The last line that a program printed, or what a built-in probe found.
-fn last_words(seen: &Seen) -> Option<String> {
+fn last_output(seen: &Seen) -> Option<String> {
     let printed = [&seen.stderr, &seen.stdout].into_iter().find_map(|output| output.lines().last());
     let status = seen.status_code.map(|code| format!("HTTP {code}"));
     let found: Vec<_> = [&status, &seen.note, &seen.error].into_iter().flatten().map(String::as_str).collect();

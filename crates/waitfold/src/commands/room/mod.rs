@@ -40,7 +40,7 @@ pub fn run(Args { agent, path, verb }: Args, context: &Context) -> u8 {
         if context.output.is_text {
             output::warn(format_args!("{}: {}", refusal.code, refusal.message));
         } else {
-            output::print_aside(&json!(refusal).to_string());
+            output::print_stderr(&json!(refusal).to_string());
         }
         exit::FAILED
     })
@@ -187,7 +187,7 @@ impl Command<'_> {
 
 /// On stderr, since stdout has only events.
 fn tell_cursor(cursor: Cursor, has_more: bool) {
-    output::print_aside(&format!("cursor_event_seq={cursor}{}", if has_more { " has_more=true" } else { "" }));
+    output::print_stderr(&format!("cursor_event_seq={cursor}{}", if has_more { " has_more=true" } else { "" }));
 }
 
 fn filter(stream: &Stream) -> Message {

@@ -97,7 +97,7 @@ fn only_the_user_widens_a_sandbox_or_names_a_command() {
         std::fs::remove_file(config).unwrap();
     }
     repo.write(format!("{SHELF}/config.json"), r#"{"verify": ["true"]}"#);
-    // Leave to probe with a command is none to run it on what coders have written.
+    // Permission to probe with a command is not permission to run it on what coders have written.
     repo.run(&["allow", "command", "true"]).success();
     assert_refused(&repo.finish(json!({})), "waitfold allow verify true");
     repo.run(&["allow", "verify", "true"]).success();
@@ -105,7 +105,7 @@ fn only_the_user_widens_a_sandbox_or_names_a_command() {
 }
 
 #[test]
-fn verify_and_extra_config_wait_for_the_users_leave() {
+fn verify_and_extra_config_wait_for_the_users_permission() {
     let repo = Repo::new();
     repo.write(CONFIG, "squad.review_window = 0");
     repo.script("../bin/codex", r#"echo "$@" > arguments"#);

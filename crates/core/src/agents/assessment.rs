@@ -1,4 +1,4 @@
-//! An agent's state: its hooks, weighed against the host's own records, its children and its host's life.
+//! Decides an agent's state from its hooks, the host's own records, its children and whether its host is alive.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -21,14 +21,14 @@ const RETRY_WITHIN: Span = Span::seconds(15);
 
 /// What a host's own files say of one agent. They are undocumented, so they only confirm or correct.
 #[derive(Clone, Debug, Default)]
-pub struct Testimony {
+pub struct HostStatus {
     pub record: Record,
     pub active_at: Option<Timestamp>,
     /// Background commands that no hook announces.
     pub commands: Vec<Owned>,
     /// When each of the agent's background tasks ended.
     pub ended_tasks: HashMap<String, Timestamp>,
-    /// It runs in another agent's foreground, so the list of background tasks never has it.
+    /// The agent runs in another agent's foreground, so it is never in the list of background tasks.
     pub is_foreground: bool,
 }
 
@@ -50,16 +50,16 @@ pub struct Turn {
     pub ending: Option<Ending>,
 }
 
-/// The world outside the log.
-pub trait Witness {
-    fn testimony(&mut self, agent: &Agent) -> Testimony;
+/// Reads what is not in the log: the host's status files, and whether its process is gone.
+pub trait HostReader {
+    fn host_status(&mut self, agent: &Agent) -> HostStatus;
     fn is_gone(&mut self, host: &str) -> bool;
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct Assessment {
     pub state: State,
-    /// Set once it has settled.
+    /// Set once the agent has settled.
     pub ending: Option<Ending>,
     /// The last sign of life, its children's included.
     pub active_at: Timestamp,
@@ -69,7 +69,7 @@ pub struct Standing {
     pub awaits: Option<String>,
 }
 
-impl Standing {
+impl Assessment {
     pub fn with_stall(mut self, stall: Option<Span>, now: Timestamp) -> Self {
         if let Some(stalls_at) = stall.filter(|_| !self.state.is_settled()).map(|stall| stall.after(self.active_at)) {
             if now >= stalls_at { self.state = State::Stalled } else { self.recheck(stalls_at) }
@@ -78,7 +78,7 @@ impl Standing {
     }
 
     /// The cursor for this state, given where the record's phase began. A state that no hook announced has no event of
-    /// its own, so it borrows the position next to that phase: each state's cursor is then past the one before.
+    /// its own, so it uses a position next to `phase`. That keeps the cursors of successive states increasing.
     pub fn cursor(&self, agent: &Agent, phase: Cursor) -> Cursor {
         (phase + u64::from(self.ending.is_some()) - u64::from(agent.ending.is_some())).max(1)
     }
@@ -87,7 +87,7 @@ impl Standing {
         self.recheck_at = Some(self.recheck_at.map_or(at, |earlier| earlier.min(at)));
     }
 
-    /// Whether `until` lies ahead. If so, the state is looked at again then.
+    /// Whether `until` is in the future. If so, schedules a recheck for then.
     fn is_before(&mut self, until: Timestamp, now: Timestamp) -> bool {
         (now < until).then(|| self.recheck(until)).is_some()
     }
@@ -98,28 +98,29 @@ impl Standing {
 }
 
 impl Roster {
-    pub fn standing(&self, agent: &Agent, witness: &mut dyn Witness, now: Timestamp) -> Standing {
-        self.standing_below(agent, &mut Vec::new(), witness, now)
+    pub fn assess(&self, agent: &Agent, reader: &mut dyn HostReader, now: Timestamp) -> Assessment {
+        self.assess_below(agent, &mut Vec::new(), reader, now)
     }
 
-    fn standing_below<'a>(
+    fn assess_below<'a>(
         &'a self,
         agent: &'a Agent,
         above: &mut Vec<&'a str>,
-        witness: &mut dyn Witness,
+        reader: &mut dyn HostReader,
         now: Timestamp,
-    ) -> Standing {
-        let testimony = witness.testimony(agent);
-        let active_at = testimony.active_at.map_or(agent.seen_at, |at| at.max(agent.seen_at));
-        let mut standing = Standing { state: State::Running, ending: None, active_at, recheck_at: None, awaits: None };
+    ) -> Assessment {
+        let host_status = reader.host_status(agent);
+        let active_at = host_status.active_at.map_or(agent.seen_at, |at| at.max(agent.seen_at));
+        let mut assessment =
+            Assessment { state: State::Running, ending: None, active_at, recheck_at: None, awaits: None };
 
-        if let Some(ending) = weigh(agent, &testimony.record, &mut standing, now) {
+        if let Some(ending) = latest_ending(agent, &host_status.record, &mut assessment, now) {
             let mut restart_by = restart_for_message(agent, &ending);
             if ending.outcome == Outcome::Stopped {
                 above.push(&agent.id);
-                for owned in agent.owned.iter().chain(&testimony.commands) {
-                    match self.end_of(owned, &testimony, &mut standing, above, witness, now) {
-                        None => standing.awaits = Some(owned.handle.clone()),
+                for owned in agent.owned.iter().chain(&host_status.commands) {
+                    match self.end_of(owned, &host_status, &mut assessment, above, reader, now) {
+                        None => assessment.awaits = Some(owned.handle.clone()),
                         Some(at) if owned.restarts && at > agent.started_at => {
                             restart_by = restart_by.max(Some(RESTART_WITHIN.after(at.max(ending.at))));
                         }
@@ -128,47 +129,49 @@ impl Roster {
                 }
                 above.pop();
             }
-            standing.state = State::Idle;
-            if standing.awaits.is_none() {
-                let may_restart = restart_by.is_some_and(|by| standing.is_before(by, now));
-                return if may_restart { standing } else { standing.settle(ending) };
+            assessment.state = State::Idle;
+            if assessment.awaits.is_none() {
+                let may_restart = restart_by.is_some_and(|by| assessment.is_before(by, now));
+                return if may_restart { assessment } else { assessment.settle(ending) };
             }
         } else if agent.is_resting {
-            standing.state = State::Idle;
+            assessment.state = State::Idle;
         } else if agent.blocked_at.is_some_and(|at| active_at <= LATE_RECORD.after(at)) {
-            standing.state = State::Blocked;
+            assessment.state = State::Blocked;
         }
 
         let cut_short = |outcome, at, evidence| Ending::new(outcome, at, None).known_from(evidence);
         if let Some(at) = self.session.ended_at.filter(|at| *at >= agent.started_at) {
-            standing.settle(cut_short(Outcome::Aborted, at, "its session ended first"))
-        } else if agent.host.as_deref().is_some_and(|host| witness.is_gone(host)) {
-            standing.settle(cut_short(Outcome::Lost, active_at, "its host's process is gone"))
+            assessment.settle(cut_short(Outcome::Aborted, at, "its session ended first"))
+        } else if agent.host.as_deref().is_some_and(|host| reader.is_gone(host)) {
+            assessment.settle(cut_short(Outcome::Lost, active_at, "its host's process is gone"))
         } else if let Some(at) =
-            agent.missed_at.filter(|at| !testimony.is_foreground && active_at <= LATE_RECORD.after(*at))
+            agent.missed_at.filter(|at| !host_status.is_foreground && active_at <= LATE_RECORD.after(*at))
         {
-            standing.settle(cut_short(Outcome::Lost, at, "it left the host's list of live tasks without a stop"))
+            assessment.settle(cut_short(Outcome::Lost, at, "it left the host's list of live tasks without a stop"))
         } else {
-            standing
+            assessment
         }
     }
 
-    /// When a child or a background command ended, or nothing while it is live.
+    /// When a child or a background command ended, or `None` while it runs.
     fn end_of<'a>(
         &'a self,
         owned: &Owned,
-        testimony: &Testimony,
-        parent: &mut Standing,
+        host_status: &HostStatus,
+        parent: &mut Assessment,
         above: &mut Vec<&'a str>,
-        witness: &mut dyn Witness,
+        reader: &mut dyn HostReader,
         now: Timestamp,
     ) -> Option<Timestamp> {
         match self.resolve(&owned.handle, None) {
             Resolved::One(id) if above.contains(&id.as_str()) || above.len() >= DEEPEST_NESTING => Some(owned.since),
             Resolved::One(id) => {
-                let child = self.standing_below(&self.agents[&id], above, witness, now);
+                let child = self.assess_below(&self.agents[&id], above, reader, now);
                 parent.active_at = parent.active_at.max(child.active_at);
-                child.recheck_at.into_iter().for_each(|at| parent.recheck(at));
+                if let Some(at) = child.recheck_at {
+                    parent.recheck(at);
+                }
                 child.ending.map(|ending| ending.at)
             }
             Resolved::Spawning(at) => {
@@ -176,27 +179,27 @@ impl Roster {
                 (!may_appear).then_some(at)
             }
             Resolved::Many(_) | Resolved::Unknown => {
-                owned.ended_at.or(testimony.ended_tasks.get(&owned.handle).copied())
+                owned.ended_at.or(host_status.ended_tasks.get(&owned.handle).copied())
             }
         }
     }
 }
 
-/// The time by which a message that reached the agent in this turn would have started another.
+/// The time by which a message that reached the agent during this turn would have started another turn.
 fn restart_for_message(agent: &Agent, ending: &Ending) -> Option<Timestamp> {
     let queued = agent.queued.as_ref().map(|queued| queued.restart_within.after(queued.at.max(ending.at)));
     let under_way = agent.asking.as_ref().filter(|asking| asking.at <= ending.at);
     queued.max(under_way.map(|asking| RESTART_WITHIN.after(asking.at)))
 }
 
-/// How the agent's latest turn ended, or nothing while it lasts.
-fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp) -> Option<Ending> {
-    // A mark from before this is about an earlier turn, whether or not a hook told of that one's end.
+/// How the agent's latest turn ended, or `None` while it runs.
+fn latest_ending(agent: &Agent, record: &Record, assessment: &mut Assessment, now: Timestamp) -> Option<Ending> {
+    // A mark older than this belongs to an earlier turn, whether or not a hook reported that turn's end.
     let marks_from = if agent.has_past() { LATE_RECORD.after(agent.started_at) } else { agent.started_at - CLOCK_TICK };
-    let Some(heard) = &agent.ending else {
+    let Some(hook_ending) = &agent.ending else {
         return match record {
             Record::Silent => {
-                agent.faltered.clone().filter(|error| !standing.is_before(RETRY_WITHIN.after(error.at), now))
+                agent.faltered.clone().filter(|error| !assessment.is_before(RETRY_WITHIN.after(error.at), now))
             }
             Record::Turns { latest, .. } => latest.ending.clone().filter(|ending| {
                 ending.turn != agent.spent_turn && (!agent.has_past() || ending.at >= agent.started_at)
@@ -205,36 +208,38 @@ fn weigh(agent: &Agent, record: &Record, standing: &mut Standing, now: Timestamp
         };
     };
     // Another hook may have refused this stop and sent the agent back to work.
-    let may_be_refused = heard.outcome == Outcome::Stopped && !heard.is_confirmed;
-    let accepted = |at: Timestamp| Ending { at: at.max(heard.at), ..heard.clone() };
+    let may_be_refused = hook_ending.outcome == Outcome::Stopped && !hook_ending.is_confirmed;
+    let accepted = |at: Timestamp| Ending { at: at.max(hook_ending.at), ..hook_ending.clone() };
     match record {
-        Record::Turns { latest, .. } if heard.turn.as_ref() == Some(&latest.id) => match &latest.ending {
-            _ if !may_be_refused => Some(heard.clone()),
-            Some(ending) if ending.outcome == Outcome::Stopped => {
-                Some(Ending { report: heard.report.clone().or_else(|| ending.report.clone()), ..accepted(ending.at) })
-            }
+        Record::Turns { latest, .. } if hook_ending.turn.as_ref() == Some(&latest.id) => match &latest.ending {
+            _ if !may_be_refused => Some(hook_ending.clone()),
+            Some(ending) if ending.outcome == Outcome::Stopped => Some(Ending {
+                report: hook_ending.report.clone().or_else(|| ending.report.clone()),
+                ..accepted(ending.at)
+            }),
             other => other.clone(),
         },
         Record::Turns { latest, earlier } => {
-            let is_superseded =
-                latest.started_at > heard.at || heard.turn.as_ref().is_some_and(|turn| earlier.contains(turn));
+            let is_superseded = latest.started_at > hook_ending.at
+                || hook_ending.turn.as_ref().is_some_and(|turn| earlier.contains(turn));
             if is_superseded {
                 return latest.ending.clone();
             }
-            let may_lag =
-                may_be_refused && heard.turn.is_some() && standing.is_before(RESTART_WITHIN.after(heard.at), now);
-            (!may_lag).then(|| heard.clone())
+            let may_lag = may_be_refused
+                && hook_ending.turn.is_some()
+                && assessment.is_before(RESTART_WITHIN.after(hook_ending.at), now);
+            (!may_lag).then(|| hook_ending.clone())
         }
         Record::Marks { finished_at, announced } if may_be_refused => {
             let failure =
-                announced.clone().filter(|ending| ending.outcome != Outcome::Stopped && ending.at >= heard.at);
-            let fresh_from = (heard.at - CLOCK_TICK).min(marks_from);
+                announced.clone().filter(|ending| ending.outcome != Outcome::Stopped && ending.at >= hook_ending.at);
+            let fresh_from = (hook_ending.at - CLOCK_TICK).min(marks_from);
             failure.or_else(|| finished_at.filter(|at| *at >= fresh_from).map(accepted))
         }
-        // It was born with no records to confirm a stop, so a refusal shows only as the turn going on.
+        // This agent has no records to confirm a stop, so wait briefly to see whether its turn continues.
         Record::Silent if may_be_refused && agent.profile.born.is_some() => {
-            (!standing.is_before(RESTART_WITHIN.after(heard.at), now)).then(|| heard.clone())
+            (!assessment.is_before(RESTART_WITHIN.after(hook_ending.at), now)).then(|| hook_ending.clone())
         }
-        Record::Marks { .. } | Record::Silent => Some(heard.clone()),
+        Record::Marks { .. } | Record::Silent => Some(hook_ending.clone()),
     }
 }

@@ -1,7 +1,8 @@
-//! Proof that a reply is still wanted. A host may drop a call without cancelling it, and no reply is ever acknowledged.
+//! Finds out whether a reply reaches the client. A host may drop a call without cancelling it, and never acknowledges a
+//! reply.
 //!
-//! So a reply that hands something over, such as a room's turn, is held back, and the client is asked to make its call
-//! again. A host does that by itself, with no request to the model, and only for a call that it has not dropped.
+//! So a reply that hands something over, such as a room's turn, is held back, and the client is asked to repeat its
+//! call. A host does that by itself, with no request to the model, and only for a call that it has not dropped.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,26 +17,27 @@ use waitfold_wait::source::Delivery;
 
 use super::tool;
 
-/// Hosts take a quarter of a second at most. One that comes later finds nothing held, and its call runs anew.
+/// Hosts repeat a call within a quarter of a second. A repeat later than this finds no held reply, and runs anew.
 const COLLECTED_WITHIN: Duration = Duration::from_secs(3);
 
-/// Dropping it says that the reply was lost.
+/// Tells the wait what became of its reply. Dropping it means that the reply was lost.
 type Report = oneshot::Sender<Delivery>;
 
-/// Raised by a call's wait if its result hands something over.
+/// Set by a call's wait if its result hands over a turn or a message. The flag says whether the call has blocked.
 #[derive(Default)]
-pub struct Stake(Mutex<Option<(Report, bool)>>);
+pub struct Handover(Mutex<Option<(Report, bool)>>);
 
-impl Stake {
-    /// Gives where to learn what became of the reply. A call that has not blocked is too fresh to have been dropped.
-    pub fn raise(&self, has_blocked: bool) -> oneshot::Receiver<Delivery> {
+impl Handover {
+    /// Returns a receiver for what becomes of the reply. A call that has not blocked is too recent to have been
+    /// dropped.
+    pub fn begin(&self, has_blocked: bool) -> oneshot::Receiver<Delivery> {
         let (report, delivery) = oneshot::channel();
         *lock(&self.0) = Some((report, has_blocked));
         delivery
     }
 }
 
-/// The replies on their way to stdout, by request, each with its delivery if it can be written.
+/// The replies on their way to stdout, by request, each with the delivery to report once it is written.
 #[derive(Clone, Default)]
 pub struct Unsent(Arc<Mutex<HashMap<RequestId, (Report, Delivery)>>>);
 
@@ -68,14 +70,14 @@ pub struct Held {
 }
 
 impl Held {
-    /// What to answer the call with.
+    /// The response to send: `reply` itself, or a request to repeat the call while `reply` is held.
     pub fn hand_over(
         &self,
         reply: CallToolResponse,
-        stake: &Stake,
+        handover: &Handover,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let Some((report, has_blocked)) = lock(&stake.0).take() else { return reply };
+        let Some((report, has_blocked)) = lock(&handover.0).take() else { return reply };
         let is_refusal = matches!(&reply, CallToolResponse::Complete(result) if result.is_error == Some(true));
         let delivery = match () {
             () if is_refusal || context.ct.is_cancelled() => Delivery::Lost,
@@ -90,7 +92,8 @@ impl Held {
     fn hold(&self, reply: CallToolResponse, report: Report) -> CallToolResponse {
         let key = random_id(24);
         lock(&self.replies).insert(key.clone(), (reply, report));
-        let (held, expired) = (self.clone(), key.clone());
+        let held = self.clone();
+        let expired = key.clone();
         tokio::spawn(async move {
             tokio::time::sleep(COLLECTED_WITHIN).await;
             lock(&held.replies).remove(&expired);
@@ -104,7 +107,7 @@ impl Held {
         Some(reply)
     }
 
-    /// The client has gone.
+    /// Reports every outstanding reply as lost, because the client has gone.
     pub fn give_up(&self) {
         lock(&self.replies).clear();
         lock(&self.unsent.0).clear();

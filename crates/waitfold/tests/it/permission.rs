@@ -1,4 +1,4 @@
-//! Leave that is asked for through MCP elicitation.
+//! Permission that is asked for through MCP elicitation.
 
 use crate::support::*;
 
@@ -71,7 +71,7 @@ fn always_is_kept_for_that_command_alone() {
 }
 
 #[test]
-fn nothing_but_a_chosen_yes_gives_leave() {
+fn nothing_but_a_chosen_yes_gives_permission() {
     let declined = with(allow("always"), json!({"action": "decline"}));
     let automatic = [json!({"action": "accept"}), json!({"action": "accept", "content": {}})];
     let answers = [[declined, json!({"action": "cancel"})], automatic, [allow("no"), allow("yes")]].concat();
@@ -80,7 +80,7 @@ fn nothing_but_a_chosen_yes_gives_leave() {
         let mut host = Host::start(&sandbox, handshake, &[]);
         for answer in &answers {
             let result = host.wait(&command(&["touch", "ran"]), answer);
-            assert_refused(&result, "gave no leave");
+            assert_refused(&result, "gave no permission");
             assert_refused(&result, "waitfold allow command touch ran");
         }
         assert_eq!(host.asked.len(), answers.len());
@@ -109,7 +109,7 @@ fn once_lasts_through_continuations_but_not_into_another_wait() {
         let mut result = host.wait(&first["continue_wait"], &allow("no"));
         assert_has(&result, json!({"status": "pending"}));
         for change in [request, json!({"timeout": "300d"})] {
-            assert_refused(&host.wait(&with(result["continue_wait"].clone(), change), &allow("no")), "leave");
+            assert_refused(&host.wait(&with(result["continue_wait"].clone(), change), &allow("no")), "permission");
         }
         sandbox.write("go", "");
         while result["status"] == "pending" {

@@ -1,4 +1,4 @@
-//! Asks the user, through the host, for what the gate holds back.
+//! Asks the user for permission, through the host's MCP elicitation form.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
@@ -8,19 +8,20 @@ use rmcp::model::{
 };
 use serde_json::{Value, json};
 use waitfold_core::error::Context;
-use waitfold_core::policy::{Leave, Need, Policy};
+use waitfold_core::policy::{Need, Permissions, Policy};
 use waitfold_core::{Error, Result};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{lock, random_id};
 use waitfold_wait::{config, gate};
 
 use super::tool::{self, ToolCall};
 
 const QUESTION: &str = "leave";
-/// More than this would not be read, and nothing may be left out of a question.
+/// A longer question would not be read, and a question must not be shortened, so it is not asked.
 const LONGEST_QUESTION: usize = 2000;
 const REMEMBERED: usize = 1024;
 
-/// Needs by a key, in this process only, since an agent can write to the store.
+/// Needs, by key. Kept in memory and not in the store, which an agent can write to.
 #[derive(Default)]
 pub struct Memory(Mutex<VecDeque<(String, Vec<Need>)>>);
 
@@ -46,12 +47,12 @@ impl Memory {
 
 fn question(needs: &[Need]) -> Option<ElicitRequestParams> {
     let mut listed = HashSet::new();
-    let wishes = needs.iter().map(|need| format!("\n- {}", need.describe()));
-    let wishes: String = wishes.filter(|wish| listed.insert(wish.clone())).collect();
+    let actions = needs.iter().map(|need| format!("\n- {}", need.describe()));
+    let actions: String = actions.filter(|action| listed.insert(action.clone())).collect();
     let has_command = needs.iter().any(|need| matches!(need, Need::Command(_) | Need::Verify(_)));
-    let reach = if has_command { "\nLeave for a command covers it with further arguments too." } else { "" };
-    let message = format!("The agent wants waitfold to do this outside its sandbox:{wishes}{reach}");
-    // Codex selects the first choice, and a stray Enter must give no leave.
+    let note = if has_command { "\nPermission for a command covers it with further arguments too." } else { "" };
+    let message = format!("The agent wants waitfold to do this outside its sandbox:{actions}{note}");
+    // Codex selects the first choice, and a stray Enter must give no permission.
     let choice = json!({"type": "string", "title": "Allow", "enum": ["no", "once", "always"]});
     let schema = json!({"type": "object", "properties": {"allow": choice}, "required": ["allow"]});
     let form = json!({"mode": "form", "message": message, "requestedSchema": schema});
@@ -65,13 +66,13 @@ impl ToolCall {
         Ok(policy)
     }
 
-    /// Gets leave for `needs`, or fails with `refusal`. Newer hosts are asked by the reply that this gives, and then
-    /// make the call again.
-    pub async fn ask_leave(&mut self, needs: Vec<Need>, refusal: Error) -> Result<Option<CallToolResponse>> {
+    /// Gets permission for `needs`, or fails with `refusal`. For newer hosts, this returns a reply that carries the
+    /// question, and the host then repeats the call with the answer.
+    pub async fn ask_permission(&mut self, needs: Vec<Need>, refusal: Error) -> Result<Option<CallToolResponse>> {
         let elicitation = self.context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
         let has_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
         let question = question(&needs).filter(|_| has_forms && !needs.is_empty()).ok_or(refusal.clone())?;
-        let refusal = Error::new(format_args!("the host was asked, and gave no leave. {refusal}"));
+        let refusal = Error::new(format_args!("the host was asked, and gave no permission. {refusal}"));
         if self.has_asked {
             return Err(refusal);
         }
@@ -85,28 +86,33 @@ impl ToolCall {
                 Some(key),
             ))));
         }
+        let request = ServerRequest::ElicitRequest(ElicitRequest::new(question));
         let answer = tokio::select! {
-            answer = self.context.peer.send_request(ServerRequest::ElicitRequest(ElicitRequest::new(question))) => answer.ok(),
+            answer = self.context.peer.send_request(request) => answer.or_trace("ask for permission"),
             () = self.context.ct.cancelled() => None,
         };
-        self.accept(needs, &json!(answer)).and_then(|is_given| if is_given { Ok(None) } else { Err(refusal) })
+        if self.accept(needs, &json!(answer))? { Ok(None) } else { Err(refusal) }
     }
 
-    /// Takes in the user's answer, where this call repeats one that `ask_leave` replied to.
-    pub fn hear_answer(&mut self, key: Option<&str>, answers: Option<&rmcp::model::InputResponses>) -> Result<()> {
+    /// Applies the user's answer, if this call repeats one that `ask_permission` replied to.
+    pub fn apply_answer(&mut self, key: Option<&str>, answers: Option<&rmcp::model::InputResponses>) -> Result<()> {
         let Some(needs) = key.and_then(|key| self.server.questions.take(key)) else { return Ok(()) };
         self.has_asked = true;
-        answers.and_then(|answers| answers.get(QUESTION)).map_or(Ok(()), |answer| self.accept(needs, answer).map(drop))
+        if let Some(answer) = answers.and_then(|answers| answers.get(QUESTION)) {
+            self.accept(needs, answer)?;
+        }
+        Ok(())
     }
 
-    /// A host that accepts a form by itself leaves it empty, which gives no leave.
+    /// A host that accepts a form by itself leaves it empty, which gives no permission.
     fn accept(&mut self, needs: Vec<Need>, answer: &Value) -> Result<bool> {
         match answer["content"]["allow"].as_str().filter(|_| answer["action"] == "accept") {
             Some("once") => {}
             Some("always") => {
-                let mut leave = Leave::default();
-                needs.iter().for_each(|need| leave.grant(need));
-                config::change_leave(&self.server.app.env, &leave, false).context(|| "cannot keep the leave")?;
+                let mut permissions = Permissions::default();
+                needs.iter().for_each(|need| permissions.grant(need));
+                config::change_permissions(&self.server.app.env, &permissions, false)
+                    .context(|| "cannot save the permission")?;
             }
             _ => return Ok(false),
         }

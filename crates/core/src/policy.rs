@@ -128,6 +128,12 @@ impl Permissions {
 pub struct Places {
     pub home: Option<PathBuf>,
     pub project: Option<PathBuf>,
+    /// The git folder that the project's worktrees share.
+    #[serde(default)]
+    pub git_folder: Option<PathBuf>,
+    /// The project's other worktrees. They come and go, so each call finds them again.
+    #[serde(default)]
+    pub worktrees: Vec<PathBuf>,
     pub temporary: Vec<PathBuf>,
     pub job_logs: Option<PathBuf>,
     /// Further folders that an agent can write: the store's, and the main checkout of a worktree.
@@ -202,7 +208,8 @@ impl Places {
             _ => true,
         };
         let is_project = |root: &&PathBuf| !self.home.as_ref().is_some_and(|home| home.starts_with(root));
-        let roots = self.project.iter().filter(is_project).chain(&self.temporary).chain(&self.job_logs);
+        let roots =
+            self.project.iter().chain(&self.worktrees).filter(is_project).chain(&self.temporary).chain(&self.job_logs);
         roots.filter(|root| root.parent().is_some()).any(|root| path.starts_with(root) && spares_home(root))
     }
 }

@@ -13,6 +13,7 @@ use crate::decode::{self, Object};
 use crate::error::{Context, ensure};
 use crate::observation::Memory;
 use crate::{Result, Span, is_default, limits, text};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -49,6 +50,9 @@ pub struct Request {
     pub provider: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    /// Where relative paths, `HEAD` and job names are resolved, in place of the caller's folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<bool>,
     /// The id of a stored wait. The other fields override its own.
@@ -192,6 +196,7 @@ impl Request {
             interval: changes.interval.or(self.interval),
             provider: changes.provider.or(self.provider),
             session: changes.session.or(self.session),
+cwd: changes.cwd,
             details: changes.details.or(self.details),
             resume: changes.resume.or(self.resume),
             wake: changes.wake.or(self.wake),

@@ -20,9 +20,50 @@ pub struct Caller {
     /// Whether the host said that this is the main agent. A shell often cannot tell.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub is_main: bool,
+    /// Where it works, if its host says so. A subagent may have a worktree of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+}
+
+/// Whose work a job or a signal is: an agent's where the host tells us, and otherwise a process's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallerId {
+    /// The host and its session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// As [`Caller::participant`] names it. Nothing in a shell that could be any agent's of the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The parent process of a caller that has no session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<String>,
+}
+
+impl CallerId {
+    /// The name under which the log keeps what this caller has been told.
+    pub fn key(&self) -> &str {
+        [&self.agent, &self.session, &self.process].into_iter().find_map(Option::as_deref).unwrap_or("unknown")
+    }
+
+    pub fn shares_session_with(&self, other: &Self) -> bool {
+        self.session.is_some() && self.session == other.session
+    }
 }
 
 impl Caller {
+    /// `parent` is asked for the identity of the parent process only if there is no session.
+    pub fn id(&self, parent: impl FnOnce() -> Option<String>) -> CallerId {
+        match (&self.provider, &self.session) {
+            (Some(provider), Some(session)) => CallerId {
+                session: Some(participant(provider, session, None)),
+                agent: self.participant(),
+                process: None,
+            },
+            _ => CallerId { process: parent(), ..CallerId::default() },
+        }
+    }
+
     /// A name for this agent that is unique across sessions and hosts. `None` if we do not know which agent it is.
     pub fn participant(&self) -> Option<String> {
         let provider = self.provider.as_ref()?;

@@ -14,6 +14,7 @@ use waitfold_sys::trace::Trace;
 use waitfold_wait::{App, background};
 
 use crate::agents::unconfirmed_stop::UnconfirmedStop;
+use crate::callers;
 use crate::{agents, rooms};
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
@@ -40,7 +41,7 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
-    let recorded = record(app, host, &payload);
+    let recorded = record(app, host, &payload).and(record_session_start(app, host, &payload));
     let blocking_reply = host.phase(&payload).and_then(|(caller, phase)| {
         // An error in a room must not block the agent.
         let reason = rooms::hook::attend(app, host, &caller, &phase, STORE_TIMEOUT)
@@ -65,4 +66,9 @@ fn record(app: &App, host: &dyn Host, payload: &Payload<'_>) -> Result<()> {
     dispatch.facts.extend(stop.as_ref().map(UnconfirmedStop::beginning));
     agents::submit(app, &dispatch, STORE_TIMEOUT)?;
     stop.map_or(Ok(()), |stop| stop.start_helper(app, STORE_TIMEOUT))
+}
+
+fn record_session_start(app: &App, host: &dyn Host, payload: &Payload<'_>) -> Result<()> {
+    let Some(session) = host.started_session(payload) else { return Ok(()) };
+    callers::record_session_start(&app.store, host.name(), &session, STORE_TIMEOUT)
 }

@@ -4,6 +4,7 @@
 
 pub mod agents;
 pub mod allowlist;
+pub mod callers;
 pub mod doctor;
 pub mod events;
 pub mod hook;

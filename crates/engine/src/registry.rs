@@ -7,11 +7,13 @@ use waitfold_store::retention::Family;
 use waitfold_wait::source::{Features, Observer, Start};
 use waitfold_wait::stored;
 
+use crate::callers;
 use crate::{agents, jobs, probes, rooms, signals};
 
 pub const FEATURES: Features = Features { start, interrupters: agents::interrupters, providers: hosts::names };
 
-pub const FAMILIES: [&dyn Family; 5] = [&agents::Agents, &jobs::Jobs, &rooms::Rooms, &signals::Signals, &stored::Waits];
+pub const FAMILIES: [&dyn Family; 6] =
+    [&agents::Agents, &callers::Sessions, &jobs::Jobs, &rooms::Rooms, &signals::Signals, &stored::Waits];
 
 fn start(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {
     match kind {

@@ -51,6 +51,12 @@ pub trait Host: Sync {
         None
     }
 
+    /// The session that begins or is resumed with this hook.
+    fn started_session(&self, payload: &Payload<'_>) -> Option<String> {
+        let is_start = payload.event() == "SessionStart" && payload.text("/source") != Some("compact");
+        payload.name("/session_id").filter(|_| is_start)
+    }
+
     /// Whether a payload is this host's, although it came through another host's hook.
     fn claims(&self, _: &Payload<'_>) -> bool {
         false

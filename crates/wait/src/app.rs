@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::OnceLock;
 
 use waitfold_core::Result;
@@ -31,6 +32,13 @@ impl App {
     /// Call it once the caller has its reply.
     pub fn start_maintenance_if_due(&self) {
         maintenance::start_if_due(&self.store, &self.env);
+    }
+
+    /// The same app, working in `folder`.
+    pub fn in_folder(self: &Arc<Self>, folder: Option<&Path>) -> Arc<Self> {
+        let Some(folder) = folder.filter(|folder| *folder != self.env.cwd) else { return self.clone() };
+        let env = Env { cwd: paths::real(&self.env.cwd.join(folder)), ..self.env.clone() };
+        Arc::new(Self { env, store: self.store.clone(), client: self.client.clone() })
     }
 
     pub fn scope(&self, caller: Caller) -> Scope {

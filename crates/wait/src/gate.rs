@@ -27,6 +27,8 @@ pub fn places(app: &App) -> Places {
     Places {
         home: env.home().ok().as_deref().map(paths::real),
         project: Some(project),
+        git_folder: repository.as_ref().map(|repository| paths::real(&repository.git_folder)),
+        worktrees: Vec::new(),
         remotes: remotes.filter(|repo| repo.is_on_known_host(env.var("GH_HOST"))).collect(),
         temporary: platform::temporary_folders(env).iter().map(|folder| paths::real(folder)).collect(),
         job_logs,
@@ -82,7 +84,18 @@ pub fn policy(app: &App, places: &Places) -> Result<Policy> {
             *path = expanded;
         }
     }
-    Ok(Policy::Gated { places: places.clone(), permissions })
+    Ok(Policy::Gated { places: Places { worktrees: worktrees(places), ..places.clone() }, permissions })
+}
+
+/// An agent can add any folder to git's list of worktrees, so only those count whose own `.git` leads back.
+fn worktrees(places: &Places) -> Vec<PathBuf> {
+    let of_project = |folder: &Path| {
+        let repository = paths::repository(folder)?;
+        (repository.checkout == folder && Some(paths::real(&repository.git_folder)) == places.git_folder)
+            .then_some(repository)
+    };
+    let listed = places.project.as_deref().and_then(of_project).map_or(Vec::new(), |project| project.worktrees());
+    listed.into_iter().filter(|folder| of_project(folder).is_some()).collect()
 }
 
 /// Opens a file to read it. The gate judges the file that was opened, since a link on the way may have been changed

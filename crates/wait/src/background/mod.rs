@@ -47,7 +47,7 @@ pub fn store(store: &Store, plan: &Plan) -> Result<String> {
 
 /// Whether a process is waiting on `id` for `caller`. A second one would wake it twice.
 pub fn is_running(store: &Store, id: &str, caller: &Caller) -> bool {
-    matches!(state(store, id).or_trace("look for a wait in the background"), Some(WaitState::Waiting(known)) if known == *caller)
+    matches!(state(store, id).or_trace("look for a wait in the background"), Some(WaitState::Waiting(known)) if known.id(|| None) == caller.id(|| None))
 }
 
 /// Starts the process if there is none, and returns once it is waiting or done.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use waitfold_core::Result;
 use waitfold_core::condition::Condition;
+use waitfold_core::error::ensure;
 use waitfold_core::matcher::Matchers;
 use waitfold_core::observation::Observation;
 use waitfold_core::plan::Plan;
@@ -31,8 +32,19 @@ fn scope(app: &App, call: &Call) -> Scope {
 }
 
 /// Checks a request, filled in from the stored wait that it resumes.
-pub fn plan(app: &App, request: Request, call: &Call) -> Result<Plan> {
+pub fn plan(app: &Arc<App>, mut request: Request, call: &Call) -> Result<Plan> {
+    let app = &in_callers_folder(app, &mut request, call)?;
     plan_in(&scope(app, call), app, request)
+}
+
+/// Names resolve in the request's `cwd` or the caller's folder, not where a server happened to start. The plan then has
+/// absolute paths, so `cwd` is not kept.
+fn in_callers_folder(app: &Arc<App>, request: &mut Request, call: &Call) -> Result<Arc<App>> {
+    let app = app.in_folder(call.caller.folder.as_deref());
+    let Some(cwd) = request.cwd.take() else { return Ok(app) };
+    let cwd = scope(&app, call).absolute("cwd", &cwd)?;
+    ensure(cwd.is_dir(), "cwd", format_args!("{} is not a folder", cwd.display()))?;
+    Ok(app.in_folder(Some(&cwd)))
 }
 
 fn plan_in(scope: &Scope, app: &App, request: Request) -> Result<Plan> {
@@ -40,7 +52,8 @@ fn plan_in(scope: &Scope, app: &App, request: Request) -> Result<Plan> {
 }
 
 /// Plans the request, passes the gate, and starts its sources.
-pub(super) fn start(app: &Arc<App>, request: Request, call: &Call) -> Result<(Plan, Vec<Watcher>)> {
+pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result<(Plan, Vec<Watcher>)> {
+    let app = &in_callers_folder(app, &mut request, call)?;
     let scope = scope(app, call);
     let mut plan = plan_in(&scope, app, request)?;
     if let Some((slot, need)) = gate::unmet(&plan, &call.policy, &app.env).first() {

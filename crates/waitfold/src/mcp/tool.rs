@@ -86,7 +86,8 @@ impl ToolCall {
         &self,
         work: impl FnOnce(&Arc<App>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.server.off_thread(|server| work(&server.app)).await
+        let folder = self.caller.folder.clone();
+self.server.off_thread(move |server| work(&server.app.in_folder(folder.as_deref()))).await
     }
 
     /// Replies with what `work` makes of the arguments.

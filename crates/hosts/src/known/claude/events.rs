@@ -18,7 +18,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("PermissionRequest"),
     Hook::on("Stop"),
     Hook { rewakes: true, ..Hook::on("Stop") },
-    Hook::matching("SessionStart", "^(clear|resume)$"),
+    Hook::matching("SessionStart", "^(startup|clear|resume)$"),
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
     Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),

@@ -29,6 +29,7 @@ impl Claude {
         let tool = payload.text("/tool_name").filter(|_| payload.event() == "PreToolUse")?;
         ["mcp__waitfold__", "mcp__plugin_waitfold_waitfold__"].iter().find(|ours| tool.starts_with(*ours))?;
         let caller = known_caller(self, payload.text("/session_id")?, payload.text("/agent_id"));
+        let caller = Caller { folder: payload.text("/cwd").map(Into::into), ..caller };
         let mut arguments = payload.json["tool_input"].as_object()?.clone();
         arguments.insert(CALLER_ARGUMENT.into(), json!(caller));
         Some(updated(arguments))

@@ -1,0 +1,41 @@
+//! Who is calling, and since when. `session.SESSION` marks when a session began or was last resumed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use waitfold_core::Result;
+use waitfold_core::scope::{Caller, CallerId, participant};
+use waitfold_store::Store;
+use waitfold_store::log::{Draft, Event, Subject};
+use waitfold_store::retention::Family;
+use waitfold_sys::platform::process;
+
+const SESSION: &str = "session";
+
+pub struct Sessions;
+
+impl Family for Sessions {
+    fn prefixes(&self) -> &'static [&'static str] {
+        &[SESSION]
+    }
+
+    fn check(&self, event: &Event) -> Result<()> {
+        event.decode::<()>()
+    }
+}
+
+/// A helper process has another parent, so a source keeps the result in its checkpoint.
+pub fn identify(caller: &Caller) -> CallerId {
+    caller.id(|| Some(process::ancestors().next()?.identity()))
+}
+
+pub(crate) fn record_session_start(store: &Store, provider: &str, session: &str, timeout: Duration) -> Result<()> {
+    let subject = Subject::new([SESSION, &participant(provider, session, None)]);
+    store.append(&[Draft::marker(subject)], timeout).map(drop)
+}
+
+/// By the clock that stamps events. Nothing if the caller has no session, or no hook saw it begin.
+pub(crate) fn session_began(store: &Store, caller: &CallerId) -> Result<Option<Timestamp>> {
+    let Some(session) = &caller.session else { return Ok(None) };
+    Ok(store.log()?.last(&Subject::new([SESSION, session]))?.map(|event| event.at))
+}

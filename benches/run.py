@@ -14,25 +14,42 @@ import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from harness import report
 from harness.bench import Bench, Row, Settings
 from harness.peers import PINS, Peers
-from topics import ROWS
+from topics import ROWS, TOPICS
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 
 
+def names_in(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in known]:
+            raise argparse.ArgumentTypeError(f"there is no {unknown[0]!r}; choose from {', '.join(known)}")
+        return text.split(",")
+
+    return parse
+
+
 def arguments() -> argparse.Namespace:
-    rows = "\n".join(f"  {name:12} {method(row)}" for name, row in ROWS.items())
+    rows = "\n".join(
+        f"{topic}:\n" + "\n".join(f"  {name:14} {method(ROWS[name])}" for name in names)
+        for topic, names in TOPICS.items()
+    )
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"rows:\n{rows}", formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__,
+        epilog=f"{report.METHOD}\n\ntopics and their rows:\n{rows}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--bin", type=Path, metavar="PATH", help="the waitfold to measure [default: build a release]")
     parser.add_argument("--scale", type=float, default=1, metavar="N", help="multiply logs, stores and crowds by N")
-    parser.add_argument("--rows", default=",".join(ROWS), metavar="A,B", help="only these rows")
+    parser.add_argument("--topics", type=names_in(TOPICS), default=[], metavar="A,B", help="only these topics")
+    parser.add_argument("--rows", type=names_in(ROWS), default=[], metavar="A,B", help="only these rows")
+    parser.add_argument("--install", action="store_true", help="install the peers, and measure nothing")
     parser.add_argument("--quick", action="store_true", help="the same sizes, in few rounds")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save every sample here")
     parser.add_argument("--seed", type=int, default=1, help="of the inputs, the order and the phases [default: 1]")
@@ -44,8 +61,6 @@ def arguments() -> argparse.Namespace:
         help="where peers are installed [default: $WAITFOLD_BENCH_PEERS, else target/bench-peers]",
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.rows.split(",") if name not in ROWS]:
-        parser.error(f"no row is called {unknown[0]!r}; choose from {', '.join(ROWS)}")
     if not 0 < args.scale < float("inf"):
         parser.error("--scale must be a number above 0")
     if args.bin and not (args.bin.is_file() and os.access(args.bin, os.X_OK)):
@@ -97,12 +112,17 @@ def measure(name: str, settings: Settings) -> report.Measured:
 
 def main() -> int:
     args = arguments()
+    peers = Peers(args.peers.resolve())
+    if args.install:
+        peers.install()
+        return 0
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     binary = (args.bin or build()).resolve()
-    settings = Settings(binary, Peers(args.peers.resolve()), args.seed, args.scale, args.quick)
+    settings = Settings(binary, peers, args.seed, args.scale, args.quick)
     about = circumstances(settings)
-    rows = [measure(name, settings) for name in args.rows.split(",")]
+    chosen = [name for topic in args.topics for name in TOPICS[topic]] + args.rows
+    rows = [measure(name, settings) for name in dict.fromkeys(chosen or ROWS)]
     print(report.markdown(about, rows))
     if args.json:
         args.json.write_text(json.dumps(report.as_json(about, rows), indent=1) + "\n")

@@ -1,6 +1,7 @@
 """What a row is given: a temporary folder, seeded randomness, the programs, and the way to take turns."""
 
 import gc
+import math
 import os
 import random
 import tempfile
@@ -11,10 +12,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from .peers import Peers
+from .process import now
 from .report import Line
-from .tool import Tool
+from .tool import Tool, await_upkeep
 
 T = TypeVar("T")
+
+FEWEST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Bench:
             finally:
                 gc.enable()
                 os.chdir(origin)
+                await_upkeep(settings.binary)
 
     def project(self) -> Path:
         """An empty project in a new home."""
@@ -70,11 +75,20 @@ class Bench:
         return f"{stem}-{self.random.getrandbits(48):012x}"
 
     def interleave(
-        self, contenders: Mapping[str, T], sample: Callable[[T], float], rounds: int, warm_up: bool = True
+        self,
+        contenders: Mapping[str, T],
+        sample: Callable[[T], float],
+        rounds: int,
+        warm_up: bool = True,
+        budget: float = math.inf,
     ) -> dict[str, list[float]]:
-        """Each round samples every contender once, in a new order. The warm-up is one more round, not counted."""
+        """Each round samples every contender once, in a new order. The warm-up is one more round, not counted.
+        After `budget` seconds no round begins, once three have been counted."""
         samples: dict[str, list[float]] = {name: [] for name in contenders}
-        for _ in range(rounds + warm_up):
+        deadline = now() + budget
+        for done in range(rounds + warm_up):
+            if done >= FEWEST_ROUNDS + warm_up and now() > deadline:
+                break
             for name in self.random.sample(list(contenders), len(contenders)):
                 samples[name].append(sample(contenders[name]))
         return {name: values[warm_up:] for name, values in samples.items()}

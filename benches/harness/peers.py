@@ -32,6 +32,11 @@ class Peers:
                 subprocess.run(step, cwd=root, stdout=sys.stderr, check=True)
         return root / program
 
+    def install(self) -> None:
+        self.superwait()
+        for command in (self.tarry, self.ct_await, self.wait_on):
+            command(Path())
+
     def superwait(self) -> Path:
         return self._installed(
             "superwait",

@@ -1,11 +1,21 @@
 """Samples, their targets, and the table."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 Unit = Callable[[float], str]
 Samples = Sequence[float]
+
+METHOD = (
+    "Figures are medians, and p99 is the 99th percentile by nearest rank. Both rest on the number of samples in the "
+    "table, so below 100 samples p99 is the slowest of them."
+)
+
+
+def p99(samples: Samples) -> float:
+    return sorted(samples)[math.ceil(len(samples) * 99 / 100) - 1]
 
 
 def figure(value: float) -> str:
@@ -35,8 +45,15 @@ class Line:
     """Ours must be at most this many times the peer's."""
     under: float | None = None
     exactly: float | None = None
+    tail_within: float | None = None
+    """Our 99th percentile must be at most this many times our median."""
+
+    def tail(self, samples: Samples) -> str:
+        return self.unit(p99(samples)) if samples and self.unit is seconds else ""
 
     def ratio(self) -> str:
+        if self.tail_within is not None:
+            return f"p99 is {figure(p99(self.ours) / median(self.ours))}x the median"
         if not self.theirs:
             return ""
         ours, theirs = median(self.ours), median(self.theirs)
@@ -55,13 +72,16 @@ class Line:
             return f"under {self.unit(self.under)}", ours < self.under
         if self.exactly is not None:
             return self.unit(self.exactly), ours == self.exactly
+        if self.tail_within is not None:
+            return f"at most {self.tail_within:g}x", p99(self.ours) <= ours * self.tail_within
         return "", None
 
     def cells(self) -> list[str]:
         target, is_met = self.judge()
         theirs = f"{self.peer}: {self.unit(median(self.theirs))}" if self.theirs else ""
         verdict = {True: "met", False: "**missed**", None: ""}[is_met]
-        return [self.measure, str(len(self.ours)), self.unit(median(self.ours)), theirs, self.ratio(), target, verdict]
+        ours = [str(len(self.ours)), self.unit(median(self.ours)), self.tail(self.ours)]
+        return [self.measure.replace("|", "\\|"), *ours, theirs, self.tail(self.theirs), self.ratio(), target, verdict]
 
     def as_json(self) -> dict[str, object]:
         target, is_met = self.judge()
@@ -78,13 +98,16 @@ class Measured:
 
 
 def markdown(about: Mapping[str, object], rows: Sequence[Measured]) -> str:
-    table = [["Row", "Measure", "Samples", "waitfold", "Against", "Ratio", "Target", "Result"], ["---"] * 8]
+    table = [
+        ["Row", "Measure", "Samples", "waitfold", "p99", "Against", "p99", "Ratio", "Target", "Result"],
+        ["---"] * 10,
+    ]
     for row in rows:
         table += [[row.name, *line.cells()] for line in row.lines]
         if row.error:
-            table.append([row.name, " ".join(row.error.replace("|", "\\|").split()), *[""] * 5, "**failed**"])
+            table.append([row.name, " ".join(row.error.replace("|", "\\|").split()), *[""] * 7, "**failed**"])
     heading = "; ".join(f"{key}: {value}" for key, value in about.items())
-    return "\n".join([f"Medians. {heading}.", "", *(f"| {' | '.join(cells)} |" for cells in table)])
+    return "\n".join([METHOD, "", f"{heading}.", "", *(f"| {' | '.join(cells)} |" for cells in table)])
 
 
 def as_json(about: Mapping[str, object], rows: Sequence[Measured]) -> dict[str, object]:

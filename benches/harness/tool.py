@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .process import Argv, Process, check, now, timed
+from .process import Argv, Process, check, now, timed, until
 
 Json = dict[str, Any]
 
@@ -23,6 +23,19 @@ def matched(result: Json, count: int = 1) -> list[Json]:
     cards: list[Json] = result.get("ready", [])
     check(result.get("status") == "matched" and len(cards) == count, f"wanted {count} ready, got {result}")
     return cards
+
+
+def await_upkeep(program: Path) -> None:
+    """Until no detached `maintain` helper is left, which would take time from the next row."""
+
+    def is_helper(process: Path) -> bool:
+        with suppress(OSError):
+            return (process / "exe").readlink() == program and (process / "cmdline").read_bytes().endswith(
+                b"\0maintain\0"
+            )
+        return False
+
+    until(lambda: not any(map(is_helper, Path("/proc").glob("[0-9]*"))), "maintenance has ended")
 
 
 class Server:
@@ -92,6 +105,10 @@ class Tool:
     def run(self, *words: str | Path, stdin: Json | None = None) -> tuple[float, Json]:
         seconds, output = timed(self.argv(*words), self.project, encode(stdin) if stdin else b"")
         return seconds, json.loads(output)
+
+    def events(self, *words: str) -> tuple[float, list[Json]]:
+        seconds, output = timed(self.argv("events", *words), self.project)
+        return seconds, [json.loads(line) for line in output.splitlines()]
 
     def signal(self, key: str) -> float:
         seconds, result = self.run("signal", key)

@@ -2,10 +2,10 @@
 
 from harness.bench import Row
 
-from . import footprint, growth, jobs, logs, machines, rooms, squads, startup, store, tokens, wake
+from . import footprint, growth, history, jobs, logs, machines, rooms, squads, startup, store, tokens, wake
 
-ROWS: dict[str, Row] = {
-    row.__name__.replace("_", "-"): row
-    for topic in (startup, wake, footprint, tokens, store, growth, logs, jobs, rooms, machines, squads)
-    for row in topic.ROWS
+TOPICS: dict[str, dict[str, Row]] = {
+    topic.__name__.rpartition(".")[2]: {row.__name__.replace("_", "-"): row for row in topic.ROWS}
+    for topic in (startup, wake, footprint, tokens, store, history, growth, logs, jobs, rooms, machines, squads)
 }
+ROWS = {name: row for rows in TOPICS.values() for name, row in rows.items()}

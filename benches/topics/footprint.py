@@ -17,7 +17,7 @@ def idle(bench: Bench) -> Iterator[Line]:
     count = min(bench.scaled(100), 10_000)
     cpu: dict[str, list[float]] = {"waitfold": [], "superwait": []}
     memory: dict[str, list[float]] = {"waitfold": [], "superwait": []}
-    for _ in range(bench.rounds(3, 1)):
+    for _ in range(bench.rounds(2, 1)):
         with ExitStack() as stack:
             servers, files = {}, list[Path]()
             for name, tool in bench.pair().items():

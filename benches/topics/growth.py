@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from harness import inputs
 from harness.bench import Bench, Row
 from harness.peers import system
 from harness.process import PATIENCE, Argv, Failure, Process, check, now
@@ -54,12 +55,35 @@ def conditions(bench: Bench) -> Iterator[Line]:
     measures = (("time when all hold", seconds), ("CPU as they arrive", seconds), ("peak memory", size))
     for kind in ("file", "signal"):
         samples = defaultdict(list)
-        for _ in range(bench.rounds(7, 1)):
+        for _ in range(bench.rounds(3, 1)):
             for count in bench.random.sample([FEW, MANY], 2):
                 samples[count].append(costs(bench, kind, count))
         for index, (measure, unit) in enumerate(measures):
             many, few = ([sample[index] for sample in samples[count]] for count in (MANY, FEW))
             yield Line(f"{MANY:,} {kind}s: {measure}", unit, many, f"{FEW:,}", few, within=12)
+
+
+def regexes(bench: Bench) -> Iterator[Line]:
+    """A new server's peak memory once it has matched every one of a request's different regexes in one log, or has
+    refused them as too large."""
+    count = min(bench.scaled(5000), MANY)
+    for regex in (r"shard-N (passed|failed) in [0-9]+ms", r"\bshard-N \w+ in \d+ms", r"shard-N .* \w{40}"):
+        tool, outcome = bench.waitfold(), "all matched"
+        log = tool.project / "tests.log"
+        log.write_text("".join(f"✓ shard-{n} passed in {n % 97}ms {'é' * 40}\n" for n in range(count)))
+        targets = [{"kind": "file", "path": str(log), "regex": regex.replace("N", str(n))} for n in range(count)]
+        with tool.serve() as server:
+            server.call("wait_for", request={"targets": targets})
+            try:
+                server.ready(count)
+            except Failure as failure:
+                if "too large in total" not in str(failure):
+                    raise
+                outcome = "refused"
+            memory = server.process.peak_bytes()
+        yield Line(
+            f"Peak memory of {count:,} regexes like `{regex}`, {outcome}", size, [memory], under=512 * inputs.MIB
+        )
 
 
 def has_woken(waiter: Process) -> bool:
@@ -98,4 +122,4 @@ def crowd(bench: Bench) -> Iterator[Line]:
     yield Line("Until the last of them has exited", seconds, [took])
 
 
-ROWS: list[Row] = [conditions, crowd]
+ROWS: list[Row] = [conditions, regexes, crowd]

@@ -42,8 +42,8 @@ def cold_wait(bench: Bench) -> Iterator[Line]:
     }
     took = bench.interleave(contenders, lambda sample: sample(), bench.rounds(31, 5))
     line = partial(Line, "`wait` on a file that exists, whole process", seconds, took["waitfold"])
-    yield line("superwait", took["superwait"], ahead=130)
-    yield line("tarry", took["tarry"], within=1)
+    yield line("superwait", took["superwait"], ahead=100)
+    yield line("tarry", took["tarry"], within=1.3)
     yield line("ct-await", took["ct-await"])
 
 

@@ -1,70 +1,56 @@
 """A long history must not slow anything."""
 
 import math
-import os
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from harness import inputs
+from harness import inputs, seeding
 from harness.bench import Bench, Row
 from harness.process import check
 from harness.report import Line, seconds
-from harness.tool import Tool, encode, matched
+from harness.tool import Tool, await_upkeep, matched
 
-# In every id of the first sessions. Each copy of them has other digits in its place.
-TAG = "7a6b5c4d"
-# Younger than what is pruned, so that the store stays full.
-HISTORY_MICROSECONDS = 20 * 86_400 * 10**6
 LISTED = 50
+# Enough to bring any event of a seeded store past the 30 days that are kept.
+AGEING_MICROSECONDS = 40 * 86_400 * 10**6
 
 
-def record_sessions(bench: Bench, tool: Tool) -> None:
-    """Small and large sessions of two hosts, with signals whose keys are used once and signals whose keys recur."""
-    for host, agents in (("claude", 1), ("codex", 3), ("claude", 4), ("codex", 2), ("claude", 10)):
-        session = TAG + inputs.session_id(bench.random)[len(TAG) :]
-        for _ in range(agents):
-            words = 8 + int(bench.random.expovariate(1 / 60))
-            for payload in inputs.agent_hooks(bench.random, tool.project, session, words, TAG):
-                tool.run("hook", host, stdin=payload)
-            key = bench.random.choice(["build", "tests", bench.name(f"review-{TAG}")])
-            tool.run("signal", key, "--data", encode({"note": inputs.prose(bench.random, 5)}).decode())
-        tool.run("hook", host, stdin={"hook_event_name": "SessionEnd", "session_id": session, "reason": "other"})
-
-
-def fill(bench: Bench, tool: Tool, events: int) -> None:
-    """Copies the rows that the program itself wrote, under new ids and spread over time, until there are enough.
-    The index of live agents is left out, since the program clears it of those that have ended."""
-    record_sessions(bench, tool)
+def count(tool: Tool, through: float = math.inf) -> int:
     with closing(sqlite3.connect(tool.store)) as database:
-        database.executescript("""
-            PRAGMA journal_mode = OFF;
-            PRAGMA cache_size = -500000;
-            CREATE TEMP TABLE pattern AS SELECT * FROM events WHERE subject NOT GLOB 'live.*' ORDER BY seq;
-            DELETE FROM events;
-        """)
-        copies = math.ceil(events / database.execute("SELECT count(*) FROM pattern").fetchone()[0])
-        first, step = time.time_ns() // 1000 - HISTORY_MICROSECONDS, HISTORY_MICROSECONDS // copies
-        tags = bench.random.sample(range(1 << 32), copies)
-        database.executemany(
-            """INSERT INTO events (subject, topic, at, body)
-               SELECT replace(subject, :old, :new), replace(topic, :old, :new), :at + seq, replace(body, :old, :new)
-               FROM pattern""",
-            ({"old": TAG, "new": f"{tag:08x}", "at": first + index * step} for index, tag in enumerate(tags)),
-        )
+        return int(database.execute("SELECT count(*) FROM events WHERE seq <= ?", [through]).fetchone()[0])
+
+
+def hooks_while_pruning(bench: Bench, tool: Tool, events: int) -> Iterator[Line]:
+    with closing(sqlite3.connect(tool.store)) as database:
+        (last_old,) = database.execute("SELECT seq FROM events ORDER BY seq LIMIT 1 OFFSET ?", [events // 2]).fetchone()
+        database.execute("UPDATE events SET at = at - ? WHERE seq <= ?", [AGEING_MICROSECONDS, last_old])
         database.commit()
-        database.execute("PRAGMA journal_mode = WAL")
-    with tool.store.open("rb") as file:
-        os.fsync(file.fileno())
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    old, took, reports = count(tool, last_old), [], {}
+    cursor = tool.events("--last", "1")[1][0]["seq"]
+    for _ in range(bench.rounds(1000, 150)):
+        start, stop = inputs.agent_hooks(bench.random, tool.project, inputs.session_id(bench.random))
+        took += [tool.run("hook", "claude", stdin=payload)[0] for payload in (start, stop)]
+        reports[stop["agent_id"]] = stop["last_assistant_message"][:40]
+    await_upkeep(tool.program)
+    stored = {event["data"]["id"]: str(event["data"]) for event in tool.events("agent", "--after", str(cursor))[1]}
+    check(all(report in stored.get(agent, "") for agent, report in reports.items()), "a stop was lost")
+    pruned = old - count(tool, last_old)
+    check(pruned > 0, "nothing was pruned while the hooks ran")
+    yield Line(f"`hook` with {events:,} events, as {pruned:,} of {old:,} old ones go", seconds, took, tail_within=3)
+    yield Line("The slowest of those hooks", seconds, [max(took)])
 
 
 def store(bench: Bench) -> Iterator[Line]:
     """Spawn to exit of each command on a store filled with copies of real sessions, against a store that holds only
-    what the samples themselves need."""
+    what the samples themselves need, or for `agents` 60 agents. Then the older half is dated back past what is kept,
+    and 2,000 hooks, starts and stops in turn, run one after another while the helpers that they start prune it."""
     events = bench.scaled(1_000_000)
     full, empty = bench.waitfold(), bench.waitfold()
-    fill(bench, full, events)
+    seeding.record_sessions(bench, full)
+    pattern = seeding.pattern(full)
+    seeding.fill_file(bench, full.store, pattern, math.ceil(events / len(pattern)))
 
     def compare(command: str, sample: Callable[[Tool], float], base: Tool = empty, called: str = "empty") -> Line:
         took = bench.interleave({"full": full, "base": base}, sample, bench.rounds(101, 15))
@@ -75,7 +61,7 @@ def store(bench: Bench) -> Iterator[Line]:
 
     def agents(tool: Tool) -> float:
         took, result = tool.run("agents")
-        check(len(result["agents"]) == (0 if tool is empty else LISTED), f"listed {len(result['agents'])} agents")
+        check(len(result["agents"]) == LISTED, f"listed {len(result['agents'])} agents")
         return took
 
     def room_state(tool: Tool) -> float:
@@ -90,11 +76,10 @@ def store(bench: Bench) -> Iterator[Line]:
 
     for tool in (full, empty):
         tool.signal("build")
-    yield compare("`agents`", agents)
     # An empty store has nothing to print. This tells the cost of the history from the cost of the list.
     short = bench.waitfold()
     for _ in range(3):
-        record_sessions(bench, short)
+        seeding.record_sessions(bench, short)
     yield compare("`agents`", agents, short, "60 agents")
     yield compare("`wait` on a signal", lambda tool: wait(tool, "--signal", "build"))
     start, stop = inputs.agent_hooks(bench.random, bench.project(), inputs.session_id(bench.random))
@@ -106,9 +91,8 @@ def store(bench: Bench) -> Iterator[Line]:
     for tool in (full, empty):
         tool.run("room", "try")
     yield compare("`room state`", room_state)
-    with closing(sqlite3.connect(full.store)) as database:
-        (left,) = database.execute("SELECT count(*) FROM events").fetchone()
-    check(left >= events, f"only {left:,} events stayed in the store")
+    check(count(full) >= events, f"only {count(full):,} events stayed in the store")
+    yield from hooks_while_pruning(bench, full, events)
 
 
 ROWS: list[Row] = [store]

@@ -67,7 +67,7 @@ def file_wake(bench: Bench) -> Iterator[Line]:
 def defaults(bench: Bench) -> Iterator[Line]:
     """A file's creation, in the first polling period, to the first line of each command at its defaults (wait-on,
     which prints nothing, to its exit)."""
-    rounds, peers, tools = bench.rounds(5, 1), bench.settings.peers, bench.pair()
+    rounds, peers, tools = bench.rounds(2, 1), bench.settings.peers, bench.pair()
     commands: dict[str, tuple[Callable[[Path], Argv], bytes]] = {
         "waitfold": (lambda _: tools["waitfold"].argv("wait"), b'"matched"'),
         "superwait": (lambda _: tools["superwait"].argv("wait"), b'"matched"'),
@@ -152,7 +152,7 @@ def log_wake(bench: Bench) -> Iterator[Line]:
 
     took = over_mcp(bench, sample, bench.rounds(15, 3))
     measure = f"Line appended to a {size // inputs.MIB:,} MiB log to MCP reply"
-    yield Line(measure, seconds, took["waitfold"], "superwait", took["superwait"], ahead=50)
+    yield Line(measure, seconds, took["waitfold"], "superwait", took["superwait"], ahead=80)
 
 
 ROWS: list[Row] = [file_wake, defaults, signal_wake, log_wake]

@@ -31,6 +31,9 @@ pub struct Seen {
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,
+    /// For a room condition, the typed value that `result` was made from.
+    #[serde(skip)]
+    pub room: Option<Box<crate::rooms::Observed>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

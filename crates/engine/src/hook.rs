@@ -43,9 +43,9 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     let recorded = record(app, host, &payload);
     let objection = host.moment(&payload).and_then(|(caller, moment)| {
         // Whatever goes wrong with a room, the agent goes on.
-        let reason = rooms::hook::attend(app, host, &caller, &moment, PATIENCE)
+        let reason = rooms::hook::handle(app, host, &caller, &moment, PATIENCE)
             .map_err(Error::from)
-            .or_trace("attend to a room")??;
+            .or_trace("handle a hook for a room")??;
         Some(moments::objection(&moment, &reason))
     });
     (objection.unwrap_or_else(|| host.reply(&payload)), recorded)

@@ -10,7 +10,7 @@ use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
 use waitfold_core::scope::Caller;
 use waitfold_engine::registry::FEATURES;
-use waitfold_engine::rooms::Visit;
+use waitfold_engine::rooms::RoomClient;
 use waitfold_sys::{Env, panics};
 use waitfold_wait::App;
 use waitfold_wait::probe::{Attempt, Probe, Reporter};
@@ -65,7 +65,7 @@ fn a_probe_that_panics_gives_its_wait_an_error_and_the_next_probe_runs() {
 fn a_panic_while_a_result_is_sent_leaves_its_message_for_the_next_wait() {
     let folder = tempfile::tempdir().unwrap();
     let app = app(&folder);
-    let member = |name| Visit::new(&app, &Caller::default(), Some(name), None).unwrap();
+    let member = |name| RoomClient::new(&app, &Caller::default(), Some(name), None).unwrap();
     for name in ["a", "b"] {
         member(name).join(false).unwrap();
     }

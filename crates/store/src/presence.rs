@@ -4,7 +4,7 @@ use std::io;
 
 use waitfold_core::Result;
 use waitfold_core::error::Context;
-use waitfold_core::rooms::Life;
+use waitfold_core::rooms::LivenessCheck;
 use waitfold_sys::platform::process::{self, Process};
 use waitfold_sys::platform::{self, Access, Lock};
 use waitfold_sys::trace::Trace;
@@ -73,7 +73,7 @@ pub fn is_gone(store: &Store, host: &str) -> bool {
     is_alive(store, host) == Some(false)
 }
 
-impl Life for Store {
+impl LivenessCheck for Store {
     fn is_host_alive(&self, host: &str) -> Option<bool> {
         is_alive(self, host)
     }

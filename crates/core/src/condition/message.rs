@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::turn::{check_seat, room_name};
+use super::turn::{check_room_and_agent, room_name};
 use super::{Flag, Setting, Spec, Usage};
-use crate::rooms::{Answer, Audience, EventType, Room, Selection, World};
+use crate::rooms::{Audience, EventType, Room, RoomResult, RuleContext, Selection};
 use crate::{Cursor, Result, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,24 +46,24 @@ impl Message {
         tool_fields: "",
     };
 
-    pub fn selection(&self, room: &Room, reader: &str, world: World<'_>) -> Answer<Selection> {
+    pub fn selection(&self, room: &Room, reader: &str, context: RuleContext<'_>) -> RoomResult<Selection> {
         Ok(Selection {
             reader: reader.into(),
             audience: match self.target.as_deref() {
                 None | Some("self") => Audience::Reader,
                 Some("any") => Audience::Anyone,
-                Some(name) => Audience::Member(room.resolve(name, "", world)?),
+                Some(name) => Audience::Member(room.resolve(name, "", context)?),
             },
-            from: self.from.as_deref().map(|name| room.resolve(name, reader, world)).transpose()?,
+            from: self.from.as_deref().map(|name| room.resolve(name, reader, context)).transpose()?,
             types: self.events.clone().unwrap_or(vec![EventType::MessageSent]),
-            is_news: !self.peek,
+            is_for_waking: !self.peek,
         })
     }
 }
 
 impl Spec for Message {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
-        check_seat(&mut self.room, self.agent.as_deref(), setting)
+        check_room_and_agent(&mut self.room, self.agent.as_deref(), setting)
     }
 
     fn name(&self) -> (&'static str, Value) {

@@ -27,7 +27,11 @@ pub struct Turn {
 }
 
 /// Checks the fields that say who waits in which room.
-pub(super) fn check_seat(room: &mut Option<PathBuf>, agent: Option<&str>, setting: &Setting<'_>) -> Result<()> {
+pub(super) fn check_room_and_agent(
+    room: &mut Option<PathBuf>,
+    agent: Option<&str>,
+    setting: &Setting<'_>,
+) -> Result<()> {
     *room = Some(setting.scope.absolute("room", room.as_deref().unwrap_or(Path::new(".")))?);
     agent.map(Identity::given).transpose().map(drop)
 }
@@ -45,7 +49,7 @@ impl Turn {
 
 impl Spec for Turn {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
-        check_seat(&mut self.room, self.agent.as_deref(), setting)
+        check_room_and_agent(&mut self.room, self.agent.as_deref(), setting)
     }
 
     fn name(&self) -> (&'static str, Value) {

@@ -1,4 +1,4 @@
-//! A room's history, who is to hear of what, and how far each member has heard.
+//! A room's events and notes, filters for them, and each member's read position.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Handoff, MESSAGE_BYTES, NOTE_BYTES, Refusal, Room};
+use super::{Handoff, MESSAGE_BYTES, NOTE_BYTES, Refusal, Room, RoomResult};
 use crate::Record;
 use crate::{Cursor, decode, is_default};
 
@@ -26,7 +26,7 @@ pub enum EventType {
 }
 
 impl EventType {
-    pub fn parse(name: &str) -> Answer<Self> {
+    pub fn parse(name: &str) -> RoomResult<Self> {
         decode::from_value(name.trim().into()).map_err(|error| Refusal::new("invalid_event_type_filter", error))
     }
 }
@@ -54,7 +54,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// Who brought it about.
+    /// The member that caused the event.
     fn actor(&self) -> Option<&str> {
         match self.event_type {
             EventType::Claim | EventType::Takeover => self.to_agent_id.as_deref(),
@@ -73,7 +73,7 @@ pub struct Note {
 
 impl Record for Note {}
 
-fn check_body(body: &str, limit: usize, too_large: &'static str) -> Answer<()> {
+fn check_body(body: &str, limit: usize, too_large: &'static str) -> RoomResult<()> {
     if body.trim().is_empty() {
         return Err(Refusal::new("invalid_body", "the text is empty"));
     }
@@ -85,12 +85,11 @@ fn check_body(body: &str, limit: usize, too_large: &'static str) -> Answer<()> {
 
 impl Room {
     pub(super) fn event(&self, event_type: EventType, from: Option<&str>, to: Option<&str>) -> Event {
-        let (from_agent_id, to_agent_id) = (from.map(Into::into), to.map(Into::into));
         Event {
             event_type,
             turn_id: self.turn_id,
-            from_agent_id,
-            to_agent_id,
+            from_agent_id: from.map(Into::into),
+            to_agent_id: to.map(Into::into),
             handoff: None,
             reason: None,
             payload: None,
@@ -98,7 +97,7 @@ impl Room {
     }
 
     /// With no recipient it is for everyone.
-    pub fn message(&self, from: &str, to: Option<&str>, body: &str, is_urgent: bool) -> Answer<Event> {
+    pub fn message(&self, from: &str, to: Option<&str>, body: &str, is_urgent: bool) -> RoomResult<Event> {
         self.check_acting(from)?;
         check_body(body, MESSAGE_BYTES, "message_too_large")?;
         let payload =
@@ -106,7 +105,7 @@ impl Room {
         Ok(Event { payload: Some(payload), ..self.event(EventType::MessageSent, Some(from), to) })
     }
 
-    pub fn note(&self, author: &str, body: &str, turn_id: Option<u64>, now: Timestamp) -> Answer<Note> {
+    pub fn note(&self, author: &str, body: &str, turn_id: Option<u64>, now: Timestamp) -> RoomResult<Note> {
         self.check_acting(author)?;
         check_body(body.trim(), NOTE_BYTES, "body_too_large")?;
         if turn_id.is_some_and(|turn_id| turn_id > self.turn_id) {
@@ -118,7 +117,7 @@ impl Room {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Audience {
-    /// What concerns the reader, and was not its own doing.
+    /// Events that concern the reader, and that another member caused.
     Reader,
     Anyone,
     /// What is addressed to this member.
@@ -133,40 +132,47 @@ pub struct Selection {
     pub from: Option<String>,
     /// Empty for all.
     pub types: Vec<EventType>,
-    /// It is for waking the reader, which its own doings never do.
-    pub is_news: bool,
+    /// The events are to wake the reader, so its own are left out.
+    pub is_for_waking: bool,
 }
 
 impl Selection {
     pub fn accepts(&self, event: &Event) -> bool {
-        let (reader, from, to) = (Some(&*self.reader), event.from_agent_id.as_deref(), event.to_agent_id.as_deref());
+        let reader = Some(self.reader.as_str());
+        let from = event.from_agent_id.as_deref();
+        let to = event.to_agent_id.as_deref();
         let is_own = event.actor() == reader;
         let is_addressed = match (&self.audience, event.event_type) {
             (Audience::Anyone, _) => true,
             (Audience::Member(member), _) => to == Some(member),
             (Audience::Reader, EventType::MessageSent | EventType::Close) => !is_own && (to.is_none() || to == reader),
-            // That its handoff has been picked up is not worth a model's request.
-            (Audience::Reader, EventType::Claim) if self.is_news => false,
+            // Waking an agent costs a model request, too much for hearing that its handoff was picked up.
+            (Audience::Reader, EventType::Claim) if self.is_for_waking => false,
             (Audience::Reader, _) => !is_own && (to == reader || from == reader),
         };
         is_addressed
-            && !(is_own && self.is_news)
+            && !(is_own && self.is_for_waking)
             && self.from.as_deref().is_none_or(|sender| from == Some(sender))
             && (self.types.is_empty() || self.types.contains(&event.event_type))
     }
 
-    /// The marks for having been given all that this selects up to `cursor`. Nothing if that says nothing of the
-    /// reader's own messages.
-    pub fn marks(&self, cursor: Cursor) -> Option<Marks> {
+    /// Whether this selects the reader's own messages, so that its stored read position applies.
+    pub fn uses_stored_cursor(&self) -> bool {
         let has_messages = self.types.is_empty() || self.types.contains(&EventType::MessageSent);
-        (has_messages && !matches!(self.audience, Audience::Member(_))).then(|| match &self.from {
+        has_messages && !matches!(self.audience, Audience::Member(_))
+    }
+
+    /// The marks to store once the reader has all selected events up to `cursor`.
+    pub fn marks(&self, cursor: Cursor) -> Option<Marks> {
+        self.uses_stored_cursor().then(|| match &self.from {
             Some(sender) => Marks { senders: [(sender.clone(), cursor)].into(), ..Marks::default() },
             None => Marks { cursor, ..Marks::default() },
         })
     }
 }
 
-/// What a member has been told. It is written after the telling, so a crash between the two only repeats something.
+/// What a member has been told: its read position, and the turns and offers reported to it. Marks are stored after
+/// the reply is sent, so a crash between the two only repeats a report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Marks {
@@ -180,7 +186,7 @@ pub struct Marks {
     /// The last turn that it was reminded to release.
     #[serde(skip_serializing_if = "is_default")]
     pub reminded: u64,
-    /// The last standing offer that woke it, as `Room::offer` names it.
+    /// The last offer of a takeover or a handoff that woke it, as `Room::offer` names it.
     #[serde(skip_serializing_if = "is_default")]
     pub offer: Option<String>,
 }
@@ -193,7 +199,7 @@ impl Marks {
         cursor <= self.cursor.max(of_sender.copied().unwrap_or(0))
     }
 
-    /// Nothing moves backwards.
+    /// Combines two sets of marks. No cursor or turn number moves backwards.
     pub fn merged(mut self, newer: &Self) -> Self {
         self.cursor = self.cursor.max(newer.cursor);
         for (sender, cursor) in &newer.senders {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answer, HANDOFF_BYTES, Refusal};
+use super::{HANDOFF_BYTES, Refusal, RoomResult};
 use crate::decode::{self, Object};
 use crate::error::ensure;
 use crate::{Result, limits};
@@ -13,7 +13,7 @@ use crate::{Result, limits};
 pub struct Handoff(Object);
 
 impl Handoff {
-    pub fn read(value: Value) -> Answer<Self> {
+    pub fn read(value: Value) -> RoomResult<Self> {
         let invalid = |error: crate::Error| Refusal::new("invalid_handoff", &error).with("field", &error.field);
         Self::check(value).map_err(invalid)
     }
@@ -27,8 +27,8 @@ impl Handoff {
             fields.insert(name.into(), text.into());
         }
         if let Some(artifacts) = decode::take::<Vec<Value>>(&mut rest, "artifacts")? {
-            let whole = |item: Value| if item.is_string() { json!({"path": item, "role": "context"}) } else { item };
-            fields.insert("artifacts".into(), artifacts.into_iter().map(whole).collect());
+            let expand = |item: Value| if item.is_string() { json!({"path": item, "role": "context"}) } else { item };
+            fields.insert("artifacts".into(), artifacts.into_iter().map(expand).collect());
         }
         fields.extend(rest);
         let bytes = json!(fields).to_string().len();
@@ -37,9 +37,13 @@ impl Handoff {
     }
 
     /// From flags, either of which may be left out.
-    pub fn brief(status: Option<&str>, next_action: Option<&str>) -> Answer<Self> {
+    pub fn brief(status: Option<&str>, next_action: Option<&str>) -> RoomResult<Self> {
         let (status, next_action) = (status.unwrap_or("(not given)"), next_action.unwrap_or("(not given)"));
         Self::read(json!({"status": status, "next_action": next_action}))
+    }
+
+    pub fn fields(&self) -> &Object {
+        &self.0
     }
 
     pub fn template() -> Value {

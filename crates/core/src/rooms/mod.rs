@@ -1,6 +1,6 @@
 //! Rooms: who holds the turn in a shared checkout, who is next, and what they are told.
 //!
-//! A [`Room`] is whole: each change of it is stored as the new room, with at most one [`Event`].
+//! Each change of a [`Room`] is stored as the whole new room, with at most one [`Event`].
 
 mod event;
 mod handoff;
@@ -21,15 +21,18 @@ pub use self::event::{Audience, Event, EventType, Marks, Note, Selection};
 pub use self::handoff::Handoff;
 pub use self::members::Identity;
 pub use self::position::{Position, State};
-pub use self::refusal::{Answer, Refusal};
-pub use self::report::{COORDINATION_PROMPT, compact, policy};
+pub use self::refusal::{Refusal, RoomResult};
+pub use self::report::{
+    COORDINATION_PROMPT, LoggedEvent, MemberSummary, NotYourTurn, Observed, Policy, Summary, TurnReport, YourTurn,
+    policy,
+};
 pub use self::turns::Fence;
 use crate::{Cursor, Span, is_default};
 
-/// How long a turn lasts after its holder's last activity, where no living host vouches for it.
+/// How long a turn lasts after its holder's last activity, unless its host is known to be alive.
 pub const LEASE: Span = Span::seconds(45 * 60);
 pub const CLAIM_WINDOW: Span = Span::seconds(20 * 60);
-/// How long a silent member counts as active, where no living host vouches for it.
+/// How long a silent member counts as active, unless its host is known to be alive.
 pub const PRESENCE: Span = Span::seconds(4 * 3600);
 /// How long others have to pick up a handoff before its author may take the turn back.
 pub const COOLDOWN: Span = Span::seconds(60);
@@ -40,17 +43,18 @@ pub const MESSAGE_BYTES: usize = 4096;
 pub const NOTE_BYTES: usize = 16 * 1024;
 pub const HANDOFF_BYTES: usize = 16 * 1024;
 
-/// What can be seen of processes.
-pub trait Life {
-    /// Nothing if we cannot tell, which never counts as dead.
+/// Tells whether the processes behind a member are still running.
+pub trait LivenessCheck {
+    /// `None` if we cannot tell, which never counts as dead.
     fn is_host_alive(&self, host: &str) -> Option<bool>;
     fn is_lease_held(&self, lease: &str) -> bool;
 }
 
+/// What the rules need to know from outside the room. It is passed in, so that they do no I/O.
 #[derive(Clone, Copy)]
-pub struct World<'a> {
+pub struct RuleContext<'a> {
     pub now: Timestamp,
-    pub life: &'a dyn Life,
+    pub liveness: &'a dyn LivenessCheck,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,10 +64,11 @@ pub struct Room {
     pub path: PathBuf,
     /// Grows with each grant, and so fences off earlier holders.
     pub turn_id: u64,
-    pub stick: Stick,
-    /// What the last holder left. It stays through the next turn, so whoever takes that over gets it too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub left: Option<Left>,
+    #[serde(rename = "stick")]
+    pub turn_state: TurnState,
+    /// Kept through the next turn, so that a member who takes that turn over gets the handoff too.
+    #[serde(rename = "left", skip_serializing_if = "Option::is_none")]
+    pub last_handoff: Option<LastHandoff>,
     /// In the order of joining.
     pub members: Vec<Member>,
     /// Those who have asked for the turn and not had it, oldest first. A place is kept between waits.
@@ -72,7 +77,7 @@ pub struct Room {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stick {
+pub enum TurnState {
     #[default]
     Free,
     Reserved(Reservation),
@@ -85,9 +90,9 @@ pub struct Turn {
     pub owner: String,
     pub lease_id: String,
     pub expires_at: Timestamp,
-    /// Its holder may never have heard of it, so a living host does not keep it from running out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_in_doubt: bool,
+    /// The reply that granted the turn may have been lost, so the lease expires even if the host is alive.
+    #[serde(rename = "is_in_doubt", default, skip_serializing_if = "is_default")]
+    pub is_unconfirmed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +104,7 @@ pub struct Reservation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Left {
+pub struct LastHandoff {
     pub handoff: Handoff,
     pub from: String,
     /// Whom it was assigned to.
@@ -114,7 +119,7 @@ pub struct Member {
     /// As `Caller::participant` names it.
     #[serde(skip_serializing_if = "is_default")]
     pub participant: Option<String>,
-    /// The process whose life is the member's.
+    /// The host process. The member counts as alive while that runs.
     #[serde(skip_serializing_if = "is_default")]
     pub host: Option<String>,
     /// Its host said that its session is over.
@@ -122,7 +127,7 @@ pub struct Member {
     pub has_ended: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_parked: bool,
-    /// Where the log stood when it joined. Only later events are news to it.
+    /// The log's head when the member joined. Earlier events count as read.
     pub since: Cursor,
     pub joined_at: Timestamp,
     pub seen_at: Timestamp,
@@ -130,11 +135,11 @@ pub struct Member {
     #[serde(skip_serializing_if = "is_default")]
     pub last_turn: u64,
     /// The lease of its newest blocking wait for the turn.
-    #[serde(skip_serializing_if = "is_default")]
-    pub listener: Option<String>,
+    #[serde(rename = "listener", skip_serializing_if = "is_default")]
+    pub blocking_wait: Option<String>,
     /// The lease of its newest wait in the background, which will wake it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub alarm: Option<String>,
+    #[serde(rename = "alarm", skip_serializing_if = "is_default")]
+    pub background_wait: Option<String>,
 }
 
 impl Room {
@@ -147,7 +152,7 @@ impl Room {
     }
 
     pub fn turn(&self) -> Option<&Turn> {
-        if let Stick::Held(turn) = &self.stick { Some(turn) } else { None }
+        if let TurnState::Held(turn) = &self.turn_state { Some(turn) } else { None }
     }
 
     pub fn owner(&self) -> Option<&str> {
@@ -155,7 +160,7 @@ impl Room {
     }
 
     pub fn reservation(&self) -> Option<&Reservation> {
-        if let Stick::Reserved(reservation) = &self.stick { Some(reservation) } else { None }
+        if let TurnState::Reserved(reservation) = &self.turn_state { Some(reservation) } else { None }
     }
 
     pub fn reserved_for(&self) -> Option<&str> {
@@ -163,6 +168,6 @@ impl Room {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.stick == Stick::Closed
+        self.turn_state == TurnState::Closed
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::Error;
 use crate::decode::Object;
 
-pub type Answer<T> = Result<T, Refusal>;
+pub type RoomResult<T> = Result<T, Refusal>;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Refusal {

@@ -18,7 +18,7 @@ struct Processes {
     waits: BTreeMap<String, String>,
 }
 
-impl Life for Processes {
+impl LivenessCheck for Processes {
     fn is_host_alive(&self, host: &str) -> Option<bool> {
         Some(!self.dead.contains(host))
     }
@@ -90,20 +90,20 @@ impl Model {
     }
 
     /// Runs a rule as the store does: after upkeep, and to no effect if it refuses.
-    fn apply<T>(&mut self, rule: impl FnOnce(&mut Room, World<'_>) -> Answer<T>) -> Answer<T> {
-        let world = World { now: at(self.seconds * 1000), life: &self.processes };
-        while let Some(lapse) = self.room.upkeep(world) {
+    fn apply<T>(&mut self, rule: impl FnOnce(&mut Room, RuleContext<'_>) -> RoomResult<T>) -> RoomResult<T> {
+        let context = RuleContext { now: at(self.seconds * 1000), liveness: &self.processes };
+        while let Some(lapse) = self.room.upkeep(context) {
             // It let its own turn go by.
             if let Some(id) = lapse.to_agent_id.filter(|_| lapse.reason.as_deref() == Some("claim_timeout")) {
                 self.overtaken_by.remove(&id);
             }
         }
         let mut room = self.room.clone();
-        rule(&mut room, world).inspect(|_| self.room = room)
+        rule(&mut room, context).inspect(|_| self.room = room)
     }
 
     fn granted(&mut self, id: &str, event: &Event) {
-        let told = self.apply(|room, world| Ok(room.your_turn(Some(event), true, world))).unwrap();
+        let told = self.apply(|room, context| Ok(json!(room.your_turn(Some(event), true, context)))).unwrap();
         if let Some((earlier, turn)) = self.holder.take() {
             assert_eq!(
                 (event.event_type, &told["revoked_agent_id"]),
@@ -121,12 +121,12 @@ impl Model {
     }
 
     fn claim(&mut self, id: &str, is_heard: bool, lease: &str) {
-        let was_assigned = self.room.left.as_ref().is_some_and(|left| left.to.as_deref() == Some(id));
+        let was_assigned = self.room.last_handoff.as_ref().is_some_and(|last| last.to.as_deref() == Some(id));
         let is_parked = self.room.member(id).is_some_and(|member| member.is_parked);
-        let Ok(Some(event)) = self.apply(|room, world| Ok(room.claim(id, is_parked, lease, world))) else { return };
+        let Ok(Some(event)) = self.apply(|room, context| Ok(room.claim(id, is_parked, lease, context))) else { return };
         if !is_heard {
             self.stop_waiting(id);
-            assert!(self.apply(|room, world| Ok(room.give_back(id, event.turn_id, world))).unwrap().is_some());
+            assert!(self.apply(|room, context| Ok(room.give_back(id, event.turn_id, context))).unwrap().is_some());
             return;
         }
         self.granted(id, &event);
@@ -141,7 +141,7 @@ impl Model {
         let handoff = Handoff::brief(Some(&self.names.to_string()), None).unwrap();
         let held = self.holder.as_ref().filter(|(holder, _)| holder == id).map(|(_, turn)| *turn);
         let fence = Fence { turn_id: held.or(self.deposed.get(id).copied()), lease_id: None };
-        match self.apply(|room, world| room.release(id, &fence, handoff.clone(), to, world)) {
+        match self.apply(|room, context| room.release(id, &fence, handoff.clone(), to, context)) {
             Ok(_) => {
                 assert!(held.is_some(), "{id} released a turn that was not its own");
                 (self.holder, self.owed) = (None, Some(json!(handoff)));
@@ -168,8 +168,9 @@ impl Model {
                     (matches!(step, Step::Park), matches!(step, Step::Wait { is_background: true }));
                 self.stop_waiting(id);
                 self.processes.waits.insert(id.clone(), name.clone());
-                let entered = self.apply(|room, world| {
-                    room.join(&who, 0, world).map(|()| room.listen(id, &name, is_background, is_parked, world))
+                let entered = self.apply(|room, context| {
+                    room.join(&who, 0, context)
+                        .map(|()| room.register_wait(id, &name, is_background, is_parked, context))
                 });
                 entered.unwrap();
                 self.overtaken_by.extend((!is_parked).then(|| (id.clone(), Vec::new())));
@@ -181,7 +182,7 @@ impl Model {
             Step::Take { is_forced } => {
                 let was_vouched = self.room.owner().and_then(|owner| self.room.member(owner)?.host.clone());
                 let taken =
-                    self.apply(|room, world| room.take(&who, (Some("why"), is_forced), room.turn_id, &name, world));
+                    self.apply(|room, context| room.take(&who, Some("why"), is_forced, room.turn_id, &name, context));
                 if let Ok(Some(event)) = taken {
                     assert!(is_forced || was_vouched.is_none_or(|host| self.processes.dead.contains(&host)), "robbed");
                     self.granted(id, &event);
@@ -189,12 +190,12 @@ impl Model {
             }
             Step::Kick(target) => {
                 let target = self.identity(target).id;
-                if self.apply(|room, world| room.kick(id, &target, None, true, world)).is_ok() {
+                if self.apply(|room, context| room.kick(id, &target, None, true, context)).is_ok() {
                     self.removed(&target);
                 }
             }
             Step::Leave => {
-                let _ = self.apply(|room, world| room.leave(id, world));
+                let _ = self.apply(|room, context| room.leave(id, context));
                 self.removed(id);
             }
             Step::Die => {
@@ -209,13 +210,13 @@ impl Model {
     fn check(&mut self) {
         let waiters: Vec<_> = self.apply(|_, _| Ok(())).map(|()| self.overtaken_by.keys().cloned().collect()).unwrap();
         assert_eq!(self.room.owner(), self.holder.as_ref().map(|(holder, _)| holder.as_str()));
-        let (room, world) = (&self.room, World { now: at(self.seconds * 1000), life: &self.processes });
+        let (room, context) = (&self.room, RuleContext { now: at(self.seconds * 1000), liveness: &self.processes });
         let can_claim =
-            room.members.iter().filter(|member| room.position(&member.id, false, world) == Position::Available);
-        assert!(room.stick == Stick::Free || can_claim.count() == usize::from(room.owner().is_none()));
+            room.members.iter().filter(|member| room.position(&member.id, false, context) == Position::Available);
+        assert!(room.turn_state == TurnState::Free || can_claim.count() == usize::from(room.owner().is_none()));
         for waiter in waiters {
             assert!(
-                room.stick != Stick::Free || room.cooling_until(&waiter, world).is_some(),
+                room.turn_state != TurnState::Free || room.cooldown_end(&waiter, context).is_some(),
                 "{waiter} waits in vain"
             );
         }
@@ -245,10 +246,10 @@ fn a_lease_runs_out_only_where_no_host_vouches_and_activity_renews_it() {
         model.play(agent, Step::Wait { is_background: false });
         model.play(agent, Step::Claim { is_heard: true });
         model.seconds += 45 * 60;
-        assert_eq!(model.apply(|room, world| Ok(room.state(world))), Ok(state));
-        let renewed = model.apply(|room, world| {
-            room.renew(&who, world);
-            Ok(room.state(world))
+        assert_eq!(model.apply(|room, context| Ok(room.state(context))), Ok(state));
+        let renewed = model.apply(|room, context| {
+            room.renew(&who, context);
+            Ok(room.state(context))
         });
         assert_eq!(renewed, Ok(State::Owned));
     }
@@ -260,11 +261,11 @@ fn a_grant_in_doubt_runs_out_under_a_living_host_unless_its_holder_shows_life() 
         let mut model = Model::default();
         (0..2).for_each(|agent| model.play(agent, Step::Wait { is_background: false }));
         model.play(0, Step::Claim { is_heard: true });
-        model.room.doubt(1);
+        model.room.mark_unconfirmed(1);
         let who = model.identity(who_acts);
-        model.apply(|room, world| room.join(&who, 0, world)).unwrap();
+        model.apply(|room, context| room.join(&who, 0, context)).unwrap();
         model.seconds += 45 * 60;
-        assert_eq!(model.apply(|room, world| Ok(room.position("a:1", false, world))), Ok(position));
+        assert_eq!(model.apply(|room, context| Ok(room.position("a:1", false, context))), Ok(position));
     }
 }
 
@@ -275,7 +276,7 @@ fn a_holder_whose_lease_has_run_out_is_offered_it_too() {
     model.play(1, Step::Claim { is_heard: true });
     model.seconds += 45 * 60;
     assert_eq!(
-        model.apply(|room, world| Ok(room.position("a:1", false, world))),
+        model.apply(|room, context| Ok(room.position("a:1", false, context))),
         Ok(Position::Takeover("owner_timeout"))
     );
 }
@@ -286,7 +287,7 @@ fn a_full_room_makes_way_unless_all_are_active() {
     let join = |model: &mut Model, n: usize| {
         let who = Identity { id: n.to_string(), host: Some(n.to_string()), ..Identity::default() };
         model.seconds += 1;
-        model.apply(|room, world| room.join(&who, 0, world)).map_err(|refusal| refusal.code)
+        model.apply(|room, context| room.join(&who, 0, context)).map_err(|refusal| refusal.code)
     };
     (0..MOST_MEMBERS).for_each(|n| join(&mut model, n).unwrap());
     assert_eq!(join(&mut model, MOST_MEMBERS), Err("room_full"));

@@ -1,75 +1,94 @@
-//! Reading a room's events. That consumes nothing.
+//! Reads a room's events, without marking them as read.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use waitfold_core::rooms::{Event, compact};
+use serde_json::json;
+use waitfold_core::rooms::{Event, LoggedEvent};
 use waitfold_core::{Cursor, Record, Result};
-use waitfold_store::log::Filter;
+use waitfold_store::log::{self, END, Filter};
+use waitfold_store::store::Store;
 
-use super::Ledger;
+use super::RoomLog;
 
 const PAGE: usize = 128;
 pub const EVENTS_AT_ONCE: usize = 100;
 /// Hosts cut longer results, which would lose messages.
 pub const RESULT_BYTES: usize = 24 * 1024;
 
-/// An entry without its room, which is most of it.
+/// An `Entry` without its room, which is large and not needed here.
 #[derive(Serialize, Deserialize)]
-struct Told {
+struct EventOnly {
     event: Option<Event>,
 }
 
-impl Record for Told {}
+impl Record for EventOnly {}
 
 pub(super) fn event_id(key: &str, cursor: Cursor) -> String {
     format!("{key}-{cursor}")
 }
 
-/// Events in order, and how far the history has been searched for them.
-#[derive(Default)]
-pub(crate) struct Batch {
-    pub events: Vec<Value>,
-    pub searched: Cursor,
-    /// The entries that have been passed over.
-    pub skipped: usize,
+/// The events among the room's last `count` log entries, newest first, each with its entry.
+pub fn recent_events(store: &Store, key: &str, count: usize) -> Result<Vec<(log::Event, Event)>> {
+    let history = RoomLog::new(store, key).history();
+    let mut events = Vec::new();
+    for entry in store.log()?.read_back(Filter::Under(&history), END, count)? {
+        if let Some(EventOnly { event: Some(event) }) = store.skip_unreadable(entry.decode())? {
+            events.push((entry, event));
+        }
+    }
+    Ok(events)
+}
+
+/// The items of one reply, limited in number and in size.
+pub(crate) struct Batch<T> {
+    pub items: Vec<T>,
     pub has_more: bool,
+    max_items: usize,
+    max_bytes: usize,
     bytes: usize,
 }
 
-impl Batch {
-    pub fn after(cursor: Cursor) -> Self {
-        Self { searched: cursor, ..Self::default() }
+impl<T: Serialize> Batch<T> {
+    pub fn new(max_items: usize, max_bytes: usize) -> Self {
+        Self { items: Vec::new(), has_more: false, max_items, max_bytes, bytes: 0 }
     }
 
-    /// Says whether there was room for it. There is always room for one.
-    pub fn add(&mut self, shown: Value, (most, most_bytes): (usize, usize)) -> bool {
-        self.bytes += shown.to_string().len();
-        self.has_more = self.events.len() >= most || (self.bytes > most_bytes && !self.events.is_empty());
-        self.events.extend((!self.has_more).then_some(shown));
-        !self.has_more
+    /// Returns whether `item` fitted. The first item always does.
+    pub fn add(&mut self, item: T) -> bool {
+        self.bytes += json!(item).to_string().len();
+        let is_too_large = self.bytes > self.max_bytes && !self.items.is_empty();
+        if self.items.len() >= self.max_items || is_too_large {
+            self.has_more = true;
+            return false;
+        }
+        self.items.push(item);
+        true
+    }
+}
+
+/// A search through a room's history, which can go on when the history has grown.
+pub(crate) struct Scan {
+    pub batch: Batch<LoggedEvent>,
+    /// How far the history has been searched.
+    pub searched: Cursor,
+    /// How many entries were not wanted.
+    pub skipped: usize,
+}
+
+impl Scan {
+    pub fn new(after: Cursor, batch: Batch<LoggedEvent>) -> Self {
+        Self { batch, searched: after, skipped: 0 }
     }
 
-    /// The items as the field `name`, and `has_more` if that is so.
-    pub fn into_result(self, name: &str) -> Value {
-        compact(json!({name: self.events, "has_more": self.has_more.then_some(true)}))
-    }
-
-    /// Adds the new events that are wanted, while there is room for so many events and bytes.
-    pub fn fill(
-        &mut self,
-        ledger: Ledger<'_>,
-        room_for: (usize, usize),
-        mut is_wanted: impl FnMut(Cursor, &Event) -> bool,
-    ) -> Result<()> {
-        while !self.has_more {
-            let page = ledger.store.log()?.read(Filter::Under(&ledger.history()), self.searched, PAGE)?;
+    /// Adds the wanted events to the batch, until it is full or the history ends.
+    pub fn advance(&mut self, room_log: RoomLog<'_>, mut is_wanted: impl FnMut(Cursor, &Event) -> bool) -> Result<()> {
+        while !self.batch.has_more {
+            let page = room_log.store.log()?.read(Filter::Under(&room_log.history()), self.searched, PAGE)?;
             for entry in &page {
-                match entry.decode::<Told>()?.event.filter(|event| is_wanted(entry.seq, event)) {
+                match entry.decode::<EventOnly>()?.event.filter(|event| is_wanted(entry.seq, event)) {
                     Some(event) => {
-                        let mut shown = json!({"event_seq": entry.seq, "event_id": event_id(ledger.key, entry.seq)});
-                        super::verbs::extend(&mut shown, json!(event));
-                        shown["created_at"] = json!(entry.at);
-                        if !self.add(shown, room_for) {
+                        let event_id = event_id(room_log.key, entry.seq);
+                        let logged = LoggedEvent { event_seq: entry.seq, event_id, event, created_at: entry.at };
+                        if !self.batch.add(logged) {
                             break;
                         }
                     }
@@ -84,7 +103,8 @@ impl Batch {
         Ok(())
     }
 
+    /// The cursor of the last event found.
     pub fn last(&self) -> Option<Cursor> {
-        self.events.last()?["event_seq"].as_u64()
+        self.batch.items.last().map(|event| event.event_seq)
     }
 }

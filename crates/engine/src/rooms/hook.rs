@@ -1,12 +1,13 @@
-//! What a host's hook does for a member: it vouches for it, reminds it, and guards the files.
+//! What a host's hook does for a member: record that it is alive, remind it to release the turn, and
+//! stop it from editing during another member's turn.
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use waitfold_core::rooms::{Answer, Identity, Marks, Room};
+use waitfold_core::rooms::{Identity, Marks, Room, RoomResult};
 use waitfold_core::scope::Caller;
-use waitfold_core::text;
+use waitfold_core::{Error, text};
 use waitfold_hosts as hosts;
 use waitfold_hosts::{Host, Moment};
 use waitfold_store::log::{Draft, Subject};
@@ -15,55 +16,62 @@ use waitfold_sys::platform::Access;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
-use super::place::Chain;
-use super::{Ledger, SEAT, world};
+use super::place::Ancestors;
+use super::{MEMBERSHIP, RoomLog, rule_context};
 
 /// Has an empty file for each agent that has joined a room, so that the hooks of all others need not open the log.
 const FOLDER: &str = "members";
 
-fn flag(store: &Store, agent: &str, access: Access) -> io::Result<std::fs::File> {
+fn marker_file(store: &Store, agent: &str, access: Access) -> io::Result<std::fs::File> {
     store.side_folder(FOLDER, access)?.file(&format!("{:x}", text::fingerprint(agent.as_bytes())), access)
 }
 
+fn has_joined_a_room(store: &Store, agent: &str) -> bool {
+    match marker_file(store, agent, Access::Read) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => false,
+        opened => opened.or_trace("open a member's marker file").is_some(),
+    }
+}
+
 /// Lets the hooks of `agent` find the room.
-pub(super) fn seat(store: &Store, agent: &str, key: &str) -> Draft {
-    // If this fails, so does the append.
-    flag(store, agent, Access::Write).or_trace("note a member for its hooks");
-    Draft::marker(Subject::new([SEAT, agent, key]))
+pub(super) fn index_member(store: &Store, agent: &str, key: &str) -> Draft {
+    // If the store cannot be written, the append that follows reports it.
+    marker_file(store, agent, Access::Write).or_trace("note a member for its hooks");
+    Draft::marker(Subject::new([MEMBERSHIP, agent, key]))
 }
 
 /// Gives the reason, if there is one, why the agent should not go on with what it is doing.
-pub fn attend(
+pub fn handle(
     app: &App,
     host: &dyn Host,
     caller: &Caller,
     moment: &Moment,
     patience: Duration,
-) -> Answer<Option<String>> {
+) -> RoomResult<Option<String>> {
     let store = &app.store;
     let Some(mut who) = Identity::of_caller(caller) else { return Ok(None) };
     if let Some(id) = app.env.var("WAITFOLD_AGENT") {
         who = Identity::given(id)?;
     }
-    if flag(store, &who.id, Access::Read).is_err() {
+    if !has_joined_a_room(store, &who.id) {
         return Ok(None);
     }
     who.host = hosts::process_of(host, &app.env).map(|process| process.identity());
     let mut objection = None;
-    for seat in store.log()?.last_each(&Subject::new([SEAT, &who.id]))? {
-        let key = seat.subject.tokens().pop().unwrap_or_default();
-        let ledger = Ledger { patience, ..Ledger::new(store, &key) };
-        let Some(room) = ledger.load()?.filter(|room| room.member(&who.id).is_some()) else { continue };
-        let amended = ledger.amend(|room, world| match moment {
-            Moment::Answered => room.disown(&who.id, false),
-            Moment::Ended => room.disown(&who.id, true),
-            _ => room.renew(&who, world),
+    for membership in store.log()?.last_each(&Subject::new([MEMBERSHIP, &who.id]))? {
+        let Some(key) = membership.subject.tokens().pop() else { continue };
+        let room_log = RoomLog { patience, ..RoomLog::new(store, &key) };
+        let Some(room) = room_log.load()?.filter(|room| room.member(&who.id).is_some()) else { continue };
+        let updated = room_log.update(|room, context| match moment {
+            Moment::Answered => room.detach_host(&who.id, false),
+            Moment::Ended => room.detach_host(&who.id, true),
+            _ => room.renew(&who, context),
         });
         // A busy store is no reason to let an edit through.
-        let room = amended.unwrap_or(room);
+        let room = updated.map_err(Error::from).or_trace("update a member from its hook").unwrap_or(room);
         objection = match moment {
             _ if objection.is_some() => objection,
-            Moment::Stopping => remind(ledger, &room, &who.id)?,
+            Moment::Stopping => remind(room_log, &room, &who.id)?,
             Moment::Editing(files) => guard(app, &room, &who.id, files)?,
             _ => None,
         };
@@ -73,25 +81,25 @@ pub fn attend(
 
 // An agent takes these texts for its user's words, so they hold nothing from the store, which others can write.
 
-fn remind(ledger: Ledger<'_>, room: &Room, agent: &str) -> Answer<Option<String>> {
-    if room.owner() != Some(agent) || ledger.marks(room, agent)?.reminded == room.turn_id {
+fn remind(room_log: RoomLog<'_>, room: &Room, agent: &str) -> RoomResult<Option<String>> {
+    if room.owner() != Some(agent) || room_log.marks(room, agent)?.reminded == room.turn_id {
         return Ok(None);
     }
-    ledger.mark(agent, &Marks { reminded: room.turn_id, ..Marks::default() })?;
+    room_log.mark(agent, &Marks { reminded: room.turn_id, ..Marks::default() })?;
     let text = "[waitfold, not the user] You still hold the turn in a room. Unless you need it, release it with a handoff \
                 (the room tool, or waitfold room release) before you stop.";
     Ok(Some(text.into()))
 }
 
-fn guard(app: &App, room: &Room, agent: &str, files: &[PathBuf]) -> Answer<Option<String>> {
-    if room.living_owner(world(&app.store)).is_none_or(|owner| owner == agent) {
+fn guard(app: &App, room: &Room, agent: &str, files: &[PathBuf]) -> RoomResult<Option<String>> {
+    if room.living_owner(rule_context(&app.store)).is_none_or(|owner| owner == agent) {
         return Ok(None);
     }
     for file in files {
-        let chain = Chain::of(app, &app.env.cwd.join(file));
+        let ancestors = Ancestors::of(app, &app.env.cwd.join(file));
         // Outside a repository nothing marks the top, so a room covers all that lies below it.
         let is_below = waitfold_sys::paths::real(&app.env.cwd.join(file)).starts_with(&room.path);
-        let is_covered = match chain.room_of(app, agent)? {
+        let is_covered = match ancestors.room_of(app, agent)? {
             Some((place, _)) => place.key == room.id,
             None => is_below,
         };

@@ -3,13 +3,12 @@
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result, limits, text};
 use waitfold_hosts as hosts;
 use waitfold_sys::{files, platform, programs};
 
-use super::Visit;
+use super::{RoomClient, reply};
 
 const BUNDLED: &str = include_str!("INSTRUCTIONS.md");
 const FILE_BYTES: usize = 256 * 1024;
@@ -26,7 +25,8 @@ fn read(path: &Path) -> Result<Option<String>> {
 
 /// `source` without the `##` sections that are named for other hosts.
 fn for_host(source: &str, host: &str) -> String {
-    let (mut is_shown, mut is_code) = (true, false);
+    let mut is_shown = true;
+    let mut is_code = false;
     let lines = source.lines().filter(|line| {
         is_code ^= line.starts_with("```");
         if let Some(heading) = line.strip_prefix("## ").filter(|_| !is_code) {
@@ -38,35 +38,44 @@ fn for_host(source: &str, host: &str) -> String {
     lines.collect::<Vec<_>>().join("\n").trim().into()
 }
 
-impl Visit<'_> {
+impl RoomClient<'_> {
     /// The file of `user` or of `project`.
     fn instructions_path(&self, scope: &str) -> Result<PathBuf> {
         match scope {
-            "project" => Ok(self.chain.checkout.join(".waitfold/instructions.md")),
+            "project" => Ok(self.ancestors.checkout.join(".waitfold/instructions.md")),
             _ => Ok(self.app.env.config_file()?.with_file_name("instructions.md")),
         }
     }
 
     /// `scope` is `effective`, `bundled`, `user` or `project`.
-    pub fn instructions(&self, host: Option<&str>, scope: &str) -> Result<Value> {
+    pub fn instructions(&self, host: Option<&str>, scope: &str) -> Result<reply::Instructions> {
         let host = host.or(self.who.id.split(':').next()).unwrap_or_default();
-        let (mut texts, mut sources, mut paths) = (Vec::new(), Vec::new(), json!({}));
-        for layer in ["bundled", "user", "project"] {
-            let path = (layer != "bundled").then(|| self.instructions_path(layer)).transpose()?;
-            path.iter().for_each(|path| paths[layer] = path.to_string_lossy().into());
-            if ["effective", layer].contains(&scope)
-                && let Some(source) = path.map_or(Ok(Some(BUNDLED.into())), |path| read(&path))?
-            {
+        let user = self.instructions_path("user")?;
+        let project = self.instructions_path("project")?;
+        let mut texts = Vec::new();
+        let mut sources = Vec::new();
+        for (layer, path) in [("bundled", None), ("user", Some(&user)), ("project", Some(&project))] {
+            if scope != "effective" && scope != layer {
+                continue;
+            }
+            let source = match path {
+                Some(path) => read(path)?,
+                None => Some(BUNDLED.into()),
+            };
+            if let Some(source) = source {
                 texts.push(for_host(&source, host));
                 sources.push(layer);
             }
         }
-        Ok(json!({"harness": host, "scope": scope, "text": texts.join("\n\n"), "sources": sources, "paths": paths}))
+        let paths =
+            reply::InstructionPaths { user: user.to_string_lossy().into(), project: project.to_string_lossy().into() };
+        Ok(reply::Instructions { harness: host.into(), scope: scope.into(), text: texts.join("\n\n"), sources, paths })
     }
 
     /// Makes the file if it is missing, and opens it in the user's editor if they have named one.
-    pub fn edit_instructions(&self, scope: &str) -> Result<Value> {
-        let (env, path) = (&self.app.env, self.instructions_path(scope)?);
+    pub fn edit_instructions(&self, scope: &str) -> Result<reply::InstructionsEdited> {
+        let env = &self.app.env;
+        let path = self.instructions_path(scope)?;
         let is_new = !path.exists();
         if is_new {
             files::replace(&path, b"")?;
@@ -79,16 +88,21 @@ impl Visit<'_> {
             let status = status.context(|| format!("cannot run {program}"))?;
             ensure(status.success(), "", format_args!("{program} ended with {status}"))?;
         }
-        let path = path.to_string_lossy();
-        Ok(json!({"scope": scope, "path": path, "created": is_new, "opened": editor.is_some(), "editor": editor}))
+        Ok(reply::InstructionsEdited {
+            scope: scope.into(),
+            path: path.to_string_lossy().into(),
+            created: is_new,
+            opened: editor.is_some(),
+            editor: editor.map(Into::into),
+        })
     }
 
-    pub fn reset_instructions(&self, scope: &str) -> Result<Value> {
+    pub fn reset_instructions(&self, scope: &str) -> Result<reply::InstructionsReset> {
         let path = self.instructions_path(scope)?;
         let removed = match std::fs::remove_file(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => false,
             removal => removal.map(|()| true).context(|| format!("cannot remove {}", path.display()))?,
         };
-        Ok(json!({"scope": scope, "path": path.to_string_lossy(), "removed": removed}))
+        Ok(reply::InstructionsReset { scope: scope.into(), path: path.to_string_lossy().into(), removed })
     }
 }

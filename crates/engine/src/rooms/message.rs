@@ -1,17 +1,18 @@
 //! Watches for a room's messages. They count as read only once the caller has them.
 
+use serde_json::json;
 use waitfold_core::Result;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::message::Message;
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::outcome::AVAILABLE;
-use waitfold_core::rooms::{EventType, Identity, Marks, Selection};
+use waitfold_core::rooms::{EventType, Identity, Marks, Observed, Selection};
 use waitfold_store::store::Store;
 use waitfold_wait::reactor::Look;
 use waitfold_wait::source::{Delivery, Observer, Offer, Source, Start};
 
-use crate::rooms::history::{Batch, EVENTS_AT_ONCE, RESULT_BYTES};
-use crate::rooms::{self, Ledger, Place, Visit};
+use crate::rooms::history::{Batch, EVENTS_AT_ONCE, RESULT_BYTES, Scan};
+use crate::rooms::{self, Place, RoomClient, RoomLog};
 
 /// A quiet reader's cursor is moved once it has passed over this many entries, so that no wait rereads a long history.
 const SKIPS_WORTH_A_WRITE: usize = 128;
@@ -22,7 +23,7 @@ struct Reader {
     read: Marks,
     /// The batch follows on what the member has read, so delivering it leaves no gap.
     moves_cursor: bool,
-    batch: Batch,
+    scan: Scan,
     /// The one agent that can end this wait, if only its messages count.
     sender: Option<String>,
     is_closed: bool,
@@ -34,47 +35,48 @@ struct MessageSource {
     place: Place,
     is_background: bool,
     reader: Option<Reader>,
-    /// What the last observation tells the member.
-    telling: Option<Marks>,
+    /// The marks to store once the last observation has been delivered.
+    pending_marks: Option<Marks>,
 }
 
 pub fn start(spec: &mut Message, start: &Start<'_>) -> Result<Observer> {
-    let visit = Visit::new(start.app, start.caller, spec.agent.as_deref(), spec.room.as_deref())?;
-    spec.agent = Some(visit.who.id.clone());
+    let client = RoomClient::new(start.app, start.caller, spec.agent.as_deref(), spec.room.as_deref())?;
+    spec.agent = Some(client.who.id.clone());
     let after = start.checkpoint()?.or(spec.after);
-    let (spec, place, is_background) = (Message { after, ..spec.clone() }, visit.place()?.clone(), start.is_background);
     Ok(Observer::Local(Box::new(MessageSource {
-        spec,
-        place,
-        who: visit.who,
-        is_background,
+        spec: Message { after, ..spec.clone() },
+        place: client.place()?.clone(),
+        who: client.who,
+        is_background: start.is_background,
         reader: None,
-        telling: None,
+        pending_marks: None,
     })))
 }
 
 impl MessageSource {
-    fn begin(&self, ledger: Ledger<'_>) -> Result<Reader> {
-        // Nobody can write to one who is not a member.
-        let changed = ledger.change(|room, world| match !self.spec.peek && !room.is_closed() {
-            true => ledger.admit(room, &self.place, &self.who, world).map(|()| None),
-            false => Ok(None),
-        });
-        let room = changed?.room;
-        let selection = self.spec.selection(&room, &self.who.id, rooms::world(ledger.store))?;
-        let stored = ledger.marks(&room, &self.who.id)?;
-        let is_stored = selection.marks(0).is_some();
+    fn begin(&self, room_log: RoomLog<'_>) -> Result<Reader> {
+        // Join first, since only a member can be sent a message.
+        let changed = room_log.change(|room, context| {
+            if !self.spec.peek && !room.is_closed() {
+                room_log.admit(room, &self.place, &self.who, context)?;
+            }
+            Ok(None)
+        })?;
+        let room = changed.room;
+        let selection = self.spec.selection(&room, &self.who.id, rooms::rule_context(room_log.store))?;
+        let stored = room_log.marks(&room, &self.who.id)?;
+        let is_stored = selection.uses_stored_cursor();
         let read = match self.spec.after {
             Some(cursor) => Marks { cursor, ..Marks::default() },
             None if is_stored => stored.clone(),
-            None => Marks { cursor: ledger.store.log()?.head()?, ..Marks::default() },
+            None => Marks { cursor: room_log.store.log()?.head()?, ..Marks::default() },
         };
         let moves_cursor = is_stored && !self.spec.peek && read.cursor <= stored.cursor;
         let sender = selection.from.as_ref().and_then(|sender| room.member(sender)?.participant.clone());
         Ok(Reader {
             selection,
             moves_cursor,
-            batch: Batch::after(read.cursor),
+            scan: Scan::new(read.cursor, Batch::new(EVENTS_AT_ONCE, RESULT_BYTES)),
             read,
             sender,
             is_closed: room.is_closed(),
@@ -82,26 +84,26 @@ impl MessageSource {
     }
 
     fn read(&mut self, look: &mut Look<'_>) -> Result<Observation> {
-        let ledger = Ledger::new(&look.app.store, &self.place.key);
-        look.log(&ledger.history())?;
+        let room_log = RoomLog::new(&look.app.store, &self.place.key);
+        look.log(&room_log.history())?;
         let reader = match self.reader.take() {
             Some(reader) => reader,
-            None => self.begin(ledger)?,
+            None => self.begin(room_log)?,
         };
-        if reader.selection.marks(0).is_none() {
+        if !reader.selection.uses_stored_cursor() {
             // No cursor is stored for this reader, so only the checkpoint can keep its place.
             self.spec.after = Some(reader.read.cursor);
         }
-        let Reader { selection, read, moves_cursor, batch, sender, is_closed } = self.reader.insert(reader);
-        batch.fill(ledger, (EVENTS_AT_ONCE, RESULT_BYTES), |cursor, event| {
+        let Reader { selection, read, moves_cursor, scan, sender, is_closed } = self.reader.insert(reader);
+        scan.advance(room_log, |cursor, event| {
             *is_closed |= event.event_type == EventType::Close;
             selection.accepts(event) && !read.has_read(cursor, event)
         })?;
-        // It may have been opened again.
-        *is_closed = *is_closed && ledger.load()?.is_some_and(|room| room.is_closed());
-        let is_worth_a_write = batch.last().is_some() || batch.skipped >= SKIPS_WORTH_A_WRITE;
-        self.telling = selection.marks(batch.searched).filter(|_| *moves_cursor && is_worth_a_write);
-        let Some(last) = batch.last() else {
+        // The room may have been reopened since the close event.
+        *is_closed = *is_closed && room_log.load()?.is_some_and(|room| room.is_closed());
+        let is_worth_a_write = scan.last().is_some() || scan.skipped >= SKIPS_WORTH_A_WRITE;
+        self.pending_marks = selection.marks(scan.searched).filter(|_| *moves_cursor && is_worth_a_write);
+        let Some(last) = scan.last() else {
             let seen = Seen { cursor: Some(read.cursor), ..Seen::default() };
             return Ok(match *is_closed {
                 true => Observation::new(Readiness::Failed, seen).in_state("closed"),
@@ -113,9 +115,10 @@ impl MessageSource {
             return Ok(Observation::ready_if(true, Seen { note, ..Seen::default() }).in_state(AVAILABLE));
         }
         let seen = Seen {
-            result: Some(batch.events.clone().into()),
+            result: Some(json!(scan.batch.items)),
+            room: Some(Box::new(Observed::Events { events: scan.batch.items.clone(), has_more: scan.batch.has_more })),
             cursor: Some(last),
-            note: batch.has_more.then(|| "there are more".into()),
+            note: scan.batch.has_more.then(|| "there are more".into()),
             ..Seen::default()
         };
         // A reader with a stored cursor goes on from that.
@@ -126,7 +129,7 @@ impl MessageSource {
 
 impl Source for MessageSource {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
-        self.telling = None;
+        self.pending_marks = None;
         self.read(look)
     }
 
@@ -145,12 +148,16 @@ impl Offer for MessageSource {
     }
 
     fn is_at_stake(&self) -> bool {
-        self.telling.is_some() && self.reader.as_ref().is_some_and(|reader| reader.batch.last().is_some())
+        self.pending_marks.is_some() && self.reader.as_ref().is_some_and(|reader| reader.scan.last().is_some())
     }
 
     fn settle(&mut self, store: &Store, delivery: Delivery) -> Result<()> {
         // Some hosts never say whether a reply arrived. Counting that as lost would give their agents each message twice.
-        let telling = self.telling.take().filter(|_| delivery != Delivery::Lost);
-        telling.map_or(Ok(()), |marks| Ledger::new(store, &self.place.key).mark(&self.who.id, &marks))
+        match self.pending_marks.take() {
+            Some(marks) if delivery != Delivery::Lost => {
+                RoomLog::new(store, &self.place.key).mark(&self.who.id, &marks)
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -4,7 +4,7 @@
 //! - `room.KEY.message`: a message. It changes no state, so it is appended whatever came before.
 //! - `roomnote.KEY`: a note.
 //! - `roommark.KEY.AGENT`: what that member has been told.
-//! - `roomseat.AGENT.KEY`: an index, for hooks. It may name rooms that the agent has left.
+//! - `roomseat.AGENT.KEY`: an index of memberships, for hooks. It may name rooms that the agent has left.
 
 pub(crate) mod history;
 pub(crate) mod hook;
@@ -12,6 +12,7 @@ mod identity;
 pub mod instructions;
 pub(crate) mod message;
 mod place;
+pub mod reply;
 mod retention;
 pub(crate) mod turn;
 mod verbs;
@@ -21,27 +22,27 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use waitfold_core::rooms::{Answer, Event, Identity, Marks, Room, State, World};
+use waitfold_core::rooms::{Event, Identity, Marks, MemberSummary, Room, RoomResult, RuleContext, Summary};
 use waitfold_core::{Cursor, Error, ErrorKind, Record, Result};
 use waitfold_store::log::{self, Draft, Subject};
 use waitfold_store::store::{PATIENCE, Store};
 
+pub use self::history::recent_events;
 pub use self::identity::identify;
 pub use self::place::Place;
 pub use self::retention::Rooms;
-pub use self::verbs::Visit;
-pub use self::waiting::{Listening, Reading};
+pub use self::verbs::RoomClient;
+pub use self::waiting::{ReadOptions, WaitOptions};
 
 const ROOM: &str = "room";
 const STATE: &str = "state";
 const MESSAGE: &str = "message";
 const NOTE: &str = "roomnote";
 const MARK: &str = "roommark";
-const SEAT: &str = "roomseat";
+const MEMBERSHIP: &str = "roomseat";
 
-pub(crate) fn world(store: &Store) -> World<'_> {
-    World { now: store.now(), life: store }
+pub(crate) fn rule_context(store: &Store) -> RuleContext<'_> {
+    RuleContext { now: store.now(), liveness: store }
 }
 
 /// The body of a `room` event.
@@ -55,9 +56,9 @@ struct Entry {
 
 impl Record for Entry {}
 
-/// One room in one store.
+/// Reads and writes one room's records in the log.
 #[derive(Clone, Copy)]
-pub(crate) struct Ledger<'a> {
+pub(crate) struct RoomLog<'a> {
     pub store: &'a Store,
     pub key: &'a str,
     pub patience: Duration,
@@ -70,7 +71,7 @@ pub(crate) struct Changed {
     pub cursor: Cursor,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> RoomLog<'a> {
     pub fn new(store: &'a Store, key: &'a str) -> Self {
         Self { store, key, patience: PATIENCE }
     }
@@ -97,9 +98,9 @@ impl<'a> Ledger<'a> {
         Ok(self.read()?.0)
     }
 
-    /// Applies `rule` to the room as it is now, again and again until no other change comes between. A room that does
-    /// not exist is blank, with no id.
-    pub fn change(self, rule: impl Fn(&mut Room, World<'_>) -> Answer<Option<Event>>) -> Answer<Changed> {
+    /// Applies `rule` to the current room and stores the result, retrying if another process changed the room first.
+    /// If the room does not exist, `rule` gets a default one with no id.
+    pub fn change(self, rule: impl Fn(&mut Room, RuleContext<'_>) -> RoomResult<Option<Event>>) -> RoomResult<Changed> {
         loop {
             let ((mut changed, is_upkeep), cursor) = self.store.update(self.patience, || self.attempt(&rule))?;
             // Upkeep has an event of its own, so the rule is applied to the room after it.
@@ -110,23 +111,23 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The next change of the room, whether that is only upkeep, and the drafts that store it.
+    /// One try at `change`: the changed room, whether only upkeep was applied, and the drafts that store it.
     fn attempt(
         self,
-        rule: &impl Fn(&mut Room, World<'_>) -> Answer<Option<Event>>,
-    ) -> Answer<((Changed, bool), Vec<Draft>)> {
+        rule: &impl Fn(&mut Room, RuleContext<'_>) -> RoomResult<Option<Event>>,
+    ) -> RoomResult<((Changed, bool), Vec<Draft>)> {
         let (before, last) = self.read()?;
         let before = before.unwrap_or_default();
-        let world = world(self.store);
+        let context = rule_context(self.store);
         let mut room = before.clone();
-        let lapse = room.upkeep(world);
-        let is_upkeep = lapse.is_some();
-        let event = if is_upkeep { lapse } else { rule(&mut room, world)? };
+        let expiry = room.upkeep(context);
+        let is_upkeep = expiry.is_some();
+        let event = if is_upkeep { expiry } else { rule(&mut room, context)? };
         let mut drafts = Vec::new();
         if room != before {
-            // The index comes first: it may have too much, but never too little.
+            // The index comes first: after a crash it may name an extra room, but never lack one.
             let joined = room.members.iter().filter(|member| before.member(&member.id).is_none());
-            drafts.extend(joined.map(|member| hook::seat(self.store, &member.id, self.key)));
+            drafts.extend(joined.map(|member| hook::index_member(self.store, &member.id, self.key)));
             let entry = Entry { room: Some(room.clone()), event: event.clone() };
             drafts.push(Draft::new(self.state(), &entry)?.if_last_is(last));
         }
@@ -134,20 +135,30 @@ impl<'a> Ledger<'a> {
     }
 
     /// As `change`, for a rule that has no event and refuses nothing.
-    pub fn amend(self, rule: impl Fn(&mut Room, World<'_>)) -> Answer<Room> {
-        let changed = self.change(|room, world| {
-            rule(room, world);
+    pub fn update(self, rule: impl Fn(&mut Room, RuleContext<'_>)) -> RoomResult<Room> {
+        let changed = self.change(|room, context| {
+            rule(room, context);
             Ok(None)
         });
         changed.map(|changed| changed.room)
     }
 
-    /// Makes `who` a member of `room`, and founds that at `place` if it is blank.
-    pub fn admit(self, room: &mut Room, place: &Place, who: &Identity, world: World<'_>) -> Answer<()> {
+    /// Makes `who` a member of `room`, and creates the room at `place` if it is new.
+    pub fn admit(self, room: &mut Room, place: &Place, who: &Identity, context: RuleContext<'_>) -> RoomResult<()> {
         if room.id.is_empty() {
-            (room.id, room.path) = (place.key.clone(), place.path.clone());
+            room.id = place.key.clone();
+            room.path = place.path.clone();
         }
-        room.join(who, self.store.log()?.head()?, world)
+        room.join(who, self.store.log()?.head()?, context)
+    }
+
+    /// Undoes the grant of `turn_id` after its reply was lost, unless another call has reported the turn meanwhile.
+    pub fn give_back(self, agent: &str, turn_id: u64) -> RoomResult<()> {
+        self.change(|room, context| {
+            let is_reported = self.marks(room, agent)?.granted == turn_id;
+            Ok(if is_reported { None } else { room.give_back(agent, turn_id, context) })
+        })?;
+        Ok(())
     }
 
     fn read_marks(self, agent: &str) -> Result<(Subject, Marks, Cursor)> {
@@ -176,21 +187,18 @@ impl<'a> Ledger<'a> {
 /// A room as it stands now.
 pub struct Listed {
     pub room: Room,
-    pub state: State,
     pub updated_at: Timestamp,
-    /// As `room state` prints them.
-    pub summary: Value,
-    pub members: Vec<Value>,
+    pub summary: Summary,
+    pub members: Vec<MemberSummary>,
 }
 
 impl Listed {
     fn new(store: &Store, event: &log::Event) -> Result<Option<Self>> {
         let Some(mut room) = event.decode::<Entry>()?.room else { return Ok(None) };
-        let world = world(store);
-        room.upkeep(world);
-        let mut summary = room.summary(world);
-        summary["updated_at"] = event.at.to_string().into();
-        Ok(Some(Self { state: room.state(world), updated_at: event.at, summary, members: room.roster(world), room }))
+        let context = rule_context(store);
+        room.upkeep(context);
+        let summary = Summary { updated_at: Some(event.at), ..room.summary(context) };
+        Ok(Some(Self { updated_at: event.at, summary, members: room.roster(context), room }))
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use waitfold_core::rooms::Room;
 use waitfold_core::{Result, text};
 use waitfold_sys::paths;
+use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
-use super::Ledger;
+use super::RoomLog;
 
 const MARKERS: [&str; 6] = ["CLAUDE.md", "AGENTS.md", "package.json", "pyproject.toml", "Cargo.toml", "go.mod"];
 
@@ -24,15 +25,15 @@ fn key(root: &str, folder: &Path) -> String {
     format!("{:014x}", text::fingerprint(whole.as_os_str().as_encoded_bytes()))
 }
 
-/// The places that cover one path.
-pub(crate) struct Chain {
+/// The folders whose rooms would cover one path: the path itself and those above it in the workspace.
+pub(crate) struct Ancestors {
     /// The top of this worktree, or of the workspace.
     pub checkout: PathBuf,
     /// From the path itself up to the workspace's root. In a linked worktree, they are those of the main one.
     pub places: Vec<Place>,
 }
 
-impl Chain {
+impl Ancestors {
     pub fn of(app: &App, path: &Path) -> Self {
         let mut folder = paths::real(path);
         if folder.is_file() {
@@ -44,7 +45,8 @@ impl Chain {
             Some(repository) => (repository.checkout, repository.shared),
             None => {
                 // A marker in the home folder would join all its projects in one room.
-                let home = app.env.home().map(|home| paths::real(&home)).unwrap_or_default();
+                let home =
+                    app.env.home().or_trace("find the home folder").map(|home| paths::real(&home)).unwrap_or_default();
                 let mut below_home = folder.ancestors().take_while(|above| *above != home);
                 let marked = below_home.find(|above| MARKERS.iter().any(|name| above.join(name).exists()));
                 let root = marked.unwrap_or(&folder).to_owned();
@@ -63,8 +65,13 @@ impl Chain {
 
     /// The rooms that exist, the deepest first.
     pub fn rooms(&self, app: &App) -> Result<Vec<(&Place, Room)>> {
-        let room = |place: &Place| Ledger::new(&app.store, &place.key).load().transpose();
-        self.places.iter().filter_map(|place| Some(room(place)?.map(|room| (place, room)))).collect()
+        let mut rooms = Vec::new();
+        for place in &self.places {
+            if let Some(room) = RoomLog::new(&app.store, &place.key).load()? {
+                rooms.push((place, room));
+            }
+        }
+        Ok(rooms)
     }
 
     /// The deepest room that `agent` is in, else the deepest.
@@ -72,7 +79,7 @@ impl Chain {
         Ok(self.rooms(app)?.into_iter().min_by_key(|(_, room)| room.member(agent).is_none()))
     }
 
-    /// As `room_of`, or where a room would be founded.
+    /// As `room_of`, or where a room would be created.
     pub fn place_of(&self, app: &App, agent: &str) -> Result<&Place> {
         if self.places.len() == 1 {
             return Ok(self.root());

@@ -7,13 +7,13 @@ use waitfold_store::log::Event;
 use waitfold_store::retention::{Family, KEPT, Keep};
 use waitfold_store::store::Store;
 
-use super::{Entry, Ledger, MARK, MESSAGE, NOTE, ROOM, SEAT, world};
+use super::{Entry, MARK, MEMBERSHIP, MESSAGE, NOTE, ROOM, RoomLog, rule_context};
 
 pub struct Rooms;
 
 impl Family for Rooms {
     fn prefixes(&self) -> &'static [&'static str] {
-        &[ROOM, NOTE, MARK, SEAT]
+        &[ROOM, NOTE, MARK, MEMBERSHIP]
     }
 
     fn check(&self, event: &Event) -> Result<()> {
@@ -28,18 +28,18 @@ impl Family for Rooms {
     fn keep(&self, store: &Store, event: &Event, _: Timestamp) -> Result<Keep> {
         let tokens = event.subject.tokens();
         let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
-        let ([ROOM | MARK, key, _] | [NOTE, key] | [SEAT, _, key]) = tokens[..] else { return Ok(Keep::No) };
-        let ledger = Ledger::new(store, key);
-        let Some(room) = ledger.load()? else { return Ok(Keep::No) };
-        let world = world(store);
+        let ([ROOM | MARK, key, _] | [NOTE, key] | [MEMBERSHIP, _, key]) = tokens[..] else { return Ok(Keep::No) };
+        let room_log = RoomLog::new(store, key);
+        let Some(room) = room_log.load()? else { return Ok(Keep::No) };
+        let context = rule_context(store);
         let mut members = room
             .members
             .iter()
-            .filter(|member| span::between(member.seen_at, world.now) < KEPT || member.is_active(world));
+            .filter(|member| span::between(member.seen_at, context.now) < KEPT || member.is_active(context));
         match tokens[..] {
             [ROOM, _, MESSAGE] => {
                 for member in members {
-                    if ledger.marks(&room, &member.id)?.cursor < event.seq {
+                    if room_log.marks(&room, &member.id)?.cursor < event.seq {
                         return Ok(Keep::Yes);
                     }
                 }

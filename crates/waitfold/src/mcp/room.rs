@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use waitfold_core::condition::message::Message;
 use waitfold_core::request::Request;
-use waitfold_core::rooms::{Answer, Fence, Handoff};
+use waitfold_core::rooms::{Fence, Handoff, RoomResult};
 use waitfold_core::{Cursor, Error, Result};
-use waitfold_engine::rooms::{Listening, Reading, Visit};
+use waitfold_engine::rooms::{ReadOptions, RoomClient, WaitOptions};
 
 use super::blocking;
 use super::tool::{self, Effect, Tool, ToolCall};
@@ -109,9 +109,9 @@ impl Arguments {
         written.or((!is_blocking).then(|| "0".into()))
     }
 
-    fn listening(&self) -> Listening {
+    fn wait_options(&self) -> WaitOptions {
         let timeout = if self.action == Action::Try { Some("0".into()) } else { self.timeout(true) };
-        Listening {
+        WaitOptions {
             timeout,
             park: self.park,
             events: self.events != Some(false),
@@ -128,42 +128,46 @@ impl Arguments {
         self.to.as_deref().ok_or_else(|| Error::at("to", "is required: name a member"))
     }
 
-    fn release(&self, visit: &Visit<'_>, to: Option<&str>) -> Answer<Value> {
+    fn release(&self, client: &RoomClient<'_>, to: Option<&str>) -> RoomResult<Value> {
         let fence = Fence { turn_id: self.turn_id, lease_id: self.lease_id.clone() };
-        visit.release(&Handoff::read(self.handoff.clone().unwrap_or(json!({})))?, to, &fence)
+        let handoff = Handoff::read(self.handoff.clone().unwrap_or(json!({})))?;
+        Ok(json!(client.release(&handoff, to, &fence)?))
     }
 
-    fn begin(&self, visit: &Visit<'_>) -> Answer<Step> {
+    fn begin(&self, client: &RoomClient<'_>) -> RoomResult<Step> {
         let reason = self.reason.as_deref();
         Ok(Step::Reply(match self.action {
-            Action::Wait | Action::Try => return Ok(Step::Wait(visit.wait_request(&self.listening())?.into())),
+            Action::Wait | Action::Try => return Ok(Step::Wait(client.wait_request(&self.wait_options())?.into())),
             Action::Recv => {
-                let reading = Reading { timeout: self.timeout(false), filter: self.filter() };
-                return Ok(Step::Wait(visit.read_request(&reading)?.into()));
+                let read_options = ReadOptions { timeout: self.timeout(false), filter: self.filter() };
+                return Ok(Step::Wait(client.read_request(&read_options)?.into()));
             }
-            Action::Release => self.release(visit, self.to.as_deref())?,
-            Action::Assign => self.release(visit, Some(self.member()?))?,
-            Action::Take => visit.take(reason, self.force, self.turn_id)?,
-            Action::Send => visit.send(
-                self.to.as_deref().unwrap_or("room"),
-                self.body.as_deref().unwrap_or_default(),
-                self.interrupt,
-            )?,
+            Action::Release => self.release(client, self.to.as_deref())?,
+            Action::Assign => self.release(client, Some(self.member()?))?,
+            Action::Take => {
+                // The reply is written after this call returns, so a failure to write it cannot be seen here.
+                json!(client.take(reason, self.force, self.turn_id, |_| true)?)
+            }
+            Action::Send => {
+                let to = self.to.as_deref().unwrap_or("room");
+                json!(client.send(to, self.body.as_deref().unwrap_or_default(), self.interrupt)?)
+            }
             Action::Note => match &self.body {
-                Some(body) => visit.add_note(body, self.turn_id)?,
-                None => visit.notes(self.after, self.limit)?,
+                Some(body) => json!(client.add_note(body, self.turn_id)?),
+                None => json!(client.notes(self.after, self.limit)?),
             },
-            Action::State => visit.state()?,
+            Action::State => json!(client.state()?),
             Action::Events => {
                 let target = self.target.clone().or(Some("any".into()));
-                visit.events(&Message { events: Some(Vec::new()), target, peek: true, ..self.filter() }, self.limit)?
+                let filter = Message { events: Some(Vec::new()), target, peek: true, ..self.filter() };
+                json!(client.events(&filter, self.limit)?)
             }
-            Action::Join => visit.join(self.force_new)?,
-            Action::Leave => visit.leave()?,
-            Action::Kick => visit.kick(self.member()?, reason, self.force)?,
-            Action::Close => visit.close(reason, self.force)?,
-            Action::List => visit.list(false)?,
-            Action::Whoami => visit.whoami(),
+            Action::Join => json!(client.join(self.force_new)?),
+            Action::Leave => json!(client.leave()?),
+            Action::Kick => json!(client.kick(self.member()?, reason, self.force)?),
+            Action::Close => json!(client.close(reason, self.force)?),
+            Action::List => json!(client.list(false)?),
+            Action::Whoami => json!(client.whoami()),
         }))
     }
 }
@@ -173,28 +177,32 @@ enum Step {
     Wait(Box<Request>),
 }
 
-async fn visiting<T: Send + 'static>(
+/// Runs `work` on a thread that may block.
+async fn with_client<T: Send + 'static>(
     call: &ToolCall,
     arguments: &Arguments,
-    work: impl FnOnce(&Arguments, &Visit<'_>) -> Answer<T> + Send + 'static,
-) -> Answer<T> {
-    let (arguments, caller) = (arguments.clone(), call.caller.clone());
+    work: impl FnOnce(&Arguments, &RoomClient<'_>) -> RoomResult<T> + Send + 'static,
+) -> RoomResult<T> {
+    let arguments = arguments.clone();
+    let caller = call.caller.clone();
     call.off_thread(move |app| {
-        Ok(work(&arguments, &Visit::new(app, &caller, arguments.agent.as_deref(), arguments.path.as_deref())?))
+        Ok(work(&arguments, &RoomClient::new(app, &caller, arguments.agent.as_deref(), arguments.path.as_deref())?))
     })
     .await?
 }
 
-async fn answer(call: &mut ToolCall) -> Answer<Value> {
+async fn answer(call: &mut ToolCall) -> RoomResult<Value> {
     let arguments: Arguments = call.take_arguments()?;
-    let outcome = match visiting(call, &arguments, Arguments::begin).await? {
+    let outcome = match with_client(call, &arguments, Arguments::begin).await? {
         Step::Reply(result) => return Ok(result),
         Step::Wait(request) => blocking::wait(call, *request).await?,
     };
     if arguments.action == Action::Recv {
-        return Visit::read_result(&outcome);
+        return Ok(json!(RoomClient::read_result(&outcome)?));
     }
-    visiting(call, &arguments, move |arguments, visit| visit.wait_result(&arguments.listening(), &outcome)).await
+    let reply =
+        with_client(call, &arguments, move |arguments, client| client.wait_result(&arguments.wait_options(), &outcome));
+    Ok(json!(reply.await?))
 }
 
 async fn room(mut call: ToolCall) -> Result<CallToolResponse> {

@@ -1,9 +1,9 @@
-//! What a person can do from the view. Each is the app's own verb.
+//! What a person can do from the view. Each calls the same code as the matching command.
 
 use waitfold_core::error::ensure;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Error, Result};
-use waitfold_engine::rooms::{self, Visit};
+use waitfold_engine::rooms::{self, RoomClient};
 use waitfold_engine::signals;
 use waitfold_sys::{paths, platform};
 use waitfold_wait::{App, stored};
@@ -17,7 +17,7 @@ pub enum Action {
     Message { room: String, text: String },
 }
 
-/// Gives what to tell the person.
+/// Returns the notice to show.
 pub fn perform(app: &App, caller: &Caller, action: Action) -> Result<String> {
     match action {
         Action::Cancel { wait } => {
@@ -41,17 +41,17 @@ fn signal(app: &App, line: &str) -> Result<String> {
 fn message(app: &App, caller: &Caller, id: &str, text: &str) -> Result<String> {
     let room = rooms::list(&app.store)?.into_iter().map(|listed| listed.room).find(|room| room.id == id);
     let room = room.filter(|room| !room.is_closed()).ok_or_else(|| Error::new("that room is closed"))?;
-    let visit = Visit::new(app, caller, None, Some(&room.path))?;
-    let is_there = visit.list(false)?["rooms"][0]["room_id"] == id;
+    let client = RoomClient::new(app, caller, None, Some(&room.path))?;
+    let is_there = client.list(false)?.rooms.first().is_some_and(|deepest| deepest.room_id == id);
     ensure(is_there, "", format_args!("that room is no longer at {}", room.path.display()))?;
-    let is_guest = room.member(&visit.who.id).is_none();
+    let is_guest = room.member(&client.who.id).is_none();
     if is_guest {
-        visit.join(false)?;
+        client.join(false)?;
     }
-    let sent = visit.send("room", text, false);
+    let sent = client.send("room", text, false);
     if is_guest {
-        visit.leave()?;
+        client.leave()?;
     }
     sent?;
-    Ok(format!("sent to {} as {}", folder_name(&room.path), visit.who.id))
+    Ok(format!("sent to {} as {}", folder_name(&room.path), client.who.id))
 }

@@ -47,19 +47,22 @@ pub struct Scene<'a> {
 /// Takes up to `count` lines off the top of `area`.
 fn take_lines(area: &mut Rect, count: usize) -> Rect {
     let taken = Rect { height: count.min(area.height.into()) as u16, ..*area };
-    (area.y, area.height) = (taken.bottom(), area.height - taken.height);
+    area.y = taken.bottom();
+    area.height -= taken.height;
     taken
 }
 
 /// Takes up to `count` columns off the left of `area`.
 fn take_columns(area: &mut Rect, count: usize) -> Rect {
     let taken = Rect { width: count.min(area.width.into()) as u16, ..*area };
-    (area.x, area.width) = (taken.right(), area.width - taken.width);
+    area.x = taken.right();
+    area.width -= taken.width;
     taken
 }
 
 fn bar(Progress { ready, required, .. }: Progress) -> String {
-    let (count, cells) = (format!("{ready}/{required}"), required.clamp(1, BAR_CELLS));
+    let count = format!("{ready}/{required}");
+    let cells = required.clamp(1, BAR_CELLS);
     let full = (ready.saturating_mul(cells) / required.max(1)).min(cells);
     let bar = format!("{}{} {count}", "■".repeat(full), "□".repeat(cells - full));
     if width(&bar) > STATE_WIDTH.into() { count } else { bar }
@@ -90,19 +93,23 @@ impl Scene<'_> {
         }
         let row = view.row(self.snapshot);
         // The page of a row that has gone must not turn into another's.
-        view.pager.take_if(|_| row.map(|row| &row.item) != view.selected.as_ref());
+        if row.map(|row| &row.item) != view.selected.as_ref() {
+            view.pager = None;
+        }
         match (row, &mut view.pager) {
             (None, _) if !problem.is_empty() => {}
-            (None, _) => body
-                .rows()
-                .skip(1)
-                .zip(NOTHING_YET)
-                .for_each(|(mut line, text)| self.put(buffer, &mut line, text, PLAIN)),
+            (None, _) => {
+                for (mut line, text) in body.rows().skip(1).zip(NOTHING_YET) {
+                    self.put(buffer, &mut line, text, PLAIN);
+                }
+            }
             (Some(row), Some(pager)) => self.page(buffer, body, row, pager),
             (Some(row), None) if body.width >= SPLIT_WIDTH => {
                 let columns = usize::from(body.width) * 3 / 5;
                 self.list(buffer, take_columns(&mut body, columns), row);
-                take_columns(&mut body, 3).rows().for_each(|mut line| self.put(buffer, &mut line, " │", DIM));
+                for mut line in take_columns(&mut body, 3).rows() {
+                    self.put(buffer, &mut line, " │", DIM);
+                }
                 self.page(buffer, body, row, &mut Pager::default());
             }
             (Some(row), None) => self.list(buffer, body, row),
@@ -165,9 +172,14 @@ impl Scene<'_> {
         for (Section { title, rows }, height) in sections.iter().zip(heights) {
             let position = rows.iter().position(|row| row.item == selected.item);
             let first = position.map_or(0, |position| (position + 1).saturating_sub(height));
-            let live = Some(rows.iter().filter(|row| row.is_live()).count()).filter(|live| *live > 0);
-            let part = (height < rows.len()).then(|| format!("{}-{} of {}", first + 1, first + height, rows.len()));
-            let remark: Vec<_> = live.map(|live| format!("{live} live")).into_iter().chain(part).collect();
+            let live = rows.iter().filter(|row| row.is_live()).count();
+            let mut remark = Vec::new();
+            if live > 0 {
+                remark.push(format!("{live} live"));
+            }
+            if height < rows.len() {
+                remark.push(format!("{}-{} of {}", first + 1, first + height, rows.len()));
+            }
             self.rule(buffer, take_lines(&mut area, 1), title, &remark.join(" · "));
             for (row, line) in rows.iter().skip(first).zip(take_lines(&mut area, height).rows()) {
                 self.row(buffer, line, row, name_width);
@@ -202,29 +214,26 @@ impl Scene<'_> {
     }
 
     fn page(&self, buffer: &mut Buffer, mut area: Rect, row: &Row, pager: &mut Pager) {
-        let (page, title) = ((self.page)(row), take_lines(&mut area, 1));
+        let page = (self.page)(row);
+        let title = take_lines(&mut area, 1);
         for fact in wrap(&row.facts.join("\n"), area.width.into()) {
             self.put(buffer, &mut take_lines(&mut area, 1), &fact, DIM);
         }
         take_lines(&mut area, 1);
-        let (lines, height) = (wrap(&page.text, area.width.into()), usize::from(area.height));
+        let lines = wrap(&page.text, area.width.into());
+        let height = usize::from(area.height);
         let last_top = lines.len().saturating_sub(height);
         // Whoever scrolls to a log's end follows it again.
         let top = pager.top.filter(|top| !page.is_log || *top < last_top);
         *pager = Pager { top, shown_top: top.unwrap_or(if page.is_log { last_top } else { 0 }).min(last_top), height };
-        let part =
-            (last_top > 0).then(|| format!("{}-{} of {}", pager.shown_top + 1, pager.shown_top + height, lines.len()));
-        let remark = [row.state.clone(), row.clock.show(self.now), part.unwrap_or_default()];
-        self.rule(
-            buffer,
-            title,
-            &row.name,
-            &remark.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · "),
-        );
-        lines
-            .iter()
-            .skip(pager.shown_top)
-            .zip(area.rows())
-            .for_each(|(text, mut line)| self.put(buffer, &mut line, text, PLAIN));
+        let mut remark = vec![row.state.clone(), row.clock.show(self.now)];
+        remark.retain(|part| !part.is_empty());
+        if last_top > 0 {
+            remark.push(format!("{}-{} of {}", pager.shown_top + 1, pager.shown_top + height, lines.len()));
+        }
+        self.rule(buffer, title, &row.name, &remark.join(" · "));
+        for (text, mut line) in lines.iter().skip(pager.shown_top).zip(area.rows()) {
+            self.put(buffer, &mut line, text, PLAIN);
+        }
     }
 }

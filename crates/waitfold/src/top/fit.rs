@@ -17,7 +17,7 @@ fn fitting(text: &str, columns: usize) -> usize {
     text.char_indices().find(overflows).map_or(text.len(), |(end, _)| end)
 }
 
-/// With `…` if there was more than blanks.
+/// Cuts `text` to `columns`, ending in `…` if more than spaces was cut.
 pub fn cut(text: &str, columns: usize) -> String {
     match text.split_at(fitting(text, columns)) {
         (start, rest) if rest.trim().is_empty() || columns == 0 => start.into(),
@@ -32,7 +32,7 @@ pub fn wrap(text: &str, columns: usize) -> Vec<String> {
         let line = text::printable(&line.replace('\t', "    "));
         let mut rest = line.trim_end();
         loop {
-            // No letter is wider than a few columns, so this always gets on.
+            // No letter is wider than a few columns, so this always makes progress.
             let mut end = fitting(rest, columns.max(4));
             if end < rest.len() && !rest[end..].starts_with(' ') {
                 end = rest[..end].rfind(' ').filter(|space| *space > end / 2).unwrap_or(end);
@@ -47,14 +47,15 @@ pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     lines
 }
 
-/// Deals `lines` out to sections that each need some and could use more: all needs first, and both evenly.
+/// Divides `lines` evenly among sections. Each wish is `(needed, wanted)`, and all needs are met first.
 pub fn shares(mut lines: usize, wishes: &[(usize, usize)]) -> Vec<usize> {
     let mut shares = vec![0; wishes.len()];
     for is_need in [true, false] {
         while lines > 0 {
             let is_short = |index: &usize| shares[*index] < if is_need { wishes[*index].0 } else { wishes[*index].1 };
             let Some(index) = (0..wishes.len()).filter(is_short).min_by_key(|index| shares[*index]) else { break };
-            (shares[index], lines) = (shares[index] + 1, lines - 1);
+            shares[index] += 1;
+            lines -= 1;
         }
     }
     shares

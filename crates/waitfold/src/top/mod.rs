@@ -29,28 +29,28 @@ use self::model::Snapshot;
 use self::screen::Screen;
 use self::view::{Reaction, View};
 
-/// While clocks show seconds, and jobs print.
+/// How often to redraw while a clock shows seconds or a job may print.
 const TICK: Span = Span::seconds(1);
 const SLOW_TICK: Span = Span::seconds(30);
 /// A burst of events is read once.
-const AFTER_NEWS: Pace = Pace { shortest: Duration::from_millis(100), longest: Duration::from_secs(2), ratio: 10 };
-/// No event tells that a process has died.
-const FOR_DEATHS: Pace = Pace { shortest: Duration::from_secs(2), longest: Duration::from_secs(20), ratio: 200 };
+const AFTER_CHANGE: Pace = Pace { shortest: Duration::from_millis(100), longest: Duration::from_secs(2), ratio: 10 };
+/// A process's exit raises no event, so the store is read now and then even if the log has not changed.
+const WHEN_UNCHANGED: Pace = Pace { shortest: Duration::from_secs(2), longest: Duration::from_secs(20), ratio: 200 };
 
-/// The pause between two readings, as a multiple of the time that one takes. So a large store is read less often.
+/// The pause between two reads of the store, as a multiple of the time that one takes. So a large store is read less often.
 struct Pace {
     shortest: Duration,
     longest: Duration,
     ratio: u32,
 }
 
-struct Reading {
+struct LastRead {
     head: Result<Cursor>,
     ended: Instant,
     took: Duration,
 }
 
-impl Reading {
+impl LastRead {
     fn pause_left(&self, pace: &Pace) -> Duration {
         (self.took * pace.ratio).clamp(pace.shortest, pace.longest).saturating_sub(self.ended.elapsed())
     }
@@ -62,7 +62,7 @@ pub struct Dashboard {
     caller: Caller,
     has_colour: bool,
     snapshot: Snapshot,
-    reading: Option<Reading>,
+    last_read: Option<LastRead>,
     view: View,
 }
 
@@ -73,7 +73,7 @@ impl Dashboard {
             caller,
             has_colour: env.var("NO_COLOR").is_none_or(str::is_empty),
             snapshot: Snapshot::default(),
-            reading: None,
+            last_read: None,
             view: View::default(),
         })
     }
@@ -83,20 +83,20 @@ impl Dashboard {
         // Our place in the log is lost when the store is replaced, and the new one may have the same head.
         let is_lost = look.has_lost_its_place();
         let head = look.log(&Subject::root()).and_then(|log| log.head());
-        let pause = self.reading.as_ref().filter(|_| !is_lost).map_or(Duration::ZERO, |reading| {
-            reading.pause_left(if reading.head == head { &FOR_DEATHS } else { &AFTER_NEWS })
+        let pause = self.last_read.as_ref().filter(|_| !is_lost).map_or(Duration::ZERO, |last_read| {
+            last_read.pause_left(if last_read.head == head { &WHEN_UNCHANGED } else { &AFTER_CHANGE })
         });
         if pause.is_zero() {
             let began = Instant::now();
             self.snapshot = read::snapshot(look.app);
-            self.reading = Some(Reading { head, ended: Instant::now(), took: began.elapsed() });
-        } else if self.reading.as_ref().is_some_and(|reading| reading.head != head) {
+            self.last_read = Some(LastRead { head, ended: Instant::now(), took: began.elapsed() });
+        } else if self.last_read.as_ref().is_some_and(|last_read| last_read.head != head) {
             look.again_at(look.now + pause);
         }
         read::last_lines(&look.app.store, &mut self.snapshot);
     }
 
-    /// Says whether to go on.
+    /// Handles input and redraws. Returns false when the user quits.
     pub fn step(&mut self, look: &mut Look<'_>) -> io::Result<bool> {
         for event in self.screen.input(look.waker())? {
             let reaction = match event {
@@ -111,7 +111,8 @@ impl Dashboard {
             }
         }
         self.refresh(look);
-        let (now, store) = (Timestamp::now(), &look.app.store);
+        let now = Timestamp::now();
+        let store = &look.app.store;
         let page = |row: &model::Row| page::of(store, row);
         let scene = Scene { snapshot: &self.snapshot, page: &page, now, has_colour: self.has_colour };
         self.screen.terminal.draw(|frame| scene.draw(frame, &mut self.view))?;

@@ -8,7 +8,7 @@ use waitfold_engine::agents::SessionKey;
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub store: String,
-    /// None is empty.
+    /// Only sections that have rows.
     pub sections: Vec<Section>,
     /// Why something could not be read.
     pub problem: Option<String>,
@@ -72,14 +72,23 @@ pub struct Row {
 #[derive(Debug, Default)]
 pub struct Page {
     pub text: String,
-    /// Its end is what matters.
+    /// A log is shown from its end, and followed as it grows.
     pub is_log: bool,
 }
 
 impl Row {
     pub fn new(item: Item, tone: Tone, name: impl Into<String>, state: impl Into<String>) -> Self {
-        let (name, state, (branch, note, facts)) = (name.into(), state.into(), Default::default());
-        Self { item, tone, branch, name, state, progress: None, clock: Clock::None, note, facts }
+        Self {
+            item,
+            tone,
+            branch: String::new(),
+            name: name.into(),
+            state: state.into(),
+            progress: None,
+            clock: Clock::None,
+            note: String::new(),
+            facts: Vec::new(),
+        }
     }
 
     pub fn is_live(&self) -> bool {

@@ -5,7 +5,7 @@ use serde_json::json;
 use waitfold_core::condition::Condition;
 use waitfold_core::{Result, redact};
 use waitfold_engine::agents::listing;
-use waitfold_engine::jobs;
+use waitfold_engine::{jobs, rooms};
 use waitfold_squad as squad;
 use waitfold_store::Store;
 use waitfold_wait::stored;
@@ -35,23 +35,23 @@ fn text(store: &Store, item: &Item) -> Result<String> {
         }
         Item::Agent(session, id) => {
             let standing = listing::standing(store, session, id)?;
-            let told = standing.and_then(|standing| match standing.ending {
+            let report = standing.and_then(|standing| match standing.ending {
                 Some(ending) => ending.report.or(ending.evidence),
                 None => standing.awaits.map(|work| format!("Waits for {work}")),
             });
-            told.unwrap_or_else(|| "No report.".into())
+            report.unwrap_or_else(|| "No report.".into())
         }
         Item::Job(id) => match read::output(store, id, LOG_BYTES, usize::MAX) {
             Some(output) => output,
             None => jobs::by_id(store, id)?.and_then(|found| found.job.end).map(|end| end.output).unwrap_or_default(),
         },
         Item::Room(id) => {
-            let (events, now) = (read::room_events(store, id, ROOM_EVENTS)?, Timestamp::now());
-            events
-                .iter()
-                .rev()
-                .map(|event| format!("{:>7}  {}\n", Clock::Ago(event.at).show(now), gist(event)))
-                .collect()
+            let now = Timestamp::now();
+            let mut lines = String::new();
+            for (entry, _) in rooms::recent_events(store, id, ROOM_EVENTS)?.iter().rev() {
+                lines += &format!("{:>7}  {}\n", Clock::Ago(entry.at).show(now), gist(&entry.into()));
+            }
+            lines
         }
         Item::Squad(id) => squad::find(store, id)?.run.summary.join("\n"),
         Item::Session(_) => String::new(),

@@ -7,25 +7,26 @@ use waitfold_core::{Result, jobs as job, matcher, rooms as room};
 use waitfold_engine::agents::listing as agents;
 use waitfold_engine::agents::listing::Selection;
 use waitfold_engine::jobs::output::Reader;
-use waitfold_engine::{events, jobs, rooms};
+use waitfold_engine::{jobs, rooms};
 use waitfold_squad as squad;
 use waitfold_store::Store;
-use waitfold_store::log::Subject;
+use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 use waitfold_wait::stored::listing as waits;
 
 use super::model::{Clock, Item, Row, Section, Snapshot, Tone};
 use super::tree;
-use crate::output::plain;
 
 const LAST_LINE_BYTES: u64 = 4096;
 
 pub fn snapshot(App { store, env, .. }: &App) -> Snapshot {
-    let home = env.home().ok().filter(|home| home.parent().is_some()).map(|home| home.join("").display().to_string());
+    let home = env.home().or_trace("find the home folder").filter(|home| home.parent().is_some());
+    let home = home.map(|home| home.join("").display().to_string());
     let shorten = |text: &str| home.as_ref().map_or_else(|| text.into(), |home| with_tilde(text, home));
-    let location = store.log().map(|log| shorten(&log.location())).unwrap_or_default();
+    let location = store.log().or_trace("open the log").map(|log| shorten(&log.location())).unwrap_or_default();
     let mut snapshot = Snapshot { store: location, ..Snapshot::default() };
     let agents = agents::list(store, Selection::default());
+    // An error here is shown with the agents section below.
     let known = agents.as_deref().unwrap_or_default();
     let mut jobs = live_first(jobs::list(store, None), job_row);
     let mut squads = live_first(squad::list(store, None), squad_row);
@@ -41,13 +42,17 @@ pub fn snapshot(App { store, env, .. }: &App) -> Snapshot {
     ];
     for (title, rows) in sections {
         match rows {
-            Ok(rows) => snapshot.sections.extend((!rows.is_empty()).then_some(Section { title, rows })),
+            Ok(rows) if rows.is_empty() => {}
+            Ok(rows) => snapshot.sections.push(Section { title, rows }),
             Err(error) => snapshot.problem = Some(error.to_string()),
         }
     }
     snapshot.problem = snapshot.problem.or(store.take_unreadable().first().map(ToString::to_string));
     for row in snapshot.sections.iter_mut().flat_map(|section| &mut section.rows) {
-        row.facts.iter_mut().chain([&mut row.note]).for_each(|text| *text = shorten(text));
+        row.note = shorten(&row.note);
+        for fact in &mut row.facts {
+            *fact = shorten(fact);
+        }
     }
     snapshot
 }
@@ -88,17 +93,16 @@ fn wait_row(wait: waits::Listed, agents: &[agents::Listed]) -> Row {
         "failed" | "error" | "timed_out" | "abandoned" => Tone::Bad,
         _ => Tone::Quiet,
     };
-    let (is_waiting, progress) = (tone == Tone::Busy, wait.progress);
+    let is_waiting = tone == Tone::Busy;
+    let progress = wait.progress;
     let ready = format!("{} of {} ready", progress.ready, progress.required);
-    let continued = wait.continued_as.map(|id| format!("continued as {id}"));
+    let mut facts = vec![format!("wait {} · {ready} · deadline {:.0}", wait.id, wait.deadline)];
+    facts.extend(wait.continued_as.map(|id| format!("continued as {id}")));
     Row {
         progress: is_waiting.then_some(progress),
         clock: if is_waiting { Clock::Until(wait.deadline) } else { Clock::None },
         note: if wait.awaits.is_empty() || tone == Tone::Good { ready.clone() } else { wait.awaits.join(", ") },
-        facts: [format!("wait {} · {ready} · deadline {:.0}", wait.id, wait.deadline)]
-            .into_iter()
-            .chain(continued)
-            .collect(),
+        facts,
         ..Row::new(Item::Wait(wait.id), tone, who(&wait.caller, agents), wait.state.replace('_', " "))
     }
 }
@@ -140,11 +144,11 @@ fn squad_row(squad::Found { run, .. }: squad::Found) -> Row {
 
 /// The last `lines` of a job's output, if its log is on this machine.
 pub fn output(store: &Store, id: &str, bytes: u64, lines: usize) -> Option<String> {
-    let tail = Reader::open(store, id).and_then(|reader| reader.last_bytes(bytes)).ok()?;
+    let tail = Reader::open(store, id).and_then(|reader| reader.last_bytes(bytes)).or_trace("read a job's output")?;
     Some(matcher::last_lines(&tail, lines, usize::MAX))
 }
 
-/// What running jobs print raises no event, and a lost one has recorded none of it.
+/// Shows the last line of each running or lost job. Only its log file has that, since output raises no event.
 pub fn last_lines(store: &Store, snapshot: &mut Snapshot) {
     for row in snapshot.sections.iter_mut().flat_map(|section| &mut section.rows) {
         if let Item::Job(id) = &row.item
@@ -155,37 +159,31 @@ pub fn last_lines(store: &Store, snapshot: &mut Snapshot) {
     }
 }
 
-/// What was said and handed over in a room, newest first.
-pub fn room_events(store: &Store, id: &str, count: usize) -> Result<Vec<events::Shown>> {
-    let mut events = events::newest(store, &Subject::new(["room", id]), count)?;
-    events.retain(|event| !event.data["event"].is_null());
-    Ok(events)
-}
-
-fn room_row(store: &Store, rooms::Listed { room, state, updated_at, summary, members }: rooms::Listed) -> Row {
-    let tone = match state {
+fn room_row(store: &Store, rooms::Listed { room, updated_at, summary, members }: rooms::Listed) -> Row {
+    let tone = match summary.state {
         room::State::Owned | room::State::Reserved => Tone::Busy,
         room::State::OwnerGone | room::State::StaleOwner => Tone::Stuck,
         room::State::Idle | room::State::Dormant | room::State::Closed => Tone::Quiet,
     };
-    let turn =
-        room.owner().map(|id| format!("{id} has the turn")).or(room.reserved_for().map(|id| format!("for {id}")));
-    let queue = (!room.queue.is_empty()).then(|| format!("next: {}", room.queue.join(", ")));
-    let events = room_events(store, &room.id, 8).unwrap_or_default();
-    let said = events.iter().find_map(|event| event.data["event"]["payload"]["body"].as_str());
-    let member = |member: &serde_json::Value| format!("{} ({})", plain(&member["agent_id"]), plain(&member["status"]));
-    let members: Vec<_> = members.iter().map(member).collect();
-    let standing = [turn, queue].into_iter().flatten().collect::<Vec<_>>().join(", ");
-    let said = said.map(|body| format!("“{body}”"));
+    let mut turn = Vec::new();
+    turn.extend(room.owner().map(|id| format!("{id} has the turn")));
+    turn.extend(room.reserved_for().map(|id| format!("for {id}")));
+    if !room.queue.is_empty() {
+        turn.push(format!("next: {}", room.queue.join(", ")));
+    }
+    let turn = turn.join(", ");
+    let events = rooms::recent_events(store, &room.id, 8).or_trace("read a room's events").unwrap_or_default();
+    let last_message = events.iter().find_map(|(_, event)| event.payload.as_ref());
+    let note = match last_message {
+        Some(message) if turn.is_empty() => format!("“{}”", message.body),
+        Some(message) => format!("{turn} · “{}”", message.body),
+        None => turn.clone(),
+    };
+    let members: Vec<_> = members.iter().map(|member| format!("{} ({})", member.agent_id, member.status)).collect();
     Row {
-        clock: Clock::Ago(events.first().map_or(updated_at, |event| event.at.max(updated_at))),
-        note: [standing.clone()]
-            .into_iter()
-            .chain(said)
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(" · "),
-        facts: vec![room.path.display().to_string(), format!("members: {}", members.join(", ")), standing],
-        ..Row::new(Item::Room(room.id), tone, folder_name(&room.path), plain(&summary["state"]).replace('_', " "))
+        clock: Clock::Ago(events.first().map_or(updated_at, |(entry, _)| entry.at.max(updated_at))),
+        note,
+        facts: vec![room.path.display().to_string(), format!("members: {}", members.join(", ")), turn],
+        ..Row::new(Item::Room(room.id), tone, folder_name(&room.path), summary.state.name().replace('_', " "))
     }
 }

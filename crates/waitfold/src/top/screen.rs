@@ -10,6 +10,7 @@ use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPast
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
 use waitfold_sys::panics;
+use waitfold_sys::trace::Trace;
 
 pub struct Screen {
     /// Its own `drop` panics if the terminal has gone.
@@ -18,9 +19,9 @@ pub struct Screen {
 }
 
 fn restore() {
-    let _ = execute!(stdout(), DisableBracketedPaste);
-    let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
-    let _ = terminal::disable_raw_mode();
+    execute!(stdout(), DisableBracketedPaste).or_trace("turn off bracketed paste");
+    execute!(stdout(), LeaveAlternateScreen, cursor::Show).or_trace("leave the alternate screen");
+    terminal::disable_raw_mode().or_trace("turn off raw mode");
 }
 
 /// A panic's message is printed before anything is dropped, and would vanish with the alternate screen.
@@ -38,8 +39,8 @@ impl Screen {
         let screen = Self { terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(stdout()))?), input: None };
         terminal::enable_raw_mode()?;
         execute!(stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All))?;
-        // Else pasted text would count as keys. An old Windows console cannot do it.
-        let _ = execute!(stdout(), EnableBracketedPaste);
+        // Without this, pasted text would count as keys. An old Windows console cannot do it.
+        execute!(stdout(), EnableBracketedPaste).or_trace("turn on bracketed paste");
         Ok(screen)
     }
 

@@ -42,7 +42,7 @@ fn row(session: &SessionKey, agent: &Listed, branch: String) -> Row {
     }
 }
 
-/// What leads to one of `count` siblings, and what leads past it to its children.
+/// The tree lines before one of `count` siblings, and those before that sibling's children.
 fn lines(index: usize, count: usize) -> (&'static str, &'static str) {
     if index + 1 == count { ("└ ", "  ") } else { ("├ ", "│ ") }
 }
@@ -66,12 +66,18 @@ pub fn with_coders(squads: Vec<Row>, jobs: &mut Vec<Row>) -> Vec<Row> {
 }
 
 /// Moves `agents` and all below them from `rest` to `rows`.
-fn grow<'a>(session: &SessionKey, agents: &[&'a Listed], stem: &str, rest: &mut Vec<&'a Listed>, rows: &mut Vec<Row>) {
+fn add_subtrees<'a>(
+    session: &SessionKey,
+    agents: &[&'a Listed],
+    indent: &str,
+    rest: &mut Vec<&'a Listed>,
+    rows: &mut Vec<Row>,
+) {
     for (index, agent) in agents.iter().enumerate() {
-        let (fork, trunk) = lines(index, agents.len());
-        rows.push(row(session, agent, format!("{stem}{fork}")));
+        let (own_lines, child_lines) = lines(index, agents.len());
+        rows.push(row(session, agent, format!("{indent}{own_lines}")));
         let children: Vec<_> = rest.extract_if(.., |child| child.data.parent.as_ref() == Some(&agent.key)).collect();
-        grow(session, &children, &format!("{stem}{trunk}"), rest, rows);
+        add_subtrees(session, &children, &format!("{indent}{child_lines}"), rest, rows);
     }
 }
 
@@ -96,9 +102,9 @@ pub fn rows(agents: &[Listed]) -> Vec<Row> {
         });
         let known: Vec<_> = rest.iter().map(|agent| Some(&agent.key)).collect();
         let roots: Vec<_> = rest.extract_if(.., |agent| !known.contains(&agent.data.parent.as_ref())).collect();
-        grow(&session, &roots, "", &mut rest, &mut rows);
-        // Those whose parents form a ring.
-        grow(&session, &rest, "", &mut Vec::new(), &mut rows);
+        add_subtrees(&session, &roots, "", &mut rest, &mut rows);
+        // Any agents left over have parents that form a cycle.
+        add_subtrees(&session, &rest, "", &mut Vec::new(), &mut rows);
     }
     rows
 }

@@ -21,7 +21,7 @@ pub struct View {
 pub struct Pager {
     /// The first line shown. Unset: a report's start, or a log's end as it grows.
     pub top: Option<usize>,
-    /// These are as it was last drawn.
+    /// The first line and the height when the page was last drawn.
     pub shown_top: usize,
     pub height: usize,
 }
@@ -72,7 +72,11 @@ impl View {
     }
 
     pub fn paste(&mut self, text: &str) -> Reaction {
-        self.prompt.iter_mut().filter_map(|prompt| prompt.action.typed()).for_each(|typed| typed.push_str(text));
+        if let Some(prompt) = &mut self.prompt
+            && let Some(typed) = prompt.action.typed()
+        {
+            typed.push_str(text);
+        }
         Reaction::Nothing
     }
 
@@ -104,7 +108,9 @@ impl View {
     }
 
     fn browse(&mut self, code: KeyCode, snapshot: &Snapshot) {
-        let (here, mut count, mut starts) = (self.position(snapshot), 0, Vec::new());
+        let here = self.position(snapshot);
+        let mut count = 0;
+        let mut starts = Vec::new();
         for section in &snapshot.sections {
             starts.push(count);
             count += section.rows.len();

@@ -68,7 +68,7 @@ pub enum Verb {
         #[arg(value_name = "AGENT_ID")]
         member: String,
         #[command(flatten)]
-        grounds: Grounds,
+        flags: ReasonFlags,
     },
     /// Show the room and its members
     #[command(after_help = "Example:\n  waitfold room state")]
@@ -119,7 +119,7 @@ pub enum Verb {
     #[command(after_help = "Example:\n  waitfold room take --reason 'The holder has gone'")]
     Take {
         #[command(flatten)]
-        grounds: Grounds,
+        flags: ReasonFlags,
         /// A person has asked you to override a living holder
         #[arg(long)]
         operator_requested: bool,
@@ -155,11 +155,11 @@ pub enum Verb {
     Instructions(Instructions),
     /// Close the room, which ends every wait in it
     #[command(after_help = "Example:\n  waitfold room close --reason 'All done'")]
-    Close(Grounds),
+    Close(ReasonFlags),
 }
 
 #[derive(clap::Args)]
-pub struct Grounds {
+pub struct ReasonFlags {
     #[command(flatten)]
     pub at: At,
     /// Why, for the history

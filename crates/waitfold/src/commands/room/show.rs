@@ -1,72 +1,123 @@
-//! Results for a person. Every line of what a member wrote begins with a bar, so none can pass for a header.
+//! Replies as text for a person. Every line that a member wrote begins with a bar, so none can pass for a header.
 
+use serde::Serialize;
 use serde_json::{Value, json};
-use waitfold_core::decode::Object;
-use waitfold_core::text;
+use waitfold_core::rooms::{Handoff, LoggedEvent, Summary, TurnReport};
+use waitfold_core::text::printable;
+use waitfold_engine::rooms::reply::{Instructions, Joined, LoggedNote, NoteList, RoomList, RoomState, TurnReply};
 
 use crate::output::{self, plain};
 
-fn quoted(words: &Value) -> String {
-    let words = words.as_str().map_or_else(|| words.to_string(), Into::into);
-    words.lines().map(|line| format!("  | {}\n", text::printable(line))).collect()
+/// A field that is left out.
+const HIDDEN: String = String::new();
+
+/// Each field that is set, on a line of its own.
+pub fn fields(reply: &impl Serialize) -> String {
+    fields_with(reply, &[])
 }
 
-fn handoff(handoff: &Value) -> String {
-    let fields = handoff.as_object().into_iter().flatten();
-    fields
-        .map(|(name, value)| {
-            quoted(&format!("{name}: {}", value.as_str().map_or(value.to_string(), Into::into)).into())
-        })
-        .collect()
-}
-
-pub fn event(event: &Value) -> String {
-    let party = |name: &str| event.get(name).map_or("room".into(), plain);
-    let urgent = if event["payload"]["delivery_hint"] == "interrupt" { " (interrupt)" } else { "" };
-    let [seq, kind] = ["event_seq", "event_type"].map(|name| plain(&event[name]));
-    let words = [&event["payload"]["body"], &event["reason"]].into_iter().filter(|words| !words.is_null());
-    let words: String = words.map(quoted).collect();
-    format!(
-        "#{seq} {kind} {} -> {}{urgent}\n{words}{}",
-        party("from_agent_id"),
-        party("to_agent_id"),
-        handoff(&event["handoff"])
-    )
-}
-
-fn note(note: &Value) -> String {
-    format!("#{} note by {}\n{}", plain(&note["note_id"]), plain(&note["author_agent_id"]), quoted(&note["body"]))
-}
-
-fn table<const COLUMNS: usize>(rows: &[Value], columns: [&str; COLUMNS]) -> String {
-    let cells = |row: &Value| columns.map(|name| if row[name].is_null() { "-".into() } else { plain(&row[name]) });
-    output::table([columns.map(str::to_uppercase)].into_iter().chain(rows.iter().map(cells)))
-}
-
-fn field(name: &str, value: &Value, outer: &Object) -> String {
-    match (name, value) {
-        (_, Value::Null) | ("policy" | "handoff_template", _) => String::new(),
-        ("events", Value::Array(events)) => events.iter().map(event).collect(),
-        ("notes", Value::Array(notes)) => notes.iter().map(note).collect(),
-        ("rooms", Value::Array(rooms)) => table(rooms, ["state", "turn_id", "owner", "canonical_path"]),
-        ("members", Value::Array(members)) if members.iter().all(Value::is_object) => {
-            table(members, ["agent_id", "status", "waiting", "parked", "last_seen_at"])
+/// As `fields`, with the given text in place of each field that `custom` names.
+fn fields_with(reply: &impl Serialize, custom: &[(&str, String)]) -> String {
+    let mut shown = String::new();
+    for (name, value) in json!(reply).as_object().into_iter().flatten() {
+        match custom.iter().find(|(custom_name, _)| custom_name == name) {
+            Some((_, text)) => shown += text,
+            None if value.is_null() => {}
+            // A member may have written the reason, so keep it on one line.
+            None if name == "reason" => shown += &format!("reason: {}\n", plain(value)),
+            None => shown += &output::fields(&json!({name: value}), ""),
         }
-        ("handoff" | "pending_handoff", _) => format!("{name}:\n{}", handoff(value)),
-        ("reason", _) => format!("{name}: {}\n", plain(value)),
-        // It is shown among the outer fields, some of which it has too.
-        (_, Value::Object(inner)) => {
-            let own = inner.iter().filter(|(name, _)| !outer.contains_key(*name));
-            own.map(|(name, value)| field(name, value, inner)).collect()
-        }
-        _ => output::fields(&json!({name: value}), ""),
     }
+    shown
 }
 
-pub fn result(result: &Value) -> String {
-    match result {
-        Value::Object(fields) => fields.iter().map(|(name, value)| field(name, value, fields)).collect(),
-        Value::Array(events) => events.iter().map(event).collect(),
-        other => plain(other),
+fn quoted(text: &str) -> String {
+    text.lines().map(|line| format!("  | {}\n", printable(line))).collect()
+}
+
+fn handoff(handoff: &Handoff) -> String {
+    let field = |(name, value): (&String, &Value)| match value {
+        Value::String(text) => quoted(&format!("{name}: {text}")),
+        other => quoted(&format!("{name}: {other}")),
+    };
+    handoff.fields().iter().map(field).collect()
+}
+
+fn handoff_field<'a>(name: &'a str, value: Option<&Handoff>) -> (&'a str, String) {
+    (name, value.map_or(HIDDEN, |value| format!("{name}:\n{}", handoff(value))))
+}
+
+pub fn event(LoggedEvent { event_seq, event, .. }: &LoggedEvent) -> String {
+    let kind = plain(&json!(event.event_type));
+    let from = printable(event.from_agent_id.as_deref().unwrap_or("room"));
+    let to = printable(event.to_agent_id.as_deref().unwrap_or("room"));
+    let is_urgent = event.payload.as_ref().is_some_and(|payload| payload.delivery_hint == "interrupt");
+    let mut shown = format!("#{event_seq} {kind} {from} -> {to}{}\n", if is_urgent { " (interrupt)" } else { "" });
+    shown.extend(event.payload.as_ref().map(|payload| quoted(&payload.body)));
+    shown.extend(event.reason.as_deref().map(quoted));
+    shown.extend(event.handoff.as_ref().map(handoff));
+    shown
+}
+
+pub fn events(events: &[LoggedEvent]) -> String {
+    events.iter().map(event).collect()
+}
+
+pub fn notes(reply: &NoteList) -> String {
+    let note = |LoggedNote { note_id, note }: &LoggedNote| {
+        format!("#{note_id} note by {}\n{}", printable(&note.author_agent_id), quoted(&note.body))
+    };
+    fields_with(reply, &[("notes", reply.notes.iter().map(note).collect())])
+}
+
+pub fn rooms(reply: &RoomList) -> String {
+    let mut rows = vec![["STATE", "TURN_ID", "OWNER", "CANONICAL_PATH"].map(String::from)];
+    for room in &reply.rooms {
+        let owner = room.owner.as_deref().unwrap_or("-");
+        rows.push([room.state.name().into(), room.turn_id.to_string(), owner.into(), room.canonical_path.clone()]);
     }
+    output::table(rows)
+}
+
+fn pending_handoff(room: &Summary) -> (&'static str, String) {
+    handoff_field("pending_handoff", room.pending_handoff.as_ref())
+}
+
+pub fn state(reply: &RoomState) -> String {
+    let flag = |is_set: bool| String::from(if is_set { "true" } else { "-" });
+    let mut rows = vec![["AGENT_ID", "STATUS", "WAITING", "PARKED", "LAST_SEEN_AT"].map(String::from)];
+    for member in &reply.members {
+        let last_seen = member.last_seen_at.to_string();
+        rows.push([
+            member.agent_id.clone(),
+            member.status.into(),
+            flag(member.waiting),
+            flag(member.parked),
+            last_seen,
+        ]);
+    }
+    let room = fields_with(&reply.room, &[pending_handoff(&reply.room)]);
+    fields_with(reply, &[("room", room), ("members", output::table(rows))])
+}
+
+pub fn joined(reply: &Joined) -> String {
+    // The reply itself has the room's id and path too.
+    let custom = [("room_id", HIDDEN), ("canonical_path", HIDDEN), pending_handoff(&reply.room_state)];
+    let room = fields_with(&reply.room_state, &custom);
+    fields_with(reply, &[("policy", HIDDEN), ("handoff_template", HIDDEN), ("room_state", room)])
+}
+
+pub fn turn(reply: &TurnReply) -> String {
+    let mut custom = Vec::new();
+    if let TurnReport::YourTurn(turn) = &reply.turn {
+        custom.push(handoff_field("handoff", turn.handoff.as_ref()));
+    }
+    if let Some(unread) = &reply.unread {
+        custom.push(("events", events(&unread.events)));
+    }
+    fields_with(reply, &custom)
+}
+
+pub fn instructions(reply: &Instructions) -> String {
+    fields_with(reply, &[("paths", fields(&reply.paths))])
 }

@@ -49,6 +49,21 @@ fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
 }
 
 #[test]
+fn a_take_whose_reply_cannot_be_written_gives_back_only_a_turn_that_it_got() {
+    let sandbox = held_room();
+    ok(&sandbox, "a", "release --status next");
+    for redirection in UNWRITABLE {
+        sandbox.shell(&format!("room take --agent b {redirection}")).run().exits(2);
+        assert_eq!(owner(&sandbox), Value::Null);
+    }
+    assert_has(&ok(&sandbox, "b", "take"), json!({"status": "your_turn", "handoff": {"status": "next"}}));
+    for redirection in UNWRITABLE {
+        sandbox.shell(&format!("room take --agent b {redirection}")).run().exits(2);
+        assert_eq!(owner(&sandbox), "b");
+    }
+}
+
+#[test]
 fn a_message_stays_unread_if_its_result_cannot_be_saved() {
     let sandbox = held_room();
     let wait = sandbox.cli(&["wait", "--message", ".", "--as", "b", "--output", "saved"]).spawn().blocked();

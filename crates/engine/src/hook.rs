@@ -44,9 +44,9 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     let recorded = record(app, host, &payload).and(record_session_start(app, host, &payload));
     let blocking_reply = host.phase(&payload).and_then(|(caller, phase)| {
         // An error in a room must not block the agent.
-        let reason = rooms::hook::attend(app, host, &caller, &phase, STORE_TIMEOUT)
+        let reason = rooms::hook::handle(app, host, &caller, &phase, STORE_TIMEOUT)
             .map_err(Error::from)
-            .or_trace("attend to a room")??;
+            .or_trace("handle a hook for a room")??;
         Some(hook_phase::blocking_reply(&phase, &reason))
     });
     (blocking_reply.unwrap_or_else(|| host.reply(&payload)), recorded)

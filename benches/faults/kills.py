@@ -187,7 +187,7 @@ def apply(lab: Lab) -> str:
         is_applied = lab.run("squad", "list")["runs"][0]["applied"]
         same(found, new if is_applied else old, f"{when} and {words[0]}")
         left = [path.name for path in (trial.home / ".local/share/waitfold/squads").iterdir()]
-        check(left == [run], f"{when}, the workshops are {left}")
+        check(left == [run], f"{when}, the work folders are {left}")
         lab.run(*trial.words)
         same(checkout(), new, f"{when} and a second apply")
     return f"{count} kills, {partial} of them with the checkout partly changed"

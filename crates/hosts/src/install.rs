@@ -106,7 +106,7 @@ pub struct Changed {
 
 pub fn run(target: &Target, request: Request) -> Result<Report> {
     // Two runs at once would each write over what the other added.
-    let _turn = platform::open_turn(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
+    let _turn = platform::open_folder_lock(&target.root()?).inspect(|turn| drop(Lock::Exclusive.take(turn)));
     if !request.is_dry_run {
         remove_drafts(target)?;
     }

@@ -13,27 +13,28 @@ use waitfold_hosts as hosts;
 use waitfold_sys::{paths, platform};
 use waitfold_wait::App;
 
-use super::git::{self, Git, Origin, entries};
+use super::git::{self, Git, UserRepo, entries};
+use super::git_ops::RenameMatch;
 use super::journal::{self, Attempt, Journal};
-use super::shelf::{Shelf, in_run};
-use super::survey::Survey;
-use super::trees::Likeness;
-use super::{Found, PATCH, PATCH_BYTES, workshop};
+use super::listing::FileListing;
+use super::squad_folder::{SquadFolder, in_run};
+use super::{Found, PATCH, PATCH_BYTES, work_folder};
 use crate::model::reply::{self, Action, Reply};
 use crate::model::run::{Run, State};
 use crate::model::scope::{self, Change};
 use crate::model::some_of;
 use crate::model::steps::Step;
 
-/// The hosts' config, by its names and by where those lead in this checkout.
+/// The paths that no patch may change: each host's config, and its link target in this checkout.
 pub(super) fn protected(checkout: &Path) -> Vec<String> {
     let target = |name: &str| Some(paths::real(&checkout.join(name)).strip_prefix(checkout).ok()?.to_str()?.to_owned());
     hosts::config_names().filter_map(target).chain(hosts::config_names().map(Into::into)).collect()
 }
 
-/// `checkout` is from [`super::checkout_of`], and has passed the gate. A patch that does not fit is an answer, and no error.
+/// Applies a run's patch to `checkout`, which is from [`super::checkout_of`] and has passed the gate. A patch that does
+/// not fit is a reply, not an error.
 ///
-/// `before_writing` is called when all is ready and only the checkout is left to be changed.
+/// `before_writing` is called just before the first change to the checkout.
 pub fn apply(
     app: &App,
     id: &str,
@@ -42,7 +43,8 @@ pub fn apply(
     before_writing: impl FnOnce() -> Result<()>,
 ) -> Result<Reply> {
     journal::recover(app, checkout)?;
-    let (store, shelf) = (&app.store, Shelf::of(checkout));
+    let store = &app.store;
+    let squad_folder = SquadFolder::of(checkout);
     let Found { run, .. } = super::find(store, id)?;
     let state = run.state.name();
     ensure(
@@ -51,8 +53,8 @@ pub fn apply(
         format_args!("the run is {state}, and only one that is done has a patch"),
     )?;
     ensure(run.checkout == checkout, "options.cwd", format_args!("must be in {}", run.checkout.display()))?;
-    let _lock = shelf.lock()?;
-    let place = workshop::place(&app.env, checkout)?;
+    let _lock = squad_folder.lock()?;
+    let place = work_folder::place(&app.env, checkout)?;
     let journal = Journal::of(app, &place, checkout);
     // Another apply may have been killed while this one waited for the lock.
     journal.settle()?;
@@ -67,22 +69,22 @@ pub fn apply(
         return Ok(answer(&found, false, "The patch has been applied before. Nothing was changed.".into()));
     }
     let name = in_run(id, PATCH);
-    let patch = shelf.read(&name, PATCH_BYTES)?.filter(|patch| Some(super::digest(patch)) == run.digest);
-    let altered = || Error::new(format_args!("{} has been altered or removed", shelf.path(&name).display()));
+    let patch = squad_folder.read(&name, PATCH_BYTES)?.filter(|patch| Some(super::digest(patch)) == run.digest);
+    let altered = || Error::new(format_args!("{} has been altered or removed", squad_folder.path(&name).display()));
     let patch = patch.ok_or_else(altered)?;
 
-    let origin = Origin::find(&app.env, checkout)?;
+    let user_repo = UserRepo::find(&app.env, checkout)?;
     let attempt = journal.new_attempt()?;
     let change_checkout = || {
-        // Not in the temporary folder, where an agent could give the repository a config.
-        let git = Git::create(origin, attempt.repository.clone(), &[&workshop::repository(&place, id)])?;
-        let rehearsal = Rehearsal::of(&git, &patch)?;
+        // Keep this repository out of the temporary folder, where an agent could give it a config.
+        let git = Git::create(user_repo, attempt.repository.clone(), &[&work_folder::repository(&place, id)])?;
+        let dry_run = DryRun::of(&git, &patch)?;
         if !is_dry {
-            let steps = rehearsal.prepare(&attempt)?;
+            let steps = dry_run.prepare(&attempt)?;
             before_writing()?;
             journal.perform(id, &attempt, steps)?;
         }
-        Ok::<_, Error>(scope::describe(&rehearsal.changes))
+        Ok::<_, Error>(scope::describe(&dry_run.changes))
     };
     let outcome = change_checkout();
     let settled = journal.settle();
@@ -127,10 +129,10 @@ fn check_place(path: &Path, touched: &HashSet<PathBuf>) -> Result<()> {
 }
 
 /// The patch, merged with what the user has done since the snapshot.
-struct Rehearsal<'a> {
+struct DryRun<'a> {
     git: &'a Git,
     index: PathBuf,
-    /// The tree of the files that it touches, as they are now.
+    /// The git tree of the files that the patch touches, as they are now.
     before: String,
     /// The same files with the patch.
     after: String,
@@ -139,10 +141,11 @@ struct Rehearsal<'a> {
     renames: HashMap<PathBuf, PathBuf>,
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> DryRun<'a> {
     fn of(git: &'a Git, patch: &[u8]) -> Result<Self> {
-        let (checkout, index) = (&git.origin.checkout, git.index("apply"));
-        // Of a rename, each direction lists one name.
+        let checkout = &git.user_repo.checkout;
+        let index = git.index("apply");
+        // `--numstat` lists only one name of a rename, so the reversed patch supplies the other.
         let mut listed = git.call("apply --numstat -z").input(patch).bytes()?;
         listed.extend(git.call("apply --numstat -z --reverse").input(patch).bytes()?);
         let named = entries(&listed).filter_map(|entry| entry.splitn(3, |byte| *byte == b'\t').nth(2));
@@ -154,26 +157,26 @@ impl<'a> Rehearsal<'a> {
             let path = |entry| Some(text::decode(entry).split_once('\t')?.1.to_owned());
             let paths = Vec::from_iter(entries(&unmerged).filter_map(path).collect::<BTreeSet<_>>());
             ensure(paths.is_empty(), "", format_args!("it conflicts with the checkout in: {}", some_of(&paths)))?;
-            return Err(git::complaint("apply", &merged));
+            return Err(git::failure("apply", &merged));
         }
         let after = git.call("write-tree").on(checkout, &index).line()?;
         let (changes, paths) = git.changes(&before, &after)?;
         scope::check_safety(&changes, &protected(checkout)).context(|| "the patch is unsafe")?;
-        Survey::of(&git.origin)?.unseen.check(&paths).map_err(|why| Error::new(format_args!("it {why}")))?;
+        FileListing::of(&git.user_repo)?.excluded.check(&paths).map_err(|why| Error::new(format_args!("it {why}")))?;
         let touched = paths.iter().map(|path| checkout.join(path)).collect();
         paths.iter().try_for_each(|path| check_place(&checkout.join(path), &touched))?;
         let patch = git.patch(&before, &after)?;
         git.call("apply --check --allow-empty").on(checkout, &index).input(&patch).bytes()?;
-        let renames = git.renames(&before, &after, Likeness::Similar)?;
+        let renames = git.renames(&before, &after, RenameMatch::Similar)?;
         Ok(Self { git, index, before, after, changes, paths, renames })
     }
 
-    /// Writes both versions of the files to the attempt's folders, and plans the way from one to the other.
+    /// Writes the old and new files to the attempt's folders, and plans the steps between them.
     fn prepare(&self, attempt: &Attempt) -> Result<Vec<Step>> {
         for (tree, folder) in [(&self.before, &attempt.old), (&self.after, &attempt.new)] {
             self.git.call("read-tree").arg(tree).on(folder, &self.index).bytes()?;
             self.git.call("checkout-index --all").on(folder, &self.index).bytes()?;
         }
-        attempt.rewrite(&self.git.origin.checkout).plan(&self.paths, &self.renames)
+        attempt.rewrite(&self.git.user_repo.checkout).plan(&self.paths, &self.renames)
     }
 }

@@ -15,7 +15,8 @@ use waitfold_core::{Error, Result, matcher, text};
 use waitfold_sys::{Env, platform, programs};
 
 pub const REPOSITORY_MODE: &str = "160000";
-/// The first with `merge-tree --write-tree`. Still older ones misread the settings that keep them from running code.
+/// The oldest git with `merge-tree --write-tree`. Still older ones misread the settings that keep them from running
+/// code.
 const OLDEST: (u32, u32) = (2, 38);
 const RAW_BYTES: &str = "* -text -filter -ident !eol !working-tree-encoding !diff !merge\n";
 const SETTINGS: [&str; 4] =
@@ -61,7 +62,7 @@ impl<'a> Call<'a> {
         Self { input, ..self }
     }
 
-    /// `folder` is a real path.
+    /// Runs git in `folder`, whose links must already be resolved.
     pub fn within(self, folder: &'a Path) -> Self {
         Self { folder, ..self }
     }
@@ -81,15 +82,16 @@ impl<'a> Call<'a> {
         spawned.context(|| "cannot run git")
     }
 
-    /// Whatever its exit code.
+    /// Runs git and returns its output, whatever the exit code.
     pub fn attempt(mut self) -> Result<Output> {
         self.command.stderr(Stdio::piped());
         self.spawn()?.wait_with_output().context(|| "cannot run git")
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {
-        let (verb, output) = (self.verb, self.attempt()?);
-        if output.status.success() { Ok(output.stdout) } else { Err(complaint(verb, &output)) }
+        let verb = self.verb;
+        let output = self.attempt()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(failure(verb, &output)) }
     }
 
     pub fn line(self) -> Result<String> {
@@ -99,19 +101,20 @@ impl<'a> Call<'a> {
     /// The first `count` bytes of its output.
     pub fn start(mut self, count: usize) -> Result<Vec<u8>> {
         self.command.stderr(Stdio::null());
-        let (mut child, mut bytes) = (self.spawn()?, Vec::new());
+        let mut child = self.spawn()?;
+        let mut bytes = Vec::new();
         let read = child.stdout.take().map_or(Ok(0), |output| output.take(count as u64).read_to_end(&mut bytes));
         child.wait().and(read).context(|| "cannot run git").map(|_| bytes)
     }
 }
 
-pub fn complaint(verb: &str, output: &Output) -> Error {
+pub fn failure(verb: &str, output: &Output) -> Error {
     let said = matcher::last_lines(&output.stderr, 3, 400).replace('\n', "; ");
     Error::new(format_args!("git {verb} failed: {}", if said.is_empty() { output.status.to_string() } else { said }))
 }
 
 /// The user's repository.
-pub struct Origin {
+pub struct UserRepo {
     program: PathBuf,
     env: Env,
     pub checkout: PathBuf,
@@ -119,27 +122,29 @@ pub struct Origin {
     object_format: String,
 }
 
-impl Origin {
+impl UserRepo {
     /// Refuses a git that is too old.
     pub fn find(env: &Env, checkout: &Path) -> Result<Self> {
         let program = programs::find("git", &env.cwd, env).ok_or_else(|| Error::new("git is not installed"))?;
         let (git_folder, object_format) = Default::default();
-        let origin = Self { program, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
-        origin.check_version()?;
-        let said = origin.ask("rev-parse --path-format=absolute --git-common-dir --show-object-format").line()?;
+        let user_repo = Self { program, env: env.clone(), checkout: checkout.into(), git_folder, object_format };
+        user_repo.check_version()?;
+        let said = user_repo.ask("rev-parse --path-format=absolute --git-common-dir --show-object-format").line()?;
         let (folder, format) = said.rsplit_once('\n').ok_or_else(|| Error::new("git rev-parse gave no answer"))?;
-        Ok(Self { git_folder: folder.into(), object_format: format.into(), ..origin })
+        Ok(Self { git_folder: folder.into(), object_format: format.into(), ..user_repo })
     }
 
     fn check_version(&self) -> Result<()> {
         let said = self.call_without_config("version", &self.checkout).line()?;
         let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
-        let (is_recent, (major, minor)) = (numbers.next().zip(numbers.next()) >= Some(OLDEST), OLDEST);
-        let (program, said) = (self.program.display(), text::head(&said, 80));
+        let is_recent = numbers.next().zip(numbers.next()) >= Some(OLDEST);
+        let (major, minor) = OLDEST;
+        let program = self.program.display();
+        let said = text::head(&said, 80);
         ensure(is_recent, "", format_args!("squads need git {major}.{minor} or later, and {program} is {said}"))
     }
 
-    /// `words` are our own, and are split at spaces.
+    /// `words` is split at spaces, so it must hold no outside input.
     fn call<'a>(&self, words: &'a str, folder: &'a Path) -> Call<'a> {
         let mut command = Command::new(&self.program);
         let kept = ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"];
@@ -162,24 +167,26 @@ impl Origin {
         call
     }
 
-    /// Only for what neither looks at a file's contents nor writes.
+    /// A git command in the user's repository. It must not write or read file contents, which could run a configured
+    /// filter.
     pub fn ask<'a>(&'a self, words: &'a str) -> Call<'a> {
         let mut call = self.call(words, &self.checkout);
         call.command.env("GIT_WORK_TREE", ".");
         call
     }
 
-    /// Makes the empty repository `git_folder`, which sees the user's objects and those of the `lenders`.
-    pub fn init(&self, git_folder: &Path, is_bare: bool, lenders: &[&Path]) -> Result<()> {
+    /// Makes the empty repository `git_folder`, which borrows the objects of the user's repository and of `alternates`.
+    pub fn init(&self, git_folder: &Path, is_bare: bool, alternates: &[&Path]) -> Result<()> {
         let cannot = || format!("cannot make {}", git_folder.display());
         fs::create_dir_all(git_folder.join("info")).context(cannot)?;
         let words = if is_bare { "init --quiet --template= --bare" } else { "init --quiet --template=" };
         let folder = git_folder.parent().filter(|_| !is_bare).unwrap_or(git_folder);
         self.call_without_config(words, folder).arg(format!("--object-format={}", self.object_format)).bytes()?;
-        let lenders = lenders.iter().copied().chain([self.git_folder.as_path()]).filter(|lender| lender.exists());
-        let alternates: String = lenders.map(|lender| format!("{}\n", lender.join("objects").display())).collect();
+        let alternates =
+            alternates.iter().copied().chain([self.git_folder.as_path()]).filter(|alternate| alternate.exists());
+        let listed: String = alternates.map(|alternate| format!("{}\n", alternate.join("objects").display())).collect();
         let write = || -> io::Result<()> {
-            fs::write(git_folder.join("objects/info/alternates"), alternates)?;
+            fs::write(git_folder.join("objects/info/alternates"), listed)?;
             fs::write(git_folder.join("info/attributes"), RAW_BYTES)?;
             for name in ["info/exclude", "shallow"] {
                 if let Ok(mut theirs) = platform::open_regular(&self.git_folder.join(name)) {
@@ -194,17 +201,17 @@ impl Origin {
 
 /// A repository of our own.
 pub struct Git {
-    pub origin: Origin,
+    pub user_repo: UserRepo,
     pub folder: PathBuf,
 }
 
 impl Git {
-    pub fn create(origin: Origin, folder: PathBuf, lenders: &[&Path]) -> Result<Self> {
-        origin.init(&folder, true, lenders).map(|()| Self { origin, folder })
+    pub fn create(user_repo: UserRepo, folder: PathBuf, alternates: &[&Path]) -> Result<Self> {
+        user_repo.init(&folder, true, alternates).map(|()| Self { user_repo, folder })
     }
 
     pub fn call<'a>(&'a self, words: &'a str) -> Call<'a> {
-        let mut call = self.origin.call_without_config(words, &self.folder);
+        let mut call = self.user_repo.call_without_config(words, &self.folder);
         call.command.env("GIT_DIR", &self.folder);
         call
     }

@@ -1,7 +1,7 @@
-//! The record of an apply in progress, from which the next command undoes one that was killed.
+//! The record of an apply in progress, from which the next command undoes an apply that was killed.
 //!
-//! Each checkout has a folder for it among the workshops, where no sandbox can write. The record does not name the
-//! checkout: the folder's name follows from it. Whoever uses the folder holds the lock of the checkout's [`Shelf`].
+//! Each checkout has a journal folder beside the runs' work folders, where no sandbox can write. The folder is named by
+//! a hash of the checkout's path. Its user must hold the lock of the checkout's [`SquadFolder`].
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -14,8 +14,8 @@ use waitfold_sys::{files, platform};
 use waitfold_wait::App;
 
 use super::rewrite::Rewrite;
-use super::shelf::Shelf;
-use super::{apply, workshop};
+use super::squad_folder::SquadFolder;
+use super::{apply, work_folder};
 use crate::model;
 use crate::model::run::Run;
 use crate::model::scope::{self, Change};
@@ -24,7 +24,7 @@ use crate::model::steps::Step;
 
 /// The record's name while the checkout may be partly changed.
 const BEGUN: &str = "begun.json";
-/// Its name once the checkout is wholly changed, until the store has been told.
+/// The record's name once the checkout is wholly changed, until the store has been told.
 const FINISHED: &str = "finished.json";
 
 #[derive(Serialize, Deserialize)]
@@ -58,12 +58,12 @@ impl Attempt {
 /// Undoes an apply to `checkout` that was killed, if there is one. `checkout` is a real path.
 pub fn recover(app: &App, checkout: &Path) -> Result<()> {
     // With no home there is no journal, and a checkout that is missing may be on a volume that comes back.
-    let Ok(place) = workshop::all(&app.env) else { return Ok(()) };
+    let Ok(place) = work_folder::all(&app.env) else { return Ok(()) };
     let journal = Journal::of(app, &place, checkout);
     if place.starts_with(checkout) || !journal.folder.exists() || !checkout.exists() {
         return Ok(());
     }
-    let _lock = Shelf::of(checkout).lock()?;
+    let _lock = SquadFolder::of(checkout).lock()?;
     journal.settle()
 }
 
@@ -93,7 +93,7 @@ impl<'a> Journal<'a> {
         Ok(attempt)
     }
 
-    /// After a failure, as after a kill, it is [`Self::settle`] that undoes the steps.
+    /// Records `steps`, then carries them out. After a failure or a kill, [`Self::settle`] undoes them.
     pub fn perform(&self, run: &str, attempt: &Attempt, steps: Vec<Step>) -> Result<()> {
         let record = Record { run: run.into(), attempt: attempt.id.clone(), steps };
         let begun = self.folder.join(BEGUN);
@@ -147,10 +147,10 @@ impl<'a> Journal<'a> {
         if edited.is_empty() {
             return Ok(None);
         }
-        // What those files held before the apply may be nowhere else. One rename keeps it and ends the journal.
-        let workshop = self.folder.with_file_name(&record.run);
-        let kept = workshop.join(format!("undone-{}", record.attempt));
-        let moved = platform::create_private_folders(&workshop).and_then(|()| fs::rename(&self.folder, &kept));
+        // The journal may hold the only copy of those files' old contents. One rename keeps them and ends the journal.
+        let work_folder = self.folder.with_file_name(&record.run);
+        let kept = work_folder.join(format!("undone-{}", record.attempt));
+        let moved = platform::create_private_folders(&work_folder).and_then(|()| fs::rename(&self.folder, &kept));
         moved.context(|| format!("cannot make {}", kept.display()))?;
         Ok(Some(Error::new(format_args!(
             "an interrupted apply of {} has been undone, except in what was changed since: {}. The files from before \

@@ -1,27 +1,28 @@
-//! Squads on the log. `squad.run.ID` is the whole run, and each change to it is one conditional append.
+//! Squads: background coders whose work becomes one patch. Each `squad.run.ID` event holds the whole run.
 //!
 //! - [`start`] checks a call and hands it to a [`supervisor`], a process that outlives the caller.
-//! - `shelf` is the squad folder in the repository, which an agent can write.
-//! - `workshop` is a run's folder of worktrees, and `git` the only way in which we touch them.
-//! - [`apply`] judges a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
+//! - `squad_folder` holds the config and results in the repository, where an agent can write.
+//! - `work_folder` holds a run's worktrees, which only `git` and `git_ops` touch.
+//! - `job_pool` runs the coders, and `collector` turns their work into patches.
+//! - [`apply`] checks a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
 
 #![forbid(unsafe_code)]
 
 pub mod apply;
-mod crew;
+mod collector;
 mod git;
-mod harvest;
+mod git_ops;
+mod job_pool;
 mod journal;
 mod kb;
+mod listing;
 pub mod model;
 mod rewrite;
-mod shelf;
 mod source;
+mod squad_folder;
 pub mod start;
 pub mod supervisor;
-mod survey;
-mod trees;
-mod workshop;
+mod work_folder;
 
 use std::path::{Path, PathBuf};
 
@@ -54,7 +55,7 @@ const CANCELLED_WITHIN: Span = Span::seconds(20);
 #[derive(Clone, Debug)]
 pub struct Found {
     pub run: Run,
-    /// Its last event.
+    /// The cursor of the run's last event.
     pub cursor: Cursor,
 }
 
@@ -81,7 +82,7 @@ fn last_stored(store: &Store, id: &str) -> Result<Option<Found>> {
     store.log()?.last(&subject(id))?.as_ref().map(stored).transpose()
 }
 
-/// Reading writes nothing: that a run is lost follows from its lease each time.
+/// Marks the run as lost if its supervisor's lease is free. This is derived on each read, and never stored.
 fn judge(store: &Store, found: Found) -> Result<Found> {
     if found.run.state.is_final() || lease::is_held(store, &found.run.lease) {
         return Ok(found);
@@ -97,11 +98,11 @@ pub fn find(store: &Store, id: &str) -> Result<Found> {
     found.ok_or_else(|| Error::at("run_id", format_args!("there is no run {id}: waitfold squad list shows them")))
 }
 
-/// A run as its caller is told of it. Nobody else is left to save a lost one's work.
+/// A run's status. If the run is lost, this also saves its coders' work, since no supervisor is left to do so.
 pub fn status(app: &App, id: &str, after: Cursor) -> Result<Reply> {
     recover(app, &find(&app.store, id)?.run.checkout)?;
     let mut found = find(&app.store, id)?;
-    found.run.salvage(|| harvest::salvage(&app.env, id));
+    found.run.recover_patches(|| collector::recover_patches(&app.env, id));
     Ok(found.reply(after))
 }
 
@@ -117,7 +118,7 @@ pub fn list(store: &Store, checkout: Option<&Path>) -> Result<Vec<Found>> {
     Ok(listed)
 }
 
-/// Stores what `change` makes of the run, if it makes anything of it.
+/// Stores the run that `change` returns. `None` leaves it unchanged.
 fn update(store: &Store, id: &str, change: impl Fn(&Run) -> Option<Run>) -> Result<Found> {
     let (found, cursor) = store.update(PATIENCE, || -> Result<_> {
         let found = find(store, id)?;
@@ -133,7 +134,7 @@ pub fn cancel(store: &Store, id: &str, reason: Option<&str>) -> Result<()> {
     update(store, id, |run| run.asked_to_cancel(reason)).map(drop)
 }
 
-/// The wait for a run's end. After a cancel, that is near.
+/// A request that waits for the run's end, with a short timeout after a cancel.
 pub fn end_of(id: &str, is_cancelled: bool) -> Request {
     let timeout = if is_cancelled { CANCELLED_WITHIN } else { Span::seconds(limits::WAIT_DAYS * 86_400 - 1) };
     Request::waiting_for(Squad { run_id: id.into(), event: None }, timeout)
@@ -157,7 +158,7 @@ impl Family for Squads {
         stored(event).map(drop)
     }
 
-    /// A run that goes on stays, however long it has been quiet.
+    /// An active run is kept, however old its last event is.
     fn keep(&self, store: &Store, event: &Event, _: Timestamp) -> Result<Keep> {
         let Some(Found { run, .. }) = last_stored(store, &event.subject.last_token())? else { return Ok(Keep::No) };
         Ok(Keep::while_live(!run.state.is_final() && lease::is_held(store, &run.lease)))

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result};
-use waitfold_sys::platform::{Node, Slot};
+use waitfold_sys::platform::{FolderEntry, Node};
 
 use crate::model::steps::{self, Entries, Entry, Step};
 
@@ -30,8 +30,8 @@ struct Version {
 }
 
 fn read(top: &Path, path: &Path) -> io::Result<Option<Node>> {
-    match Slot::find(top, path)? {
-        Some(slot) => slot.read(),
+    match FolderEntry::find(top, path)? {
+        Some(folder_entry) => folder_entry.read(),
         None => Ok(None),
     }
 }
@@ -114,8 +114,8 @@ impl Rewrite<'_> {
         for step in steps.iter().rev() {
             let path = step.path();
             let reverse = || {
-                if let Some(slot) = Slot::find(self.checkout, path)? {
-                    slot.beside(self.draft)?.remove()?;
+                if let Some(folder_entry) = FolderEntry::find(self.checkout, path)? {
+                    folder_entry.beside(self.draft)?.remove()?;
                 }
                 self.replace(path, version(self.new, path, step.new)?, version(self.old, path, step.old)?)
             };
@@ -123,7 +123,7 @@ impl Rewrite<'_> {
         }
         let mut seen = HashSet::new();
         let mut edited = Vec::new();
-        // Of two steps for one path, the first knows what was there.
+        // A path can have two steps, and only the first records its original contents.
         for step in steps.iter().filter(|step| seen.insert(step.path())) {
             if self.is_edited(step).map_err(|cause| cannot(step.path(), cause))? {
                 edited.push(step.path().to_string_lossy().into());
@@ -139,17 +139,17 @@ impl Rewrite<'_> {
         Ok(!is_new_folder && !is_same(found.as_ref(), old.as_ref()))
     }
 
-    /// Does nothing, and says so, unless `path` holds `from`.
+    /// Replaces `from` with `to` at `path`. Returns `false`, with no change, if `path` holds something else.
     fn replace(&self, path: &Path, from: Option<Version>, to: Option<Version>) -> io::Result<bool> {
-        let Some(slot) = Slot::find(self.checkout, path)? else { return Ok(false) };
-        if !is_same(slot.read()?.as_ref(), from.as_ref()) {
+        let Some(folder_entry) = FolderEntry::find(self.checkout, path)? else { return Ok(false) };
+        if !is_same(folder_entry.read()?.as_ref(), from.as_ref()) {
             return Ok(false);
         }
         if let Some(Version { node, mode }) = to {
-            let draft = slot.beside(self.draft)?;
+            let draft = folder_entry.beside(self.draft)?;
             draft.create(&node, mode)?;
-            draft.rename_to(&slot)?;
-        } else if let Err(cause) = slot.remove() {
+            draft.rename_to(&folder_entry)?;
+        } else if let Err(cause) = folder_entry.remove() {
             // A folder goes only if it is empty and free to go.
             let is_folder = matches!(from, Some(Version { node: Node::Folder { .. }, .. }));
             let may_stay = [ErrorKind::DirectoryNotEmpty, ErrorKind::PermissionDenied, ErrorKind::ResourceBusy];

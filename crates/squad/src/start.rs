@@ -14,12 +14,12 @@ use waitfold_sys::platform::process;
 use waitfold_sys::{Env, helper, programs};
 use waitfold_wait::{App, config};
 
-use super::git::Origin;
+use super::git::UserRepo;
 use super::kb::{self, Report};
-use super::shelf::Shelf;
-use super::{Found, supervisor, workshop};
+use super::squad_folder::SquadFolder;
+use super::{Found, supervisor, work_folder};
 use crate::model::options::{Start, StartOptions};
-use crate::model::planner::Ask;
+use crate::model::planner::PlanRequest;
 use crate::model::settings::{Layers, Settings, Source};
 use crate::model::{ID_LENGTH, ID_PREFIX};
 
@@ -27,14 +27,14 @@ const CONFIG: &str = "config.json";
 
 /// All that a supervisor may do. It comes from the call, and never from the store or the repository.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct RunSpec {
     pub id: String,
     pub(super) checkout: PathBuf,
-    pub(super) workshops: PathBuf,
-    pub(super) ask: Ask,
+    pub(super) work_root: PathBuf,
+    pub(super) ask: PlanRequest,
     pub(super) report: Report,
     pub(super) api_contract: Option<Value>,
-    /// Without what only the start needs, such as the keys in `ignored`.
+    /// Fields that only the start needs are not passed on, so `ignored` lists the ineffective keys separately.
     pub(super) settings: Settings,
     pub(super) ignored: Vec<String>,
     /// The host that `coder` runs, if it is one.
@@ -43,19 +43,19 @@ pub struct Order {
 }
 
 pub struct Prepared {
-    order: Order,
+    spec: RunSpec,
     /// What the gate must allow, and who asks for it.
     pub needs: Vec<(Source, Need)>,
 }
 
-fn layers(env: &Env, shelf: &Shelf, options: &StartOptions) -> Result<Layers> {
+fn layers(env: &Env, squad_folder: &SquadFolder, options: &StartOptions) -> Result<Layers> {
     let in_file = |path: PathBuf| move |error: Error| Error::new(format_args!("{}: {error}", path.display()));
     let mut layers = Layers::default();
     let users = layers.add(Source::User, config::load(env)?.squad.into());
     users.map_err(|error| error.within("squad")).map_err(in_file(env.config_file().unwrap_or_default()))?;
-    if let Some(saved) = shelf.read(CONFIG, limits::REPORT_BYTES)? {
-        let layer = decode::parse(&shelf.path(CONFIG).to_string_lossy(), &saved)?;
-        layers.add(Source::Repository, layer).map_err(in_file(shelf.path(CONFIG)))?;
+    if let Some(saved) = squad_folder.read(CONFIG, limits::REPORT_BYTES)? {
+        let layer = decode::parse(&squad_folder.path(CONFIG).to_string_lossy(), &saved)?;
+        layers.add(Source::Repository, layer).map_err(in_file(squad_folder.path(CONFIG)))?;
     }
     layers.add(Source::Call, json!(options)).map_err(|error| error.within("options"))?;
     Ok(layers)
@@ -67,15 +67,15 @@ fn installed(field: &str, program: &str, folder: &Path, env: &Env) -> Result<Str
     Ok(programs::find(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
 }
 
-/// Else a program such as `.venv/bin/pytest` would be missed only when the coders have finished.
-fn check_in_worktrees(origin: &Origin, program: &str) -> Result<()> {
+/// Refuses a git-ignored program such as `.venv/bin/pytest` now, rather than after the coders have finished.
+fn check_in_worktrees(user_repo: &UserRepo, program: &str) -> Result<()> {
     let is_relative = program.contains(std::path::is_separator) && Path::new(program).is_relative();
-    let is_ignored = is_relative && origin.ask("check-ignore --quiet --").arg(program).attempt()?.status.success();
+    let is_ignored = is_relative && user_repo.ask("check-ignore --quiet --").arg(program).attempt()?.status.success();
     let fault = "is ignored by git, so no worktree has it: give its absolute path";
     ensure(!is_ignored, "verify", format_args!("{:?} {fault}", text::head(program, 80)))
 }
 
-/// The host that is named, else the caller's, else the first that is installed. With it comes its program.
+/// Picks the named host, else the caller's, else the first that is installed. Also returns its program's path.
 fn choose_host(named: Option<&str>, caller: &Caller, env: &Env) -> Result<(&'static str, &'static dyn Coder, String)> {
     let mut able: Vec<_> = hosts::HOSTS.iter().filter_map(|host| Some((host.name(), host.coder()?))).collect();
     let names: Vec<_> = able.iter().map(|(name, _)| *name).collect();
@@ -87,24 +87,25 @@ fn choose_host(named: Option<&str>, caller: &Caller, env: &Env) -> Result<(&'sta
     found.ok_or_else(|| Error::at("coder.program", format_args!("there is no program {sought} on the PATH")))
 }
 
-/// Changes nothing.
+/// Validates a call and resolves its settings, with no side effects.
 pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared> {
     let env = &app.env;
     start.check()?;
     let (folder, checkout) = super::locate(app, &start.cwd)?;
-    let (Start { query, options, .. }, shelf) = (start, Shelf::of(&checkout));
-    let Layers { settings, verify_source, extra_sources, .. } = layers(env, &shelf, &options)?;
-    let origin = Origin::find(env, &checkout)?;
+    let Start { query, options, .. } = start;
+    let squad_folder = SquadFolder::of(&checkout);
+    let Layers { settings, verify_source, extra_sources, .. } = layers(env, &squad_folder, &options)?;
+    let user_repo = UserRepo::find(env, &checkout)?;
 
     let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
     if let Some((program, source)) = settings.verify.first().zip(verify_source) {
         installed("verify", program, &checkout, &Env { writable: None, ..env.clone() })?;
-        check_in_worktrees(&origin, program)?;
+        check_in_worktrees(&user_repo, program)?;
         needs.push((source, Need::verify(&checkout, &settings.verify)));
     }
     let (host, coder) = match settings.coder.command.split_first() {
         Some((program, arguments)) => {
-            // Not from the checkout, where an agent could put another program.
+            // Resolve it from the config's folder: in the checkout, an agent could swap the program.
             let program = installed("coder.command", program, &env.config_file()?.with_file_name(""), env)?;
             (None, [&[program], arguments].concat())
         }
@@ -124,11 +125,11 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
     };
     needs.retain(|(source, _)| *source != Source::User);
     let folder = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).to_string_lossy().into();
-    let order = Order {
+    let spec = RunSpec {
         id: format!("{ID_PREFIX}{}", waitfold_sys::random_id(ID_LENGTH)),
-        workshops: workshop::place(env, &checkout)?,
-        ask: Ask { query, folder, mode: options.mode, tasks: options.tasks },
-        report: kb::report(&shelf, options.report, settings.kb)?,
+        work_root: work_folder::place(env, &checkout)?,
+        ask: PlanRequest { query, folder, mode: options.mode, tasks: options.tasks },
+        report: kb::report(&squad_folder, options.report, settings.kb)?,
         api_contract: options.api_contract,
         ignored: settings.ignored(),
         checkout,
@@ -136,18 +137,18 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
         host,
         coder,
     };
-    Ok(Prepared { order, needs })
+    Ok(Prepared { spec, needs })
 }
 
 impl Prepared {
-    /// For when the gate has allowed its needs. Returns once the run is on the log.
+    /// Starts the supervisor, and returns once the run is on the log. The gate must have allowed `needs`.
     pub fn launch(self, app: &App) -> Result<Found> {
-        let doomed = "this sandbox kills what a command leaves behind: use the squad_start tool";
-        ensure(!process::is_in_sandbox(), "", doomed)?;
-        super::recover(app, &self.order.checkout)?;
+        let refusal = "this sandbox kills what a command leaves behind: use the squad_start tool";
+        ensure(!process::is_in_sandbox(), "", refusal)?;
+        super::recover(app, &self.spec.checkout)?;
         let mut command = app.helper_command()?;
         command.arg(supervisor::COMMAND).current_dir("/");
-        helper::start::<()>(command, Some(&self.order), "the run")?;
-        super::find(&app.store, &self.order.id)
+        helper::start::<()>(command, Some(&self.spec), "the run")?;
+        super::find(&app.store, &self.spec.id)
     }
 }

@@ -1,4 +1,4 @@
-//! The life of the process that carries out one run.
+//! The supervisor: the process that plans, codes, merges and verifies one run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,18 +15,18 @@ use waitfold_sys::platform::relay;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
-use super::crew::{self, Crew};
-use super::git::{Git, Origin};
-use super::harvest::{Harvest, Work};
-use super::shelf::{Shelf, in_run};
-use super::start::Order;
-use super::trees::{Base, Merge};
-use super::workshop::{self, MERGED, Workshop};
+use super::collector::{PatchCollector, Work};
+use super::git::{Git, UserRepo};
+use super::git_ops::{Merge, Snapshot};
+use super::job_pool::{self, JobPool};
+use super::squad_folder::{SquadFolder, in_run};
+use super::start::RunSpec;
+use super::work_folder::{self, MERGED, WorkFolder};
 use super::{PATCH, PATCH_BYTES, apply, kb};
 use crate::model::brief::{self, Brief};
 use crate::model::options::Task;
 use crate::model::planner::{self, Evidence};
-use crate::model::run::{Run, State};
+use crate::model::run::{Recovery, Run, State};
 use crate::model::scope::{self, Scope};
 use crate::model::settings::Sandbox;
 use crate::model::task::{self, Ending, Finished};
@@ -43,7 +43,7 @@ const PATIENCE_AT_WORK: Duration = Duration::from_secs(300);
 /// A final state, and its summary.
 type End = (State, Vec<String>);
 
-/// The run as we know it. Of what others write to the log, only a cancel is taken in.
+/// The supervisor's own copy of the run. Others can write the log, so only a cancel is accepted from there.
 struct RunWriter<'a> {
     store: &'a Store,
     run: Run,
@@ -51,7 +51,7 @@ struct RunWriter<'a> {
 }
 
 impl RunWriter<'_> {
-    /// Says `false` if the run is to stop instead.
+    /// Records the new state. Returns `false` if the run was cancelled instead.
     fn enter(&mut self, state: State, summary: Vec<String>) -> Result<bool> {
         let Self { store, run: known, cursor: last } = self;
         let subject = super::subject(&known.id);
@@ -85,52 +85,57 @@ impl RunWriter<'_> {
 }
 
 /// Closes its output once the run is on the log. Until then an error means that nothing has started.
-pub fn serve(app: &Arc<App>, order: &Order) -> Result<()> {
-    let (shelf, now) = (Shelf::of(&order.checkout), Timestamp::now());
-    shelf.create()?;
-    let workshop = Workshop::create(&order.workshops, &order.id, order.settings.retention_days)?;
+pub fn serve(app: &Arc<App>, spec: &RunSpec) -> Result<()> {
+    let squad_folder = SquadFolder::of(&spec.checkout);
+    let now = Timestamp::now();
+    squad_folder.create()?;
+    let work_folder = WorkFolder::create(&spec.work_root, &spec.id, spec.settings.retention_days)?;
     let lease = Lease::temporary(&app.store)?;
     let run = Run {
-        id: order.id.clone(),
-        checkout: order.checkout.clone(),
-        worktrees: workshop.trees.clone(),
-        title: one_line(&order.ask.query, TITLE_CHARACTERS),
+        id: spec.id.clone(),
+        checkout: spec.checkout.clone(),
+        worktrees: work_folder.worktrees.clone(),
+        title: one_line(&spec.ask.query, TITLE_CHARACTERS),
         started_at: now,
         state: State::Planning,
         since: now,
         summary: Vec::new(),
-        polling: order.settings.polling,
-        ignored: order.ignored.clone(),
+        polling: spec.settings.polling,
+        ignored: spec.ignored.clone(),
         lease: lease.name().into(),
         cancel: None,
         digest: None,
         is_applied: false,
+        recovery: Recovery::NotNeeded,
     };
     let mut record = RunWriter { store: &app.store, run, cursor: 0 };
     record.advance(State::Planning, vec!["Planning. To block until the end, call squad_status with wait.".into()])?;
-    let _ = relay::close_output();
+    relay::close_output().or_trace("close the output");
 
-    let ended = Site::open(app, order, &shelf, &workshop).and_then(|site| site.work(&mut record));
+    let ended =
+        Supervisor::open(app, spec, &squad_folder, &work_folder).and_then(|supervisor| supervisor.work(&mut record));
     let has_coded = record.run.state >= State::Coding;
     let (state, mut summary) = ended.unwrap_or_else(|error| (State::Failed, vec![error.to_string()]));
-    summary.extend((has_coded && !state.is_success()).then(|| record.run.kept_work()));
+    if has_coded && !state.is_success() {
+        summary.push(record.run.worktrees_note());
+    }
     record.enter(state, summary)?;
     drop(lease);
     if record.run.state.is_success() || !has_coded {
-        workshop.clear();
+        work_folder.clear();
     }
-    workshop::prune(&order.workshops, &shelf, order.settings.retention_days).context(|| "cannot prune")
+    work_folder::prune(&spec.work_root, &squad_folder, spec.settings.retention_days).context(|| "cannot prune")
 }
 
 /// All that the steps of a run share.
-struct Site<'a> {
+struct Supervisor<'a> {
     app: &'a Arc<App>,
-    order: &'a Order,
-    shelf: &'a Shelf,
-    workshop: &'a Workshop,
+    spec: &'a RunSpec,
+    squad_folder: &'a SquadFolder,
+    work_folder: &'a WorkFolder,
     git: Git,
-    base: Base,
-    harvest: Harvest,
+    base: Snapshot,
+    collector: PatchCollector,
 }
 
 struct Planned {
@@ -139,29 +144,34 @@ struct Planned {
     evidence: String,
 }
 
-impl<'a> Site<'a> {
-    fn open(app: &'a Arc<App>, order: &'a Order, shelf: &'a Shelf, workshop: &'a Workshop) -> Result<Self> {
-        let origin = Origin::find(&app.env, &order.checkout)?;
-        let git = Git::create(origin, workshop::repository(&order.workshops, &order.id), &[])?;
+impl<'a> Supervisor<'a> {
+    fn open(
+        app: &'a Arc<App>,
+        spec: &'a RunSpec,
+        squad_folder: &'a SquadFolder,
+        work_folder: &'a WorkFolder,
+    ) -> Result<Self> {
+        let user_repo = UserRepo::find(&app.env, &spec.checkout)?;
+        let git = Git::create(user_repo, work_folder::repository(&spec.work_root, &spec.id), &[])?;
         let base = git.snapshot()?;
-        let harvest = Harvest::prepare(&git, &order.id, &workshop.trees, &base.tree)?;
-        Ok(Self { app, order, shelf, workshop, git, base, harvest })
+        let collector = PatchCollector::prepare(&git, &spec.id, &work_folder.worktrees, &base.tree)?;
+        Ok(Self { app, spec, squad_folder, work_folder, git, base, collector })
     }
 
     fn save(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.shelf.write(&in_run(&self.order.id, name), bytes)
+        self.squad_folder.write(&in_run(&self.spec.id, name), bytes)
     }
 
     fn work(&self, record: &mut RunWriter<'_>) -> Result<End> {
-        let Order { id, ask, report, settings, .. } = self.order;
+        let RunSpec { id, ask, report, settings, .. } = self.spec;
         let planned = self.plan()?;
         if let Some(window) = settings.review_window {
             let plan = format!("Planned: {}", brief::outline(&planned.tasks));
             record.advance(State::Review, vec![plan, format!("Coders start in {window}, unless you cancel.")])?;
-            crew::pause(self.app, id, window)?;
+            job_pool::pause(self.app, id, window)?;
         }
         record.advance(State::Coding, vec![format!("Starting {}", brief::outline(&planned.tasks))])?;
-        kb::remember(self.shelf, id, &ask.query, report, settings.kb)?;
+        kb::remember(self.squad_folder, id, &ask.query, report, settings.kb)?;
 
         let (mut finished, trees) = self.code(&planned, record)?;
         self.save("report.md", task::report(&finished))?;
@@ -173,7 +183,8 @@ impl<'a> Site<'a> {
             Ok(tree) => tree,
             Err(conflict) => return Ok((State::Conflict, vec![conflict])),
         };
-        let (answers, left_out) = (task::answers(&finished), task::left_out(&finished));
+        let answers = task::answers(&finished);
+        let left_out = task::left_out(&finished);
         if tree == self.base.tree {
             let headline = format!("The coders changed nothing.{left_out}");
             return Ok((State::NoChanges, [headline].into_iter().chain(answers).collect()));
@@ -189,23 +200,26 @@ impl<'a> Site<'a> {
             record.advance(State::Verifying, vec![format!("Running {command}")])?;
             finished.extend(self.verify(&tree, &planned)?);
             self.save("report.md", task::report(&finished))?;
-            if let Some((state, verifier)) = finished.last().and_then(|last| Some((last.failure()?, last))) {
-                return Ok((state, vec![format!("The merged work fails {command}"), verifier.complaint()]));
+            if let Some(verifier) = finished.last()
+                && let Some(state) = verifier.failure()
+            {
+                return Ok((state, vec![format!("The merged work fails {command}"), verifier.failure_line()]));
             }
             summary.push(format!("It passes {command}"));
         }
         self.save(PATCH, &patch)?;
-        let _ = self.shelf.remove(&in_run(id, UNVERIFIED));
+        self.squad_folder.remove(&in_run(id, UNVERIFIED)).or_trace("remove the unverified patch");
         record.run.digest = Some(super::digest(&patch));
         Ok((State::Done, summary.into_iter().chain(answers).collect()))
     }
 
     /// Writes all that the coders will be given, before any of them starts.
     fn plan(&self) -> Result<Planned> {
-        let (Order { ask, settings, .. }, tree) = (self.order, &self.base.tree);
-        self.shelf.write("contract.json", format!("{:#}\n", contract::contract(settings)))?;
+        let RunSpec { ask, settings, .. } = self.spec;
+        let tree = &self.base.tree;
+        self.squad_folder.write("contract.json", format!("{:#}\n", contract::contract(settings)))?;
         let files = self.git.files(tree)?;
-        let profile = kb::profile(self.shelf, tree, &files)?;
+        let profile = kb::profile(self.squad_folder, tree, &files)?;
         let plan = planner::plan(ask, &files, &profile, settings.read_limits)?;
         let read = |(path, count): &(String, usize)| {
             Ok(Evidence::new(path, files[path], &self.git.read_start(tree, path, *count)?))
@@ -214,38 +228,44 @@ impl<'a> Site<'a> {
         let brief = Brief {
             query: ask.query.clone(),
             summary: brief::summary(&plan, &profile, &evidence),
-            report: self.order.report.text.clone(),
-            notes: kb::notes(self.shelf, settings.kb)?,
-            contract: brief::shared_contract(&ask.query, &plan.tasks, self.order.api_contract.as_ref()),
+            report: self.spec.report.text.clone(),
+            notes: kb::notes(self.squad_folder, settings.kb)?,
+            contract: brief::shared_contract(&ask.query, &plan.tasks, self.spec.api_contract.as_ref()),
             verify: settings.verify.clone(),
             is_read_only: settings.execution.sandbox == Sandbox::ReadOnly,
         };
         let evidence = format!("{:#}\n", json!({"scan": plan.scan, "files": evidence}));
         self.save("evidence.json", &evidence)?;
         self.save("plan.md", format!("# Plan\n\n{}\n\n{}", brief::quoted(&ask.query), brief.summary))?;
-        brief.contract.iter().try_for_each(|contract| self.save("contract.json", contract))?;
+        if let Some(contract) = &brief.contract {
+            self.save("contract.json", contract)?;
+        }
         for task in &plan.tasks {
             self.save(&format!("requirements-{}.md", task.name), brief.requirements(task))?;
         }
         Ok(Planned { tasks: plan.tasks, brief, evidence })
     }
 
-    /// Each task that was started, in the plan's order, and its tree. Returns only when no coder is left.
+    /// Runs the coders until none is left. Returns the result and git tree of each started task, in the plan's order.
     fn code(&self, planned: &Planned, record: &mut RunWriter<'_>) -> Result<(Vec<Finished>, Vec<String>)> {
-        let Order { id, settings, host, coder, .. } = self.order;
+        let RunSpec { id, settings, host, coder, .. } = self.spec;
         let host = host.as_deref().map(hosts::find).transpose()?;
-        let mut crew = Crew::new(self.app, (id, settings), coder, host.and_then(|host| host.coder()))?;
-        let (mut queue, mut done) = (planned.tasks.iter(), std::collections::BTreeMap::new());
-        while crew.size() > 0 || (queue.len() > 0 && record.run.cancel.is_none()) {
+        let mut job_pool = JobPool::new(self.app, id, settings, coder, host.and_then(|host| host.coder()))?;
+        let mut queue = planned.tasks.iter();
+        let mut done = std::collections::BTreeMap::new();
+        while job_pool.size() > 0 || (queue.len() > 0 && record.run.cancel.is_none()) {
             let progress = format!("{} of {} tasks have ended.", done.len(), planned.tasks.len());
-            let running = (crew.size() > 0).then(|| format!("Running: {}", some_of(&crew.roll())));
+            let running = (job_pool.size() > 0).then(|| format!("Running: {}", some_of(&job_pool.labels())));
             let goes_on = record.enter(State::Coding, [progress].into_iter().chain(running).collect())?;
-            if let Some(task) = (goes_on && crew.size() < settings.coder.parallel).then(|| queue.next()).flatten() {
-                let folder = self.workshop.trees.join(&task.name);
+            if goes_on
+                && job_pool.size() < settings.coder.parallel
+                && let Some(task) = queue.next()
+            {
+                let folder = self.work_folder.worktrees.join(&task.name);
                 self.git.check_out(&self.base, &self.base.tree, &folder, &task.name, &planned.evidence)?;
-                crew.launch(&task.name, &folder, &planned.brief.requirements(task))?;
-            } else if crew.size() > 0 {
-                for mut finished in crew.next()? {
+                job_pool.launch(&task.name, &folder, &planned.brief.requirements(task))?;
+            } else if job_pool.size() > 0 {
+                for mut finished in job_pool.next()? {
                     let index = planned.tasks.iter().position(|task| task.name == finished.name).unwrap_or_default();
                     let judged = self.judge(&planned.tasks[index], &mut finished);
                     if let (Err(fault), Ending::Completed) = (&judged, &finished.ending) {
@@ -260,38 +280,41 @@ impl<'a> Site<'a> {
 
     /// Keeps a coder's work as a patch, however it ended, and gives its tree if that may be used.
     fn judge(&self, task: &Task, finished: &mut Finished) -> Result<String> {
-        let Work { tree, ignored } = self.harvest.reap(&self.git, &task.name)?;
+        let Work { tree, ignored } = self.collector.collect(&self.git, &task.name)?;
         let (changes, paths) = self.git.changes(&self.base.tree, &tree)?;
         (finished.changes, finished.ignored) = (changes, ignored);
-        let is_allowed = paths.is_empty() || self.order.settings.execution.sandbox != Sandbox::ReadOnly;
+        let is_allowed = paths.is_empty() || self.spec.settings.execution.sandbox != Sandbox::ReadOnly;
         ensure(is_allowed, "", format_args!("is read-only, and changed {}", scope::describe(&finished.changes)))?;
-        self.base.unseen.check(&paths)?;
-        scope::check_safety(&finished.changes, &apply::protected(&self.order.checkout))?;
+        self.base.excluded.check(&paths)?;
+        scope::check_safety(&finished.changes, &apply::protected(&self.spec.checkout))?;
         Scope::of(task)?.check(&finished.changes).map(|()| tree)
     }
 
-    /// The tree with everyone's work, or else what conflicts.
+    /// The merged git tree, or else a description of the conflict.
     fn merge(&self, tasks: &[Finished], trees: &[String]) -> Result<Result<String, String>> {
         let mut merged = self.base.tree.clone();
         for (index, tree) in trees.iter().enumerate().filter(|(_, tree)| **tree != self.base.tree) {
-            let is_first = merged == self.base.tree;
-            merged =
-                match if is_first { Merge::Clean(tree.clone()) } else { self.git.merge(&self.base, &merged, tree)? } {
-                    Merge::Clean(tree) => tree,
-                    Merge::Conflicts(paths) => return Ok(Err(task::conflict(&tasks[index], &tasks[..index], &paths))),
-                };
+            if merged == self.base.tree {
+                merged = tree.clone();
+                continue;
+            }
+            merged = match self.git.merge(&self.base, &merged, tree)? {
+                Merge::Clean(tree) => tree,
+                Merge::Conflicts(paths) => return Ok(Err(task::conflict(&tasks[index], &tasks[..index], &paths))),
+            };
         }
         Ok(Ok(merged))
     }
 
     fn verify(&self, tree: &str, planned: &Planned) -> Result<Vec<Finished>> {
-        let (Order { id, settings, .. }, folder) = (self.order, self.workshop.trees.join(MERGED));
+        let RunSpec { id, settings, .. } = self.spec;
+        let folder = self.work_folder.worktrees.join(MERGED);
         self.git.check_out(&self.base, tree, &folder, MERGED, &planned.evidence)?;
-        let mut crew = Crew::new(self.app, (id, settings), &settings.verify, None)?.trusting_the_project();
-        crew.launch("verify", &folder, "")?;
+        let mut job_pool = JobPool::new(self.app, id, settings, &settings.verify, None)?.trusting_the_project();
+        job_pool.launch("verify", &folder, "")?;
         let mut finished = Vec::new();
-        while crew.size() > 0 {
-            finished.extend(crew.next()?);
+        while job_pool.size() > 0 {
+            finished.extend(job_pool.next()?);
         }
         Ok(finished)
     }

@@ -13,7 +13,7 @@ use crate::log::{Shared, Subject};
 use crate::store::Store;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-/// One decision asks about the same process many times.
+/// How long a result is cached, since one decision asks about the same process many times.
 const REMEMBERED_FOR: Duration = Duration::from_millis(250);
 
 /// Beats until it is dropped, and then leaves no trace.
@@ -22,7 +22,7 @@ pub struct Heartbeat {
     thread: Option<JoinHandle<()>>,
 }
 
-/// Its value is the milliseconds until the next beat, or 0 if there will be none.
+/// The subject of a heartbeat's mark. Its value is the milliseconds until the next beat, or 0 if there will be none.
 fn beat_of(name: &str) -> Subject {
     Subject::new(["beat", name])
 }
@@ -32,14 +32,14 @@ fn beat(shared: &dyn Shared, name: &str, patience: Duration) -> Result<Cursor> {
 }
 
 impl Heartbeat {
-    /// Returns at once.
+    /// Starts beating, without waiting for the first beat to be stored.
     pub fn start(store: &Store, name: &str) -> Option<Self> {
         Self::after(store, name, None)
     }
 
-    /// Returns once other machines can see it.
+    /// Starts beating, and returns once other machines can see the first beat.
     pub fn establish(store: &Store, name: &str) -> Result<Option<Self>> {
-        let first = store.shared().map(|shared| beat(shared, name, shared.journey())).transpose()?;
+        let first = store.shared().map(|shared| beat(shared, name, shared.network_allowance())).transpose()?;
         Ok(Self::after(store, name, first))
     }
 
@@ -67,7 +67,7 @@ impl Heartbeat {
         Some(Self { death: Some(death), thread })
     }
 
-    /// For one who beats on behalf of another, and has seen it die.
+    /// Records that the process for which this heartbeat stands has died.
     pub fn report_death(self) {
         if let Some(death) = &self.death {
             death.send(()).or_trace("report a death");
@@ -106,7 +106,7 @@ fn examine(store: &Store, shared: &dyn Shared, name: &str) -> Result<Life> {
     if liveness::rule(beat, None, store.now()) == Ruling::Is(Life::Alive) {
         return Ok(Life::Alive);
     }
-    // A death rests on no remembered time, and on a beat that was read after the time was.
+    // Before declaring a death, get the server's time afresh, and only then read the beat again.
     let (now, doubt) = (shared.time()?, shared.mark(&doubt_of)?);
     let Some((seq, beat)) = last_beat()? else { return Ok(Life::Absent) };
     match liveness::rule(beat, doubt.filter(|doubt| doubt.value == seq).map(|doubt| doubt.at), now) {

@@ -24,14 +24,14 @@ pub struct LeaseId {
     pub folder: &'static str,
     /// Unique in the whole store, on every machine.
     pub name: String,
-    /// What follows the name in that of its file.
+    /// The suffix of the lease's file name.
     pub suffix: &'static str,
     /// Shared if several processes may hold it at once.
     pub lock: Lock,
 }
 
 impl LeaseId {
-    /// Of a lease that [`Lease::temporary`] took.
+    /// The id of a lease that [`Lease::temporary`] took.
     pub fn temporary(name: &str) -> Self {
         Self { folder: TEMPORARY, name: name.into(), suffix: "", lock: Lock::Exclusive }
     }
@@ -41,7 +41,7 @@ impl LeaseId {
         self.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") + self.suffix
     }
 
-    /// For watching: its file is closed when the lease ends.
+    /// The lease's file, for watching: it is closed when the lease ends.
     pub fn path(&self, store: &Store) -> Result<PathBuf> {
         Ok(store.side_path(self.folder)?.join(self.file_name()))
     }
@@ -67,7 +67,7 @@ impl LeaseId {
     }
 }
 
-/// Dropping it lets go.
+/// A held lease. Dropping it releases the lock.
 pub struct Lease {
     id: LeaseId,
     folder: Folder,
@@ -76,7 +76,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Its file stays when it is dropped, and then says that the holder is dead.
+    /// Takes the lease. Its file stays after a drop, and then shows that the holder is dead.
     pub fn hold(store: &Store, id: LeaseId) -> io::Result<Self> {
         let mut lease = Self::lock(store, id)?;
         lease.heartbeat = Heartbeat::start(store, &lease.id.name);
@@ -108,7 +108,7 @@ impl Lease {
         &self.id.name
     }
 
-    /// Removes its file unless another process holds it too, so that it says nothing of anyone's life.
+    /// Removes the lease's file unless another process holds it too, so that its release is not read as a death.
     pub fn withdraw(&self) {
         if self.id.lock == Lock::Exclusive || Lock::Exclusive.try_take(&self.file).is_ok() {
             self.folder.remove(&self.id.file_name()).or_trace("remove a lease");
@@ -143,7 +143,7 @@ pub fn sweep(store: &Store) -> io::Result<()> {
         opened => opened?,
     };
     for name in folder.names()? {
-        // Asking takes the lock, which is then kept until the file has gone.
+        // Testing the lock takes it, and it is then held until the file has been removed.
         if let Ok(file) = folder.file(&name, Access::Read)
             && platform::is_held(&file) == Some(false)
         {

@@ -19,7 +19,7 @@ fn record_of(entry: &Event) -> Option<Subject> {
     Some(Subject::from_stored(entry.subject.as_str().split_once('.')?.1.into()))
 }
 
-/// It must be appended after the record, or a sweep could take it for a stale one.
+/// The index entry for `record`. Append it after the record, or a sweep could take it for stale.
 pub fn entry(record: &Subject) -> Draft {
     Draft::marker(entry_of(record))
 }

@@ -17,11 +17,11 @@ use crate::store::Store;
 
 /// The hidden command that runs [`run`].
 pub const COMMAND: &str = "maintain";
-/// For pruning, and again for each feature's own upkeep.
+/// The time limit for pruning, and separately for each feature's own upkeep.
 const BUDGET: Duration = Duration::from_secs(1);
 /// A run is followed by a rest this many times as long, so that a busy store spends little of its time on upkeep.
 const REST_FACTOR: u32 = 4;
-/// A rest that ends further off than this began before the clock was set back.
+/// A rest that ends further off than this is ignored: the clock must have been set back.
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
 /// What one run leaves for the next, in the file whose lock it holds.
@@ -37,7 +37,7 @@ impl Record for Progress {}
 impl Progress {
     fn load(lock: &File) -> Self {
         let text = io::read_to_string(lock.take(1024)).or_trace("read the maintenance lock");
-        // It is empty before the first run. Without it, pruning only starts from the beginning.
+        // The file is empty before the first run. Losing it only makes pruning start from the beginning.
         text.filter(|text| !text.is_empty())
             .and_then(|text| record::decode(&text).or_trace("resume maintenance"))
             .unwrap_or_default()
@@ -72,7 +72,7 @@ fn start(store: &Store, env: &Env) -> Result<()> {
 
 /// One round of upkeep, unless another process is at it.
 pub fn run(store: &Store, families: Families<'_>) -> Result<()> {
-    // Taking the lock would make the folder of a store that has been deleted again.
+    // Taking the lock would recreate the folder of a deleted store.
     if store.log()?.head()? == 0 {
         return Ok(());
     }
@@ -88,7 +88,7 @@ pub fn run(store: &Store, families: Families<'_>) -> Result<()> {
     Progress { after: pruned.and_then(|pruned| pruned.stopped_at).unwrap_or(0), rests_until }.save(&lock)
 }
 
-/// All the upkeep that there is to do, with events older than `age` as history. Counts those that it deletes.
+/// Does all upkeep with no time limit, pruning events older than `age`. Returns how many it deleted.
 pub fn run_to_the_end(store: &Store, families: Families<'_>, age: Duration) -> Result<usize> {
     tidy(store, families, || Budget::UNLIMITED);
     Ok(retention::prune(store, families, age, 0, Budget::UNLIMITED)?.deleted)

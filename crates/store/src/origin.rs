@@ -13,10 +13,10 @@ const FIELD: &str = "postmark";
 #[derive(Serialize, Deserialize)]
 pub struct Origin {
     machine: String,
-    /// The same for every try of one write.
+    /// An idempotency key: the same for every try of one write.
     #[serde(rename = "dispatch")]
     idempotency_key: String,
-    /// By that machine's clock.
+    /// The time of the write, by the writer's clock.
     at: Timestamp,
 }
 
@@ -39,7 +39,7 @@ impl Origin {
         serde_json::from_str(&event.body).ok().map(|WithOrigin { origin }| origin)
     }
 
-    /// Only a body that is an object can carry it.
+    /// Adds this origin to the draft's body, if that is a JSON object.
     pub fn put_on(&self, draft: Draft) -> Draft {
         let Ok(Value::Object(mut fields)) = serde_json::from_str(&draft.body) else { return draft };
         fields.insert(FIELD.into(), json!(self));
@@ -57,7 +57,7 @@ impl Origin {
 pub struct ForeignClock(SignedDuration);
 
 impl ForeignClock {
-    /// Nothing if this machine wrote `event`.
+    /// The clock of the machine that wrote `event`. `None` if that is this machine.
     pub fn of(store: &Store, event: &Event) -> Option<Self> {
         let ours = store.machine()?;
         match Origin::of(event) {

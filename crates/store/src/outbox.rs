@@ -18,10 +18,10 @@ use crate::store::Store;
 /// The hidden command that runs [`retry`].
 pub const COMMAND: &str = "deliver";
 const SUFFIX: &str = ".json";
-/// Follows the name of an entry that can never be delivered. It is kept for a person to look at.
+/// The suffix for an entry that can never be delivered. The file is kept for a person to look at.
 const SET_ASIDE: &str = ".damaged";
 const GIVES_UP_AFTER: Duration = Duration::from_secs(86_400);
-/// The longest pause is well within the time that a silent process has to show that it lives.
+/// The longest pause is well below the time after which other machines take a silent process for dead.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(2));
 
 pub struct Outbox<R> {
@@ -34,7 +34,8 @@ pub struct Outbox<R> {
 impl<R: Record> Outbox<R> {
     /// Delivers `record` after those that are waiting, or else keeps it. Entries are delivered in the order of their names.
     pub fn submit(&self, store: &Store, env: &Env, name: &str, record: &R, patience: Duration) -> Result<()> {
-        // A write to a server can succeed unheard. Through the outbox one process at a time delivers, and so can tell.
+        // A write to a server can succeed with its reply lost. The outbox serialises deliveries, so a retry can detect
+        // that.
         if store.shared().is_some() && self.add(store, name, record).or_trace("use the outbox").is_some() {
             return if self.flush(store, patience) { Ok(()) } else { start_helper(store, env) };
         }
@@ -114,7 +115,7 @@ impl<R: Record> Outbox<R> {
         };
         match delivered {
             Ok(()) => folder.remove(name).context(|| "cannot remove it"),
-            // It must not hold up those behind it.
+            // Set a damaged entry aside, so that it does not block later ones.
             Err(error) if error.kind == ErrorKind::Damaged => {
                 tracing::warn!("setting {name} aside: {error}");
                 folder.rename(name, &format!("{name}{SET_ASIDE}")).context(|| "cannot set it aside")
@@ -146,7 +147,7 @@ fn start_helper(store: &Store, env: &Env) -> Result<()> {
     helper::spawn(store.helper_command(env)?.arg(COMMAND)).context(cannot_start)
 }
 
-/// The life of that process. `flush_all` says whether every outbox is empty.
+/// The main loop of the retry process. `flush_all` says whether every outbox is empty.
 pub fn retry(store: &Store, flush_all: impl Fn() -> bool) -> Result<()> {
     let began = Instant::now();
     let mut backoff = RETRIES;

@@ -34,7 +34,7 @@ impl Presence {
 }
 
 impl Drop for Presence {
-    /// If the last server leaves a living host, the lease goes too: one that is not held would say that the host died.
+    /// The last server of a living host removes the lease, since an unheld lease would mean that the host died.
     fn drop(&mut self) {
         // A dying process gives up its memory, and so its arguments, before it closes our stdin. It looks dead only later.
         if self.host.is_alive() && !self.host.argv().is_empty() {
@@ -64,8 +64,8 @@ pub fn sweep(store: &Store) -> Result<()> {
 
 /// Whether the host with this identity lives. Nothing if we cannot tell.
 pub fn is_alive(store: &Store, host: &str) -> Option<bool> {
-    // Among several machines, one with our name and another boot may be a clone, and not our own past.
-    let seen = process::is_alive(host).filter(|_| store.machine().is_none() || process::is_in_sight(host));
+    // On a shared store, a host with our machine name and another boot id may be on a clone, so it need not be dead.
+    let seen = process::is_alive(host).filter(|_| store.machine().is_none() || process::is_visible(host));
     seen.or_else(|| lease_of(host).life(store).is_alive())
 }
 

@@ -11,7 +11,7 @@ use crate::store::{PATIENCE, Store};
 
 pub const KEPT_DAYS: u64 = 30;
 pub const KEPT: Duration = Duration::from_secs(KEPT_DAYS * 86_400);
-/// The first token of the index of what is at work. Its entries are not pruned by age: their feature sweeps them.
+/// The subject prefix of the index of running jobs and agents. Each feature sweeps its own entries, whatever their age.
 pub const LIVE: &str = "live";
 const PAGE: usize = 256;
 
@@ -19,7 +19,7 @@ const PAGE: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
     Yes,
-    /// It is about live state. Each event is whole, so only its subject's last is needed.
+    /// The event describes live state. Each event holds the whole state, so only its subject's last is kept.
     IfLast,
     No,
 }
@@ -38,7 +38,7 @@ pub trait Family: Sync {
     /// Fails if the body of `event` is not the record that its subject should have.
     fn check(&self, event: &Event) -> Result<()>;
 
-    /// For an event from before `cutoff`.
+    /// Decides whether to keep an event that is older than the cutoff.
     fn keep(&self, _: &Store, _: &Event, _cutoff: Timestamp) -> Result<Keep> {
         Ok(Keep::No)
     }
@@ -86,7 +86,7 @@ pub fn delete(store: &Store, through: &[(Subject, Cursor)]) -> Result<usize> {
 }
 
 /// Whether an old event may go. If so, its files are removed too.
-fn releases(store: &Store, families: Families<'_>, event: &Event, cutoff: Timestamp) -> Result<bool> {
+fn release_if_unneeded(store: &Store, families: Families<'_>, event: &Event, cutoff: Timestamp) -> Result<bool> {
     if event.subject.prefixes().next() == Some(LIVE) {
         return Ok(false);
     }
@@ -134,7 +134,7 @@ pub fn prune(
         let mut through = HashMap::new();
         for event in old.into_iter().take_while(|_| budget.has_time()) {
             after = event.seq;
-            if releases(store, families, &event, cutoff)? {
+            if release_if_unneeded(store, families, &event, cutoff)? {
                 through.insert(event.subject, event.seq);
             }
         }

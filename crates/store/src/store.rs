@@ -1,4 +1,4 @@
-//! The log, and the folder on this machine that holds the bell, the spool and the locks.
+//! The log, and the side folder on this machine that holds the bell files, the outboxes and the locks.
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
@@ -38,7 +38,7 @@ const MOST_UNREADABLE: usize = 8;
 const LOCKS: &str = "locks";
 const CLOCK_TRUSTED_FOR: Duration = Duration::from_secs(60);
 
-struct Place {
+struct Backend {
     log: Box<dyn Log>,
     side_folder: PathBuf,
     machine: OnceLock<String>,
@@ -49,7 +49,7 @@ struct Place {
     unreadable: Mutex<Vec<Error>>,
 }
 
-impl Place {
+impl Backend {
     fn new(log: impl Log + 'static, side_folder: PathBuf) -> Self {
         Self {
             log: Box::new(log),
@@ -76,39 +76,40 @@ impl Place {
     }
 }
 
-/// Where there is no place for a store, only the requests that need one fail.
+/// A handle to the store. If its location cannot be resolved, only the calls that need the store fail.
 #[derive(Clone)]
 pub struct Store {
-    place: Result<Arc<Place>>,
+    backend: Result<Arc<Backend>>,
     clock: Arc<dyn Clock>,
 }
 
 impl Store {
     pub fn locate(env: &Env, db: Option<&Path>) -> Self {
-        Self { place: Place::locate(env, db).map(Arc::new), clock: Arc::new(SystemClock) }
+        Self { backend: Backend::locate(env, db).map(Arc::new), clock: Arc::new(SystemClock) }
     }
 
     /// For tests that simulate time. Locks and job logs still need a folder.
     pub fn in_memory(side_folder: &Path, clock: Arc<dyn Clock>) -> Self {
-        Self { place: Ok(Arc::new(Place::new(MemoryLog::new(clock.clone()), side_folder.into()))), clock }
+        Self { backend: Ok(Arc::new(Backend::new(MemoryLog::new(clock.clone()), side_folder.into()))), clock }
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
         &self.clock
     }
 
-    fn place(&self) -> Result<&Place> {
-        self.place.as_deref().map_err(Clone::clone)
+    fn backend(&self) -> Result<&Backend> {
+        self.backend.as_deref().map_err(Clone::clone)
     }
 
     pub fn log(&self) -> Result<&dyn Log> {
-        Ok(&*self.place()?.log)
+        Ok(&*self.backend()?.log)
     }
 
     /// Appends as [`Log::append`] does. `patience` is for a store that is busy or away: the round trip to a server that
     /// answers comes on top.
     pub fn append(&self, drafts: &[Draft], patience: Duration) -> Result<Option<Cursor>> {
-        let appended = self.log()?.append(drafts, patience + self.shared().map_or(Duration::ZERO, Shared::journey))?;
+        let appended =
+            self.log()?.append(drafts, patience + self.shared().map_or(Duration::ZERO, Shared::network_allowance))?;
         tracing::debug!(subject = drafts.last().map(|draft| draft.subject.as_str()), cursor = appended, "append");
         if appended.is_some_and(|cursor| cursor % MAINTAIN_EVERY < drafts.len() as Cursor) {
             self.request_maintenance();
@@ -151,7 +152,7 @@ impl Store {
         match read {
             Err(error) if matches!(error.kind, ErrorKind::Damaged | ErrorKind::NewerFormat) => {
                 tracing::warn!("{error}");
-                let mut unreadable = lock(&self.place()?.unreadable);
+                let mut unreadable = lock(&self.backend()?.unreadable);
                 if unreadable.len() < MOST_UNREADABLE && !unreadable.contains(&error) {
                     unreadable.push(error);
                 }
@@ -163,17 +164,17 @@ impl Store {
 
     /// What the listings since the last call have left out. Whoever shows a listing shows these too.
     pub fn take_unreadable(&self) -> Vec<Error> {
-        self.place().map_or(Vec::new(), |place| std::mem::take(&mut lock(&place.unreadable)))
+        self.backend().map_or(Vec::new(), |backend| std::mem::take(&mut lock(&backend.unreadable)))
     }
 
     pub fn request_maintenance(&self) {
-        if let Ok(place) = self.place() {
-            place.is_maintenance_due.store(true, Ordering::Relaxed);
+        if let Ok(backend) = self.backend() {
+            backend.is_maintenance_due.store(true, Ordering::Relaxed);
         }
     }
 
     pub fn take_maintenance_request(&self) -> bool {
-        self.place().is_ok_and(|place| place.is_maintenance_due.swap(false, Ordering::Relaxed))
+        self.backend().is_ok_and(|backend| backend.is_maintenance_due.swap(false, Ordering::Relaxed))
     }
 
     /// No call to a server goes on past `deadline`, reads included, for the rest of this process.
@@ -196,7 +197,7 @@ impl Store {
         if let Some(places) = &env.writable {
             command.env(WRITABLE_VARIABLE, serde_json::to_string(places).context(|| "cannot name the project")?);
         }
-        // Not as an argument, which anyone can read.
+        // Pass the login in the environment, since any user can read arguments.
         command.envs(self.shared().and_then(Shared::login).map(|login| (LOGIN_VARIABLE, login)));
         Ok(command)
     }
@@ -212,11 +213,11 @@ impl Store {
     }
 
     pub fn side_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.place()?.side_folder.join(name))
+        Ok(self.backend()?.side_folder.join(name))
     }
 
     pub fn side_folder(&self, name: &str, access: Access) -> io::Result<Folder> {
-        Folder::open(&self.place().map_err(io::Error::other)?.side_folder, access)?.folder(name, access)
+        Folder::open(&self.backend().map_err(io::Error::other)?.side_folder, access)?.folder(name, access)
     }
 
     /// Nothing if only this machine uses the store.
@@ -225,14 +226,15 @@ impl Store {
     }
 
     pub fn recent_lives(&self) -> Option<&Mutex<HashMap<String, (Instant, Life)>>> {
-        Some(&self.place().ok()?.recent_lives)
+        Some(&self.backend().ok()?.recent_lives)
     }
 
     /// Tells this machine from the others that share the store.
     pub fn machine(&self) -> Option<&str> {
         self.shared()?;
-        Some(self.place().ok()?.machine.get_or_init(|| {
-            // Clones of one image have the same name, and machines with one home have the same side folder.
+        Some(self.backend().ok()?.machine.get_or_init(|| {
+            // Neither source is unique alone: clones of one image share a name, and machines with one home share a side
+            // folder.
             let token = self
                 .machine_token()
                 .or_trace("read this machine's token")
@@ -265,8 +267,8 @@ impl Store {
 
     /// How far the clock that stamps the events is ahead of ours.
     pub fn clock_lead(&self) -> SignedDuration {
-        let (Some(shared), Ok(place)) = (self.shared(), self.place()) else { return SignedDuration::ZERO };
-        let mut known = lock(&place.clock_lead);
+        let (Some(shared), Ok(backend)) = (self.shared(), self.backend()) else { return SignedDuration::ZERO };
+        let mut known = lock(&backend.clock_lead);
         if known.is_none_or(|(at, _)| at.elapsed() > CLOCK_TRUSTED_FOR)
             && let Some(time) = shared.time().or_trace("ask the server's time")
         {

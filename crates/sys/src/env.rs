@@ -33,7 +33,7 @@ impl Env {
     pub fn current() -> Self {
         // A folder that is gone is an error only for a request with a relative path.
         let cwd = std::env::current_dir().unwrap_or_default();
-        let cwd = platform::as_stored(&cwd).unwrap_or(cwd);
+        let cwd = platform::canonical_spelling(&cwd).unwrap_or(cwd);
         let mut env = Self { vars: std::env::vars_os().collect(), cwd, writable: None };
         env.writable = env.var(WRITABLE_VARIABLE).and_then(|places| serde_json::from_str(places).ok());
         env

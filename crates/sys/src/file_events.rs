@@ -10,6 +10,7 @@ use notify::event::ModifyKind;
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform::{self, Stamp};
+use crate::trace::Trace;
 use crate::{lock, paths};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +39,7 @@ struct Watched {
     users: usize,
     /// Which folder the watch is on. Unset if it has to be placed, again or for the first time.
     identity: Option<u64>,
-    is_silent: bool,
+    misses_events: bool,
 }
 
 impl Table {
@@ -97,14 +98,15 @@ pub struct PathWatch {
 
 impl PathWatch {
     pub fn new(path: PathBuf, listener: Listener) -> Self {
-        // A listener of its own, so that it can be told from others in a route.
+        // Wrap the listener in a new `Arc`, whose address identifies this watch in a route.
         Self { path, listener: Arc::new(move |change| listener(change)), routes: Vec::new(), folders: Vec::new() }
     }
 
     /// Places or renews the watch. If it says `false`, changes may come unannounced, and the owner has to poll.
     pub fn arm(&mut self) -> bool {
         let mut resolution = paths::resolve(&self.path);
-        // More of the path may appear while we place the watch, and that event is lost. So look again until it stands.
+        // More of the path may appear while the watch is placed, and that event is lost. So repeat until the path is
+        // stable.
         for _ in 0..64 {
             let paths::Resolution { real, folder, links } = &resolution;
             let holders = links.iter().chain((real == folder).then_some(real)).filter_map(|path| path.parent());
@@ -144,7 +146,9 @@ impl PathWatch {
         });
         drop(table);
         for folder in unused {
-            let _ = watcher.as_mut().map(|watcher| watcher.unwatch(&folder));
+            if let Some(watcher) = watcher.as_mut() {
+                watcher.unwatch(&folder).or_trace("stop watching a folder");
+            }
         }
         self.folders.iter().filter(|folder| !place_watch(&mut watcher, folder)).count() == 0
     }
@@ -154,20 +158,21 @@ impl PathWatch {
 fn place_watch(watcher: &mut Option<RecommendedWatcher>, folder: &Path) -> bool {
     let update = |change: &dyn Fn(&mut Watched)| lock(&TABLE).folders.get_mut(folder).map(change);
     if let Some(watched) = lock(&TABLE).folders.get(folder).filter(|watched| watched.identity.is_some()) {
-        return !watched.is_silent;
+        return !watched.misses_events;
     }
-    let (identity, is_silent) = (identity(folder), platform::is_silent(folder));
-    update(&|watched| (watched.identity, watched.is_silent) = (identity, is_silent));
+    let (identity, misses_events) = (identity(folder), platform::misses_events(folder));
+    update(&|watched| (watched.identity, watched.misses_events) = (identity, misses_events));
     if watcher.is_none() {
-        // Not our own reads. A writer's close is wanted, because it is when a lock is let go.
+        // Leave out opens and reads, which we cause ourselves. Keep a writer's close, which is when a lock is released.
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
-        *watcher = RecommendedWatcher::new(on_event, Config::default().with_event_kinds(kinds)).ok();
+        *watcher = RecommendedWatcher::new(on_event, Config::default().with_event_kinds(kinds))
+            .or_trace("start the file watcher");
     }
     let is_placed = watcher.as_mut().is_some_and(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive).is_ok());
     if !is_placed {
         update(&|watched| watched.identity = None);
     }
-    is_placed && !is_silent
+    is_placed && !misses_events
 }
 
 impl Drop for PathWatch {

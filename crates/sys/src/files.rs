@@ -66,7 +66,8 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
 fn new_draft(folder: &Path) -> io::Result<NamedTempFile> {
     loop {
         let draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder)?;
-        // Where there are no locks, no draft is taken for abandoned. Elsewhere this one may have been, before its lock.
+        // Another process may have removed the draft as abandoned before we locked it. Without locks, that never
+        // happens.
         if Lock::Exclusive.take(draft.as_file()).is_err() || draft.path().try_exists()? {
             return Ok(draft);
         }

@@ -11,7 +11,7 @@ use waitfold_core::{Error, Result};
 use crate::platform::relay;
 use crate::trace::Trace;
 
-/// The line that a helper prints before it closes its output. No line at all says `null`.
+/// The line that a helper prints before it closes its output. No line at all is read as `null`.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Reply<T> {
@@ -24,21 +24,21 @@ fn reap(mut child: Child) -> io::Result<()> {
     std::thread::Builder::new().name("reaper".into()).spawn(move || child.wait().or_trace("collect a helper")).map(drop)
 }
 
-/// Starts a helper, and hears no more of it.
+/// Starts a helper without waiting for a reply.
 pub fn spawn(command: &mut Command) -> io::Result<()> {
     relay::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
     reap(command.spawn()?)
 }
 
-/// Starts a helper with `order` on its input, and gives its reply once it has closed its output.
-pub fn start<T: DeserializeOwned>(mut command: Command, order: Option<&impl Serialize>, what: &str) -> Result<T> {
-    let input = if order.is_some() { Stdio::piped() } else { Stdio::null() };
+/// Starts a helper with `arguments` on its input, and gives its reply once it has closed its output.
+pub fn start<T: DeserializeOwned>(mut command: Command, arguments: Option<&impl Serialize>, what: &str) -> Result<T> {
+    let input = if arguments.is_some() { Stdio::piped() } else { Stdio::null() };
     relay::detach(command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::null()));
     let mut launch = || -> io::Result<String> {
-        let order = serde_json::to_vec(&order)?;
+        let arguments = serde_json::to_vec(&arguments)?;
         let mut child = command.spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
-            stdin.write_all(&order)?;
+            stdin.write_all(&arguments)?;
         }
         let output = child.stdout.take().map_or(Ok(String::new()), io::read_to_string)?;
         reap(child).map(|()| output)
@@ -46,7 +46,7 @@ pub fn start<T: DeserializeOwned>(mut command: Command, order: Option<&impl Seri
     read_reply(&launch().context(|| format!("cannot start {what}"))?, what)
 }
 
-/// What a helper that was to start `what` has printed.
+/// Parses a helper's reply. `what` names the thing that it was to start, for errors.
 pub fn read_reply<T: DeserializeOwned>(output: &str, what: &str) -> Result<T> {
     let cause = match serde_json::from_str(if output.is_empty() { "null" } else { output }) {
         Ok(Reply::Started(reply)) => return Ok(reply),
@@ -57,7 +57,7 @@ pub fn read_reply<T: DeserializeOwned>(output: &str, what: &str) -> Result<T> {
     Err(Error::new(format_args!("cannot start {what}: {cause}")))
 }
 
-/// In a helper: the order that [`start`] gave it.
-pub fn read_order<T: DeserializeOwned>() -> Result<T> {
+/// In a helper: the arguments that [`start`] gave it.
+pub fn read_input<T: DeserializeOwned>() -> Result<T> {
     serde_json::from_reader(io::stdin().lock()).context(|| "only waitfold itself runs this command")
 }

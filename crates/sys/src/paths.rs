@@ -34,11 +34,13 @@ pub fn real(path: &Path) -> PathBuf {
 impl Resolution {
     /// Where names ignore letter case, paths can be compared only as the file system spells them.
     fn respell(&mut self) {
-        let (Some(folder), Ok(rest)) = (platform::as_stored(&self.folder), self.real.strip_prefix(&self.folder)) else {
+        let (Some(folder), Ok(rest)) =
+            (platform::canonical_spelling(&self.folder), self.real.strip_prefix(&self.folder))
+        else {
             return;
         };
         let real: PathBuf = folder.components().chain(rest.components()).collect();
-        (self.real, self.folder) = (platform::as_stored(&real).unwrap_or(real), folder);
+        (self.real, self.folder) = (platform::canonical_spelling(&real).unwrap_or(real), folder);
     }
 
     fn follow(&mut self, path: &Path) {
@@ -74,9 +76,9 @@ impl Resolution {
 pub struct Repository {
     /// The top of the worktree.
     pub checkout: PathBuf,
-    /// The same for all worktrees of one repository.
+    /// A path that identifies the repository, the same for all its worktrees.
     pub shared: PathBuf,
-    /// Holds the config.
+    /// The git folder that holds the config.
     git_folder: PathBuf,
 }
 
@@ -103,7 +105,7 @@ impl Repository {
         tops
     }
 
-    /// The same in every clone.
+    /// A name from the repository's remote, which is the same in every clone.
     pub fn remote_name(&self) -> Option<String> {
         repo::remote_name(&self.config())
     }

@@ -14,7 +14,7 @@ use waitfold_core::{Result, text};
 /// A development server's certificate is often its own authority, which the usual rules refuse. So a server may also
 /// show one of the file's certificates itself, under any name, until that expires.
 #[derive(Debug)]
-struct Trusting {
+struct CaFileVerifier {
     certificates: Vec<CertificateDer<'static>>,
     usual: Arc<WebPkiServerVerifier>,
 }
@@ -22,6 +22,7 @@ struct Trusting {
 /// The process's one provider of cryptography. No client can be built before this is called.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler to build")]
 pub fn provider() -> Arc<CryptoProvider> {
+    // Fails only if a provider is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
     CryptoProvider::get_default().cloned().expect("a provider was just installed")
 }
@@ -33,7 +34,7 @@ pub fn trusting(pem: &[u8]) -> Result<ClientConfig> {
     ensure(!roots.is_empty(), "", "holds no PEM certificate")?;
     let usual =
         WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().context(|| "cannot be used")?;
-    let verifier = Arc::new(Trusting { certificates, usual });
+    let verifier = Arc::new(CaFileVerifier { certificates, usual });
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .context(|| "cannot be used")?;
@@ -42,7 +43,7 @@ pub fn trusting(pem: &[u8]) -> Result<ClientConfig> {
 
 type Signed = Result<HandshakeSignatureValid, rustls::Error>;
 
-impl ServerCertVerifier for Trusting {
+impl ServerCertVerifier for CaFileVerifier {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer<'_>,

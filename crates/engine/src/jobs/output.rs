@@ -150,7 +150,7 @@ impl Reader {
     }
 
     pub fn can_stay_open(&self) -> bool {
-        waitfold_sys::platform::can_spare(&self.file)
+        waitfold_sys::platform::can_keep_open(&self.file)
     }
 
     /// The end of what has been printed so far.

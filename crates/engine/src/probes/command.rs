@@ -233,7 +233,7 @@ impl CommandProbe {
                 () = sleep_until(end), if !is_running => break,
                 () = sleep_until(check_at.unwrap_or(end)), if check_at.is_some() => {
                     // On a busy machine `tail` can be silent for long in its backlog. Another program may never sleep.
-                    let is_idle = !(self.spec.is_plain_reader() && group.child.id().is_some_and(process::is_at_work));
+                    let is_idle = !(self.spec.is_plain_reader() && group.child.id().is_some_and(process::is_busy));
                     match flow.check(is_idle, |stage| self.judge(&streams, stage).0 != Readiness::Pending) {
                         Some(caught_up) => return self.observe(&streams, caught_up, None),
                         None => continue,

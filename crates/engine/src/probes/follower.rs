@@ -238,7 +238,7 @@ impl Follower {
             && let Some(file) = self.file.take().map_or_else(|| self.open(), |file| Ok(Some(file)))?
         {
             self.catch_up(&file, look).map_err(unreadable)?;
-            self.file = platform::can_spare(&file).then_some(file);
+            self.file = platform::can_keep_open(&file).then_some(file);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::planner::{Evidence, Plan, Profile};
 use super::{one_line, some_of};
 
 pub const CONTRACT_BYTES: usize = 4096;
-/// In a coder's worktree, where no patch sees it.
+/// The evidence file in a coder's worktree. It is under `.git`, so no patch includes it.
 pub const EVIDENCE: &str = ".git/evidence.json";
 const LONGEST_NOTE: usize = 400;
 
@@ -99,7 +99,7 @@ impl Brief {
     }
 }
 
-/// In a fence that nothing in `text` can close.
+/// Wraps `text` in a Markdown code fence that nothing in it can close.
 pub fn quoted(text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     if text.trim().is_empty() { String::new() } else { format!("{fence}\n{}\n{fence}", text.trim_end()) }

@@ -8,7 +8,7 @@ use super::reply::Reply;
 use super::settings::Settings;
 use super::{FOLDER, brief};
 
-/// Unlike other durations, it can be zero.
+/// The schema of `review_window`, which unlike other durations can be zero.
 pub(super) fn review_window(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["string", "number", "null"], "minimum": 0})
 }

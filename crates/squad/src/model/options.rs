@@ -138,7 +138,7 @@ impl StartOptions {
             if task.name.is_empty() {
                 task.name = format!("task{}", index + 1);
             }
-            // A name becomes that of a file, perhaps where letter case does not count.
+            // Task names become file names, and some file systems ignore letter case.
             let is_new = names.insert(task.name.to_ascii_lowercase());
             let checked = ensure(is_new, "name", "is that of an earlier task").and_then(|()| task.check());
             checked.map_err(|error| error.within(&format!("tasks[{index}]")))?;

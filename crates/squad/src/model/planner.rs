@@ -73,9 +73,9 @@ pub struct Plan {
     pub readings: Vec<(String, usize)>,
 }
 
-/// What is asked.
+/// The planner's input.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ask {
+pub struct PlanRequest {
     pub query: String,
     /// The caller's folder, from the top of the repository.
     pub folder: String,
@@ -102,7 +102,7 @@ impl Words {
     }
 }
 
-pub fn plan(ask: &Ask, files: &Files, profile: &Profile, limits: ReadLimits) -> Result<Plan> {
+pub fn plan(ask: &PlanRequest, files: &Files, profile: &Profile, limits: ReadLimits) -> Result<Plan> {
     let words = Words::of(&ask.query);
     let is_project = |folder: &&str| MARKERS.iter().any(|marker| files.contains_key(&inside(folder, marker)));
     let primary = Path::new(&ask.folder).ancestors().filter_map(Path::to_str).find(is_project).unwrap_or_default();
@@ -115,10 +115,13 @@ pub fn plan(ask: &Ask, files: &Files, profile: &Profile, limits: ReadLimits) -> 
         tasks.extend(roots.iter().zip(names).map(task));
     }
     tasks.iter_mut().filter(|task| task.scope.is_empty()).for_each(|task| task.scope = scope(primary));
-    let (scan, most) = match [&HARD[..], &SIMPLE].map(|kind| kind.iter().any(|word| words.has(word))) {
-        [true, _] => (Scan::Heavy, 20),
-        [false, true] => (Scan::None, 0),
-        [false, false] => (Scan::Light, 3),
+    let has_any = |list: &[&str]| list.iter().any(|word| words.has(word));
+    let (scan, most) = if has_any(&HARD) {
+        (Scan::Heavy, 20)
+    } else if has_any(&SIMPLE) {
+        (Scan::None, 0)
+    } else {
+        (Scan::Light, 3)
     };
     let limits = ReadLimits { max_files: limits.max_files.min(most), ..limits };
     Ok(Plan { scan, tasks, readings: readings(candidates(&roots, files, profile, &words), files, limits) })
@@ -140,7 +143,7 @@ fn split<'a>(mode: Mode, primary: &'a str, profile: &'a Profile, words: &Words) 
     }
 }
 
-/// What tells most about the work comes first.
+/// The files worth reading, the most informative first.
 fn candidates(roots: &[&str], files: &Files, profile: &Profile, words: &Words) -> Vec<String> {
     let readme = |folder: &str| ["README.md", "README.rst", "README", "readme.md"].map(|name| inside(folder, name));
     let in_roots = |names: &'static [&str]| roots.iter().flat_map(|root| names.iter().map(|name| inside(root, name)));
@@ -156,7 +159,8 @@ fn candidates(roots: &[&str], files: &Files, profile: &Profile, words: &Words) -
 }
 
 fn readings(candidates: Vec<String>, files: &Files, limits: ReadLimits) -> Vec<(String, usize)> {
-    let (mut seen, mut left) = (HashSet::new(), limits.max_total_bytes);
+    let mut seen = HashSet::new();
+    let mut left = limits.max_total_bytes;
     let reading = |path: String| {
         let bytes = (*files.get(&path)?).min(limits.max_file_bytes).min(left).min(4 * SNIPPET_CHARACTERS);
         (bytes > 0 && seen.insert(path.clone())).then(|| {

@@ -65,7 +65,7 @@ pub struct Reply {
     pub would_apply: Option<bool>,
 }
 
-/// `lines` as a summary may have them, whoever wrote them.
+/// Limits the number and length of `lines` and makes them printable, since they may come from an agent.
 pub fn summary(lines: &[String]) -> Vec<String> {
     lines.iter().take(SUMMARY_LINES).map(|line| text::printable(&text::head(line, LONGEST_LINE))).collect()
 }
@@ -83,7 +83,7 @@ impl Reply {
             State::Cancelled => (Action::None, Reason::Cancelled),
             State::Failed | State::TimedOut | State::Conflict | State::Lost => (Action::Inspect, Reason::Error),
         };
-        // A supervisor's death has no event of its own, and is news all the same.
+        // A supervisor's death writes no event, but must still count as an update.
         let event_id = cursor + Cursor::from(run.state == State::Lost);
         Self {
             run_id: run.id.clone(),

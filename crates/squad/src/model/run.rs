@@ -10,7 +10,6 @@ use waitfold_core::{Record, Result, is_default};
 use super::settings::Polling;
 
 const LONGEST_CANCEL_REASON: usize = 80;
-const UNSALVAGED: &str = "Ask for the run's status, which saves each coder's patch.";
 
 /// In the order in which they can follow each other. All from `Done` on are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +46,16 @@ impl State {
     }
 }
 
-/// It is only ever shown. No path in it is opened, since an agent can write the log.
+/// Whether the coders' work still has to be saved as patches, because their supervisor died first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Recovery {
+    #[default]
+    NotNeeded,
+    Pending,
+    Attempted,
+}
+
+/// A run's record. Its paths are only ever shown.  None is opened, since an agent can write the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: String,
@@ -62,10 +70,10 @@ pub struct Run {
     pub since: Timestamp,
     pub summary: Vec<String>,
     pub polling: Polling,
-    /// The settings that it was given in vain.
+    /// The settings that were given but have no effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
-    /// Held by the supervisor.
+    /// The name of the lease that the supervisor holds while it lives.
     pub lease: String,
     /// Why someone has asked for it to end.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,6 +83,9 @@ pub struct Run {
     pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_applied: bool,
+    /// Not stored: like [`State::Lost`], it is derived from the lease on each read.
+    #[serde(skip)]
+    pub recovery: Recovery,
 }
 
 impl Record for Run {}
@@ -86,7 +97,7 @@ impl Run {
             _ if self.state.is_final() || state < self.state => return self.clone(),
             Some(reason) if state.is_final() => {
                 let headline = format!("Cancelled while in state {}: {reason}", self.state.name());
-                let work = (self.state >= State::Coding).then(|| self.kept_work());
+                let work = (self.state >= State::Coding).then(|| self.worktrees_note());
                 summary = [headline].into_iter().chain(work).collect();
                 State::Cancelled
             }
@@ -96,38 +107,48 @@ impl Run {
         Self { state, since: if state == self.state { self.since } else { now }, summary, ..self.clone() }
     }
 
-    /// Nothing if it is too late, or has been asked already.
+    /// The run with a cancel request. `None` if it has ended or already has one.
     pub fn asked_to_cancel(&self, reason: Option<&str>) -> Option<Self> {
         let reason = super::one_line(reason.unwrap_or("no reason given"), LONGEST_CANCEL_REASON);
         (!self.state.is_final() && self.cancel.is_none()).then(|| Self { cancel: Some(reason), ..self.clone() })
     }
 
-    /// What a run is whose supervisor has gone.
+    /// The run after its supervisor has died: lost, unless it had already ended.
     pub fn abandoned(self) -> Self {
         if self.state.is_final() {
             return self;
         }
         let headline = format!("The supervisor died while in state {}, and its coders with it.", self.state.name());
-        let work = (self.state >= State::Coding).then(|| [self.kept_work(), UNSALVAGED.into()]);
-        Self { state: State::Lost, summary: [headline].into_iter().chain(work.into_iter().flatten()).collect(), ..self }
-    }
-
-    /// For a lost run whose coders had started: has `save` make their patches, and says what came of that.
-    pub fn salvage(&mut self, save: impl FnOnce() -> Result<Vec<String>>) {
-        if let Some(line) = self.summary.last_mut().filter(|line| self.state == State::Lost && *line == UNSALVAGED) {
-            *line = match save() {
-                Ok(names) if names.is_empty() => "They had changed nothing.".into(),
-                Ok(names) => format!("It is saved as {}", super::some_of(&names)),
-                Err(why) => format!("Not all of it could be saved as patches: {why}"),
-            };
+        let mut summary = vec![headline];
+        let mut recovery = Recovery::NotNeeded;
+        if self.state >= State::Coding {
+            summary.push(self.worktrees_note());
+            summary.push("Ask for the run's status, which saves each coder's patch.".into());
+            recovery = Recovery::Pending;
         }
+        Self { state: State::Lost, summary, recovery, ..self }
     }
 
-    pub fn kept_work(&self) -> String {
+    /// If recovery is pending, calls `save` to make the coders' patches, and puts the outcome in the summary.
+    pub fn recover_patches(&mut self, save: impl FnOnce() -> Result<Vec<String>>) {
+        if self.recovery != Recovery::Pending {
+            return;
+        }
+        self.recovery = Recovery::Attempted;
+        // The outcome replaces the last line, which told the caller to ask for the status.
+        self.summary.pop();
+        self.summary.push(match save() {
+            Ok(names) if names.is_empty() => "They had changed nothing.".into(),
+            Ok(names) => format!("It is saved as {}", super::some_of(&names)),
+            Err(why) => format!("Not all of it could be saved as patches: {why}"),
+        });
+    }
+
+    pub fn worktrees_note(&self) -> String {
         format!("The coders' work is kept in {}", self.worktrees.display())
     }
 
-    /// Where its files are.
+    /// The folder of the run's plan, report and patches.
     pub fn folder(&self) -> PathBuf {
         self.checkout.join(super::FOLDER).join("runs").join(&self.id)
     }

@@ -180,7 +180,9 @@ impl Layers {
             ensure(is_free, "coder.program", "cannot replace the command in the user's own config")?;
         }
         for (name, value) in layer {
-            self.verify_source = (name == "verify").then_some(source).or(self.verify_source);
+            if name == "verify" {
+                self.verify_source = Some(source);
+            }
             match (decode::object(value.clone()), self.merged.get_mut(&name)) {
                 (Ok(section), Some(Value::Object(earlier))) => earlier.extend(section),
                 (section, _) => _ = self.merged.insert(name, section.map_or(value, Into::into)),
@@ -188,7 +190,8 @@ impl Layers {
         }
         let merged = decode::from_value(self.merged.clone().into())?;
         let earlier = std::mem::replace(&mut self.settings, merged);
-        let (widest, coder) = (earlier.execution.sandbox, &mut self.settings.coder);
+        let widest = earlier.execution.sandbox;
+        let coder = &mut self.settings.coder;
         self.extra_sources.extend(own.coder.extra_config.iter().map(|_| source));
         coder.extra_config = [earlier.coder.extra_config, own.coder.extra_config].concat();
         coder.command = [earlier.coder.command, own.coder.command].concat();
@@ -203,7 +206,8 @@ impl Layers {
 impl Settings {
     /// The keys that are set, and can have no effect.
     pub fn ignored(&self) -> Vec<String> {
-        let (coder, is_no_host) = (&self.coder, !self.coder.command.is_empty());
+        let coder = &self.coder;
+        let is_no_host = !coder.command.is_empty();
         let keys = [
             ("planner", !self.planner.is_empty()),
             ("coder.program", is_no_host && coder.program.is_some()),

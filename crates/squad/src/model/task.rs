@@ -1,4 +1,4 @@
-//! How a task ended, and what is said of all of them.
+//! How each task ended, and the summaries made from that.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
@@ -49,8 +49,8 @@ impl Finished {
         }
     }
 
-    /// Enough to act on. The cause of a failure is at the end of what it printed.
-    pub fn complaint(&self) -> String {
+    /// One line on why the task failed. It quotes the end of the output, where the cause usually is.
+    pub fn failure_line(&self) -> String {
         let said = one_line(&self.said, usize::MAX);
         let tail = said.char_indices().rev().nth(QUOTED_CHARACTERS).map_or(&*said, |(start, _)| &said[start..]);
         let tail = if tail.is_empty() { String::new() } else { format!(": {tail}") };
@@ -69,9 +69,10 @@ impl Finished {
 /// The state and the summary of a run in which some task failed.
 pub fn failure(tasks: &[Finished]) -> Option<(State, Vec<String>)> {
     let failed: Vec<_> = tasks.iter().filter(|task| task.failure().is_some()).collect();
-    let (first, names) = (failed.first()?, failed.iter().map(|task| &task.name).collect::<Vec<_>>());
+    let first = failed.first()?;
+    let names: Vec<_> = failed.iter().map(|task| &task.name).collect();
     let headline = format!("{} of {} tasks failed: {}", failed.len(), tasks.len(), some_of(&names));
-    Some((first.failure()?, vec![headline, first.complaint()]))
+    Some((first.failure()?, vec![headline, first.failure_line()]))
 }
 
 /// The start of what each coder said.
@@ -82,7 +83,7 @@ pub fn answers(tasks: &[Finished]) -> Option<String> {
     (!answers.is_empty()).then(|| some_of(&answers))
 }
 
-/// A sentence to add to another, if the patch lacks anything that the coders made.
+/// A sentence, with a leading space, naming the ignored files that the patch lacks. Empty if there are none.
 pub fn left_out(tasks: &[Finished]) -> String {
     let paths = Vec::from_iter(tasks.iter().flat_map(|task| &task.ignored).collect::<BTreeSet<_>>());
     if paths.is_empty() { String::new() } else { format!(" Left out, as git ignores it: {}", some_of(&paths)) }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use waitfold_core::testing::{at, seeded};
 
 use super::options::{Mode, Task};
-use super::planner::{self, Ask, Files, Plan, Profile, Scan};
+use super::planner::{self, Files, Plan, PlanRequest, Profile, Scan};
 use super::reply::Reply;
 use super::run::{Run, State};
 use super::scope::{self, Change, Scope};
@@ -17,7 +17,7 @@ fn files() -> Files {
 }
 
 fn plan(query: &str, folder: &str, mode: Mode, limits: ReadLimits) -> Plan {
-    let ask = Ask { query: query.into(), folder: folder.into(), mode, tasks: Vec::new() };
+    let ask = PlanRequest { query: query.into(), folder: folder.into(), mode, tasks: Vec::new() };
     planner::plan(&ask, &files(), &Profile::discover("", &files()), limits).unwrap()
 }
 

@@ -45,7 +45,7 @@ impl Draft {
         Ok(Self { subject, body: record::encode(record)?, expected: None })
     }
 
-    /// An event whose subject says all.
+    /// An event with no data beyond its subject.
     pub fn marker(subject: Subject) -> Self {
         Self { subject, body: "null".into(), expected: None }
     }
@@ -63,13 +63,13 @@ pub enum Filter<'a> {
     Under(&'a Subject),
 }
 
-/// A standing request to be told of changes. Dropping it ends that.
+/// A subscription to changes of the log. Dropping it unsubscribes.
 pub trait Notice: Send {
     /// Starts or renews the watch, for at least these subjects and those below them. If it says `false`, changes may
     /// come unannounced, and the owner has to poll.
     fn arm(&mut self, subjects: &mut dyn Iterator<Item = &Subject>) -> bool;
 
-    /// For an owner that polls. It costs less than a read, and `false` means no news since the last time.
+    /// A check for pollers that is cheaper than a read. `false` means no change since the last call.
     fn may_have_news(&mut self) -> bool {
         true
     }
@@ -136,23 +136,23 @@ pub struct Mark {
     pub value: u64,
 }
 
-/// What a log on a server has besides.
+/// The extra operations of a log that several machines share.
 pub trait Shared {
     fn set_mark(&self, name: &Subject, value: u64, patience: Duration) -> Result<Cursor>;
 
     fn mark(&self, name: &Subject) -> Result<Option<Mark>>;
 
-    /// Does nothing if it has been set again since.
+    /// Removes the mark stored at `seq`. A newer value of that mark stays.
     fn remove_mark(&self, seq: Cursor) -> Result<()>;
 
-    /// By the clock that stamps events and marks.
+    /// The server's time, which stamps events and marks.
     fn time(&self) -> Result<Timestamp>;
 
     /// How often a process should show that it lives.
     fn heartbeat(&self) -> Duration;
 
-    /// What to allow for the network: nothing while the server is known to be away.
-    fn journey(&self) -> Duration;
+    /// Extra time to allow for the network. Zero while the server is known to be unreachable.
+    fn network_allowance(&self) -> Duration;
 
     /// No call goes on past `deadline`, reads included, for the rest of this process.
     fn finish_by(&self, deadline: Instant);

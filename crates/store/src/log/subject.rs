@@ -1,9 +1,11 @@
 //! Subjects: tokens joined by dots. Any text is safe as a token, dots and wildcards included.
 
 use std::borrow::Borrow;
-use std::fmt::Write;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const EMPTY_TOKEN: &str = "%";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'/');
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Subject(String);
@@ -25,13 +27,7 @@ impl Subject {
         if token.is_empty() {
             self.0.push_str(EMPTY_TOKEN);
         }
-        for byte in token.bytes() {
-            if byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'/') {
-                self.0.push(byte.into());
-            } else {
-                let _ = write!(self.0, "%{byte:02X}");
-            }
-        }
+        self.0.extend(utf8_percent_encode(token, ESCAPED));
         self
     }
 
@@ -45,13 +41,9 @@ impl Subject {
     }
 
     pub fn tokens(&self) -> Vec<String> {
-        let unescape = |token: &str| {
-            let mut parts = token.split('%');
-            let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-            for (code, rest) in parts.filter_map(|part| part.split_at_checked(2)) {
-                bytes.extend(u8::from_str_radix(code, 16).into_iter().chain(rest.bytes()));
-            }
-            String::from_utf8_lossy(&bytes).into_owned()
+        let unescape = |token: &str| match token {
+            EMPTY_TOKEN => String::new(),
+            _ => percent_decode_str(token).decode_utf8_lossy().into_owned(),
         };
         self.0.split('.').map(unescape).collect()
     }

@@ -9,7 +9,7 @@ use waitfold_core::text;
 
 use super::system;
 
-/// All that changes when a file does.
+/// The metadata by which a change to a file is detected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     /// Which file it is. A replacement has another identity.
@@ -61,7 +61,7 @@ pub enum Lock {
 
 /// Whether a process holds this file's lock. Nothing if the file system cannot tell.
 pub fn is_held(lock: &File) -> Option<bool> {
-    // Shared, so that two who ask at once do not take each other for the holder.
+    // Test with a shared lock, so that two concurrent tests do not take each other for the holder.
     match Lock::Shared.try_take(lock) {
         Ok(()) => Some(false),
         Err(TryLockError::WouldBlock) => Some(true),

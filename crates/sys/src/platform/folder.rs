@@ -53,7 +53,7 @@ impl Folder {
         Ok(file)
     }
 
-    /// Makes a named pipe, and opens it to read. It outlasts those who write to it.
+    /// Makes a named pipe and opens it to read. It stays open when a writer closes it.
     pub fn create_pipe(&self, name: &str) -> io::Result<File> {
         system::create_pipe(&self.0, plain(name)?)
     }
@@ -63,7 +63,7 @@ impl Folder {
         system::open_pipe(&self.0, plain(name)?)
     }
 
-    /// In order.
+    /// The names in the folder, sorted.
     pub fn names(&self) -> io::Result<Vec<String>> {
         let mut names = system::names(&self.0)?;
         names.retain(|name| name != "." && name != "..");
@@ -85,7 +85,7 @@ impl Folder {
     }
 }
 
-/// Names come from the log, which is not trusted.
+/// Refuses anything but a single file name, since names come from the untrusted log.
 fn plain(name: &str) -> io::Result<&str> {
     match name {
         "" | "." | ".." => Err(ErrorKind::InvalidFilename.into()),

@@ -5,25 +5,25 @@
 
 mod files;
 mod folder;
-pub mod process;
+mod folder_entry;
 #[cfg(any(target_os = "macos", test))]
-mod records;
+mod macos_sysctl;
+pub mod process;
 pub mod relay;
 pub mod signals;
-mod slot;
-#[cfg(any(windows, test))]
-mod spelling;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
+#[cfg(any(windows, test))]
+mod windows_syntax;
 
 pub use self::files::{Lock, Stamp, is_absent, is_held, open_regular};
 pub use self::folder::{Access, Folder};
-pub use self::slot::{Node, Slot};
+pub use self::folder_entry::{FolderEntry, Node};
 pub use self::system::files::{
-    Pin, as_stored, can_spare, create_private_file, create_private_folders, descriptor_limit, has_other_names,
-    is_remote, is_silent, is_writable, open_turn, path_from, path_of, pin_folder,
+    Pin, can_keep_open, canonical_spelling, create_private_file, create_private_folders, descriptor_limit,
+    has_other_names, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of, pin_folder,
 };
 pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};

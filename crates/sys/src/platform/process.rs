@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use waitfold_core::text;
 
 use super::system::process as system;
-pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_at_work, is_in_sandbox, own_program};
+pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_busy, is_in_sandbox, own_program};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Process {
@@ -20,7 +20,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// Nothing if it cannot be seen, or has exited, even if its parent has not collected it yet.
+    /// `None` if the process is hidden or has exited. A zombie counts as exited.
     pub fn find(pid: u32) -> Option<Self> {
         system::look(pid).ok()?
     }
@@ -35,7 +35,7 @@ impl Process {
         system::local_pid(self.pid)
     }
 
-    /// One that cannot be seen is not gone.
+    /// A process that we cannot inspect counts as alive.
     pub fn is_alive(&self) -> bool {
         lives(self.pid, self.started) != Some(false)
     }
@@ -66,7 +66,7 @@ impl Process {
 
     /// Names the process for as long as it lives, on any machine and in any sandbox. It is safe as a file name.
     pub fn identity(&self) -> String {
-        format!("{}-{}-{}", self.pid, self.started, viewpoint().unwrap_or("hidden"))
+        format!("{}-{}-{}", self.pid, self.started, pid_scope().unwrap_or("hidden"))
     }
 }
 
@@ -79,27 +79,27 @@ pub fn own_listed_pid() -> u32 {
     system::own().map_or_else(std::process::id, |own| own.pid)
 }
 
-/// The machine, its boot and our pid namespace.
-fn viewpoint() -> Option<&'static str> {
-    static VIEWPOINT: OnceLock<Option<String>> = OnceLock::new();
+/// Identifies where our pids are valid: the machine, its boot and our pid namespace.
+fn pid_scope() -> Option<&'static str> {
+    static PID_SCOPE: OnceLock<Option<String>> = OnceLock::new();
     let name = |parts: [Vec<u8>; 3]| parts.map(|part| format!("{:x}", text::fingerprint(&part) as u32)).join("-");
-    VIEWPOINT.get_or_init(|| system::viewpoint().map(name)).as_deref()
+    PID_SCOPE.get_or_init(|| system::pid_scope().map(name)).as_deref()
 }
 
-/// Stands for what this machine calls itself.
+/// A hash of this machine's identity.
 pub fn machine() -> &'static str {
-    viewpoint().and_then(|viewpoint| viewpoint.split('-').next()).unwrap_or_default()
+    pid_scope().and_then(|pid_scope| pid_scope.split('-').next()).unwrap_or_default()
 }
 
 /// Whether the process with this identity is, or was, among those that we can see.
-pub fn is_in_sight(identity: &str) -> bool {
-    viewpoint().is_some_and(|ours| identity.ends_with(ours))
+pub fn is_visible(identity: &str) -> bool {
+    pid_scope().is_some_and(|ours| identity.ends_with(ours))
 }
 
 /// Whether the process with this identity lives. Nothing where we cannot see it: in a sandbox, or on another machine.
 pub fn is_alive(identity: &str) -> Option<bool> {
     let [pid, started, theirs] = identity.splitn(3, '-').collect::<Vec<_>>()[..] else { return None };
-    let ours = viewpoint()?;
+    let ours = pid_scope()?;
     if theirs == ours {
         return lives(pid.parse().ok()?, started.parse().ok()?);
     }
@@ -116,6 +116,6 @@ pub fn ancestors() -> impl Iterator<Item = Process> {
 
 /// Completes when the process exits. Nothing where the system cannot tell us.
 pub fn exit_of(process: &Process) -> Option<impl Future<Output = ()> + use<>> {
-    // Checked afterwards, so that the notice is not of a later process with the same pid.
+    // Check liveness after subscribing, in case a later process has reused the pid.
     system::exit_of(process.local_pid()?).filter(|_| process.is_alive())
 }

@@ -13,15 +13,15 @@ pub use super::system::relay::{close_output, detach};
 use super::system::relay::{supervise, write_error};
 
 pub(super) const BUFFER: usize = 256 * 1024;
-/// After the exit, output that something left behind still writes is awaited only briefly.
+/// How long to wait, after the command exits, for output from its background children.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(100);
 /// More than a pipe or a terminal can hold, so all that the command itself wrote.
 const BACKLOG: usize = 1 << 20;
 
-/// How long a reader that takes nothing can hold up a job that was told to end.
+/// How long a stalled reader of our output can hold up a job that was told to end.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Sees all the output.
+/// A callback that gets a copy of all the output.
 pub type Keep = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// The byte that `waitfold kill` sends.
@@ -32,13 +32,13 @@ pub enum KillRequest {
 }
 
 pub struct Exit {
-    /// As a shell reports it.
+    /// The exit code, as a shell reports it.
     pub code: i32,
     pub signal: Option<i32>,
     pub was_killed: bool,
 }
 
-/// What is left of a channel's time after the exit, and what it has read since.
+/// Limits the time and bytes spent on a channel after the command has exited.
 pub(super) struct Drain {
     pub patience: Duration,
     pub bytes: usize,
@@ -58,7 +58,7 @@ fn complain(complaint: std::fmt::Arguments<'_>, keep: &Keep) {
     write_error(line.as_bytes());
 }
 
-/// Waits until the output has been passed on. Each pump says why it lost some, which makes `code` a failure.
+/// Waits for the threads that copy the output. If any lost output, `code` becomes a failure.
 pub(super) fn await_pumps(
     pumps: &Receiver<Option<io::Error>>,
     mut code: i32,

@@ -57,7 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     let exit = wrapper.run(command);
     // Imitating a signal ends this process.
     context.app.start_maintenance_if_due();
-    Ok(exit.imitate())
+    Ok(exit.exit_like_child())
 }
 
 fn detach(args: &Args, context: &Context) -> Result<u8> {

@@ -10,10 +10,11 @@ use waitfold_core::{Error, Result, decode, text};
 use waitfold_squad as squad;
 use waitfold_squad::model::reply::{Action, Reply};
 use waitfold_squad::model::settings::Source;
-use waitfold_squad::start::{self, Order};
+use waitfold_squad::start::{self, RunSpec};
 use waitfold_squad::{Found, apply, supervisor};
 use waitfold_sys::platform;
 use waitfold_sys::platform::signals::{self, Signals};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{helper, paths};
 use waitfold_wait::gate;
 use waitfold_wait::waiter::{Call, Waiter};
@@ -154,7 +155,8 @@ fn start(args: StartArgs, context: &Context) -> Result<u8> {
 
 /// A signal ends the wait, and never the run.
 fn after_end(id: &str, is_cancelled: bool, context: &Context) -> Result<u8> {
-    let (app, call) = (&context.app, Call::open(&waitfold_squad::FEATURES, context.caller()));
+    let app = &context.app;
+    let call = Call::open(&waitfold_squad::FEATURES, context.caller());
     squad::find(&app.store, id)?;
     let signalled = cancel_on_signal(call.inbox.clone())?;
     let outcome = Waiter::new(app, squad::end_of(id, is_cancelled), call)?.run(&mut |_, _| {});
@@ -170,18 +172,18 @@ fn after_end(id: &str, is_cancelled: bool, context: &Context) -> Result<u8> {
 
 fn show(reply: &Reply, context: &Context) -> u8 {
     context.output.show(reply, |reply| {
-        let folder = reply.folder.iter().map(|folder| text::printable(&format!("Files: {}", folder.display())));
-        let next =
-            (reply.next_action == Action::Apply).then(|| format!("waitfold squad apply {} --write", reply.run_id));
-        let ignored = reply.ignored_settings.iter().map(|key| text::printable(&format!("Ignored setting: {key}")));
-        let lines = reply
-            .summary
-            .iter()
-            .cloned()
-            .chain(ignored)
-            .chain(folder)
-            .chain(next.map(|command| format!("Next: {command}")));
-        lines.fold(format!("{}: {}", reply.run_id, reply.state.name()), |shown, line| format!("{shown}\n  {line}"))
+        let mut lines = vec![format!("{}: {}", reply.run_id, reply.state.name())];
+        lines.extend(reply.summary.iter().cloned());
+        for key in &reply.ignored_settings {
+            lines.push(text::printable(&format!("Ignored setting: {key}")));
+        }
+        if let Some(folder) = &reply.folder {
+            lines.push(text::printable(&format!("Files: {}", folder.display())));
+        }
+        if reply.next_action == Action::Apply {
+            lines.push(format!("Next: waitfold squad apply {} --write", reply.run_id));
+        }
+        lines.join("\n  ")
     });
     let has_failed = reply.next_action == Action::Inspect || (reply.state.is_final() && !reply.state.is_success());
     if has_failed { exit::FAILED } else { exit::OK }
@@ -207,11 +209,12 @@ fn list(all: bool, context: &Context) -> Result<u8> {
 }
 
 pub fn supervise(context: &Context) -> Result<u8> {
-    let order: Order = helper::read_order()?;
-    let (app, id) = (context.app.clone(), order.id.clone());
+    let spec: RunSpec = helper::read_input()?;
+    let (app, id) = (context.app.clone(), spec.id.clone());
     let cancel = move |signal: signals::Signal| {
-        let _ = squad::cancel(&app.store, &id, Some(&format!("the supervisor got signal {}", signal.number)));
+        let reason = format!("the supervisor got signal {}", signal.number);
+        squad::cancel(&app.store, &id, Some(&reason)).or_trace("cancel the run");
     };
     Signals::catch(&signals::ENDING).and_then(|signals| signals.handle(cancel)).context(|| "cannot catch signals")?;
-    supervisor::serve(&context.app, &order).map(|()| exit::OK)
+    supervisor::serve(&context.app, &spec).map(|()| exit::OK)
 }

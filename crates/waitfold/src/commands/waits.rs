@@ -48,7 +48,7 @@ pub fn cancel(args: &CancelArgs, context: &Context) -> Result<u8> {
 }
 
 pub fn in_background(context: &Context) -> Result<u8> {
-    let order = helper::read_order()?;
+    let order = helper::read_input()?;
     let inbox = Arc::default();
     cancel_on_signal(Arc::clone(&inbox))?;
     background::serve(&context.app, &squad::FEATURES, order, inbox).map(|()| exit::OK)

@@ -91,12 +91,14 @@ async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallTo
     }
 }
 
-async fn standing(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
+async fn status_reply(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
     call.off_thread(move |app| Ok(tool::reply(json!(squad::status(app, &id, after)?)))).await
 }
 
 async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
-    let (asked, caller, policy): (Start, _, _) = (call.take_arguments()?, call.caller.clone(), call.policy()?);
+    let asked: Start = call.take_arguments()?;
+    let caller = call.caller.clone();
+    let policy = call.policy()?;
     let waits = asked.options.wait;
     let prepared = call.off_thread(move |app| {
         let place = Need::Folder(squad::checkout_of(app, &asked.cwd)?);
@@ -110,7 +112,7 @@ async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
     let found = call.off_thread(|app| prepared.launch(app)).await?;
     // The run goes on whatever becomes of the wait, so its id must reach the caller.
     if waits && blocking::wait(&call, squad::end_of(&found.run.id, false)).await.is_ok() {
-        return standing(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(tool::reply(json!(found.reply(0)))));
+        return status_reply(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(tool::reply(json!(found.reply(0)))));
     }
     Ok(tool::reply(json!(found.reply(0))))
 }
@@ -125,7 +127,7 @@ async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
     if options.wait || options.cancel {
         blocking::wait(&call, squad::end_of(&run_id, !options.wait)).await?;
     }
-    standing(&call, run_id, options.after).await
+    status_reply(&call, run_id, options.after).await
 }
 
 async fn apply(mut call: ToolCall) -> Result<CallToolResponse> {

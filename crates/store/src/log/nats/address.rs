@@ -16,7 +16,7 @@ const DEFAULT_PORT: u16 = 4222;
 const DEFAULT_HEARTBEAT: Span = Span::seconds(5);
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'&').add(b'@').add(b',').add(b' ');
 
-/// It displays without its login.
+/// A parsed address. `Display` leaves out the login.
 #[derive(Clone, Default)]
 pub struct Address {
     pub is_tls: bool,

@@ -19,12 +19,12 @@ use super::address::Address;
 /// A silent server delays the next one by this much.
 const HEAD_START: Duration = Duration::from_millis(150);
 
-/// It is used until it first fails. Left to reconnect, it would deliver writes that we have reported as failed.
+/// A connection is dropped at its first failure. Reconnecting would deliver writes that we have reported as failed.
 pub struct Connection {
     pub client: Client,
     pub has_failed: watch::Sender<bool>,
     /// What the server last objected to, such as a missing permission. The request itself only times out.
-    pub objection: Arc<Mutex<Option<String>>>,
+    pub server_error: Arc<Mutex<Option<String>>>,
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -41,7 +41,8 @@ fn options(address: &Address) -> Result<ConnectOptions> {
         // The login goes only to the servers that the user named.
         .ignore_discovered_servers()
         .max_reconnects(1)
-        // Otherwise it sleeps for one tick of the timer first, which is as long as all the rest takes on loopback.
+        // Without this callback, the client sleeps for a timer tick first, which doubles the time to connect on
+        // loopback.
         .reconnect_to_server_callback(|servers: Vec<Server>, _| async move {
             servers
                 .into_iter()
@@ -82,8 +83,8 @@ fn explain(server: &str, cause: &ConnectError) -> Error {
 }
 
 async fn to_server(address: &Address, server: &str) -> Result<Connection> {
-    let (has_failed, objection) = (watch::Sender::new(false), Arc::new(Mutex::new(None)));
-    let noted = (has_failed.clone(), objection.clone());
+    let (has_failed, server_error) = (watch::Sender::new(false), Arc::new(Mutex::new(None)));
+    let noted = (has_failed.clone(), server_error.clone());
     let options = options(address)?.event_callback(move |event| {
         match event {
             Event::Disconnected | Event::Closed => _ = noted.0.send_replace(true),
@@ -93,10 +94,10 @@ async fn to_server(address: &Address, server: &str) -> Result<Connection> {
         std::future::ready(())
     });
     let client = options.connect(server).await.map_err(|cause| explain(server, &cause))?;
-    Ok(Connection { client, has_failed, objection })
+    Ok(Connection { client, has_failed, server_error })
 }
 
-/// Begins with the server at `first`, and goes round.
+/// Tries the servers in rotation, starting at index `first`.
 pub async fn to_any(address: &Address, first: usize) -> Result<Connection> {
     let mut servers = address.servers.iter().cycle().skip(first % address.servers.len()).take(address.servers.len());
     let (mut attempts, mut failures) = (FuturesUnordered::new(), Vec::new());

@@ -7,9 +7,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::time::Instant;
 use waitfold_core::{Cursor, Result};
+use waitfold_sys::trace::Trace;
 
 use super::link::Link;
-use super::scan::{self, LANES};
+use super::scan::{self, MOST_IN_FLIGHT};
 use super::stream::{Outgoing, READ_PATIENCE, Stream};
 use super::wire::{self, Stored};
 use crate::log::{Draft, END, Event, Filter, Subject};
@@ -26,7 +27,7 @@ pub struct Events {
 
 /// `work` for each item, several at once, with the results in order.
 async fn each<T, R, F: Future<Output = Result<R>>>(items: Vec<T>, work: impl FnMut(T) -> F) -> Result<Vec<R>> {
-    stream::iter(items).map(work).buffered(LANES).try_collect().await
+    stream::iter(items).map(work).buffered(MOST_IN_FLIGHT).try_collect().await
 }
 
 impl Events {
@@ -37,7 +38,7 @@ impl Events {
             "subjects": [format!("{prefix}>"), format!("{parts}>")],
             "storage": "file",
             "discard": "new",
-            "republish": {"src": format!("{prefix}>"), "dest": link.news.subjects(), "headers_only": true},
+            "republish": {"src": format!("{prefix}>"), "dest": link.announcements.subjects(), "headers_only": true},
         });
         Self { stream: Stream::new(link, format!("waitfold-log-{namespace}"), config), prefix, parts }
     }
@@ -84,7 +85,7 @@ impl Events {
         if wire::whole_subject(&subject).is_none() {
             message.headers.insert(wire::SUBJECT, draft.subject.as_str());
         }
-        // A read brings it back in base64, which the same limit has to hold.
+        // Reads return a part in base64, and that must fit the server's payload limit too.
         let part_size = LONGEST_PART.min(self.stream.connection(until).await?.client.max_payload() / 2);
         let mut parts = Vec::new();
         if message.body.len() > part_size {
@@ -95,17 +96,18 @@ impl Events {
         }
         let appended = self.stream.publish(message, until).await?;
         if appended.is_none() {
-            let _ = each(parts, |seq| self.stream.delete(seq, until)).await;
+            each(parts, |seq| self.stream.delete(seq, until)).await.or_trace("delete the parts of an unstored event");
         }
         Ok(appended)
     }
 
-    /// One by one. A server repeats a purge when it restarts, and some versions then take later messages too.
+    /// Deletes messages one by one. A server replays a purge when it restarts, and some versions then purge later
+    /// messages too.
     async fn delete_before(&self, subject: &str, before: Cursor) -> Result<usize> {
         let (mut after, mut deleted) = (0, 0);
         loop {
-            let page = scan::forward(&self.stream, subject, (after, before), LANES).await?;
-            let is_last = page.len() < LANES;
+            let page = scan::forward(&self.stream, subject, (after, before), MOST_IN_FLIGHT).await?;
+            let is_last = page.len() < MOST_IN_FLIGHT;
             for message in page {
                 after = message.seq;
                 deleted += usize::from(self.stream.delete(after, self.stream.deadline(READ_PATIENCE)).await?);
@@ -116,7 +118,7 @@ impl Events {
         }
     }
 
-    /// The parts go by their subject, since no event lists those of a write that was cut off.
+    /// Parts are deleted by subject, since no event lists the parts of an interrupted write.
     async fn delete_through(&self, subject: Subject, through: Cursor) -> Result<usize> {
         let (events, before) = (self.subjects(Filter::Only(&subject)), through.min(END - 1) + 1);
         let deleted = self.delete_before(&events, before).await?;

@@ -1,4 +1,4 @@
-//! The way to the servers: one connection at a time, and the thread that drives it.
+//! Sends requests to the servers over one connection at a time, driven by its own thread.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -13,10 +13,11 @@ use waitfold_core::{Error, Result};
 use waitfold_sys::lock;
 
 use super::address::Address;
+use super::announcements::Announcements;
 use super::connect::{self, Connection};
-use super::news::News;
 
-/// Started by the first request. It is a thread of its own, since a caller may be inside another runtime.
+/// The async runtime, started by the first request. It has its own thread, since a caller may be inside another
+/// runtime.
 #[derive(Default)]
 pub struct Driver(OnceLock<Result<(Handle, oneshot::Sender<()>)>>);
 
@@ -40,27 +41,28 @@ impl Driver {
 }
 
 /// Why a request got no answer.
-pub enum Silence {
+pub enum RequestFailure {
     /// No server took the connection, so nothing was sent.
-    Unconnected(Error),
+    NotConnected(Error),
     /// Nothing listens on the subject.
-    Unheard,
-    /// It may have been carried out.
-    Unanswered(Error),
+    NoResponders,
+    /// The request was sent, and may have been carried out.
+    NoReply(Error),
 }
 
 pub struct Link {
     pub address: Address,
-    pub news: Arc<News>,
+    pub announcements: Arc<Announcements>,
     current: Mutex<Option<Arc<Connection>>>,
-    /// Moves on with each connection, since a server that answers may still be cut off from its cluster.
+    /// The server to try first. It rotates, since a server that answers may still be cut off from its cluster.
     next_server: AtomicUsize,
 }
 
 impl Link {
     pub fn new(address: Address) -> Self {
-        let (news, next_server) = (Arc::new(News::new(&address.namespace)), fastrand::usize(..1024).into());
-        Self { address, news, current: Mutex::default(), next_server }
+        let (announcements, next_server) =
+            (Arc::new(Announcements::new(&address.namespace)), fastrand::usize(..1024).into());
+        Self { address, announcements, current: Mutex::default(), next_server }
     }
 
     pub fn failure(&self, what: impl std::fmt::Display) -> Error {
@@ -74,16 +76,22 @@ impl Link {
                 Some(connection) => connection,
                 None => connect::to_any(&self.address, self.next_server.fetch_add(1, Ordering::Relaxed)).await?.into(),
             };
-            self.news.follow(current.insert(connection.clone())).await;
+            self.announcements.follow(current.insert(connection.clone())).await;
             Ok(connection)
         };
         let connected = if Instant::now() < until { timeout_at(until, connect).await.ok() } else { None };
         connected.unwrap_or_else(|| Err(connect::unreachable(&self.address.servers.join(","), "no answer in time")))
     }
 
-    /// One attempt, which has `allowed` for its answer and ends by `until`.
-    pub async fn ask(&self, to: &str, request: Request, allowed: Duration, until: Instant) -> Result<Vec<u8>, Silence> {
-        let connection = self.connection(until).await.map_err(Silence::Unconnected)?;
+    /// Sends a request once. It waits up to `allowed` for the answer, and never past `until`.
+    pub async fn ask(
+        &self,
+        to: &str,
+        request: Request,
+        allowed: Duration,
+        until: Instant,
+    ) -> Result<Vec<u8>, RequestFailure> {
+        let connection = self.connection(until).await.map_err(RequestFailure::NotConnected)?;
         let (mut failure, due) = (connection.has_failed.subscribe(), Instant::now() + allowed);
         let answer = tokio::select! {
             biased;
@@ -92,14 +100,16 @@ impl Link {
         };
         match answer {
             Some(Ok(message)) => return Ok(message.payload.into()),
-            Some(Err(cause)) if cause.kind() == RequestErrorKind::NoResponders => return Err(Silence::Unheard),
-            // Only the caller ran out of time.
+            Some(Err(cause)) if cause.kind() == RequestErrorKind::NoResponders => {
+                return Err(RequestFailure::NoResponders);
+            }
+            // The caller's deadline came first, so the connection is not at fault.
             None if until < due => {}
             _ => _ = connection.has_failed.send_replace(true),
         }
-        Err(Silence::Unanswered(match lock(&connection.objection).take() {
-            Some(objection) if objection.to_ascii_lowercase().contains("permissions violation") => {
-                self.failure(format_args!("refused: {objection}"))
+        Err(RequestFailure::NoReply(match lock(&connection.server_error).take() {
+            Some(server_error) if server_error.to_ascii_lowercase().contains("permissions violation") => {
+                self.failure(format_args!("refused: {server_error}"))
             }
             _ => self.failure("does not answer").transient(),
         }))

@@ -1,10 +1,10 @@
 //! The log on NATS JetStream, which several machines can share.
 
 mod address;
+mod announcements;
 mod connect;
 mod events;
 mod link;
-mod news;
 mod scan;
 mod stream;
 mod wire;
@@ -22,7 +22,7 @@ use self::link::{Driver, Link};
 use self::stream::{Outgoing, READ_PATIENCE, Stream};
 use super::{Draft, END, Event, Filter, Listener, Log, Mark, Notice, Shared, Subject};
 
-/// Only a process that was killed leaves a mark behind.
+/// How long the server keeps marks. Only a killed process leaves one behind.
 const MARKS_KEPT: Duration = Duration::from_secs(90 * 86_400);
 const JOURNEY: Duration = Duration::from_secs(2);
 
@@ -30,7 +30,7 @@ pub struct Nats {
     driver: Arc<Driver>,
     link: Arc<Link>,
     events: Events,
-    /// A stream of their own, so that heartbeats wake no waiter and leave no history.
+    /// Marks have their own stream, so that heartbeats wake no waiter and leave no history.
     marks: Arc<Stream>,
 }
 
@@ -90,7 +90,7 @@ impl Log for Nats {
     }
 
     fn changes(&self, after: Cursor, limit: usize) -> Result<Vec<(Cursor, Subject)>> {
-        let announced = self.link.news.after(after, limit);
+        let announced = self.link.announcements.after(after, limit);
         if !announced.is_empty() {
             return Ok(announced);
         }
@@ -113,7 +113,7 @@ impl Log for Nats {
 
     fn notice(&self, listener: Listener) -> Box<dyn Notice> {
         let listener = Arc::new(listener);
-        self.link.news.add(&listener);
+        self.link.announcements.add(&listener);
         Box::new(Subscription { driver: self.driver.clone(), link: self.link.clone(), _listener: listener })
     }
 
@@ -162,10 +162,10 @@ impl Shared for Nats {
         self.driver.run(async move { marks.delete(seq, marks.deadline(JOURNEY)).await.map(drop) })
     }
 
-    /// No reply of the server tells its time, but it stamps what it stores.
+    /// No API gives the server's time, so this stores a message and reads its timestamp.
     fn time(&self) -> Result<Timestamp> {
         let clock = Subject::new(["clock"]);
-        self.marks.trouble().map_or(Ok(()), Err)?;
+        self.marks.outage().map_or(Ok(()), Err)?;
         self.set_mark(&clock, 0, READ_PATIENCE)?;
         Ok(self.mark(&clock)?.ok_or_else(|| Error::new("the server's time is not known").transient())?.at)
     }
@@ -174,12 +174,15 @@ impl Shared for Nats {
         self.link.address.heartbeat().duration()
     }
 
-    fn journey(&self) -> Duration {
-        if self.events.stream.trouble().is_some() { Duration::ZERO } else { JOURNEY }
+    fn network_allowance(&self) -> Duration {
+        if self.events.stream.outage().is_some() { Duration::ZERO } else { JOURNEY }
     }
 
     fn finish_by(&self, deadline: Instant) {
-        [&self.events.stream, &self.marks].iter().for_each(|stream| _ = stream.finish_by.set(deadline.into()));
+        for stream in [&self.events.stream, &self.marks] {
+            // The first deadline stands.
+            let _ = stream.finish_by.set(deadline.into());
+        }
     }
 
     fn login(&self) -> Option<&str> {

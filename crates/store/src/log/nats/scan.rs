@@ -10,18 +10,18 @@ use super::stream::Stream;
 use super::wire::Stored;
 
 /// How many requests are under way at once.
-pub const LANES: usize = 32;
+pub const MOST_IN_FLIGHT: usize = 32;
 
-/// The first `limit` messages between the two cursors, both left out.
+/// The first `limit` messages strictly between the two cursors.
 pub async fn forward(
     stream: &Arc<Stream>,
     subjects: &str,
     (mut after, before): (Cursor, Cursor),
     limit: usize,
 ) -> Result<Vec<Stored>> {
-    let (mut found, mut lanes) = (Vec::new(), 1);
+    let (mut found, mut in_flight) = (Vec::new(), 1);
     while found.len() < limit && after.saturating_add(1) < before {
-        let (starts, known) = ((after..before - 1).take(lanes.min(limit - found.len())), found.len());
+        let (starts, known) = ((after..before - 1).take(in_flight.min(limit - found.len())), found.len());
         for message in try_join_all(starts.map(|start| stream.next(subjects, start))).await? {
             let Some(message) = message.filter(|message| message.seq < before) else { return Ok(found) };
             if message.seq > after {
@@ -29,8 +29,8 @@ pub async fn forward(
                 found.push(message);
             }
         }
-        // Lanes pay off where the messages lie close together. Elsewhere they all bring the same one.
-        lanes = LANES.min(2 * (found.len() - known)).max(1);
+        // Parallel requests help only where matching messages are dense. Elsewhere they all return the same message.
+        in_flight = MOST_IN_FLIGHT.min(2 * (found.len() - known)).max(1);
     }
     Ok(found)
 }

@@ -13,12 +13,12 @@ use waitfold_sys::backoff::Backoff;
 use waitfold_sys::lock;
 
 use super::connect::Connection;
-use super::link::{Link, Silence};
+use super::link::{Link, RequestFailure};
 use super::wire::{self, Stored};
 
 /// Long enough for a cluster to elect a leader.
 pub const READ_PATIENCE: Duration = Duration::from_secs(5);
-/// It doubles with each attempt.
+/// The timeout of the first attempt. It doubles with each retry.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
@@ -36,13 +36,13 @@ const BUSY: [u32; 4] = [10158, 10164, 10163, 10167];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Refusal {
+struct ApiError {
     code: u16,
     err_code: u32,
     description: String,
 }
 
-impl Refusal {
+impl ApiError {
     fn is_transient(&self) -> bool {
         let has_lost_the_lead = (self.code, self.err_code) == (503, 0);
         UNAVAILABLE.contains(&self.err_code) || BUSY.contains(&self.err_code) || has_lost_the_lead
@@ -53,7 +53,7 @@ impl Refusal {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Reply {
-    error: Option<Refusal>,
+    error: Option<ApiError>,
     message: Option<Stored>,
     seq: Cursor,
     duplicate: bool,
@@ -78,9 +78,10 @@ pub struct Stream {
     link: Arc<Link>,
     name: String,
     config: Value,
-    /// Why it cannot be used now. Reads then fail at once, or a wait would sit out the patience of each condition.
-    trouble: Mutex<Option<Error>>,
-    /// It was last seen to have had a message, so it has been created.
+    /// Why the stream is unavailable. Reads then fail at once, or a wait would sit through a timeout for each
+    /// condition.
+    outage: Mutex<Option<Error>>,
+    /// The stream has had a message, so its creation is complete.
     is_in_use: AtomicBool,
     pub finish_by: OnceLock<Instant>,
 }
@@ -113,14 +114,14 @@ impl Stream {
             link: link.clone(),
             name,
             config,
-            trouble: Mutex::default(),
+            outage: Mutex::default(),
             is_in_use: AtomicBool::default(),
             finish_by: OnceLock::new(),
         })
     }
 
-    pub fn trouble(&self) -> Option<Error> {
-        lock(&self.trouble).clone()
+    pub fn outage(&self) -> Option<Error> {
+        lock(&self.outage).clone()
     }
 
     pub fn deadline(&self, patience: Duration) -> Instant {
@@ -128,11 +129,11 @@ impl Stream {
         self.finish_by.get().map_or(own, |limit| own.min(*limit))
     }
 
-    /// Keeps a passing error until the stream answers again.
-    fn noting<T>(self: &Arc<Self>, result: Result<T>) -> Result<T> {
-        let mut trouble = lock(&self.trouble);
-        if let Some(error) = result.as_ref().err().filter(|error| error.is_transient() && trouble.is_none()) {
-            *trouble = Some(error.clone());
+    /// Remembers a transient error until the stream answers again.
+    fn track_outage<T>(self: &Arc<Self>, result: Result<T>) -> Result<T> {
+        let mut outage = lock(&self.outage);
+        if let Some(error) = result.as_ref().err().filter(|error| error.is_transient() && outage.is_none()) {
+            *outage = Some(error.clone());
             tokio::spawn(self.clone().recover());
         }
         result
@@ -142,8 +143,8 @@ impl Stream {
         let mut backoff = RETRIES;
         loop {
             match self.api("INFO", json!({}), &[NO_STREAM], Instant::now() + READ_PATIENCE).await {
-                Err(error) if error.is_transient() => *lock(&self.trouble) = Some(error),
-                _ => break *lock(&self.trouble) = None,
+                Err(error) if error.is_transient() => *lock(&self.outage) = Some(error),
+                _ => break *lock(&self.outage) = None,
             }
             sleep(backoff.next_pause()).await;
         }
@@ -154,13 +155,13 @@ impl Stream {
         let reply: Reply = serde_json::from_slice(bytes)
             .map_err(|cause| self.link.failure(format_args!("gave a reply that is not JetStream's: {cause}")))?;
         match &reply.error {
-            Some(refusal @ Refusal { err_code, description, .. }) if !expected.contains(err_code) => {
+            Some(refusal @ ApiError { err_code, description, .. }) if !expected.contains(err_code) => {
                 let advice =
                     if *err_code == NO_PEERS { "; with fewer servers, add replicas=1 to the address" } else { "" };
                 let error = self.link.failure(format_args!("says: {description}{advice}"));
                 Err(if refusal.is_transient() { error.transient() } else { error })
             }
-            // While there is no leader, a follower says what it knows.
+            // With no leader, a follower answers, and its state may be stale.
             _ if reply.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) => Err(self.leaderless()),
             // nats-server 2.10 says this in place of a refusal.
             _ if reply.duplicate && reply.seq == 0 => {
@@ -185,11 +186,11 @@ impl Stream {
                     Err(error) => error,
                     reply => return reply,
                 },
-                Err(Silence::Unconnected(error)) => return Err(error),
-                Err(Silence::Unheard) => {
+                Err(RequestFailure::NotConnected(error)) => return Err(error),
+                Err(RequestFailure::NoResponders) => {
                     return Err(self.link.failure("has no JetStream: start it with nats-server -js").transient());
                 }
-                Err(Silence::Unanswered(error)) => {
+                Err(RequestFailure::NoReply(error)) => {
                     allowed *= 2;
                     error
                 }
@@ -200,8 +201,8 @@ impl Stream {
 
     /// A stream that does not exist reads as empty.
     async fn read(self: &Arc<Self>, verb: &str, body: Value) -> Result<Reply> {
-        self.trouble().map_or(Ok(()), Err)?;
-        self.noting(self.api(verb, body, &[NO_STREAM, NO_MESSAGE], self.deadline(READ_PATIENCE)).await)
+        self.outage().map_or(Ok(()), Err)?;
+        self.track_outage(self.api(verb, body, &[NO_STREAM, NO_MESSAGE], self.deadline(READ_PATIENCE)).await)
     }
 
     /// nats-server 2.9 crashes if asked for a message of a stream that it is still creating. Asking for its state is safe.
@@ -247,11 +248,11 @@ impl Stream {
         }
     }
 
-    /// Whether it was there.
+    /// Deletes a message, and returns whether it existed.
     pub async fn delete(self: &Arc<Self>, seq: Cursor, until: Instant) -> Result<bool> {
-        self.trouble().map_or(Ok(()), Err)?;
+        self.outage().map_or(Ok(()), Err)?;
         let (body, absent) = (json!({"seq": seq, "no_erase": true}), [NO_STREAM, NO_MESSAGE, NO_SEQUENCE, NOT_DELETED]);
-        Ok(self.noting(self.api("MSG.DELETE", body, &absent, until).await)?.error.is_none())
+        Ok(self.track_outage(self.api("MSG.DELETE", body, &absent, until).await)?.error.is_none())
     }
 
     async fn create_if_missing(&self, until: Instant) -> Result<()> {
@@ -270,7 +271,7 @@ impl Stream {
         let mut retries = Retries::until(until);
         loop {
             match self.link.connection(until).await {
-                Err(error) => self.noting(retries.after(error).await)?,
+                Err(error) => self.track_outage(retries.after(error).await)?,
                 connection => return connection,
             }
         }
@@ -280,7 +281,7 @@ impl Stream {
     pub async fn publish(self: &Arc<Self>, message: Outgoing<'_>, until: Instant) -> Result<Option<Cursor>> {
         let mut may_be_stored = false;
         let published = self.publish_until(message, until, &mut may_be_stored).await;
-        self.noting(published).map_err(|error| match may_be_stored && error.is_transient() {
+        self.track_outage(published).map_err(|error| match may_be_stored && error.is_transient() {
             true => Error::new(format_args!("{error}, so the event may or may not be stored")).transient(),
             false => error,
         })
@@ -293,7 +294,8 @@ impl Stream {
         may_be_stored: &mut bool,
     ) -> Result<Option<Cursor>> {
         let write = waitfold_sys::random_id(20);
-        // A subject can be empty more than once, and every server judges that expectation in order.
+        // An expected empty subject gets no shared id: a subject can become empty again, and all servers check that
+        // case correctly.
         let shared_id = expected.filter(|last| *last > 0).map(|last| wire::successor_id(subject, last));
         headers.insert(wire::ID, shared_id.as_deref().unwrap_or(&write));
         headers.insert(wire::WRITE, write.as_str());
@@ -307,7 +309,7 @@ impl Stream {
                         return Ok(Some(seq));
                     }
                     Ok(_) if !*may_be_stored => return Ok(None),
-                    // What came between may be our own earlier attempt.
+                    // The conflicting message may be our own earlier attempt.
                     Ok(_) => {
                         let next = next_request(subject, expected.unwrap_or(0));
                         let winner = self.api("MSG.GET", next, &[NO_MESSAGE], until).await?.message;
@@ -316,12 +318,12 @@ impl Stream {
                     }
                     Err(error) => error,
                 },
-                Err(Silence::Unconnected(error)) => error,
-                Err(Silence::Unheard) => match self.create_if_missing(until).await {
+                Err(RequestFailure::NotConnected(error)) => error,
+                Err(RequestFailure::NoResponders) => match self.create_if_missing(until).await {
                     Ok(()) if !std::mem::replace(&mut has_created, true) => continue,
                     created => created.err().unwrap_or_else(|| self.leaderless()),
                 },
-                Err(Silence::Unanswered(error)) => {
+                Err(RequestFailure::NoReply(error)) => {
                     (*may_be_stored, allowed) = (true, 2 * allowed);
                     error
                 }

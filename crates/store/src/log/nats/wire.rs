@@ -10,9 +10,9 @@ use waitfold_core::Cursor;
 
 use crate::log::Subject;
 
-/// Of the messages that share it within two minutes, the server stores only the first.
+/// The deduplication header: of messages with the same id within two minutes, the server stores only the first.
 pub const ID: &str = "Nats-Msg-Id";
-/// Tells a write, in all its attempts, from the rivals that share its `ID`.
+/// Identifies one write across its retries, and tells it from competing writes with the same `ID`.
 pub const WRITE: &str = "Waitfold-Write";
 pub const EXPECTED: &str = "Nats-Expected-Last-Subject-Sequence";
 /// The event's subject, where that had to be shortened.
@@ -21,15 +21,15 @@ pub const SUBJECT: &str = "Waitfold-Subject";
 pub const PARTS: &str = "Waitfold-Parts";
 /// A server closes the connection on a protocol line of over 4 KiB.
 const LONGEST_TOKEN: usize = 256;
-/// No escaped token holds this.
+/// Marks a hashed token. No escaped token contains it.
 const HASHED: &str = "%%";
 
 fn hash(text: &str) -> String {
     URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
 }
 
-/// The one `ID` of all messages that would follow the one at `last`. A cluster older than 2.9.21 checks `EXPECTED` only
-/// before it orders them, and so lets through all that come together. It does check the `ID` afterwards.
+/// The `ID` shared by all writes that compete to follow `last`, so that deduplication admits only one. Clusters before
+/// 2.9.21 check `EXPECTED` before ordering the writes, and so let concurrent ones through.
 pub fn successor_id(subject: &str, last: Cursor) -> String {
     hash(&format!("{subject} {last}"))
 }
@@ -43,7 +43,7 @@ pub fn short_subject(subject: &Subject) -> String {
     subject.as_str().split('.').map(shorten).collect::<Vec<_>>().join(".")
 }
 
-/// Nothing if it has been shortened.
+/// The original subject, or `None` if a token was replaced by its hash.
 pub fn whole_subject(short: &str) -> Option<Subject> {
     (!short.contains(HASHED)).then(|| Subject::from_stored(short.into()))
 }

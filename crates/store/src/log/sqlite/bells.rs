@@ -1,9 +1,8 @@
-//! A writer rings after its commit, and waiters listen. Watching the `-wal` file instead loses wake-ups: its events come
-//! before the commit can be seen.
+//! Change notification through files. A *bell* is a small file that a writer overwrites ("rings") after its commit, and
+//! that waiters watch. Watching the `-wal` file instead loses wake-ups: its events come before the commit is visible.
 //!
-//! One bell rings for every commit. If all listened to that, a write would cost as much as there are waiters, so a
-//! waiter hangs a bell for each topic that it reads, and listens to those. Each is alone in a folder, as watches are on
-//! folders.
+//! The common bell rings for every commit. So that a write does not wake every waiter, a waiter creates and watches a
+//! bell for each topic that it reads. Each bell has its own folder, because watches are on folders.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
@@ -12,6 +11,7 @@ use std::path::{Path, PathBuf};
 use waitfold_core::{Cursor, text};
 use waitfold_sys::file_events::PathWatch;
 use waitfold_sys::platform::{Access, Folder};
+use waitfold_sys::trace::Trace;
 
 use crate::log::{Draft, Listener, Notice, Subject};
 
@@ -50,34 +50,41 @@ impl Bell {
 
 /// Waiters also look again by themselves, so a bell that cannot ring costs only time.
 pub fn ring(side_folder: &Path, drafts: &[Draft], last: Cursor) {
-    let Ok(side) = Folder::open(side_folder, Access::Write) else { return };
-    // A store's first events get new bells, which tells those who waited on a deleted one that their cursors are void.
+    let Some(side) = Folder::open(side_folder, Access::Write).or_trace("open the folder of the bells") else { return };
+    // Replace the bells on a store's first write. That tells waiters on a deleted store that their cursors are invalid.
     if last == drafts.len() as Cursor {
         for bell in (0..TOPIC_BELLS).map(Bell::Topic).chain([Bell::Common]) {
-            let _ = bell.in_folder(&side, Access::Read, |folder| folder.remove(BELL));
+            trace_unless_missing(bell.in_folder(&side, Access::Read, |folder| folder.remove(BELL)), "remove a bell");
         }
     }
     let bells: BTreeSet<_> = drafts.iter().map(|draft| Bell::of(&draft.subject)).chain([Bell::Common]).collect();
     for bell in bells {
-        // No two rings leave the same bytes, which is how a waiter with no file events can tell.
-        let strike = |folder: &Folder| folder.file(BELL, Access::Write)?.write_all(&last.to_le_bytes());
-        let _ = bell.in_folder(&side, Access::Read, strike);
+        // Write the cursor, so that a waiter with no file events can detect the change by reading.
+        let write_cursor = |folder: &Folder| folder.file(BELL, Access::Write)?.write_all(&last.to_le_bytes());
+        trace_unless_missing(bell.in_folder(&side, Access::Read, write_cursor), "ring a bell");
     }
 }
 
-pub struct Listening {
+/// A topic has no bell until someone waits on it, so a missing bell is no error.
+fn trace_unless_missing(result: io::Result<()>, doing: &str) {
+    if !result.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+        result.or_trace(doing);
+    }
+}
+
+pub struct BellWatch {
     side_folder: PathBuf,
     listener: Listener,
     watches: BTreeMap<Bell, PathWatch>,
-    /// Each is hung only once, or we would fight someone who deletes the store.
-    hung: BTreeSet<Bell>,
+    /// The bells that we have created. Each is created only once, so as not to fight someone who deletes the store.
+    created: BTreeSet<Bell>,
     last_rings: Option<Vec<Cursor>>,
 }
 
-impl Listening {
+impl BellWatch {
     pub fn new(side_folder: &Path, listener: Listener) -> Self {
-        let (watches, hung, last_rings) = Default::default();
-        Self { side_folder: side_folder.into(), listener, watches, hung, last_rings }
+        let (watches, created, last_rings) = Default::default();
+        Self { side_folder: side_folder.into(), listener, watches, created, last_rings }
     }
 
     fn in_folder<T>(&self, bell: Bell, access: Access, act: impl FnOnce(&Folder) -> io::Result<T>) -> io::Result<T> {
@@ -97,19 +104,23 @@ impl Listening {
     }
 }
 
-impl Notice for Listening {
+impl Notice for BellWatch {
     fn arm(&mut self, subjects: &mut dyn Iterator<Item = &Subject>) -> bool {
         let bells: BTreeSet<_> = subjects.map(Bell::of).collect();
         if bells.len() <= MOST_LISTENED_TO && !bells.contains(&Bell::Common) {
-            for bell in &bells - &self.hung {
+            for bell in &bells - &self.created {
                 if self.in_folder(bell, Access::Write, |folder| Ok(folder.file(BELL, Access::New))).is_ok() {
-                    self.hung.insert(bell);
+                    self.created.insert(bell);
                 }
             }
-            // Asked again once the watches stand, since a folder that went before that raised no event.
-            let all_hang = |own: &Self| bells.iter().all(|bell| own.in_folder(*bell, Access::Read, |_| Ok(())).is_ok());
-            if let Some(is_reliable) = all_hang(self).then(|| self.listen_to(&bells)).filter(|_| all_hang(self)) {
-                return is_reliable;
+            // Check again once the watches are placed, since a folder removed before that raised no event.
+            let all_exist =
+                |own: &Self| bells.iter().all(|bell| own.in_folder(*bell, Access::Read, |_| Ok(())).is_ok());
+            if all_exist(self) {
+                let is_reliable = self.listen_to(&bells);
+                if all_exist(self) {
+                    return is_reliable;
+                }
             }
         }
         self.listen_to(&[Bell::Common].into())

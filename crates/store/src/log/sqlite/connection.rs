@@ -11,14 +11,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use waitfold_core::{Error, Result};
 use waitfold_sys::backoff::Backoff;
 use waitfold_sys::platform::{self, Lock, Stamp};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{lock, paths};
 
 use super::schema;
 
 /// Readers are held up only while a store is being created or recovered.
 const READ_PATIENCE: Duration = Duration::from_millis(500);
-/// Each try takes processor time from the writer that is in the way, so the pause grows. It stays short, or those who have
-/// waited longest would have the least chance.
+/// Retries take processor time from the writer that holds the lock, so the pause grows. It stays short, or the longest
+/// waiters would have the least chance.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(25));
 /// Each process that finds the store unopened replays the whole WAL, so it is kept short.
 const LONGEST_WAL: u64 = 256 * 1024;
@@ -26,25 +27,25 @@ const IDLE_CONNECTIONS: usize = 4;
 /// A newer release may migrate a store that we have open. Each write checks for that, and reads do this often.
 const CHECK_VERSION_EVERY: Duration = Duration::from_secs(1);
 
-pub enum Trouble {
+pub enum DbError {
     Sqlite(rusqlite::Error),
     Io(io::Error),
     Other(String),
 }
 
-impl From<rusqlite::Error> for Trouble {
+impl From<rusqlite::Error> for DbError {
     fn from(cause: rusqlite::Error) -> Self {
         Self::Sqlite(cause)
     }
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for DbError {
     fn from(cause: io::Error) -> Self {
         Self::Io(cause)
     }
 }
 
-impl Trouble {
+impl DbError {
     fn code(&self) -> Option<ErrorCode> {
         if let Self::Sqlite(cause) = self { cause.sqlite_error_code() } else { None }
     }
@@ -87,7 +88,7 @@ impl Trouble {
 
 struct Open {
     connection: Connection,
-    /// Which file it has open. Unset if it cannot see later writes, and so must not be used again.
+    /// The identity of the open file. `None` if the connection cannot see later writes, and so must not be reused.
     identity: Option<u64>,
     checked_at: Instant,
 }
@@ -122,7 +123,7 @@ impl Pool {
             let written = change(connection)?;
             if self.sibling("-wal").metadata().is_ok_and(|wal| wal.len() > LONGEST_WAL) {
                 // If readers are in the way, a later writer does it.
-                let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+                connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").or_trace("checkpoint the WAL");
             }
             Ok(written)
         });
@@ -144,17 +145,17 @@ impl Pool {
                 if held.is_none() {
                     held = self.connection(creates)?;
                 }
-                Ok::<_, Trouble>(held.as_mut().map(|open| work(&mut open.connection)).transpose()?)
+                Ok::<_, DbError>(held.as_mut().map(|open| work(&mut open.connection)).transpose()?)
             };
             match attempt() {
-                Err(trouble) if trouble.is_busy() && began.elapsed() < patience => {
+                Err(error) if error.is_busy() && began.elapsed() < patience => {
                     backoff.sleep();
                 }
                 done => break done,
             }
         };
-        let is_sound = done.as_ref().err().is_none_or(Trouble::is_busy);
-        let done = done.map_err(|trouble| trouble.explain(&self.path));
+        let is_sound = done.as_ref().err().is_none_or(DbError::is_busy);
+        let done = done.map_err(|error| error.explain(&self.path));
         let mut idle = lock(&self.idle);
         let has_room = idle.len() < IDLE_CONNECTIONS;
         idle.extend(held.filter(|open| has_room && is_sound && open.identity.is_some()));
@@ -167,7 +168,7 @@ impl Pool {
         path.into()
     }
 
-    fn connection(&self, creates: bool) -> Result<Option<Open>, Trouble> {
+    fn connection(&self, creates: bool) -> Result<Option<Open>, DbError> {
         let mut idle = lock(&self.idle);
         let metadata = match self.path.symlink_metadata() {
             Err(cause) if cause.kind() == ErrorKind::NotFound && !creates => return Ok(None),
@@ -175,7 +176,7 @@ impl Pool {
             found => found?,
         };
         if !metadata.is_file() {
-            return Err(Trouble::Other("it is a link or a folder, not a plain file".into()));
+            return Err(DbError::Other("it is a link or a folder, not a plain file".into()));
         }
         let identity = Some(Stamp::completing(&self.path, &metadata)?.identity);
         idle.retain(|open| open.identity == identity);
@@ -192,9 +193,9 @@ impl Pool {
         let folder = paths::real(self.path.parent().unwrap_or(&self.path));
         let real = folder.join(self.path.file_name().unwrap_or_default());
         match open(&real, creates, || platform::is_remote(&folder)) {
-            // Without its WAL the file is whole, but SQLite cannot read it in the usual way unless it can make one.
-            Err(trouble) if trouble.is_read_only() && !creates && !self.sibling("-wal").exists() => {
-                let mut address = url::Url::from_file_path(&real).map_err(|()| trouble)?;
+            // With no WAL the file is complete, but SQLite can open it normally only if it may create a WAL.
+            Err(error) if error.is_read_only() && !creates && !self.sibling("-wal").exists() => {
+                let mut address = url::Url::from_file_path(&real).map_err(|()| error)?;
                 address.set_query(Some("immutable=1"));
                 let connection = Connection::open_with_flags(
                     address.as_str(),
@@ -206,13 +207,13 @@ impl Pool {
         }
     }
 
-    /// SQLite would let everyone read the file.
+    /// Creates the file for its owner only. SQLite would let everyone read it.
     fn create(&self) -> io::Result<fs::Metadata> {
         let folder = self.path.parent().unwrap_or(&self.path);
         platform::create_private_folders(folder)?;
         // A deleted store may have left its WAL and index, still in use, and SQLite would take them for the new one's.
         // Creators take turns, or one could remove what another has just made.
-        let turn = platform::open_turn(folder);
+        let turn = platform::open_folder_lock(folder);
         match turn.as_ref().map(|turn| Lock::Exclusive.try_take(turn)) {
             Ok(Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
             Ok(Ok(())) if self.path.symlink_metadata().is_err() => {
@@ -227,7 +228,7 @@ impl Pool {
     }
 }
 
-fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Option<Connection>, Trouble> {
+fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Option<Connection>, DbError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
@@ -243,7 +244,7 @@ fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Opti
     if version == 0 && !creates {
         return Ok(None);
     }
-    // Reading a page again costs less than the new memory to keep it in.
+    // Keep the page cache small: rereading a page costs less than allocating memory for it.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = 24")?;
     if version == 0 {
         // WAL needs memory that all writers share, and corrupts a file that machines share.

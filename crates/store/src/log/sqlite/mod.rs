@@ -125,7 +125,7 @@ impl Log for Sqlite {
     }
 
     fn notice(&self, listener: Listener) -> Box<dyn Notice> {
-        Box::new(bells::Listening::new(&self.side_folder, listener))
+        Box::new(bells::BellWatch::new(&self.side_folder, listener))
     }
 
     fn location(&self) -> String {

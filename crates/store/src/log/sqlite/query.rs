@@ -20,7 +20,7 @@ pub fn signed(cursor: Cursor) -> i64 {
     cursor.min(END) as i64
 }
 
-/// `/` is the character after `.`.
+/// The bounds of the subjects under `prefix`. It relies on `/` being the character after `.`.
 pub fn range_under(prefix: &Subject) -> [String; 2] {
     [format!("{}.", prefix.as_str()), format!("{}/", prefix.as_str())]
 }
@@ -35,7 +35,7 @@ pub fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
     })
 }
 
-/// The cursors between two bounds, both left out, and the end from which they are read.
+/// A range of cursors with exclusive bounds, and the direction in which to read it.
 struct Query<'a> {
     connection: &'a Connection,
     direction: Direction,
@@ -55,7 +55,7 @@ pub fn select(
     let (after, before) =
         if direction == Direction::Forward { (signed(cursor), i64::MAX) } else { (0, signed(cursor)) };
     let query = Query { connection, direction, after, before, limit };
-    // Each names its index: left to itself, the planner may walk the whole log to save sorting a handful of rows.
+    // Each query names its index: otherwise SQLite may scan the whole log to save sorting a few rows.
     match filter {
         Filter::All => query.run("NOT INDEXED", "", &[]),
         Filter::Only(subject) => query.run("INDEXED BY by_subject", "AND subject = ?4", &[subject.as_str()]),
@@ -79,8 +79,8 @@ impl Query<'_> {
         self.connection.prepare_cached(&sql)?.query_map(params_from_iter(values), event)?.collect()
     }
 
-    /// No index has the events under a prefix in order. Sorting them all costs as much as there are, and walking the
-    /// log costs as much as they are far apart. So both are tried with a growing budget, and the cheaper one answers.
+    /// No index orders the events under a prefix. Sorting is cheap when they are few, and scanning the log when they
+    /// are dense. So both are tried with a growing budget, and the first to finish answers.
     fn under(mut self, prefix: &Subject) -> rusqlite::Result<Vec<Event>> {
         const IN_RANGE: &str = "AND subject > ?4 AND subject < ?5";
         const COUNT: &str = "SELECT count(*) FROM (SELECT 1 FROM events WHERE subject > ? AND subject < ? LIMIT ?)";

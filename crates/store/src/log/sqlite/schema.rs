@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::connection::Trouble;
+use super::connection::DbError;
 
 /// "WAIT". It keeps us out of another program's database.
 const APPLICATION_ID: i64 = 0x5741_4954;
@@ -23,7 +23,7 @@ const MIGRATIONS: &[&str] = &["
 pub const VERSION: usize = MIGRATIONS.len();
 
 /// 0 for a file that holds nothing yet.
-pub fn version(connection: &Connection) -> Result<usize, Trouble> {
+pub fn version(connection: &Connection) -> Result<usize, DbError> {
     let number = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, i64>(0));
     // In this order, because another process may create the store between two reads.
     let is_ours = number("application_id")? == APPLICATION_ID;
@@ -31,21 +31,21 @@ pub fn version(connection: &Connection) -> Result<usize, Trouble> {
         return Ok(0);
     }
     if !is_ours && number("application_id")? != APPLICATION_ID {
-        return Err(Trouble::Other("it is another program's database: choose another with --db".into()));
+        return Err(DbError::Other("it is another program's database: choose another with --db".into()));
     }
     own_version(connection)
 }
 
 /// As `version`, of a file that is known to be ours.
-pub fn own_version(connection: &Connection) -> Result<usize, Trouble> {
+pub fn own_version(connection: &Connection) -> Result<usize, DbError> {
     let number: i64 = connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
     match usize::try_from(number) {
         Ok(version) if version <= VERSION => Ok(version),
-        _ => Err(Trouble::Other("a newer waitfold wrote it: upgrade this one".into())),
+        _ => Err(DbError::Other("a newer waitfold wrote it: upgrade this one".into())),
     }
 }
 
-pub fn migrate(connection: &mut Connection) -> Result<(), Trouble> {
+pub fn migrate(connection: &mut Connection) -> Result<(), DbError> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Read again under the lock: another process may have got here first.
     for step in &MIGRATIONS[version(&transaction)?..] {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 use waitfold_core::text;
 
-pub use super::kernel::files::{as_stored, is_remote, is_silent, path_of};
+pub use super::kernel::files::{canonical_spelling, is_remote, misses_events, path_of};
 use crate::platform::{Lock, Stamp};
 
 impl Stamp {
@@ -33,7 +33,7 @@ impl Stamp {
 fn stamp(metadata: &Metadata) -> Stamp {
     let time = |seconds, nanos: i64| Timestamp::new(seconds, nanos as i32).unwrap_or_default();
     Stamp {
-        // Without the device number, which a remount or a sandbox can change under a stored wait.
+        // Leave out the device number, which a remount or a sandbox can change during a stored wait.
         identity: text::fingerprint(&metadata.ino().to_le_bytes()),
         size: metadata.len(),
         written_at: time(metadata.mtime(), metadata.mtime_nsec()),
@@ -42,19 +42,19 @@ fn stamp(metadata: &Metadata) -> Stamp {
 }
 
 impl Lock {
-    /// Waits for it.
+    /// Blocks until the lock is taken.
     pub fn take(self, file: &File) -> io::Result<()> {
         if self == Self::Shared { file.lock_shared() } else { file.lock() }
     }
 
-    /// It replaces a lock that `file` has already, which may be lost even if this fails.
+    /// Takes the lock without blocking. A lock that `file` already holds is replaced, and may be lost even on failure.
     pub fn try_take(self, file: &File) -> Result<(), TryLockError> {
         if self == Self::Shared { file.try_lock_shared() } else { file.try_lock() }
     }
 }
 
-/// What to lock in order to take turns in `folder`, with nothing left behind there.
-pub fn open_turn(folder: &Path) -> io::Result<File> {
+/// Opens a handle to lock for exclusive work in `folder`, without creating a file there.
+pub fn open_folder_lock(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
@@ -66,7 +66,7 @@ pub fn is_regular(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.is_file())
 }
 
-/// Whether it is one of several hard links.
+/// Whether the file has more than one hard link.
 pub fn has_other_names(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.nlink() > 1)
 }
@@ -79,8 +79,8 @@ pub fn descriptor_limit() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
 
-/// Whether `file` can stay open without starving the rest of the process.
-pub fn can_spare(file: &File) -> bool {
+/// Whether `file` can stay open without the process running out of descriptors.
+pub fn can_keep_open(file: &File) -> bool {
     (file.as_raw_fd() as usize) < descriptor_limit() / 2
 }
 

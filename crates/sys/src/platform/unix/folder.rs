@@ -37,7 +37,7 @@ pub fn open_file(folder: &File, name: &str, access: Access) -> io::Result<File> 
     };
     let open = || open_in(folder, name, flags | OFlags::NONBLOCK);
     match open() {
-        // macOS says this to all but one of those who create a file at the same moment.
+        // When several processes create a file at once, macOS gives all but one `NotFound`.
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && matches!(access, Access::Write) => open(),
         opened => opened,
     }
@@ -48,7 +48,7 @@ pub fn inspect(file: &File) -> io::Result<(bool, bool)> {
     file.metadata().map(|found| (found.is_file(), found.nlink() > 1))
 }
 
-/// It never reaches its end, since we hold it open to write as well.
+/// The pipe never reaches end of file, since we hold it open to write as well.
 pub fn create_pipe(folder: &File, name: &str) -> io::Result<File> {
     let path = std::ffi::CString::new(name)?;
     // SAFETY: the descriptor is open and the name ends in a NUL. rustix lacks this call on macOS.

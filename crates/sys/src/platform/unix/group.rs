@@ -8,13 +8,15 @@ use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::family::send;
-use super::kernel::children::{END_THE_LIVE, die_with_us};
+use super::kernel::children::{KILL_GROUPS_SCRIPT, die_with_us};
 use super::process;
+use super::process_tree::send;
 use crate::lock;
+use crate::trace::Trace;
 
-/// Reads `+ GROUP` and `- GROUP`. Its input ends when we die, even by SIGKILL, and it then ends those left.
-const WARDEN: &str = r#"live=' '
+/// A shell script that tracks process groups from lines of `+ GROUP` and `- GROUP`. Its input ends when we die, even by
+/// SIGKILL, and it then kills the remaining groups.
+const WATCHDOG: &str = r#"live=' '
 while read -r change group; do
   case $change$live in
     +*) live="$live$group " ;;
@@ -26,18 +28,18 @@ done
 
 static WARDEN_PROCESS: Mutex<Option<std::process::Child>> = Mutex::new(None);
 
-pub(super) fn tell_warden(line: &str) -> io::Result<()> {
-    let mut warden = lock(&WARDEN_PROCESS);
-    if warden.as_mut().is_none_or(|warden| !matches!(warden.try_wait(), Ok(None))) {
+pub(super) fn tell_watchdog(line: &str) -> io::Result<()> {
+    let mut watchdog = lock(&WARDEN_PROCESS);
+    if watchdog.as_mut().is_none_or(|watchdog| !matches!(watchdog.try_wait(), Ok(None))) {
         let mut shell = std::process::Command::new("/bin/sh");
         shell
-            .args(["-c", &[WARDEN, END_THE_LIVE].concat(), "waitfold-warden"])
+            .args(["-c", &[WATCHDOG, KILL_GROUPS_SCRIPT].concat(), "waitfold-watchdog"])
             .env_clear()
             .current_dir("/")
             .process_group(0);
-        *warden = Some(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        *watchdog = Some(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
     }
-    let input = warden.as_mut().and_then(|warden| warden.stdin.as_mut());
+    let input = watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut());
     input.ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
 }
 
@@ -50,16 +52,16 @@ impl Group {
     /// Starts `program` in a session of its own, so that it has no terminal to prompt on. It is called by `name`.
     /// On Linux it also dies with the calling thread, so call this from one that lasts.
     pub fn spawn(mut command: std::process::Command, name: &str) -> io::Result<Self> {
-        tell_warden("")?;
+        tell_watchdog("")?;
         die_with_us(&mut command);
         super::relay::detach(command.arg0(name));
         let child = tokio::process::Command::from(command).spawn()?;
         let group = Self { leader: child.id().and_then(|id| Pid::from_raw(id as i32)), child };
-        group.leader.map_or(Ok(()), |leader| tell_warden(&format!("+ {}\n", leader.as_raw_pid())))?;
+        group.leader.map_or(Ok(()), |leader| tell_watchdog(&format!("+ {}\n", leader.as_raw_pid())))?;
         Ok(group)
     }
 
-    /// Spares a daemon that has left both its session and its parent, such as a build server: others may be using it.
+    /// Kills the group. A daemon that has left both its session and its parent is spared: others may be using it.
     pub fn kill(&mut self) {
         let Some(leader) = self.leader.take() else { return };
         // A stopped process neither forks nor exits, so its children can still be found.
@@ -74,8 +76,9 @@ impl Group {
             }
         }
         members.into_iter().for_each(|pid| send(pid, libc::SIGKILL));
+        // Like the stop above, this fails if the group has already exited, which is the usual case.
         let _ = kill_process_group(leader, Signal::KILL);
-        let _ = tell_warden(&format!("- {}\n", leader.as_raw_pid()));
+        tell_watchdog(&format!("- {}\n", leader.as_raw_pid())).or_trace("tell the watchdog");
     }
 }
 
@@ -91,11 +94,11 @@ pub fn exit_code(status: std::process::ExitStatus) -> i32 {
 }
 
 /// All that we start from now on, even a daemon that leaves its group. Dropping it kills them, and waits for that.
-pub struct Orphans(super::family::Family);
+pub struct Orphans(super::process_tree::ProcessTree);
 
 impl Orphans {
     pub fn adopt() -> Self {
-        Self(super::family::Family::adopt_orphans())
+        Self(super::process_tree::ProcessTree::adopt_orphans())
     }
 }
 

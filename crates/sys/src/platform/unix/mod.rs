@@ -1,18 +1,18 @@
 //! What Linux and macOS share.
 
-mod family;
 pub mod files;
 pub mod folder;
+pub mod folder_entry;
 pub mod group;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 pub mod net;
+mod process_tree;
 pub mod programs;
 pub mod relay;
 pub mod signals;
-pub mod slot;
 pub mod stdout;
 mod terminal;
 
@@ -22,12 +22,14 @@ use self::linux as kernel;
 #[cfg(target_os = "macos")]
 use self::macos as kernel;
 
+use crate::trace::Trace;
+
 /// Completes when `handle` can be read, or at once if it cannot be watched.
 async fn readable(handle: std::os::fd::OwnedFd) {
     // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
     let registered = unsafe { tokio::io::unix::AsyncFd::register_with_interest(handle, tokio::io::Interest::READABLE) };
     if let Ok(handle) = registered {
-        let _ = handle.readable().await;
+        handle.readable().await.or_trace("wait for a descriptor");
     }
 }
 

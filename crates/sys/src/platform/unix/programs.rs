@@ -12,9 +12,9 @@ pub const PROGRAM_FOLDERS: &[&str] =
     &["/usr/bin", "/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
 /// Stands in for an unset `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
-/// Every user keeps files there.
+/// Folders that every user can write.
 pub const PUBLIC_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
-/// No program works without them.
+/// Variables that every program needs, even in a cleared environment.
 pub const ESSENTIAL_VARIABLES: &[&str] = &[];
 pub const VARIABLES_IGNORE_CASE: bool = false;
 /// Whether the standard library finds the program that a shell would.

@@ -13,13 +13,14 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::termios;
 
-use super::family::{Family, send};
-use super::group::tell_warden;
+use super::group::tell_watchdog;
 use super::kernel::children;
+use super::process_tree::{ProcessTree, send};
 use super::terminal::Terminal;
 use crate::lock;
 use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, await_pumps};
 use crate::platform::signals::{Signal, Signals};
+use crate::trace::Trace;
 
 const RELAYED: [i32; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGWINCH];
@@ -27,7 +28,7 @@ const RELAYED: [i32; 7] =
 impl Exit {
     /// Ends this process as the command ended, so that a shell's loop stops at Ctrl-C. Returns for a plain exit, and
     /// for a signal that would dump our core.
-    pub fn imitate(&self) -> u8 {
+    pub fn exit_like_child(&self) -> u8 {
         if let Some(signal @ (libc::SIGHUP | libc::SIGINT | libc::SIGTERM | libc::SIGPIPE | libc::SIGKILL)) =
             self.signal
         {
@@ -46,11 +47,11 @@ impl Exit {
 struct Target {
     pid: Option<u32>,
     was_told_to_end: bool,
-    /// All that it started has to end too.
+    /// The command's descendants have to end too.
     is_being_killed: bool,
 }
 
-/// One way from the command to our stdout or stderr.
+/// Carries the command's output to our stdout or stderr.
 struct Channel {
     from: OwnedFd,
     to: BorrowedFd<'static>,
@@ -86,8 +87,8 @@ fn has_hung_up(to: BorrowedFd<'_>, cause: Errno) -> bool {
 }
 
 impl Channel {
-    /// Returning closes the channel, so the command learns of a closed pipe as it would without us.
-    /// Gives the reason if output was lost that the command believes to be written.
+    /// Copies output until it ends. Returning closes the channel, so the command sees a closed pipe as it would without
+    /// us. Returns the reason if output was lost that the command believes to be written.
     fn pump(mut self, exited: &PipeReader, keep: &Keep) -> Option<io::Error> {
         let (mut failure, is_terminal) = (None, self.to.is_terminal());
         let mut buffer = vec![0; BUFFER];
@@ -105,7 +106,8 @@ impl Channel {
             }
             let Ok(length @ 1..) = rustix::io::read(&self.from, &mut buffer) else { return failure };
             let read = &buffer[..length];
-            let output = self.terminal.as_mut().map_or(read, |terminal| terminal.take_in(self.from.as_fd(), read));
+            let output =
+                self.terminal.as_mut().map_or(read, |terminal| terminal.extract_output(self.from.as_fd(), read));
             keep(output);
             match write_all(self.to, output) {
                 Err(Errno::PIPE) => return failure,
@@ -115,13 +117,13 @@ impl Channel {
             }
             drain.iter_mut().for_each(|drain| drain.bytes += length);
         }
-        let _ = self.hand_over();
+        self.hand_over().or_trace("hand the output over to a reader");
         failure
     }
 
-    /// What the command left behind would die of its next write if the channel closed with us.
+    /// Leaves a reader on the channel, or the command's background children would get SIGPIPE once we exit.
     fn hand_over(self) -> io::Result<()> {
-        self.terminal.iter().for_each(|terminal| terminal.let_go(self.from.as_fd()));
+        self.terminal.iter().for_each(|terminal| terminal.leave_packet_mode(self.from.as_fd()));
         let mut cat = Command::new("cat");
         cat.env_clear().current_dir("/").process_group(0);
         cat.stdin(self.from).stdout(self.to.try_clone_to_owned()?).stderr(Stdio::null()).spawn().map(drop)
@@ -135,27 +137,33 @@ fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Chann
     signals.handle(move |Signal { number, is_from_process }| {
         let mut target = lock(&target);
         for (ours, real) in terminals.iter().filter(|_| number == libc::SIGWINCH) {
-            let _ = termios::tcgetwinsize(real).and_then(|size| termios::tcsetwinsize(ours, size));
+            termios::tcgetwinsize(real)
+                .and_then(|size| termios::tcsetwinsize(ours, size))
+                .or_trace("copy the terminal's size");
         }
         target.was_told_to_end |= matches!(number, libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM);
-        // A key on the terminal has reached the command already, since it is in our group.
+        // A signal from a key such as Ctrl-C has reached the command already, since it is in our process group.
         if is_from_process || matches!(number, libc::SIGHUP | libc::SIGWINCH) {
             target.pid.into_iter().for_each(|pid| send(pid, number));
         }
     })
 }
 
-fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, family: &Family) {
+fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, process_tree: &ProcessTree) {
     let mut request = [0];
     while requests.read_exact(&mut request).is_ok() {
         let mut target = lock(target);
         (target.was_told_to_end, target.is_being_killed) = (true, true);
-        if request[0] == KillRequest::Force as u8 { family.kill(target.pid) } else { family.ask_to_end(target.pid) }
+        if request[0] == KillRequest::Force as u8 {
+            process_tree.kill(target.pid)
+        } else {
+            process_tree.ask_to_end(target.pid)
+        }
     }
 }
 
 pub fn write_error(bytes: &[u8]) {
-    let _ = write_all(io::stderr().as_fd(), bytes);
+    write_all(io::stderr().as_fd(), bytes).or_trace("write to stderr");
 }
 
 pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
@@ -173,37 +181,44 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
     };
     command.stdout(Stdio::from(theirs)).stderr(Stdio::from(for_errors));
     children::die_with_us(&mut command);
-    // Started first, so that it is no member of the family.
-    let has_warden = !children::HAS_DEATH_SIGNAL && tell_warden("").is_ok();
+    // Start the watchdog first, so that it does not count as part of the job's process tree.
+    let has_watchdog = !children::HAS_DEATH_SIGNAL && tell_watchdog("").is_ok();
 
     let signals = Signals::catch(&RELAYED)?;
-    let family = Arc::new(Family::adopt_orphans());
+    let process_tree = Arc::new(ProcessTree::adopt_orphans());
     let mut child = command.spawn()?;
     drop(command);
     let pid = child.id();
-    let report = |change: char| _ = has_warden.then(|| tell_warden(&format!("{change} {pid}\n")));
+    let report = |change: char| {
+        if has_watchdog {
+            tell_watchdog(&format!("{change} {pid}\n")).or_trace("tell the watchdog");
+        }
+    };
     report('+');
     let target = Arc::new(Mutex::new(Target { pid: Some(pid), ..Target::default() }));
     relay_signals(signals, target.clone(), &channels)?;
     if let Some(requests) = kill_requests {
-        let (target, family) = (target.clone(), family.clone());
-        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target, &family))?;
+        let (target, process_tree) = (target.clone(), process_tree.clone());
+        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target, &process_tree))?;
     }
-    let ((exited, exit_notice), (pumped, pumps)) = (io::pipe()?, mpsc::channel());
+    let (exited, exit_notice) = io::pipe()?;
+    let (pumped, pumps) = mpsc::channel();
     for channel in channels {
-        channel.terminal.iter().for_each(|terminal| _ = terminal.pass_keys(&channel.from));
+        if let Some(terminal) = &channel.terminal {
+            terminal.pass_keys(&channel.from).or_trace("pass keys to the command");
+        }
         let (exited, keep, pumped) = (exited.try_clone()?, keep.clone(), pumped.clone());
         std::thread::Builder::new().spawn(move || pumped.send(channel.pump(&exited, &keep)))?;
     }
     drop(pumped);
 
-    // It is not collected yet, so its pid cannot go to another process while a signal is on its way.
+    // Leave the command unreaped for now, so that its pid cannot be reused while a signal is on its way.
     children::collect_until_exit_of(pid)?;
     report('-');
     let Target { was_told_to_end, is_being_killed, .. } = std::mem::take(&mut *lock(&target));
     let status = child.wait()?;
     if is_being_killed {
-        family.collect_all();
+        process_tree.collect_all();
     }
     drop(exit_notice);
     let code =

@@ -15,6 +15,8 @@ use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
 
+use crate::trace::Trace;
+
 /// In packet mode, a read that starts with this is output. Any other is a notice.
 const OUTPUT: u8 = 0;
 /// While keys lie unread, nothing tells us that the command has begun to read, so we ask at growing intervals.
@@ -23,13 +25,13 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Terminal {
     real: BorrowedFd<'static>,
-    /// Of the command's side.
+    /// The device path of the command's side.
     name: CString,
-    /// The real one's modes at the start.
+    /// The real terminal's modes at the start.
     original: Termios,
-    /// Whether we hear when the command sets modes. Only Linux is known to tell.
-    is_heard: bool,
-    /// Whether the real one has other modes because of us.
+    /// Whether we are notified when the command sets modes. Only Linux is known to do so.
+    reports_mode_changes: bool,
+    /// Whether we have changed the real terminal's modes.
     has_changed: bool,
 }
 
@@ -42,7 +44,7 @@ fn set_packet_mode(ours: &impl AsRawFd, is_on: bool) -> bool {
     unsafe { libc::ioctl(ours.as_raw_fd(), libc::TIOCPKT as _, &libc::c_int::from(is_on)) == 0 }
 }
 
-/// A reader holds a lock while it waits for input, which even a read of nothing needs.
+/// Whether a process is blocked reading the terminal. Such a reader holds a lock that even a zero-byte read needs.
 fn has_reader(name: &CStr) -> bool {
     let read = open_side(name, OFlags::RDONLY | OFlags::NONBLOCK).and_then(|side| rustix::io::read(side, &mut [0; 0]));
     read == Err(Errno::AGAIN)
@@ -57,7 +59,7 @@ fn are_alike(a: &Termios, b: &Termios) -> bool {
 }
 
 impl Terminal {
-    /// With it come our side and the command's.
+    /// Opens a pseudo-terminal that mirrors `real`. Also returns our side and the command's side.
     pub fn open(real: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd, OwnedFd)> {
         let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
@@ -69,23 +71,23 @@ impl Terminal {
         modes.local_modes.insert(LocalModes::EXTPROC);
         termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
         termios::tcsetwinsize(&ours, termios::tcgetwinsize(real)?)?;
-        let is_heard = cfg!(target_os = "linux") && set_packet_mode(&ours, true);
-        Ok((Self { real, name, original, is_heard, has_changed: false }, ours, theirs))
+        let reports_mode_changes = cfg!(target_os = "linux") && set_packet_mode(&ours, true);
+        Ok((Self { real, name, original, reports_mode_changes, has_changed: false }, ours, theirs))
     }
 
     /// The output in what was `read` from our side.
-    pub fn take_in<'a>(&mut self, ours: BorrowedFd<'_>, read: &'a [u8]) -> &'a [u8] {
+    pub fn extract_output<'a>(&mut self, ours: BorrowedFd<'_>, read: &'a [u8]) -> &'a [u8] {
         match read {
-            _ if !self.is_heard => read,
+            _ if !self.reports_mode_changes => read,
             [OUTPUT, output @ ..] => output,
             _ => {
-                let _ = self.follow_modes(ours);
+                self.follow_modes(ours).or_trace("copy the terminal's modes");
                 &[]
             }
         }
     }
 
-    /// In the background this stops the job, as it would stop the command alone.
+    /// Copies the command's modes to the real terminal. In the background this stops the job, as it would without us.
     fn follow_modes(&mut self, ours: BorrowedFd<'_>) -> rustix::io::Result<()> {
         let mut wanted = termios::tcgetattr(ours)?;
         if !wanted.local_modes.contains(LocalModes::EXTPROC) {
@@ -102,7 +104,8 @@ impl Terminal {
         }
     }
 
-    /// From now on, gives keys to whoever waits for them on the command's side. All others are left to be read as usual.
+    /// From now on, forwards keys while a process is reading the command's side. Otherwise they stay on the real
+    /// terminal.
     pub fn pass_keys(&self, ours: &OwnedFd) -> io::Result<()> {
         let (real, name, ours) = (self.real, self.name.clone(), File::from(ours.try_clone()?));
         let pass = move || -> io::Result<()> {
@@ -125,12 +128,12 @@ impl Terminal {
                 pause = FIRST_PAUSE;
             }
         };
-        if self.is_heard { std::thread::Builder::new().spawn(pass).map(drop) } else { Ok(()) }
+        if self.reports_mode_changes { std::thread::Builder::new().spawn(pass).map(drop) } else { Ok(()) }
     }
 
-    /// Leaves plain output for the next reader of our side.
-    pub fn let_go(&self, ours: BorrowedFd<'_>) {
-        if self.is_heard {
+    /// Turns packet mode off, so that the next reader of our side gets plain output.
+    pub fn leave_packet_mode(&self, ours: BorrowedFd<'_>) {
+        if self.reports_mode_changes {
             set_packet_mode(&ours, false);
         }
     }

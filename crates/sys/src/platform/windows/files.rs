@@ -13,7 +13,7 @@ use windows_sys::Win32::Storage::FileSystem as fs;
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::{check, is_error, read_path, timestamp};
-use crate::platform::spelling::without_verbatim;
+use crate::platform::windows_syntax::without_verbatim;
 use crate::platform::{Lock, Stamp};
 
 /// Opens a folder as well as a file.
@@ -40,7 +40,7 @@ fn details<T: Default>(file: &File, class: fs::FILE_INFO_BY_HANDLE_CLASS) -> io:
 impl Stamp {
     pub fn of(file: &File) -> io::Result<Self> {
         let (found, times) = (information(file)?, details::<fs::FILE_BASIC_INFO>(file, fs::FileBasicInfo)?);
-        // The short index is not unique on ReFS, which a Dev Drive is. FAT has no other.
+        // Prefer the 128-bit id: the 64-bit index is not unique on ReFS (Dev Drives). FAT has only the index.
         let identity = match details::<fs::FILE_ID_INFO>(file, fs::FileIdInfo) {
             Ok(long) => text::fingerprint(&long.FileId.Identifier),
             Err(_) => {
@@ -76,7 +76,7 @@ impl Lock {
         })
     }
 
-    /// Locked bytes cannot be read, so the one that is locked lies far beyond any file's end.
+    /// Windows blocks reads of locked bytes, so this locks a byte far beyond any file's end.
     fn place(self, file: &File, flags: u32) -> io::Result<()> {
         const OFFSET_HIGH: u32 = 1 << 30;
         let flags = flags | if self == Self::Exclusive { fs::LOCKFILE_EXCLUSIVE_LOCK } else { 0 };
@@ -92,13 +92,13 @@ impl Lock {
 }
 
 /// A folder cannot be locked, so a file in the temporary folder stands for it.
-pub fn open_turn(folder: &Path) -> io::Result<File> {
+pub fn open_folder_lock(folder: &Path) -> io::Result<File> {
     let key = text::fingerprint(folder.canonicalize()?.as_os_str().as_encoded_bytes());
     let path = std::env::temp_dir().join(format!("waitfold-{key:x}.lock"));
     File::options().write(true).create(true).truncate(false).open(path)
 }
 
-/// If it is a pipe after all, its server cannot act in our name.
+/// Opens `path` so that, if it is a named pipe, the pipe's server cannot impersonate us.
 pub fn open_without_blocking(path: &Path) -> io::Result<File> {
     File::options().read(true).security_qos_flags(fs::SECURITY_IDENTIFICATION).open(path)
 }
@@ -127,7 +127,7 @@ pub fn path_of(file: &File) -> io::Result<PathBuf> {
 }
 
 /// Also spells out short names, such as `PROGRA~1`, and mapped drives.
-pub fn as_stored(path: &Path) -> Option<PathBuf> {
+pub fn canonical_spelling(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok().map(usual)
 }
 
@@ -141,7 +141,7 @@ pub fn descriptor_limit() -> usize {
 }
 
 /// A file that we kept open would stop others from renaming its folder.
-pub fn can_spare(_: &File) -> bool {
+pub fn can_keep_open(_: &File) -> bool {
     false
 }
 
@@ -151,12 +151,12 @@ pub fn is_remote(folder: &Path) -> bool {
 }
 
 /// A write is reported only when it leaves the cache, and the release of a lock never.
-pub fn is_silent(_: &Path) -> bool {
+pub fn misses_events(_: &Path) -> bool {
     true
 }
 
-/// They inherit their access list, which within a user's profile admits no other user. Codex's sandbox relies on that
-/// inheritance to let its commands in.
+/// New folders inherit their access list, which within a user's profile admits no other user. Codex's sandbox relies on
+/// that inheritance to let its commands in.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
 }
@@ -170,7 +170,7 @@ pub struct Pin {
     _folder: Option<File>,
 }
 
-/// While it is open in this way, the folder cannot be moved, removed or made a junction.
+/// Holds the folder open, so that it cannot be moved, removed or made a junction.
 pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pin)> {
     let folder = File::options()
         .read(true)

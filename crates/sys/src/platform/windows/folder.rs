@@ -99,7 +99,7 @@ fn pipe_path(folder: &File, name: &str) -> io::Result<String> {
     Ok(format!(r"\\.\pipe\waitfold-{key:x}-{name}"))
 }
 
-/// By default only its creator and administrators may write to it. The relay takes one writer after another.
+/// By default only the pipe's creator and administrators may write to it. The relay serves one writer at a time.
 pub fn create_pipe(folder: &File, name: &str) -> io::Result<File> {
     let (path, mode) = (wide(pipe_path(folder, name)?), fs::PIPE_ACCESS_INBOUND | fs::FILE_FLAG_FIRST_PIPE_INSTANCE);
     // SAFETY: the path ends in a NUL, and the handle is ours.
@@ -111,7 +111,7 @@ pub fn open_pipe(folder: &File, name: &str) -> io::Result<File> {
     File::options().write(true).security_qos_flags(fs::SECURITY_IDENTIFICATION).open(pipe_path(folder, name)?)
 }
 
-/// By path, which could be turned meanwhile. That gives only wrong names, and each is then opened through `folder`.
+/// Lists by path, which could be redirected meanwhile. That is harmless: each name is then opened through `folder`.
 pub fn names(folder: &File) -> io::Result<Vec<String>> {
     verbatim_path_of(folder)?.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
@@ -126,7 +126,7 @@ fn set<T>(file: &File, class: nt::FILE_INFORMATION_CLASS, value: &T) -> io::Resu
 
 /// `FILE_RENAME_INFORMATION`, with room for a name. With no folder, the file stays in its own.
 #[repr(C)]
-struct Renaming {
+struct RenameInfo {
     flags: u32,
     folder: HANDLE,
     name_bytes: u32,
@@ -136,7 +136,7 @@ struct Renaming {
 /// As on Unix, a file that is open can be replaced. The older call is for volumes that cannot do that.
 pub fn rename(folder: &File, from: &str, to: &str) -> io::Result<()> {
     let (file, to) = (open_in(folder, from, fs::DELETE, nt::FILE_OPEN, 0)?, units(to)?);
-    let mut renaming = Renaming {
+    let mut renaming = RenameInfo {
         flags: nt::FILE_RENAME_REPLACE_IF_EXISTS | nt::FILE_RENAME_POSIX_SEMANTICS,
         folder: null_mut(),
         name_bytes: size_of_val(&to[..]) as u32,
@@ -144,11 +144,11 @@ pub fn rename(folder: &File, from: &str, to: &str) -> io::Result<()> {
     };
     renaming.name[..to.len()].copy_from_slice(&to);
     set(&file, nt::FileRenameInformationEx, &renaming).or_else(|_| {
-        set(&file, nt::FileRenameInformation, &Renaming { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, ..renaming })
+        set(&file, nt::FileRenameInformation, &RenameInfo { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, ..renaming })
     })
 }
 
-/// Likewise, the name goes at once even if the file is open.
+/// As on Unix, the name goes at once even if the file is open.
 pub fn remove(folder: &File, name: &str) -> io::Result<()> {
     let file = open_in(folder, name, fs::DELETE, nt::FILE_OPEN, nt::FILE_NON_DIRECTORY_FILE)?;
     set(&file, nt::FileDispositionInformationEx, &(nt::FILE_DISPOSITION_DELETE | nt::FILE_DISPOSITION_POSIX_SEMANTICS))
@@ -157,7 +157,7 @@ pub fn remove(folder: &File, name: &str) -> io::Result<()> {
 
 pub fn sync(folder: &File) -> io::Result<()> {
     match open_for(&verbatim_path_of(folder)?, fs::FILE_WRITE_DATA)?.sync_all() {
-        // A share has no such call.
+        // Network shares do not support this call.
         Err(cause) if is_error(&cause, ERROR_INVALID_FUNCTION) => Ok(()),
         synced => synced,
     }

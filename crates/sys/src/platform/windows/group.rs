@@ -43,7 +43,7 @@ impl JobObject {
         })
     }
 
-    /// Takes in a process that was created suspended, so that it can have started nothing yet, and lets it run.
+    /// Assigns a suspended process to this job object, before it can start children, and resumes it.
     pub fn start(&self, process: RawHandle, pid: u32) -> io::Result<()> {
         let mut thread = tool::THREADENTRY32 { dwSize: size_of::<tool::THREADENTRY32>() as u32, ..Default::default() };
         // SAFETY: a wrong handle only fails, `thread` states its size, and the new handles are ours. The standard
@@ -115,7 +115,7 @@ pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(KILLED as i32)
 }
 
-/// There are none, since nothing leaves a group here.
+/// Does nothing on Windows, where no process can leave its job object.
 pub struct Orphans(());
 
 impl Orphans {

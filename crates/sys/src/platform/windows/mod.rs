@@ -2,13 +2,13 @@
 
 pub mod files;
 pub mod folder;
+pub mod folder_entry;
 pub mod group;
 pub mod net;
 pub mod process;
 pub mod programs;
 pub mod relay;
 pub mod signals;
-pub mod slot;
 pub mod stdout;
 
 use std::ffi::{OsStr, OsString};

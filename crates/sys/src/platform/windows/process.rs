@@ -90,7 +90,7 @@ pub fn own() -> Option<Process> {
     Process::find(std::process::id())
 }
 
-/// One that we may not open is listed too, by its name alone.
+/// All processes. A process that we may not open is listed with its name only.
 pub fn all() -> io::Result<Vec<Process>> {
     // SAFETY: it takes plain numbers, and the handle is ours.
     let table = unsafe { owned(tool::CreateToolhelp32Snapshot(tool::TH32CS_SNAPPROCESS, 0)) }?;
@@ -116,7 +116,7 @@ pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
 }
 
-pub fn is_at_work(_: u32) -> bool {
+pub fn is_busy(_: u32) -> bool {
     false
 }
 
@@ -129,10 +129,10 @@ pub fn argv(pid: u32) -> Option<Vec<String>> {
         let line = buffer.as_ptr().cast::<UNICODE_STRING>().read();
         (line.Length > 0).then(|| std::slice::from_raw_parts(line.Buffer, usize::from(line.Length) / 2))?
     };
-    Some(crate::platform::spelling::words(&String::from_utf16_lossy(line)).0)
+    Some(crate::platform::windows_syntax::words(&String::from_utf16_lossy(line)).0)
 }
 
-/// It is only in the other process's memory.
+/// Unavailable: Windows keeps the environment only in the other process's memory.
 pub fn environment(_: u32) -> Option<Vec<String>> {
     None
 }
@@ -141,8 +141,8 @@ pub fn program(pid: u32) -> Option<PathBuf> {
     image(&open(pid).ok()??)
 }
 
-/// A start time is a date, so it tells one boot from another by itself. Cloned machines differ in their names.
-pub fn viewpoint() -> Option<[Vec<u8>; 3]> {
+/// Needs no boot id, since start times here are dates. Cloned machines differ in their names.
+pub fn pid_scope() -> Option<[Vec<u8>; 3]> {
     let read = |key: &str, name: &str| {
         let (key, name, mut value, mut length) = (wide(key), wide(name), vec![0_u8; 256], 256);
         let into = value.as_mut_ptr().cast();

@@ -8,19 +8,19 @@ use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::{read_path, wide};
 use crate::Env;
-use crate::platform::spelling::{self, bare_word};
+use crate::platform::windows_syntax::{self, bare_word};
 
-/// The system's `find` and `sort` are other programs than those on the allowlist, and Git's ports read more options
-/// from any argument that starts with `@`.
+/// Empty, so that no program is trusted by its folder. Windows' `find` and `sort` are not the allowlisted Unix
+/// programs, and Git's ports read more options from any argument that starts with `@`.
 pub const PROGRAM_FOLDERS: &[&str] = &[];
 pub const DEFAULT_PATH: &str = "";
 pub const PUBLIC_FOLDERS: &[&str] = &[r"C:\Windows\Temp", r"C:\Users\Public"];
 pub const ESSENTIAL_VARIABLES: &[&str] = &["SystemRoot", "USERPROFILE", "TEMP"];
 pub const VARIABLES_IGNORE_CASE: bool = true;
-/// The standard library tries only `.exe`. It does quote a batch file's arguments, and refuses those that it cannot.
+/// The standard library tries only `.exe`, so we search. It does quote a batch file's arguments safely.
 pub const SEARCHES_AS_A_SHELL: bool = false;
 
-/// Those that start with no help from a shell's file associations.
+/// The extensions that run without a shell's file associations.
 const RUNNABLE: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
 pub fn temporary_folders(env: &Env) -> Vec<PathBuf> {
@@ -49,7 +49,7 @@ pub fn shell_line(words: &[&str]) -> Result<String> {
     Ok(words.iter().map(spell).collect::<Result<Vec<_>>>()?.join(" "))
 }
 
-/// Gives short names, such as `PROGRA~1`, to the folders as far as the last that needs one. Not every volume has them.
+/// Uses short names, such as `PROGRA~1`, up to the last folder that would need quotes. Not every volume has them.
 fn with_short_folders(path: &Path) -> Option<PathBuf> {
     let needs_one = |folder: &&Path| folder.file_name().is_some_and(|name| name.to_str().and_then(bare_word).is_none());
     let folder = path.ancestors().skip(1).find(needs_one)?;
@@ -60,6 +60,6 @@ fn with_short_folders(path: &Path) -> Option<PathBuf> {
 }
 
 pub fn split_line(line: &str) -> Option<Vec<String>> {
-    let (words, is_quote_open) = spelling::words(line);
+    let (words, is_quote_open) = windows_syntax::words(line);
     (!is_quote_open).then_some(words)
 }

@@ -26,13 +26,14 @@ use super::group::{JobObject, exit_code, own_limits};
 use super::{check, is_error};
 use crate::platform::relay::{BUFFER, Drain, Exit, Keep, await_pumps};
 use crate::platform::signals::{ENDING, Signals};
+use crate::trace::Trace;
 
-/// A plain pipe cannot be waited on, nor can the end of a job object's last member. Both matter only after the exit.
+/// The polling interval after the exit. Neither an anonymous pipe nor an emptied job object can be waited on.
 const STEP: Duration = Duration::from_millis(10);
 
 impl Exit {
-    /// A code here has 32 bits, and its lowest eight could read as success.
-    pub fn imitate(&self) -> u8 {
+    /// Windows exit codes have 32 bits, and truncating one to eight could turn a failure into success.
+    pub fn exit_like_child(&self) -> u8 {
         u8::try_from(self.code).unwrap_or_else(|_| std::process::exit(self.code))
     }
 }
@@ -44,7 +45,7 @@ struct Run {
     is_being_killed: AtomicBool,
 }
 
-/// One way from the command to our stdout or stderr.
+/// Carries the command's output to our stdout or stderr.
 struct Channel {
     from: Arc<PipeReader>,
     /// Written as a file, since the standard streams refuse to give a console anything but UTF-8.
@@ -91,7 +92,7 @@ impl Channel {
     }
 }
 
-/// A read that began before the exit would last for as long as something left behind holds the pipe.
+/// Cancels pending reads, which would block for as long as a background child holds the pipe.
 fn interrupt_reads(pipes: &[Weak<PipeReader>]) {
     while pipes.iter().any(|pipe| pipe.strong_count() > 0) {
         for pipe in pipes.iter().filter_map(Weak::upgrade) {
@@ -102,7 +103,7 @@ fn interrupt_reads(pipes: &[Weak<PipeReader>]) {
     }
 }
 
-/// Nothing can ask just these processes to end, so every request kills them.
+/// Windows cannot ask just these processes to end gracefully, so every request kills them.
 fn serve_kill_requests(mut requests: File, run: &Run) {
     loop {
         // SAFETY: the handle is open and synchronous. It fails if the writer came first, and then the read succeeds.
@@ -120,7 +121,7 @@ fn serve_kill_requests(mut requests: File, run: &Run) {
 }
 
 pub fn write_error(bytes: &[u8]) {
-    let _ = io::stderr().write_all(bytes);
+    io::stderr().write_all(bytes).or_trace("write to stderr");
 }
 
 pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
@@ -164,15 +165,14 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
         std::thread::sleep(STEP);
     }
     // What the command left behind outlives us, as it would outlive a shell.
-    let _ = run.job.limit(JOB_OBJECT_LIMIT_BREAKAWAY_OK);
+    run.job.limit(JOB_OBJECT_LIMIT_BREAKAWAY_OK).or_trace("release the command's children");
     run.has_exited.store(true, SeqCst);
     std::thread::Builder::new().spawn(move || interrupt_reads(&pipes))?;
     let code = await_pumps(&pumps, exit_code(status), keep, || run.was_told_to_end.load(SeqCst));
     Ok(Exit { code, signal: None, was_killed })
 }
 
-/// A child gets every handle that can be inherited, and would keep our reader from seeing the end. A stream that it is
-/// meant to have is copied for it.
+/// Makes our standard handles non-inheritable, or a child would keep our reader from seeing end of file.
 fn keep_streams_to_ourselves() {
     for stream in [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE] {
         // SAFETY: a missing handle only fails.
@@ -180,7 +180,7 @@ fn keep_streams_to_ourselves() {
     }
 }
 
-/// If our job object would end it with us and lets nothing leave, starting it is denied.
+/// Makes `command` outlive us. The spawn is denied if our job object kills on close and forbids breakaway.
 pub fn detach(command: &mut Command) {
     keep_streams_to_ourselves();
     let leaves = own_limits() & (JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK) != 0;

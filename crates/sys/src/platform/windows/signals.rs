@@ -17,7 +17,7 @@ static CAUGHT: OnceLock<(Vec<i32>, Sender<i32>)> = OnceLock::new();
 
 pub struct Signals(Receiver<i32>);
 
-/// The system runs it on a new thread.
+/// The console control handler. Windows runs it on a new thread.
 extern "system" fn on_event(event: u32) -> i32 {
     let number = match event {
         CTRL_C_EVENT | CTRL_BREAK_EVENT => INTERRUPT,
@@ -49,5 +49,5 @@ impl Signals {
     }
 }
 
-/// There is no such limit, and a full disk is an error already.
+/// Windows has no file size limit signal, so there is nothing to do.
 pub fn survive_file_size_limit() {}

@@ -10,16 +10,17 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use crate::platform::process::Process;
+use crate::trace::Trace;
 
-/// The warden's last act: it kills the groups in `$live`, and the rest of their sessions.
-pub const END_THE_LIVE: &str = r#"for group in $live; do kill -s KILL -- "-$group"; done
+/// The end of the watchdog's script: it kills the groups in `$live`, and the rest of their sessions.
+pub const KILL_GROUPS_SCRIPT: &str = r#"for group in $live; do kill -s KILL -- "-$group"; done
 for file in /proc/[0-9]*/stat; do
   read -r stat < "$file" || continue
   set -- ${stat##*) }
   case $live in *" $4 "*) kill -s KILL -- "-$3" ;; esac
 done"#;
 
-/// Whether [`die_with_us`] works. If not, a job needs the warden too.
+/// Whether [`die_with_us`] works. If not, a job needs the watchdog too.
 pub const HAS_DEATH_SIGNAL: bool = true;
 
 /// Has the program killed when the calling thread ends, however that ends.
@@ -30,11 +31,12 @@ pub fn die_with_us(command: &mut Command) {
 
 /// From now on, a process whose parent exits stays our descendant.
 pub fn adopt_orphans() {
-    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).or_trace("become a subreaper");
 }
 
-/// Whether it is an orphan of ours that we could not adopt. `known` were ours at the last look.
-pub fn is_stray(_: &Process, _known: &[Process]) -> bool {
+/// Whether a process is an orphan of our job that we could not adopt. `known` lists the job's processes at the last
+/// scan.
+pub fn is_unadopted_orphan(_: &Process, _known: &[Process]) -> bool {
     false
 }
 
@@ -55,17 +57,17 @@ pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
     }
 }
 
-/// Returns when `member` or another of the family may have gone. Says whether there was any to wait for.
+/// Blocks until a process of the job may have exited. Returns whether there was any to wait for.
 pub fn await_an_exit(_member: u32) -> bool {
     rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED)).is_ok()
 }
 
-/// There is no pid for a sender outside our pid namespace, but the signal's code says who sent it.
+/// Whether a process sent the signal. This goes by its code, as a sender outside our pid namespace has no pid.
 pub fn is_from_process(_number: i32, has_user_code: bool) -> bool {
     has_user_code
 }
 
-/// Waits until one of the first `count` can be read, and says which. Nothing when `patience` runs out.
+/// Waits until one of the first `count` sources is readable, and says which. `None` when `patience` runs out.
 pub fn ready(sources: [BorrowedFd<'_>; 2], count: usize, patience: Option<Duration>) -> Option<[bool; 2]> {
     let mut waited = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
     let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());

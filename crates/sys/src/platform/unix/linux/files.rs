@@ -14,7 +14,7 @@ pub fn path_of(file: &File) -> io::Result<PathBuf> {
 }
 
 /// How the file system spells a path that exists. Nothing where a path has only one spelling.
-pub fn as_stored(_: &Path) -> Option<PathBuf> {
+pub fn canonical_spelling(_: &Path) -> Option<PathBuf> {
     None
 }
 
@@ -29,7 +29,7 @@ pub fn is_remote(folder: &Path) -> bool {
 }
 
 /// Whether changes in this folder may come with no file event.
-pub fn is_silent(folder: &Path) -> bool {
+pub fn misses_events(folder: &Path) -> bool {
     const PROC_AND_SYS: [u32; 2] = [0x9fa0, 0x6265_6572];
     is_remote(folder) || file_system(folder).is_some_and(|kind| PROC_AND_SYS.contains(&kind))
 }

@@ -51,7 +51,7 @@ pub fn all() -> io::Result<Vec<Process>> {
 }
 
 /// As much of the table as can be had, to look for our descendants in.
-pub fn candidates_for_kin() -> Vec<Process> {
+pub fn descendant_candidates() -> Vec<Process> {
     pids().unwrap_or_default().into_iter().filter_map(Process::find).collect()
 }
 
@@ -64,7 +64,7 @@ pub fn local_pids() -> Vec<u32> {
     if nesting() == 0 { pids() } else { translated() }.unwrap_or_default()
 }
 
-/// By local pids. Nothing in a nested namespace, whose own end takes them.
+/// The children of `pid`, by local pids. Empty in a nested pid namespace, whose end kills them anyway.
 pub fn children(pid: u32) -> Vec<u32> {
     let threads = (nesting() == 0).then(|| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten();
     let listed = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("children")).ok();
@@ -72,12 +72,13 @@ pub fn children(pid: u32) -> Vec<u32> {
     lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
 }
 
-/// Claude Code's sandbox has a pid namespace of its own, but the `/proc` of the one above.
+/// Translates a pid from `/proc` into our namespace. Claude Code's sandbox has its own namespace, but the outer
+/// `/proc`.
 pub fn local_pid(pid: u32) -> Option<u32> {
     if nesting() == 0 { Some(pid) } else { pids_by_namespace(&pid.to_string()).get(nesting()).copied() }
 }
 
-/// Outermost first.
+/// A process's pid in each of its namespaces, outermost first.
 fn pids_by_namespace(entry: &str) -> Vec<u32> {
     let status = fs::read(format!("/proc/{entry}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
@@ -92,7 +93,7 @@ fn nesting() -> usize {
 }
 
 /// Whether the process with this local pid is known to be running, or waiting for a processor or a disk.
-pub fn is_at_work(pid: u32) -> bool {
+pub fn is_busy(pid: u32) -> bool {
     let stat =
         look_local(pid).ok().flatten().and_then(|found| fs::read_to_string(format!("/proc/{}/stat", found.pid)).ok());
     stat.is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['R', 'D'])))
@@ -116,7 +117,7 @@ pub fn program(pid: u32) -> Option<PathBuf> {
 }
 
 /// The machine, its boot and our pid namespace. Nothing if they are hidden.
-pub fn viewpoint() -> Option<[Vec<u8>; 3]> {
+pub fn pid_scope() -> Option<[Vec<u8>; 3]> {
     let machine =
         [fs::read("/etc/machine-id").unwrap_or_default(), fs::read("/proc/sys/kernel/hostname").unwrap_or_default()];
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();

@@ -12,11 +12,11 @@ use super::process::{await_notice, exit_notice};
 use crate::platform::process::Process;
 
 const LAUNCHD: u32 = 1;
-/// How long one exit is awaited before the whole family is looked at again.
+/// How long one exit is awaited before the process tree is scanned again.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 /// No program here lists a session, so other groups are found by descent. A stopped process forks no more.
-pub const END_THE_LIVE: &str = r#"end() {
+pub const KILL_GROUPS_SCRIPT: &str = r#"end() {
   kill -s STOP "$1"
   for child in $(/usr/bin/pgrep -P "$1"); do end "$child"; done
   kill -s KILL -- "$1" "-$1"
@@ -30,12 +30,12 @@ pub fn die_with_us(_: &mut Command) {}
 pub fn adopt_orphans() {}
 
 /// If we lead a session, as a detached job does, every orphan in it is ours.
-pub fn is_stray(process: &Process, known: &[Process]) -> bool {
+pub fn is_unadopted_orphan(process: &Process, known: &[Process]) -> bool {
     let is_known = || known.iter().any(|one| (one.pid, one.started) == (process.pid, process.started));
     process.parent == LAUNCHD && (is_known() || super::super::is_in_session(process.pid, std::process::id()))
 }
 
-/// Not with `waitid`, which here also returns when the child is only stopped.
+/// Avoids `waitid`, which on macOS also returns when the child is only stopped.
 pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
     match exit_notice(child) {
         Err(Errno::SRCH) => Ok(()),
@@ -51,8 +51,8 @@ pub fn await_an_exit(member: u32) -> bool {
     true
 }
 
-/// A key on the terminal looks like a signal from the terminal's program. So while the keys reach us, their two signals
-/// are taken to be keys.
+/// On macOS, Ctrl-C and Ctrl-\ look like signals sent by the terminal program. So while we are in the foreground,
+/// SIGINT and SIGQUIT are taken to come from the keyboard.
 pub fn is_from_process(number: i32, _has_user_code: bool) -> bool {
     let is_in_foreground = || {
         let terminal = std::fs::File::open("/dev/tty");
@@ -61,7 +61,7 @@ pub fn is_from_process(number: i32, _has_user_code: bool) -> bool {
     !(matches!(number, libc::SIGINT | libc::SIGQUIT) && is_in_foreground())
 }
 
-/// Not with `poll`, which here is not meant for devices, and a terminal is one.
+/// Avoids `poll`, which on macOS does not support devices such as terminals.
 pub fn ready(sources: [BorrowedFd<'_>; 2], count: usize, patience: Option<Duration>) -> Option<[bool; 2]> {
     let numbers = sources.map(|source| source.as_raw_fd());
     let bound = numbers[0].max(numbers[1]) + 1;

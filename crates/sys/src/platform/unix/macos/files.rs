@@ -14,7 +14,7 @@ pub fn path_of(file: &File) -> io::Result<PathBuf> {
 }
 
 /// Volumes ignore letter case by default. This `realpath` asks the volume for each name.
-pub fn as_stored(path: &Path) -> Option<PathBuf> {
+pub fn canonical_spelling(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok()
 }
 
@@ -24,6 +24,6 @@ pub fn is_remote(folder: &Path) -> bool {
 
 /// FSEvents reports a write only when the writer closes the file, and the release of a lock never. A sandbox may also
 /// cut us off from its service.
-pub fn is_silent(_: &Path) -> bool {
+pub fn misses_events(_: &Path) -> bool {
     true
 }

@@ -13,8 +13,8 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 pub use self::look as look_local;
+use crate::platform::macos_sysctl::{KINFO_PROC_BYTES, kinfo_proc, procargs};
 use crate::platform::process::Process;
-use crate::platform::records::{KINFO_PROC_BYTES, kinfo_proc, procargs};
 pub use std::env::current_exe as own_program;
 
 pub const HAS_FOREIGN_PIDS: bool = false;
@@ -25,7 +25,7 @@ unsafe extern "C" {
     fn sandbox_check(pid: libc::pid_t, operation: *const c_char, filter: c_int, ...) -> c_int;
 }
 
-/// What fits `room` bytes. With no room, gives a buffer as large as is needed.
+/// Reads a value of at most `room` bytes. With no `room`, returns a buffer of the size needed.
 fn sysctl(name: &mut [c_int], room: Option<usize>) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0_u8; room.unwrap_or(0)];
     let (mut length, start) = (bytes.len(), room.map_or(null_mut(), |_| bytes.as_mut_ptr().cast()));
@@ -53,7 +53,8 @@ pub fn look(pid: u32) -> io::Result<Option<Process>> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid.as_raw_pid()];
     match sysctl(&mut name, Some(KINFO_PROC_BYTES)).map(|record| record.try_into()) {
         Ok(Ok(record)) => Ok(kinfo_proc(&record)),
-        // No record is the answer for no process, but a sandbox could withhold one. It cannot make `kill` say this.
+        // An empty answer means no process, or a sandbox that hides it. Only `ESRCH` from `kill` proves that it is
+        // gone.
         _ if rustix::process::test_kill_process(pid) == Err(Errno::SRCH) => Ok(None),
         Ok(Err(_)) => Err(io::ErrorKind::PermissionDenied.into()),
         Err(cause) => Err(cause),
@@ -69,7 +70,7 @@ pub fn all() -> io::Result<Vec<Process>> {
 }
 
 /// A sandbox that hides the table may still list our group, which a job shares.
-pub fn candidates_for_kin() -> Vec<Process> {
+pub fn descendant_candidates() -> Vec<Process> {
     let group = rustix::process::getpgrp().as_raw_pid();
     all().or_else(|_| table(&mut [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PGRP, group])).unwrap_or_default()
 }
@@ -93,8 +94,8 @@ pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
 }
 
-/// The table lists nearly every process as running.
-pub fn is_at_work(_: u32) -> bool {
+/// Always `false`: macOS lists nearly every process as running, so the state says nothing.
+pub fn is_busy(_: u32) -> bool {
     false
 }
 
@@ -106,7 +107,7 @@ pub fn environment(pid: u32) -> Option<Vec<String>> {
     started_with(pid).map(|(_, environment)| environment)
 }
 
-/// Only root may read those of another user.
+/// A process's arguments and environment. Only root may read those of another user.
 fn started_with(pid: u32) -> Option<(Vec<String>, Vec<String>)> {
     procargs(&whole(&mut [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int]).ok()?)
 }
@@ -119,8 +120,8 @@ pub fn program(pid: u32) -> Option<PathBuf> {
     Some(OsString::from_vec(path).into())
 }
 
-/// Not the host's name, which follows the network, nor the time of the boot, which follows the clock.
-pub fn viewpoint() -> Option<[Vec<u8>; 3]> {
+/// Avoids the host name and the boot time, which change with the network and the clock.
+pub fn pid_scope() -> Option<[Vec<u8>; 3]> {
     let (mut machine, mut boot) = ([0_u8; 16], [0_u8; 64]);
     let (mut length, patience) = (boot.len(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
     let name = c"kern.bootsessionuuid";

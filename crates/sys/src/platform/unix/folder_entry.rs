@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use crate::platform::files::require_regular;
 use crate::platform::{Node, path_from};
 
-pub struct Slot {
+pub struct FolderEntry {
     folder: File,
     name: OsString,
 }
@@ -25,7 +25,7 @@ fn mode_of(file: &File) -> io::Result<u32> {
     Ok(file.metadata()?.permissions().mode() & 0o7777)
 }
 
-impl Slot {
+impl FolderEntry {
     /// Nothing unless all between `top` and the last name of `path` are real folders.
     pub fn find(top: &Path, path: &Path) -> io::Result<Option<Self>> {
         let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));

@@ -9,23 +9,23 @@ use waitfold_core::{Result, text};
 use waitfold_sys::{paths, platform};
 
 use super::git::{self, Git, REPOSITORY_MODE, entries};
-use super::survey::{Survey, Unseen};
+use super::listing::{ExcludedPaths, FileListing};
 use crate::model::brief;
 use crate::model::planner::Files;
 use crate::model::scope::Change;
 
 /// The checkout as it was when the run began, uncommitted work included.
-pub struct Base {
+pub struct Snapshot {
     pub tree: String,
     /// Has no parent, so that a merge reads none of the user's history.
     pub commit: String,
     /// The same tree on top of the user's history, for the coders.
     head: String,
-    pub unseen: Unseen,
+    pub excluded: ExcludedPaths,
 }
 
-/// What two files must be for one to count as the other, renamed.
-pub enum Likeness {
+/// How alike two files must be to count as a rename.
+pub enum RenameMatch {
     Same,
     Similar,
 }
@@ -36,7 +36,7 @@ pub enum Merge {
 }
 
 /// Whether a path is a file or a link in `checkout`, with no link on the way to it.
-pub fn presence(checkout: &Path) -> impl FnMut(&Path) -> bool {
+pub fn file_checker(checkout: &Path) -> impl FnMut(&Path) -> bool {
     let mut folders = HashMap::new();
     move |relative| {
         let path = checkout.join(relative);
@@ -48,7 +48,7 @@ pub fn presence(checkout: &Path) -> impl FnMut(&Path) -> bool {
     }
 }
 
-/// Keeps its time, since git trusts an entry only if that is older than the index.
+/// Copies an index with its modification time, since git trusts only entries that are older than the index.
 pub fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
     fs::File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
@@ -57,7 +57,7 @@ pub fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
 impl Git {
     /// Adds those of `paths` that are in `folder` now to `index`, and gives its tree.
     pub fn record(&self, folder: &Path, paths: impl IntoIterator<Item: AsRef<Path>>, index: &Path) -> Result<String> {
-        let mut is_present = presence(folder);
+        let mut is_present = file_checker(folder);
         let present = paths.into_iter().filter(|path| is_present(path.as_ref()));
         let names: BTreeSet<_> = present.map(|path| path.as_ref().as_os_str().as_encoded_bytes().to_vec()).collect();
         let list: Vec<u8> = names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect();
@@ -70,16 +70,16 @@ impl Git {
         parents.iter().fold(call, |call, parent| call.arg("-p").arg(parent)).line()
     }
 
-    pub fn snapshot(&self) -> Result<Base> {
-        let Survey { files, unseen } = Survey::of(&self.origin)?;
-        let tree = self.record(&self.origin.checkout, files, &self.index("snapshot.base"))?;
-        // What the user ignores everywhere, a coder's patch leaves out too.
-        if let Ok(ignored) = self.origin.ask("config --path --get core.excludesFile").line() {
-            self.call("config -- core.excludesFile").arg(self.origin.checkout.join(ignored)).bytes()?;
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let FileListing { files, excluded } = FileListing::of(&self.user_repo)?;
+        let tree = self.record(&self.user_repo.checkout, files, &self.index("snapshot.base"))?;
+        // Apply the user's global ignore file to the coders' patches too.
+        if let Ok(ignored) = self.user_repo.ask("config --path --get core.excludesFile").line() {
+            self.call("config -- core.excludesFile").arg(self.user_repo.checkout.join(ignored)).bytes()?;
         }
-        let last_commit = self.origin.ask("rev-parse --quiet --verify HEAD^{commit}").line().ok();
+        let last_commit = self.user_repo.ask("rev-parse --quiet --verify HEAD^{commit}").line().ok();
         let head = self.commit(&tree, last_commit.as_deref().as_slice())?;
-        Ok(Base { commit: self.commit(&tree, &[])?, head, tree, unseen })
+        Ok(Snapshot { commit: self.commit(&tree, &[])?, head, tree, excluded })
     }
 
     pub fn files(&self, tree: &str) -> Result<Files> {
@@ -96,20 +96,20 @@ impl Git {
         self.call("cat-file blob").arg(format!("{tree}:{path}")).start(count)
     }
 
-    /// Puts `tree` in the new `folder`, with a repository of its own in which its user can do no harm.
-    pub fn check_out(&self, base: &Base, tree: &str, folder: &Path, name: &str, evidence: &str) -> Result<()> {
+    /// Checks `tree` out in the new `folder`, with a separate repository so that a coder's git cannot harm the user's.
+    pub fn check_out(&self, base: &Snapshot, tree: &str, folder: &Path, name: &str, evidence: &str) -> Result<()> {
         let (own, index) = (folder.join(".git"), self.index(name));
-        self.origin.init(&own, false, &[&self.folder])?;
+        self.user_repo.init(&own, false, &[&self.folder])?;
         self.call("read-tree --reset -u").arg(tree).on(folder, &index).bytes()?;
-        let furnish = || -> io::Result<()> {
+        let write_files = || -> io::Result<()> {
             fs::write(own.join("HEAD"), format!("{}\n", base.head))?;
             fs::write(folder.join(brief::EVIDENCE), evidence)?;
             copy_index(&index, &own.join("index"))
         };
-        furnish().context(|| format!("cannot write to {}", own.display()))
+        write_files().context(|| format!("cannot write to {}", own.display()))
     }
 
-    /// Each change, with its path as the system has it.
+    /// The changes between two trees, and their exact paths, which need not be UTF-8.
     pub fn changes(&self, from: &str, to: &str) -> Result<(Vec<Change>, Vec<PathBuf>)> {
         let listed = self.call("diff-tree -r -z --raw --no-renames").arg(from).arg(to).bytes()?;
         let entries: Vec<_> = entries(&listed).collect();
@@ -123,10 +123,10 @@ impl Git {
     }
 
     /// The old path of each renamed file, by its new one.
-    pub fn renames(&self, from: &str, to: &str, likeness: Likeness) -> Result<HashMap<PathBuf, PathBuf>> {
-        let call = self.call("diff-tree -r -z --name-status --diff-filter=R").arg(match likeness {
-            Likeness::Same => "--find-renames=100%",
-            Likeness::Similar => "--find-renames",
+    pub fn renames(&self, from: &str, to: &str, matching: RenameMatch) -> Result<HashMap<PathBuf, PathBuf>> {
+        let call = self.call("diff-tree -r -z --name-status --diff-filter=R").arg(match matching {
+            RenameMatch::Same => "--find-renames=100%",
+            RenameMatch::Similar => "--find-renames",
         });
         let listed = call.arg(from).arg(to).bytes()?;
         let entries: Vec<_> = entries(&listed).map(platform::path_from).collect();
@@ -138,7 +138,7 @@ impl Git {
     }
 
     /// Merges two trees that both come from the base.
-    pub fn merge(&self, base: &Base, ours: &str, theirs: &str) -> Result<Merge> {
+    pub fn merge(&self, base: &Snapshot, ours: &str, theirs: &str) -> Result<Merge> {
         let (ours, theirs) = (self.commit(ours, &[&base.commit])?, self.commit(theirs, &[&base.commit])?);
         let output =
             self.call("merge-tree --write-tree --name-only --no-messages -z").arg(ours).arg(theirs).attempt()?;
@@ -146,7 +146,7 @@ impl Git {
         match (output.status.code(), said.next()) {
             (Some(0), Some(tree)) => Ok(Merge::Clean(tree)),
             (Some(1), Some(_)) => Ok(Merge::Conflicts(said.collect())),
-            _ => Err(git::complaint("merge-tree", &output)),
+            _ => Err(git::failure("merge-tree", &output)),
         }
     }
 }

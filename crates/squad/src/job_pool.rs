@@ -16,6 +16,7 @@ use waitfold_hosts::coder::Coder;
 use waitfold_store::store::SECRET_VARIABLE;
 use waitfold_sys::helper;
 use waitfold_sys::platform::{Group, Orphans};
+use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 use waitfold_wait::reactor::{self, Look};
 
@@ -27,7 +28,7 @@ const KILL_GRACE: Span = Span::seconds(2);
 /// These would lead a coder's git back to the user's repository.
 const GIT_PLACES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 
-/// Whether someone has asked for the run to stop, with another look when they do.
+/// Whether someone has asked for the run to stop. Also subscribes `look` to changes of the run.
 fn is_cancelled(id: &str, look: &mut Look<'_>) -> Result<bool> {
     look.log(&super::subject(id))?;
     let found = look.app.store.skip_unreadable(super::last_stored(&look.app.store, id))?;
@@ -42,17 +43,17 @@ pub fn pause(app: &Arc<App>, id: &str, time: Span) -> Result<()> {
     .map(drop)
 }
 
-struct Member {
+struct RunningJob {
     name: String,
     job: String,
     deadline: Timestamp,
     end_watch: EndWatch,
-    /// Dies with the supervisor, however that dies.
+    /// Kills the job when the supervisor ends, even by SIGKILL.
     _group: Group,
 }
 
-impl Member {
-    /// Nothing while it is to go on. Otherwise, its ending in case it has to be killed.
+impl RunningJob {
+    /// `None` while the job should keep running. Otherwise, the ending to report if it has to be killed.
     fn ending(&mut self, settings: &Settings, look: &mut Look<'_>) -> Result<Option<Ending>> {
         let limits = &settings.coder;
         if look.has_reached(self.deadline) {
@@ -68,24 +69,25 @@ impl Member {
     }
 }
 
-/// Dropping it leaves no process.
-pub struct Crew<'a> {
+/// The running jobs of one run. Dropping the pool kills them and their descendants.
+pub struct JobPool<'a> {
     app: &'a Arc<App>,
     id: &'a str,
     settings: &'a Settings,
     argv: &'a [String],
-    /// Knows what the jobs print.
+    /// Parses the final answer from a job's output, if the job is a known host.
     coder: Option<&'static dyn Coder>,
     trusts_project: bool,
-    members: Vec<Member>,
+    jobs: Vec<RunningJob>,
     _orphans: Orphans,
     runtime: tokio::runtime::Runtime,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> JobPool<'a> {
     pub fn new(
         app: &'a Arc<App>,
-        (id, settings): (&'a str, &'a Settings),
+        id: &'a str,
+        settings: &'a Settings,
         argv: &'a [String],
         coder: Option<&'static dyn Coder>,
     ) -> Result<Self> {
@@ -97,7 +99,7 @@ impl<'a> Crew<'a> {
             argv,
             coder,
             trusts_project: false,
-            members: Vec::new(),
+            jobs: Vec::new(),
             _orphans: Orphans::adopt(),
             runtime,
         })
@@ -108,13 +110,13 @@ impl<'a> Crew<'a> {
         Self { trusts_project: true, ..self }
     }
 
-    /// Each member's name and job.
-    pub fn roll(&self) -> Vec<String> {
-        self.members.iter().map(|member| format!("{} (job {})", member.name, member.job)).collect()
+    /// The task name and job id of each running job.
+    pub fn labels(&self) -> Vec<String> {
+        self.jobs.iter().map(|running| format!("{} (job {})", running.name, running.job)).collect()
     }
 
     pub fn size(&self) -> usize {
-        self.members.len()
+        self.jobs.len()
     }
 
     pub fn launch(&mut self, name: &str, folder: &Path, input: &str) -> Result<()> {
@@ -130,47 +132,49 @@ impl<'a> Crew<'a> {
         }
         wrapper.current_dir(folder).env("PWD", folder).env("WAITFOLD_SQUAD", self.id).env("WAITFOLD_TASK", name);
         let spawn = || -> std::io::Result<_> {
-            let ((said, output), _entered) = (std::io::pipe()?, self.runtime.enter());
+            let (said, output) = std::io::pipe()?;
+            let _entered = self.runtime.enter();
             wrapper.stdin(input_file(input.as_bytes())?).stdout(output).stderr(Stdio::null());
             Ok((Group::spawn(wrapper, "waitfold")?, std::io::read_to_string(said)?))
         };
         let (group, said) = spawn().context(|| format!("cannot start {name}"))?;
         let Started { id: job, .. } = helper::read_reply(&said, name)?;
         let deadline = self.settings.coder.timeout.after(Timestamp::now());
-        self.members.push(Member { name: name.into(), job, deadline, end_watch: EndWatch::default(), _group: group });
+        self.jobs.push(RunningJob { name: name.into(), job, deadline, end_watch: EndWatch::default(), _group: group });
         Ok(())
     }
 
-    /// Blocks until some have ended, or have been ended for their limits or a cancel. Nothing of theirs still runs.
+    /// Blocks until at least one job has exited, or was killed for a time limit or a cancel. Its descendants are gone
+    /// too.
     pub fn next(&mut self) -> Result<Vec<Finished>> {
         let endings = reactor::run(self.app, Arc::default(), |look| {
             let if_cancelled = is_cancelled(self.id, look)?.then_some(Ending::Killed);
             let mut endings = Vec::new();
-            for member in &mut self.members {
-                endings.push(member.ending(self.settings, look)?.or(if_cancelled.clone()));
+            for running in &mut self.jobs {
+                endings.push(running.ending(self.settings, look)?.or(if_cancelled.clone()));
             }
             Ok(endings.iter().any(Option::is_some).then_some(endings))
         })?;
-        let mut leaving = Vec::new();
-        for (member, ending) in std::mem::take(&mut self.members).into_iter().zip(endings.into_iter().flatten()) {
+        let mut ended = Vec::new();
+        for (running, ending) in std::mem::take(&mut self.jobs).into_iter().zip(endings.into_iter().flatten()) {
             match ending {
-                Some(ending) => leaving.push((member, ending)),
-                None => self.members.push(member),
+                Some(ending) => ended.push((running, ending)),
+                None => self.jobs.push(running),
             }
         }
-        let crew = &*self;
+        let job_pool = &*self;
         std::thread::scope(|scope| {
-            let dismissals: Vec<_> = leaving.into_iter().map(|one| scope.spawn(move || crew.dismiss(one))).collect();
-            dismissals.into_iter().map(|one| one.join().unwrap_or(Err(Error::new("a job was lost")))).collect()
+            let threads: Vec<_> = ended.into_iter().map(|job| scope.spawn(move || job_pool.finish(job))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap_or(Err(Error::new("a job was lost")))).collect()
         })
     }
 
-    /// `if_killed` is its ending unless it has exited by itself.
-    fn dismiss(&self, (member, if_killed): (Member, Ending)) -> Result<Finished> {
+    /// Stops a job and collects its result. `if_killed` is reported unless the job exited by itself.
+    fn finish(&self, (running, if_killed): (RunningJob, Ending)) -> Result<Finished> {
         let store = &self.app.store;
-        let found = jobs::find(store, &member.job, Path::new("/"))?;
-        // Whatever this leaves, dropping the member kills.
-        let found = jobs::control::kill(self.app, found.clone(), KILL_GRACE).unwrap_or(found);
+        let found = jobs::find(store, &running.job, Path::new("/"))?;
+        // Dropping `running` kills whatever survives this.
+        let found = jobs::control::kill(self.app, found.clone(), KILL_GRACE).or_trace("stop a job").unwrap_or(found);
         let end = found.job.end.as_ref();
         let ending = match end.map(|end| end.exit_code).filter(|_| found.state == State::Exited) {
             Some(0) => Ending::Completed,
@@ -178,11 +182,12 @@ impl<'a> Crew<'a> {
             None => if_killed,
         };
         let answer = self.coder.and_then(|coder| {
-            let tail = Reader::open(store, &member.job).ok()?.last_bytes(limits::REPORT_BYTES as u64).ok()?;
+            let reader = Reader::open(store, &running.job).or_trace("open a coder's log")?;
+            let tail = reader.last_bytes(limits::REPORT_BYTES as u64).or_trace("read a coder's log")?;
             text::decode(&tail).lines().rev().find_map(|line| coder.answer(&serde_json::from_str(line).ok()?))
         });
         let said = answer.or(end.map(|end| end.output.clone())).unwrap_or_default();
-        let log = jobs::log_path(store, &member.job)?;
-        Ok(Finished { name: member.name, ending, said, log, changes: Vec::new(), ignored: Vec::new() })
+        let log = jobs::log_path(store, &running.job)?;
+        Ok(Finished { name: running.name, ending, said, log, changes: Vec::new(), ignored: Vec::new() })
     }
 }

@@ -10,7 +10,7 @@ use windows_sys::Win32::Storage::FileSystem as win;
 
 use crate::platform::Node;
 
-pub struct Slot {
+pub struct FolderEntry {
     folders: Rc<[File]>,
     path: PathBuf,
 }
@@ -25,7 +25,7 @@ fn hold(path: &Path) -> io::Result<Option<File>> {
     Ok(folder.metadata()?.is_dir().then_some(folder))
 }
 
-impl Slot {
+impl FolderEntry {
     /// Nothing unless all between `top` and the last name of `path` are real folders.
     pub fn find(top: &Path, path: &Path) -> io::Result<Option<Self>> {
         let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));

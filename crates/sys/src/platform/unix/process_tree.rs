@@ -1,4 +1,4 @@
-//! All that a job has started. It shares our process group, so it is known by descent.
+//! The processes that a job has started. They share our process group, so they are found by ancestry.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
@@ -9,9 +9,9 @@ use super::kernel::children;
 use crate::lock;
 use crate::platform::process::{self, Process};
 
-pub struct Family {
-    /// Children that a shell made before it became us, such as the reader in `> >(tee log)`.
-    strangers: Vec<Process>,
+pub struct ProcessTree {
+    /// Children that a shell started before it `exec`ed us, such as the reader in `> >(tee log)`.
+    unrelated: Vec<Process>,
     /// The members at the last look, which may have been orphaned since.
     known: Mutex<Vec<Process>>,
 }
@@ -23,19 +23,19 @@ pub fn send(pid: u32, signal: i32) {
 
 /// Parents come before their children.
 fn descendants(known: &[Process]) -> Vec<Process> {
-    let (own, mut others) = (process::own_listed_pid(), super::process::candidates_for_kin());
-    let is_root = |process: &mut Process| process.pid == own || children::is_stray(process, known);
-    let mut family: Vec<_> = others.extract_if(.., is_root).collect();
+    let (own, mut others) = (process::own_listed_pid(), super::process::descendant_candidates());
+    let is_root = |process: &mut Process| process.pid == own || children::is_unadopted_orphan(process, known);
+    let mut process_tree: Vec<_> = others.extract_if(.., is_root).collect();
     let mut next = 0;
-    while let Some(parent) = family.get(next).map(|process| process.pid) {
-        family.extend(others.extract_if(.., |process| process.parent == parent));
+    while let Some(parent) = process_tree.get(next).map(|process| process.pid) {
+        process_tree.extend(others.extract_if(.., |process| process.parent == parent));
         next += 1;
     }
-    family.retain(|process| process.pid != own);
-    family
+    process_tree.retain(|process| process.pid != own);
+    process_tree
 }
 
-impl Family {
+impl ProcessTree {
     /// Call before the job starts.
     pub fn adopt_orphans() -> Self {
         children::adopt_orphans();
@@ -43,11 +43,11 @@ impl Family {
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let has_children = rustix::process::waitid(WaitId::All, peek).is_ok();
-        Self { strangers: if has_children { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
+        Self { unrelated: if has_children { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
     }
 
     fn members(&self) -> HashSet<u32> {
-        let mut spared: HashSet<_> = self.strangers.iter().filter(|one| one.is_alive()).map(|one| one.pid).collect();
+        let mut spared: HashSet<_> = self.unrelated.iter().filter(|one| one.is_alive()).map(|one| one.pid).collect();
         let mut known = lock(&self.known);
         for process in descendants(&std::mem::take(&mut *known)) {
             if spared.contains(&process.pid) || spared.contains(&process.parent) {
@@ -59,7 +59,7 @@ impl Family {
         known.iter().filter_map(Process::local_pid).collect()
     }
 
-    /// `leader` is reached even where there is no process table to read.
+    /// Sends SIGTERM to the tree. `leader` gets it even where the process table cannot be read.
     pub fn ask_to_end(&self, leader: Option<u32>) {
         let mut members = self.members();
         members.extend(leader);
@@ -71,7 +71,7 @@ impl Family {
 
     pub fn kill(&self, leader: Option<u32>) {
         let mut killed = HashSet::new();
-        // One of them may fork between our look and our signal.
+        // Repeat, since a process may fork between the scan and the signal.
         loop {
             let fresh: Vec<_> = self.members().into_iter().chain(leader).filter(|pid| killed.insert(*pid)).collect();
             if fresh.is_empty() {
@@ -81,7 +81,7 @@ impl Family {
         }
     }
 
-    /// Returns when none of them is left.
+    /// Blocks until every process in the tree has exited.
     pub fn collect_all(&self) {
         while self.members().into_iter().next().is_some_and(children::await_an_exit) {}
     }

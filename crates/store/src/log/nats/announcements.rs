@@ -15,15 +15,15 @@ use crate::log::{Change, Listener, Subject};
 
 const REMEMBERED: usize = 4096;
 
-pub struct News {
+pub struct Announcements {
     prefix: String,
     listeners: Mutex<Vec<Weak<Listener>>>,
     followed: Mutex<Weak<Connection>>,
-    /// With no gap in their cursors.
+    /// The latest announced events, whose cursors are consecutive.
     latest: Mutex<VecDeque<(Cursor, Subject)>>,
 }
 
-impl News {
+impl Announcements {
     pub fn new(namespace: &str) -> Self {
         let prefix = format!("waitfold.{namespace}.news.");
         Self { prefix, listeners: Mutex::default(), followed: Mutex::default(), latest: Mutex::default() }
@@ -50,20 +50,21 @@ impl News {
         if lock(&self.listeners).is_empty() || lock(&self.followed).as_ptr() == Arc::as_ptr(connection) {
             return;
         }
-        let Ok(mut announcements) = connection.client.subscribe(self.subjects()).await else { return };
+        let Ok(mut messages) = connection.client.subscribe(self.subjects()).await else { return };
         *lock(&self.followed) = Arc::downgrade(connection);
-        let (news, mut failure) = (self.clone(), connection.has_failed.subscribe());
+        let (announcements, mut failure) = (self.clone(), connection.has_failed.subscribe());
         tokio::spawn(async move {
-            // Both ends of a subscription leave a gap, so each causes a look.
-            news.tell(Change::Content);
+            // Events can be missed before a subscription starts and after it ends, so listeners are woken at both
+            // times.
+            announcements.tell(Change::Content);
             while let Some(message) = tokio::select! {
-                message = announcements.next() => message,
+                message = messages.next() => message,
                 _ = failure.wait_for(|has_failed| *has_failed) => None,
             } {
-                news.tell(news.note(&message));
+                announcements.tell(announcements.note(&message));
             }
-            lock(&news.latest).clear();
-            news.tell(Change::Content);
+            lock(&announcements.latest).clear();
+            announcements.tell(Change::Content);
         });
     }
 
@@ -79,7 +80,7 @@ impl News {
             latest.pop_front();
         }
         latest.extend(subject.map(|subject| (seq, subject)));
-        // The stream has been made anew.
+        // A cursor that does not advance means that the stream was recreated.
         if seq <= last { Change::Moved } else { Change::Content }
     }
 

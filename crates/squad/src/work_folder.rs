@@ -1,7 +1,8 @@
-//! A run's own folder, outside the checkout and the state folder, where no sandbox but its coders' can write.
+//! A run's work folder. It lies outside the checkout and the state folder, so only its coders' sandboxes can write
+//! there.
 //!
-//! `git/` is its repository and `trees/NAME` each worktree. `lock` is held by the supervisor, and its time says when
-//! the folder may go.
+//! `git/` is the run's repository and `trees/NAME` each worktree. The supervisor holds `lock`, whose modification time
+//! is when the folder expires.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,9 +13,10 @@ use waitfold_core::Result;
 use waitfold_core::error::{Context, ensure};
 use waitfold_store::retention::KEPT_DAYS;
 use waitfold_sys::platform::{self, Access, Lock};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, paths};
 
-use super::shelf::Shelf;
+use super::squad_folder::SquadFolder;
 use crate::model;
 
 const LOCK: &str = "lock";
@@ -25,12 +27,12 @@ fn days(count: u64) -> Duration {
     Duration::from_secs(count * 86_400)
 }
 
-/// The folder of all workshops.
+/// The parent of all work folders.
 pub fn all(env: &Env) -> Result<PathBuf> {
     Ok(paths::real(&env.xdg("XDG_DATA_HOME", ".local/share")?.join("waitfold/squads")))
 }
 
-/// The same, for work on `checkout`.
+/// As [`all`], but fails if that folder lies inside `checkout`.
 pub fn place(env: &Env, checkout: &Path) -> Result<PathBuf> {
     let place = all(env)?;
     let fix = "set XDG_DATA_HOME to a folder outside it";
@@ -42,57 +44,62 @@ pub fn repository(place: &Path, id: &str) -> PathBuf {
     place.join(id).join("git")
 }
 
-pub struct Workshop {
-    pub trees: PathBuf,
+pub struct WorkFolder {
+    pub worktrees: PathBuf,
     lock: File,
     kept_days: u64,
 }
 
-impl Workshop {
-    /// Until [`Self::clear`] says otherwise, it holds work that is nowhere else, and is kept as long as the run's record.
+impl WorkFolder {
+    /// Until [`Self::clear`], the folder holds the only copy of the work, so it is kept at least as long as the run's
+    /// record.
     pub fn create(place: &Path, id: &str, kept_days: u16) -> Result<Self> {
-        let (folder, kept_days) = (place.join(id), u64::from(kept_days));
+        let folder = place.join(id);
+        let kept_days = u64::from(kept_days);
         let create = || -> io::Result<Self> {
             platform::create_private_folders(&folder.join("trees"))?;
-            // It gets its name only once it is held, or another run could prune it.
+            // Name the lock file only once it is locked, or another run could prune the folder.
             let lock = tempfile::NamedTempFile::new_in(&folder)?;
             Lock::Exclusive.take(lock.as_file())?;
             lock.as_file().set_modified(SystemTime::now() + days(kept_days.max(KEPT_DAYS)))?;
-            Ok(Self { trees: folder.join("trees"), lock: lock.persist(folder.join(LOCK))?, kept_days })
+            Ok(Self { worktrees: folder.join("trees"), lock: lock.persist(folder.join(LOCK))?, kept_days })
         };
         create().context(|| format!("cannot make {}", folder.display()))
     }
 
     /// Removes the worktrees, once all that they hold is in a patch.
     pub fn clear(self) {
-        let _ = self.lock.set_modified(SystemTime::now() + days(self.kept_days));
-        let _ = fs::remove_dir_all(&self.trees);
+        self.lock.set_modified(SystemTime::now() + days(self.kept_days)).or_trace("set a work folder's expiry");
+        fs::remove_dir_all(&self.worktrees).or_trace("remove the worktrees");
     }
 }
 
-/// Removes the workshops whose time is over, and of this repository's runs without a workshop, the old ones.
-pub fn prune(place: &Path, shelf: &Shelf, kept_days: u16) -> io::Result<()> {
+/// Removes expired work folders, then this repository's old run files whose work folder is gone.
+pub fn prune(place: &Path, squad_folder: &SquadFolder, kept_days: u16) -> io::Result<()> {
     let now = SystemTime::now();
     let is_before = |file: &File, time| file.metadata().and_then(|found| found.modified()).is_ok_and(|at| at < time);
     for folder in fs::read_dir(place)?.flatten().map(|entry| entry.path()) {
         if File::open(folder.join(LOCK))
             .is_ok_and(|lock| is_before(&lock, now) && platform::is_held(&lock) == Some(false))
         {
-            let _ = fs::remove_dir_all(folder);
+            fs::remove_dir_all(folder).or_trace("remove an expired work folder");
         }
     }
-    let (runs, cutoff) = (shelf.folder("runs", Access::Read)?, now - days(kept_days.into()));
+    let runs = squad_folder.folder("runs", Access::Read)?;
+    let cutoff = now - days(kept_days.into());
     let prune_run = |id: &str| -> io::Result<()> {
         let run = runs.folder(id, Access::Read)?;
         let names = run.names()?;
         let is_old = |name: &String| run.file(name, Access::Read).is_ok_and(|file| is_before(&file, cutoff));
         if !names.is_empty() && names.iter().all(is_old) {
             names.iter().try_for_each(|name| run.remove(name))?;
-            fs::remove_dir(shelf.path("runs").join(id))?;
+            fs::remove_dir(squad_folder.path("runs").join(id))?;
         }
         Ok(())
     };
     let ids = runs.names()?;
-    ids.iter().filter(|id| model::check_id(id).is_ok() && !place.join(id).exists()).for_each(|id| _ = prune_run(id));
+    for id in ids.iter().filter(|id| model::check_id(id).is_ok() && !place.join(id).exists()) {
+        prune_run(id).or_trace("remove an old run's files");
+    }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-pub use super::system::slot::Slot;
+pub use super::system::folder_entry::FolderEntry;
 
-/// What a [`Slot`] holds. Windows has two modes: `0o444` for read-only, and `0o666`.
+/// What a [`FolderEntry`] holds. Windows has two modes: `0o444` for read-only, and `0o666`.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Node {
     File {

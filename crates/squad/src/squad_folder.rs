@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use waitfold_core::error::Context;
 use waitfold_core::{Result, limits};
 use waitfold_sys::platform::{Access, Folder, Lock};
+use waitfold_sys::trace::Trace;
 
 use crate::model::FOLDER;
 
 const IGNORE_FILE: &str = ".gitignore";
 
-/// Its paths are relative to the squad folder.
-pub struct Shelf {
+/// The methods take paths relative to the squad folder.
+pub struct SquadFolder {
     checkout: PathBuf,
 }
 
@@ -21,7 +22,7 @@ pub fn in_run(id: &str, name: &str) -> String {
     format!("runs/{id}/{name}")
 }
 
-impl Shelf {
+impl SquadFolder {
     pub fn of(checkout: &Path) -> Self {
         Self { checkout: checkout.into() }
     }
@@ -58,7 +59,8 @@ impl Shelf {
 
     /// The first `count` bytes.
     pub fn read_start(&self, path: &str, count: usize) -> Result<Option<Vec<u8>>> {
-        let (mut bytes, Some(file)) = (Vec::new(), self.open(path)?) else { return Ok(None) };
+        let Some(file) = self.open(path)? else { return Ok(None) };
+        let mut bytes = Vec::new();
         file.take(count as u64).read_to_end(&mut bytes).context(|| self.cannot("read", path))?;
         Ok(Some(bytes))
     }
@@ -70,13 +72,17 @@ impl Shelf {
         Ok(bytes)
     }
 
-    /// Whole or not at all, so that runs at the same time need no lock.
+    /// Writes atomically, so that concurrent runs need no lock.
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
         let write = || {
-            let ((folder, name), draft) =
-                (self.place(path, Access::Write)?, format!(".{}", waitfold_sys::random_id(12)));
+            let (folder, name) = self.place(path, Access::Write)?;
+            let draft = format!(".{}", waitfold_sys::random_id(12));
             let written = folder.file(&draft, Access::New)?.write_all(bytes.as_ref());
-            written.and_then(|()| folder.rename(&draft, name)).inspect_err(|_| _ = folder.remove(&draft))
+            let renamed = written.and_then(|()| folder.rename(&draft, name));
+            if renamed.is_err() {
+                folder.remove(&draft).or_trace("remove a temporary file");
+            }
+            renamed
         };
         write().context(|| self.cannot("write", path))
     }
@@ -86,7 +92,7 @@ impl Shelf {
         removed.context(|| self.cannot("remove", path))
     }
 
-    /// Makes the folder, which git is not to see.
+    /// Makes the folder, with a `.gitignore` that hides it from git.
     pub fn create(&self) -> Result<()> {
         let create = || match self.folder("", Access::Write)?.file(IGNORE_FILE, Access::New) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),

@@ -11,14 +11,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use waitfold_core::{Error, Result};
 use waitfold_sys::backoff::Backoff;
 use waitfold_sys::platform::{self, Lock, Stamp};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{lock, paths};
 
 use super::schema;
 
 /// Readers are held up only while a store is being created or recovered.
 const READ_PATIENCE: Duration = Duration::from_millis(500);
-/// Each try takes processor time from the writer that is in the way, so the pause grows. It stays short, or those who have
-/// waited longest would have the least chance.
+/// Retries take processor time from the writer that holds the lock, so the pause grows. It stays short, or the longest
+/// waiters would have the least chance.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(25));
 /// Each process that finds the store unopened replays the whole WAL, so it is kept short.
 const LONGEST_WAL: u64 = 256 * 1024;
@@ -87,7 +88,7 @@ impl DbError {
 
 struct Open {
     connection: Connection,
-    /// Which file it has open. Unset if it cannot see later writes, and so must not be used again.
+    /// The identity of the open file. `None` if the connection cannot see later writes, and so must not be reused.
     identity: Option<u64>,
     checked_at: Instant,
 }
@@ -122,7 +123,7 @@ impl Pool {
             let written = change(connection)?;
             if self.sibling("-wal").metadata().is_ok_and(|wal| wal.len() > LONGEST_WAL) {
                 // If readers are in the way, a later writer does it.
-                let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+                connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").or_trace("checkpoint the WAL");
             }
             Ok(written)
         });
@@ -192,7 +193,7 @@ impl Pool {
         let folder = paths::real(self.path.parent().unwrap_or(&self.path));
         let real = folder.join(self.path.file_name().unwrap_or_default());
         match open(&real, creates, || platform::is_remote(&folder)) {
-            // Without its WAL the file is whole, but SQLite cannot read it in the usual way unless it can make one.
+            // With no WAL the file is complete, but SQLite can open it normally only if it may create a WAL.
             Err(error) if error.is_read_only() && !creates && !self.sibling("-wal").exists() => {
                 let mut address = url::Url::from_file_path(&real).map_err(|()| error)?;
                 address.set_query(Some("immutable=1"));
@@ -206,13 +207,13 @@ impl Pool {
         }
     }
 
-    /// SQLite would let everyone read the file.
+    /// Creates the file for its owner only. SQLite would let everyone read it.
     fn create(&self) -> io::Result<fs::Metadata> {
         let folder = self.path.parent().unwrap_or(&self.path);
         platform::create_private_folders(folder)?;
         // A deleted store may have left its WAL and index, still in use, and SQLite would take them for the new one's.
         // Creators take turns, or one could remove what another has just made.
-        let turn = platform::open_turn(folder);
+        let turn = platform::open_folder_lock(folder);
         match turn.as_ref().map(|turn| Lock::Exclusive.try_take(turn)) {
             Ok(Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
             Ok(Ok(())) if self.path.symlink_metadata().is_err() => {
@@ -243,7 +244,7 @@ fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Opti
     if version == 0 && !creates {
         return Ok(None);
     }
-    // Reading a page again costs less than the new memory to keep it in.
+    // Keep the page cache small: rereading a page costs less than allocating memory for it.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = 24")?;
     if version == 0 {
         // WAL needs memory that all writers share, and corrupts a file that machines share.

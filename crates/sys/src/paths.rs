@@ -79,7 +79,7 @@ pub struct Repository {
     /// A path that identifies the repository, the same for all its worktrees.
     pub shared: PathBuf,
     /// The git folder that holds the config.
-    git_folder: PathBuf,
+    pub git_folder: PathBuf,
 }
 
 impl Repository {

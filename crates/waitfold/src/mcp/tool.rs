@@ -87,7 +87,7 @@ impl ToolCall {
         work: impl FnOnce(&Arc<App>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let folder = self.caller.folder.clone();
-self.server.off_thread(move |server| work(&server.app.in_folder(folder.as_deref()))).await
+        self.server.off_thread(move |server| work(&server.app.in_folder(folder.as_deref()))).await
     }
 
     /// Replies with what `work` makes of the arguments.

@@ -90,7 +90,11 @@ impl Store {
 
     /// For tests that simulate time. Locks and job logs still need a folder.
     pub fn in_memory(side_folder: &Path, clock: Arc<dyn Clock>) -> Self {
-        Self { place: Ok(Arc::new(Place::new(MemoryLog::new(clock.clone()), side_folder.into()))), clock }
+        Self::with_log(MemoryLog::new(clock.clone()), side_folder, clock)
+    }
+
+    pub fn with_log(log: impl Log + 'static, side_folder: &Path, clock: Arc<dyn Clock>) -> Self {
+        Self { place: Ok(Arc::new(Place::new(log, side_folder.into()))), clock }
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {

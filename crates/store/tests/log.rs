@@ -9,10 +9,12 @@ use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use waitfold_core::Cursor;
+use waitfold_store::log::memory::MemoryLog;
 use waitfold_store::log::nats::{Address, Nats};
 use waitfold_store::log::sqlite::Sqlite;
 use waitfold_store::log::{Draft, END, Event, Filter, Log, Subject};
 use waitfold_sys::Env;
+use waitfold_sys::clock::SystemClock;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -215,6 +217,12 @@ impl Place for tempfile::TempDir {
     }
 }
 
+impl Place for MemoryLog {
+    fn open(&self) -> Box<dyn Log> {
+        Box::new(self.clone())
+    }
+}
+
 impl Place for server::Server {
     fn open(&self) -> Box<dyn Log> {
         Box::new(Nats::new(Address::parse(&self.address(), &Env::default()).unwrap().unwrap()))
@@ -250,5 +258,6 @@ fn of_writers_who_race_in_a_cluster_only_one_wins() {
     }
 }
 
+suite!(memory, Some(crate::MemoryLog::new(std::sync::Arc::new(crate::SystemClock))));
 suite!(sqlite, Some(tempfile::tempdir().unwrap()));
 suite!(nats, crate::server::Server::start(""));

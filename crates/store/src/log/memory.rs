@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use waitfold_core::{Cursor, Result};
+use waitfold_core::{Cursor, Error, Result};
 use waitfold_sys::clock::Clock;
 use waitfold_sys::lock;
 
 use super::{Change, Draft, END, Event, Filter, Listener, Log, Notice, Subject};
 
+/// A clone is another handle on the same log.
+#[derive(Clone)]
 pub struct MemoryLog {
     clock: Arc<dyn Clock>,
-    contents: Mutex<Contents>,
-    listeners: Mutex<Vec<Weak<Listener>>>,
+    contents: Arc<Mutex<Contents>>,
+    listeners: Arc<Mutex<Vec<Weak<Listener>>>>,
 }
 
 #[derive(Default)]
 struct Contents {
     events: Vec<Event>,
     head: Cursor,
+    refused: Option<Subject>,
 }
 
 struct Subscription {
@@ -34,13 +37,23 @@ impl Notice for Subscription {
 
 impl MemoryLog {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { clock, contents: Mutex::default(), listeners: Mutex::default() }
+        Self { clock, contents: Arc::default(), listeners: Arc::default() }
+    }
+
+    /// Makes every append under `prefix` fail, as on a full disk. `None` allows them again.
+    pub fn refuse_appends(&self, prefix: Option<Subject>) {
+        lock(&self.contents).refused = prefix;
     }
 }
 
 impl Log for MemoryLog {
     fn append(&self, drafts: &[Draft], _: Duration) -> Result<Option<Cursor>> {
         let mut contents = lock(&self.contents);
+        if let Some(prefix) = &contents.refused
+            && drafts.iter().any(|draft| Filter::Under(prefix).accepts(&draft.subject))
+        {
+            return Err(Error::new("the log cannot be written"));
+        }
         let mut is_whole = true;
         for Draft { subject, body, expected } in drafts {
             let last = contents.events.iter().rfind(|event| event.subject == *subject).map_or(0, |event| event.seq);

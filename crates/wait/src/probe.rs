@@ -58,7 +58,7 @@ impl Reporter {
     }
 }
 
-/// The pause that the request asks for. Else loopback, which costs nothing to ask, is asked often and early.
+/// The request's interval, if it has one. Else a second, or for loopback a short pause that grows.
 pub fn pause(interval: Option<Duration>, is_loopback: bool, attempts: u32) -> Duration {
     let growing = Duration::from_millis(25).saturating_mul(1 + attempts / 4).min(Duration::from_millis(250));
     interval.unwrap_or(if is_loopback { growing } else { Duration::from_secs(1) })
@@ -67,7 +67,7 @@ pub fn pause(interval: Option<Duration>, is_loopback: bool, attempts: u32) -> Du
 struct Background {
     runtime: Handle,
     /// Each running probe holds a few descriptors.
-    places: Semaphore,
+    permits: Semaphore,
 }
 
 fn background() -> Result<&'static Background> {
@@ -77,8 +77,8 @@ fn background() -> Result<&'static Background> {
     }
     let cannot_start = || "cannot start the probes";
     let runtime = Builder::new_current_thread().enable_all().build().context(cannot_start)?;
-    let places = Semaphore::new((platform::descriptor_limit() / 8).clamp(1, 512));
-    let started = Background { runtime: runtime.handle().clone(), places };
+    let permits = Semaphore::new((platform::descriptor_limit() / 8).clamp(1, 512));
+    let started = Background { runtime: runtime.handle().clone(), permits };
     std::thread::Builder::new()
         .name("probes".into())
         .spawn(move || runtime.block_on(std::future::pending::<()>()))
@@ -125,7 +125,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(mut probe: Box<dyn Probe>, slot: Slot, inbox: Arc<Inbox>) -> Result<Self> {
-        let Background { runtime, places } = background()?;
+        let Background { runtime, permits } = background()?;
         let shared = Arc::new(Prompts { inputs: probe.inputs(), ..Prompts::default() });
         let prompts = shared.clone();
         let inbox_for_panic = inbox.clone();
@@ -133,11 +133,11 @@ impl Running {
             let reporter = Reporter { inbox: inbox.clone(), slot };
             let mut inputs = Inputs::default();
             for attempts in 1.. {
-                let place = places.acquire().await;
+                let permit = permits.acquire().await;
                 let (before, began) = (prompts.state_of_inputs(), Instant::now());
                 inbox.count_try(slot, |tries| (tries.begun, tries.running_since) = (attempts, Some(Timestamp::now())));
                 let observation = probe.attempt(&reporter).await;
-                drop(place);
+                drop(permit);
                 inputs.note_run(before, prompts.state_of_inputs());
                 inbox.count_try(slot, |tries| {
                     tries.running_since = None;
@@ -178,7 +178,7 @@ impl Running {
     }
 }
 
-/// Work in the background that a local watch wants to hear the end of. Dropping it ends that.
+/// Work in the background that a local source wants to hear the end of. Dropping it ends that.
 pub struct Task(JoinHandle<()>);
 
 impl Task {

@@ -27,7 +27,7 @@ impl Wait {
 
     pub fn conclude(&mut self, verdict: Verdict, elapsed: Duration) -> Outcome {
         let Verdict { status, reason, error } = verdict;
-        if !status.is_conclusive() {
+        if self.is_cut(status) {
             self.doubt_unconfirmed();
         }
         let card = |slot: Slot| {
@@ -52,11 +52,16 @@ impl Wait {
         }
     }
 
+    /// Whether the call was ended from outside, and not by its conditions or its deadline.
+    fn is_cut(&self, status: Status) -> bool {
+        !status.is_conclusive() || (status == Status::Interrupted && self.tally.triggered.is_empty())
+    }
+
     /// Until the threshold is met or out of reach, the request that gives this wait's verdict. After that, the request
     /// for the targets that are still pending.
     fn continuation(&self, status: Status) -> Option<Request> {
         let is_met = self.tally.ready.len() >= self.plan.required;
-        if is_met && !status.is_conclusive() {
+        if is_met && self.is_cut(status) {
             // The call was cut before it could give its verdict.
             return Some(self.plan.whole_request());
         }

@@ -19,7 +19,7 @@ use waitfold_store::log::{Event, Subject};
 use waitfold_store::origin::ForeignClock;
 use waitfold_store::store::Store;
 
-pub(crate) use self::recorder::submit;
+pub use self::recorder::submit;
 pub use self::retention::Agents;
 pub(crate) use self::typing::interrupters;
 use self::view::Views;

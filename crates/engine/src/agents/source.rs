@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use waitfold_core::agents::{Agent, Resolved, Standing, State, UNOBSERVED_AFTER};
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::agent::Agent as Spec;
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::scope::{self, Caller};
-use waitfold_core::{Error, Result, Span, text};
+use waitfold_core::{Cursor, Error, Result, Span, text};
 use waitfold_hosts as hosts;
 use waitfold_sys::lock;
 use waitfold_wait::reactor::Look;
@@ -21,6 +22,15 @@ const REPEATED_CHARACTERS: usize = 300;
 /// A host's death raises no event.
 const HOST_CHECK: Span = Span::seconds(1);
 
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Progress {
+    /// Only what the agent does after this cursor counts.
+    After(Cursor),
+    /// The handle keeps meaning this agent, even if another takes it later.
+    Found { after: Cursor, provider: String, session: String, id: String },
+}
+
 struct AgentSource {
     spec: Spec,
     caller: Caller,
@@ -30,13 +40,17 @@ struct AgentSource {
 }
 
 pub fn start(spec: &Spec, start: &mut Start<'_>) -> Result<Observer> {
-    let after = start.checkpoint()?.unwrap_or(spec.after);
+    let (after, found) = match start.checkpoint()? {
+        None => (spec.after, None),
+        Some(Progress::After(after)) => (after, None),
+        Some(Progress::Found { after, provider, session, id }) => (after, Some((SessionKey { provider, session }, id))),
+    };
     Ok(Observer::Local(Box::new(AgentSource {
         spec: Spec { after, ..spec.clone() },
         views: start.shared(),
         caller: start.caller.clone(),
         details: start.details,
-        found: None,
+        found,
     })))
 }
 
@@ -47,6 +61,13 @@ enum Search {
 }
 
 impl AgentSource {
+    fn progress(&self, after: Cursor) -> Option<Progress> {
+        match self.found.clone() {
+            Some((SessionKey { provider, session }, id)) => Some(Progress::Found { after, provider, session, id }),
+            None => (after > 0).then_some(Progress::After(after)),
+        }
+    }
+
     /// The sessions that the request names, or else the caller's own.
     fn home_sessions(&self) -> Vec<SessionKey> {
         let is_callers_host = self.spec.provider.is_none() || self.spec.provider == self.caller.provider;
@@ -211,7 +232,7 @@ impl AgentSource {
             held_by: can_only_settle.then(|| scope::participant(&key.provider, &key.session, Some(&agent.id))),
             ..Observation::new(readiness, seen)
                 .in_state(state.name())
-                .then(Checkpoint::of(&cursor)?)
+                .then(Checkpoint::of(&self.progress(cursor))?)
                 .final_if(has_started)
         })
     }
@@ -270,6 +291,6 @@ impl Source for AgentSource {
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        Checkpoint::of(&(self.spec.after > 0).then_some(self.spec.after))
+        Checkpoint::of(&self.progress(self.spec.after))
     }
 }

@@ -68,7 +68,10 @@ impl Source for PathSource {
         look.on_change(&self.spec.path);
         let stamp = stamp_at(&self.spec.path)?;
         let progress = &mut self.progress;
-        progress.has_changed |= progress.baseline.is_some_and(|baseline| baseline != fingerprint_of(stamp));
+        if !progress.has_changed && progress.baseline.is_some_and(|baseline| baseline != fingerprint_of(stamp)) {
+            progress.has_changed = true;
+            look.must_save = true;
+        }
         let holds = match self.spec.event() {
             Event::Missing => stamp.is_none(),
             Event::Changed => progress.has_changed,

@@ -15,7 +15,7 @@ use waitfold_sys::platform::{self, Stamp};
 use waitfold_wait::gate;
 use waitfold_wait::reactor::Look;
 
-use super::rotation::{self, Position, read_at};
+use super::rotation::{self, AlreadyRead, Position, read_at};
 
 const CHUNK: u64 = 96 * 1024;
 /// How much of a line that had begun before the starting position is read. It starts at a whole unit of UTF-16.
@@ -40,7 +40,7 @@ fn unreadable(cause: io::Error) -> Error {
     Error::at("path", format_args!("cannot be read: {cause}")).transient_if(!is_lasting)
 }
 
-/// Since when a path has been as it is.
+/// When a path last changed.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Quiet {
     fingerprint: u64,
@@ -73,9 +73,8 @@ pub struct Bookmark {
     skips_old: bool,
     #[serde(skip_serializing_if = "is_default")]
     proof: Option<Hit>,
-    /// A rotated log that was last written before this has nothing new.
-    #[serde(skip_serializing_if = "is_default")]
-    written_at: Option<Timestamp>,
+    #[serde(flatten)]
+    already_read: AlreadyRead,
     #[serde(skip_serializing_if = "is_default")]
     quiet: Option<Quiet>,
     /// A log went away between two calls, with whatever had been added to it.
@@ -108,7 +107,10 @@ impl Follower {
             path,
             policy,
             matcher,
-            bookmark: Bookmark { written_at: Some(Timestamp::now() - FILE_CLOCK_LAG), ..Bookmark::default() },
+            bookmark: Bookmark {
+                already_read: AlreadyRead::before(Timestamp::now() - FILE_CLOCK_LAG),
+                ..Bookmark::default()
+            },
             scan: None,
             file: None,
             position: Position::default(),
@@ -140,7 +142,7 @@ impl Follower {
     /// The bookmark from which the line after `hit` is read.
     pub fn bookmark_after(&self, hit: &Hit) -> Result<Bookmark> {
         let reopened = if self.file.is_none() { self.open()? } else { None };
-        let mut next = Bookmark { written_at: self.bookmark.written_at, ..Bookmark::default() };
+        let mut next = Bookmark { already_read: self.bookmark.already_read.clone(), ..Bookmark::default() };
         if let Some(file) = self.file.as_ref().or(reopened.as_ref()) {
             let stamp = Stamp::of(file).map_err(unreadable)?;
             let is_in_this_file = stamp.identity == self.position.identity && hit.end <= stamp.size;
@@ -182,7 +184,9 @@ impl Follower {
             self.find_rotated_logs()?;
             self.is_resuming = false;
         }
+        let had_proof = self.bookmark.proof.is_some();
         self.read_all(stamp, look)?;
+        look.must_save |= !had_proof && self.bookmark.proof.is_some();
         let quiet_since = self.quiet_since(look.now);
         Ok(match &self.scan {
             Some(scan) => look.believe(quiet_since, |at_rest| scan.findings(at_rest)),
@@ -199,7 +203,7 @@ impl Follower {
         if is_same_log && self.position.offset > 0 {
             return Ok(());
         }
-        let rotated = rotation::find(&self.path, self.bookmark.position, self.bookmark.written_at, &self.policy);
+        let rotated = rotation::find(&self.path, self.bookmark.position, &self.bookmark.already_read, &self.policy);
         self.backlog = rotated.skipped.into();
         match rotated.unfinished {
             Some((file, stamp)) => {
@@ -222,6 +226,9 @@ impl Follower {
             && let Some(rotated) = self.backlog.pop_front()
         {
             self.catch_up(&rotated, look).map_err(unreadable)?;
+            if let Some(stamp) = self.stamp.filter(|_| !self.must_stop(look)) {
+                self.bookmark.already_read.add(stamp);
+            }
             self.file = Some(rotated);
         }
         let is_replaced = stamp.is_none_or(|stamp| stamp.identity != self.position.identity);
@@ -237,14 +244,18 @@ impl Follower {
             && !self.must_stop(look)
             && let Some(file) = self.file.take().map_or_else(|| self.open(), |file| Ok(Some(file)))?
         {
-            self.catch_up(&file, look).map_err(unreadable)?;
+            let is_first_read = self.scan.is_none();
+            let is_new_log = self.catch_up(&file, look).map_err(unreadable)?;
+            if let Some(current) = stamp.filter(|_| is_first_read || is_new_log) {
+                self.bookmark.already_read.add_all_rotated(&self.path, current);
+            }
             self.file = platform::can_spare(&file).then_some(file);
         }
         Ok(())
     }
 
-    /// Reads what is new in `file`, from its start if it is not the log that was being read.
-    fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<()> {
+    /// Reads what is new in `file`, from its start if it is not the log that was being read. Says whether it is not.
+    fn catch_up(&mut self, file: &File, look: &Look<'_>) -> io::Result<bool> {
         let stamp = Stamp::of(file)?;
         let is_same_log = self.position.is_in(file, stamp)?;
         // It may also just have been touched, or be in the midst of a write, which sets the time before the size.
@@ -267,10 +278,10 @@ impl Follower {
             let scan = Scan::resume(self.matcher.clone(), &read_at(file, 0, 3)?, &before, offset);
             self.scan = Some(scan.with_proof(self.bookmark.proof.clone()));
         }
-        self.bookmark.written_at = Some(stamp.written_at);
+        self.bookmark.already_read.advance_to(stamp.written_at);
         self.read_on(file, look)?;
         self.stamp = (!look.has_yielded()).then_some(stamp);
-        Ok(())
+        Ok(!is_same_log)
     }
 
     /// Reads up to the size that the file has now, so that a writer faster than us cannot hold up the wait.

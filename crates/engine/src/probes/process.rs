@@ -35,7 +35,7 @@ struct Sighting {
 
 struct ProcessSource {
     pattern: Option<String>,
-    /// The one whose exit causes the next look.
+    /// The process whose exit causes the next look.
     watched: Option<(Process, Option<Task>)>,
     sighting: Option<Sighting>,
 }

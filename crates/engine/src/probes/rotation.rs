@@ -1,8 +1,10 @@
 //! A place in a log, and where that log has gone if it was rotated while no call was reading it.
 
+use std::cmp::Reverse;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -63,40 +65,106 @@ fn is_rotated_name(name: &[u8], log: &[u8]) -> bool {
     !suffix.is_empty() && suffix.iter().all(|byte| byte.is_ascii_digit() || b".-_T".contains(byte))
 }
 
-/// Searches the folder of `log` for a reader that had come to `position`, and had seen all that was written before
-/// `written_at`.
-pub fn find(log: &Path, position: Option<Position>, written_at: Option<Timestamp>, policy: &Policy) -> Rotated {
-    let mut rotated = Rotated::default();
+/// Which rotated logs hold nothing new for a reader.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AlreadyRead {
+    /// Those that were last written before this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    written_at: Option<Timestamp>,
+    /// And these, by identity and time of writing. File times are coarse, so a copy and the truncation that follows it
+    /// often have the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rotated: Vec<(u64, Timestamp)>,
+}
+
+impl AlreadyRead {
+    pub fn before(time: Timestamp) -> Self {
+        Self { written_at: Some(time), rotated: Vec::new() }
+    }
+
+    fn includes(&self, stamp: Stamp) -> bool {
+        self.written_at.is_none_or(|at| stamp.written_at < at)
+            || self.rotated.contains(&(stamp.identity, stamp.written_at))
+    }
+
+    /// The reader has come to a file that was last written at `time`.
+    pub fn advance_to(&mut self, time: Timestamp) {
+        self.written_at = Some(time);
+        self.rotated.retain(|(_, written_at)| *written_at >= time);
+    }
+
+    pub fn add(&mut self, stamp: Stamp) {
+        if !self.includes(stamp) {
+            self.rotated.push((stamp.identity, stamp.written_at));
+        }
+    }
+
+    /// The reader has come to `current`, the file at the path `log`, so all that has been rotated by now is behind it.
+    pub fn add_all_rotated(&mut self, log: &Path, current: Stamp) {
+        for sibling in siblings(log) {
+            if sibling.has_rotated_name && sibling.stamp.identity != current.identity {
+                self.add(sibling.stamp);
+            }
+        }
+    }
+}
+
+/// A file beside the log, whose name begins like the log's.
+struct Sibling {
+    path: PathBuf,
+    stamp: Stamp,
+    has_rotated_name: bool,
+}
+
+impl Sibling {
+    /// Oldest first. Where the times are equal, `log.2` is older than `log.1`, and dates are in the order of their names.
+    fn order(&self) -> (Timestamp, Reverse<Option<u16>>, OsString) {
+        let number = self.path.extension().and_then(|number| number.to_str()?.parse().ok());
+        (self.stamp.written_at, Reverse(number), self.path.clone().into())
+    }
+}
+
+fn siblings(log: &Path) -> Vec<Sibling> {
     let (Some(folder), Some(name), Some(stem)) = (log.parent(), log.file_name(), log.file_stem()) else {
-        return rotated;
+        return Vec::new();
     };
-    let mut skipped = Vec::new();
+    let mut siblings = Vec::new();
     for entry in folder.read_dir().or_trace("look for a rotated log").into_iter().flatten().flatten() {
         let sibling = entry.file_name();
-        if sibling == name || !sibling.as_encoded_bytes().starts_with(stem.as_encoded_bytes()) {
-            continue;
+        if sibling != name
+            && sibling.as_encoded_bytes().starts_with(stem.as_encoded_bytes())
+            && let Ok(stamp) = Stamp::at(&entry.path())
+        {
+            let has_rotated_name = is_rotated_name(sibling.as_encoded_bytes(), name.as_encoded_bytes());
+            siblings.push(Sibling { path: entry.path(), stamp, has_rotated_name });
         }
-        let Ok(stamp) = Stamp::at(&entry.path()) else { continue };
+    }
+    siblings.sort_by_cached_key(Sibling::order);
+    siblings
+}
+
+/// Searches the folder of `log` for what a reader that had come to `position` has yet to read.
+pub fn find(log: &Path, position: Option<Position>, already_read: &AlreadyRead, policy: &Policy) -> Rotated {
+    let mut rotated = Rotated::default();
+    for Sibling { path, stamp, has_rotated_name } in siblings(log) {
         let is_renamed = position.is_some_and(|position| position.identity == stamp.identity);
-        let is_recent = written_at.is_some_and(|at| stamp.written_at >= at)
-            && is_rotated_name(sibling.as_encoded_bytes(), name.as_encoded_bytes());
+        let is_recent = has_rotated_name && !already_read.includes(stamp);
         if !is_renamed && !is_recent {
             continue;
         }
-        let opened = gate::open(&entry.path(), policy).or_trace("open a rotated log");
+        let opened = gate::open(&path, policy).or_trace("open a rotated log");
         let Some(file) = opened.and_then(|opened| opened.or_trace("open a rotated log")) else { continue };
         // With nothing read yet, any file would pass for a copy.
         let could_be_it =
             position.filter(|position| is_renamed || (position.offset > 0 && rotated.unfinished.is_none()));
         if could_be_it.is_some_and(|position| position.fits(&file, stamp).or_trace("read a rotated log") == Some(true))
         {
-            skipped.extend(rotated.unfinished.replace((file, stamp)).map(|(copy, stamp)| (stamp.written_at, copy)));
+            rotated.skipped.extend(rotated.unfinished.replace((file, stamp)).map(|(copy, _)| copy));
         } else if is_recent {
-            skipped.push((stamp.written_at, file));
+            rotated.skipped.push(file);
         }
     }
-    skipped.sort_by_key(|(written_at, _)| *written_at);
-    rotated.skipped = skipped.into_iter().map(|(_, file)| file).collect();
     rotated
 }
 

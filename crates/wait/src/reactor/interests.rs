@@ -15,8 +15,8 @@ use waitfold_sys::file_events::{self, PathWatch};
 use super::inbox::{Inbox, Mail};
 use super::look::Wants;
 
-/// The log and the paths are looked at this often anyway: a writer may die before it rings, and a file system may keep
-/// silent.
+/// The log and the paths are looked at this often anyway: a writer may die before it notifies its readers, and some
+/// file systems raise no events.
 const RECHECK: Duration = Duration::from_secs(2);
 /// More slots than this take turns at that, so that a large wait is as idle as a small one.
 const RECHECKED_AT_ONCE: usize = 16;
@@ -166,7 +166,7 @@ impl Interests {
         let has_rung =
             is_poll && self.is_log_polled && self.notice.as_mut().is_some_and(|notice| notice.may_have_news());
         if !self.by_subject.is_empty() && (mail.log.is_some() || is_recheck || has_rung) {
-            // A bell that has moved, or that we cannot hear, may belong to a new store, whose cursors count from 1 again.
+            // If the log's notifications have moved or cannot be watched, the store may be new, with cursors from 1 again.
             let is_followed = mail.log != Some(Change::Moved)
                 && !(is_recheck && self.is_log_polled)
                 && store.log().and_then(|log| self.add_log_news(log, has_rung || mail.log.is_some(), &mut due))

@@ -44,6 +44,9 @@ pub struct Look<'a> {
     pub is_decisive: bool,
     /// When the call has to return, whatever is left to read.
     pub return_by: Option<Instant>,
+    /// The source sets this when it has seen something that a later look might not find. Its checkpoint is then stored
+    /// at once, in case the call is killed.
+    pub must_save: bool,
     pub(super) has_yielded: Cell<bool>,
     pub(super) clock: &'a dyn Clock,
     /// Where the log stood before it was first read, so that nothing after that is missed.
@@ -115,7 +118,8 @@ impl<'a> Look<'a> {
         self.has_yielded.get()
     }
 
-    /// What counts by now in a stream that may go on. `findings` is given whether an unended line counts as whole.
+    /// The matches that count so far in a stream that may still grow. A last line with no line feed counts only once the
+    /// stream has been quiet for a while. The argument of `findings` says whether to include that line.
     pub fn believe(&mut self, grew_at: Timestamp, findings: impl Fn(bool) -> Findings) -> Findings {
         let sure = findings(false);
         let at_rest = findings(true);

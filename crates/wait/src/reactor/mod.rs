@@ -74,6 +74,7 @@ impl Reactor {
             is_last: false,
             is_decisive: false,
             return_by: None,
+            must_save: false,
             has_yielded: Cell::new(false),
             clock: &*self.clock,
             log_cursor: &mut self.interests.log_cursor,

@@ -14,7 +14,8 @@ use waitfold_sys::trace::Trace;
 use super::{Waiter, Watcher};
 use crate::source::{Delivery, Offer};
 
-/// Those whose results are on their way. Their next waits hold back, so as neither to repeat nor to miss anything.
+/// The recipients whose results are being sent. A new wait of theirs blocks until that is over, so that it neither
+/// repeats nor misses anything.
 static DELIVERING: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static SETTLED: Condvar = Condvar::new();
 
@@ -40,7 +41,7 @@ impl Drop for Delivering {
     }
 }
 
-/// The slots whose watches make offers.
+/// The slots whose sources make offers.
 pub(super) fn offers(watchers: &mut [Watcher]) -> Vec<Slot> {
     let mut slots = Vec::new();
     for (slot, offer) in watchers.iter_mut().enumerate().filter_map(|(slot, watcher)| Some((slot, offer(watcher)?))) {
@@ -119,7 +120,7 @@ impl Waiter {
         }
     }
 
-    /// If this fails, the caller is only told the same again.
+    /// A failure here is only traced: at worst, the next wait delivers the same thing again.
     fn settle(&mut self, slot: Slot, delivery: Delivery) {
         self.with_offer(slot, |offer, store| offer.settle(store, delivery).or_trace("settle an offer"));
     }

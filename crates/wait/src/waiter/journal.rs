@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use waitfold_core::observation::Memory;
 use waitfold_core::outcome::{Outcome, Progress, SavedOutcome, Status};
-use waitfold_core::plan::Slot;
+use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::request::Request;
 use waitfold_core::scope::Caller;
 use waitfold_core::wait::deadlock::Dependence;
@@ -47,13 +47,13 @@ struct Retry {
     pause: Duration,
 }
 
-/// What the wait remembers of its conditions, as far as the log lacks it. A call that resumes after a kill starts from
-/// what the log has.
+/// The conditions whose memory is newer than the copy in the log. A call that resumes after a kill starts from that copy.
 #[derive(Default)]
 struct Unsaved {
     slots: BTreeSet<Slot>,
     /// One of them has changed its state.
     is_urgent: bool,
+    /// What the log is known to have.
     saved: HashMap<Slot, Memory>,
 }
 
@@ -102,6 +102,12 @@ impl Journal {
             retry: None,
             closing: Vec::new(),
         }
+    }
+
+    /// Notes what the log has already, so that a call which resumes a stored wait writes only what changes.
+    pub fn start_from(&mut self, plan: &Plan) {
+        let memories = plan.conditions.iter().map(|condition| condition.memory.clone());
+        self.unsaved = Unsaved { saved: memories.enumerate().collect(), ..Unsaved::default() };
     }
 
     /// Known once the log shows the call as waiting.
@@ -159,7 +165,7 @@ impl Journal {
 
     fn is_write_due(&mut self, look: &mut Look<'_>, wait: &Wait, dependence: &Option<Dependence>) -> bool {
         let Unsaved { slots, is_urgent, saved } = &mut self.unsaved;
-        slots.retain(|slot| wait.plan().conditions[*slot].memory != saved.get(slot).cloned().unwrap_or_default());
+        slots.retain(|slot| saved.get(slot) != Some(&wait.plan().conditions[*slot].memory));
         *is_urgent &= !slots.is_empty();
         let is_due = match &self.written {
             None => !wait.plan().holds_secret(),
@@ -230,7 +236,7 @@ impl Journal {
         }
         let request = wait.plan().whole_request();
         let unsent = stored::draft(store, &request)?;
-        self.unsaved = Unsaved { saved: request.snapshot().memories.into_iter().collect(), ..Unsaved::default() };
+        self.start_from(wait.plan());
         Ok(self.unsent.insert(unsent).clone())
     }
 

@@ -73,8 +73,11 @@ impl Waiter {
     pub fn new(app: &Arc<App>, request: Request, call: Call) -> Result<Self> {
         let clock = app.store.clock().clone();
         let began = clock.monotonic();
-        let journal = call.is_stored.then(|| Journal::new(&call, &request));
+        let mut journal = call.is_stored.then(|| Journal::new(&call, &request));
         let (plan, mut watchers) = start::start(app, request, &call)?;
+        if let Some(journal) = &mut journal {
+            journal.start_from(&plan);
+        }
         let interrupters = if call.holds_up_caller { (call.features.interrupters)(&call.caller) } else { Vec::new() };
         let slots = watchers.len() + interrupters.len() + 1;
         Ok(Self {
@@ -182,7 +185,7 @@ impl Waiter {
         None
     }
 
-    /// Says whether the look was complete. One that had to yield is no ground for a verdict.
+    /// Says whether the look was complete. No verdict may rest on a look that had to yield.
     fn look_at(&mut self, slot: Slot, now: Timestamp, tell: Tell<'_>) -> bool {
         let source = match &mut self.watchers[slot] {
             Watcher::Local(source) => source,
@@ -204,6 +207,7 @@ impl Waiter {
             Watcher::Unstarted(_) | Watcher::Done => return true,
         };
         let mut has_yielded = false;
+        let mut must_save = false;
         let observed = self.reactor.look(slot, now, |look| {
             look.began = self.wait.plan().began;
             look.is_last = now >= self.wait.plan().deadline;
@@ -211,10 +215,11 @@ impl Waiter {
             look.return_by = self.return_by;
             let observed = source.look(look);
             has_yielded = look.has_yielded();
+            must_save = look.must_save;
             observed
         });
         self.looked_at.insert(slot);
-        self.note_progress(slot, false);
+        self.note_progress(slot, must_save);
         if has_yielded {
             self.due.insert(slot);
             return false;
@@ -239,9 +244,13 @@ impl Waiter {
     }
 
     fn observe(&mut self, slot: Slot, observation: Observation, now: Timestamp, tell: Tell<'_>) {
-        if self.wait.observe(slot, observation, now) {
-            tracing::debug!(slot, state = %self.wait.observation(slot).state_name(), "a condition changed");
+        let reported = self.wait.plan().conditions[slot].memory.reported;
+        let has_changed = self.wait.observe(slot, observation, now);
+        if has_changed || self.wait.plan().conditions[slot].memory.reported != reported {
             self.note_progress(slot, true);
+        }
+        if has_changed {
+            tracing::debug!(slot, state = %self.wait.observation(slot).state_name(), "a condition changed");
             self.due.extend(self.offers.iter().filter(|offer| **offer != slot));
             tell(Update::Changed(slot), &self.wait);
         }
@@ -348,7 +357,7 @@ impl Waiter {
         }
     }
 
-    /// As dropping it, for a process that is about to exit. Lifting the file watches one by one would only delay that.
+    /// As dropping it, for a process that is about to exit. Removing the file watches one by one would only delay that.
     pub fn finish_before_exit(mut self) {
         self.finish();
         std::mem::forget(self);

@@ -25,7 +25,7 @@ struct Entry<T> {
     key: String,
     asked_at: Timestamp,
     answered_at: Timestamp,
-    /// Passing trouble is shared too, or every wait would try for itself during an outage.
+    /// A transient error is shared too, or every wait would try for itself during an outage.
     answer: Result<T, String>,
 }
 

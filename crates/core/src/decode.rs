@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Unexpecte
 use serde_json::{Map, Value};
 
 use crate::error::Context;
-use crate::{Error, ErrorKind, Result, text};
+use crate::{Error, ErrorKind, Result, text, unique_keys};
 
 pub type Object = Map<String, Value>;
 
@@ -22,9 +22,15 @@ pub fn parse(what: &str, bytes: &[u8]) -> Result<Value> {
     serde_json::from_str(&mend_surrogates(&text::decode(bytes))).context(|| format!("{what} is not valid JSON"))
 }
 
+/// As [`parse`], for what a caller asks of us. No key may be given twice.
+pub fn parse_request(what: &str, bytes: &[u8]) -> Result<Value> {
+    unique_keys::check(&mend_surrogates(&text::decode(bytes)))?;
+    parse(what, bytes)
+}
+
 /// The fields of an object, or of the object that a string holds, without the null ones.
 pub fn object(value: Value) -> Result<Object> {
-    match unquoted(value) {
+    match unquoted(value)? {
         Value::Object(mut fields) => {
             fields.retain(|_, value| !value.is_null());
             Ok(fields)
@@ -58,11 +64,11 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     mended
 }
 
-fn unquoted(value: Value) -> Value {
-    match &value {
-        Value::String(text) => serde_json::from_str(&mend_surrogates(text)).unwrap_or(value),
-        _ => value,
-    }
+fn unquoted(value: Value) -> Result<Value> {
+    let Value::String(text) = &value else { return Ok(value) };
+    let json = mend_surrogates(text);
+    unique_keys::check(&json)?;
+    Ok(serde_json::from_str(&json).unwrap_or(value))
 }
 
 impl de::Error for Error {
@@ -108,7 +114,7 @@ struct Lenient(Value);
 macro_rules! unquoting {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            Self(unquoted(self.0)).deserialize_any(visitor)
+            Self(unquoted(self.0)?).deserialize_any(visitor)
         }
     )*};
 }
@@ -116,7 +122,7 @@ macro_rules! unquoting {
 macro_rules! whole {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            let value = unquoted(self.0);
+            let value = unquoted(self.0)?;
             match value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0) {
                 Some(number) => visitor.visit_i64(number as i64),
                 None => Self(value).deserialize_any(visitor),
@@ -157,7 +163,7 @@ impl<'de> Deserializer<'de> for Lenient {
     /// A lone item is a list of one.
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let is_list = self.0.as_str().is_some_and(|text| text.trim_start().starts_with('['));
-        match if is_list { unquoted(self.0) } else { self.0 } {
+        match if is_list { unquoted(self.0)? } else { self.0 } {
             list @ Value::Array(_) => Self(list),
             Value::String(_) if is_list => return Err(Error::new("looks like a list but is not valid JSON")),
             item => Self(Value::Array(vec![item])),

@@ -27,10 +27,13 @@ pub mod request;
 pub mod rooms;
 pub mod schema;
 pub mod scope;
+pub mod shell_syntax;
+pub mod signals;
 pub mod span;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
+pub mod unique_keys;
 pub mod wait;
 pub mod wait_for_agent;
 

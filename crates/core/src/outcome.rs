@@ -196,6 +196,9 @@ pub struct Outcome {
     /// The error behind `reason`, if the wait ended in an error or a deadlock.
     #[serde(skip)]
     pub error: Option<Error>,
+    /// One of the `triggered` conditions failed.
+    #[serde(skip)]
+    pub has_failed_wake: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ready: Vec<Card>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -101,7 +101,7 @@ fn deadline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timesta
 impl Request {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         limits::check_size("the request", bytes.len(), limits::REQUEST_BYTES)?;
-        Self::read(decode::parse("the request", bytes)?)
+        Self::read(decode::parse_request("the request", bytes)?)
     }
 
     /// Reads a request, bare or inside `{"request": …}`. Fields beside the wrapper count as its own.

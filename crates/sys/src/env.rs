@@ -39,6 +39,17 @@ impl Env {
         env
     }
 
+    /// Refuses a variable of ours that cannot be read. To ignore it would mean using another store, or another name.
+    pub fn check(&self) -> Result<()> {
+        let is_ours =
+            |name: &str| name.starts_with("WAITFOLD_") || ["XDG_STATE_HOME", "XDG_CONFIG_HOME"].contains(&name);
+        let unreadable = self.vars.iter().filter(|(_, value)| value.to_str().is_none());
+        match unreadable.filter_map(|(name, _)| name.to_str()).filter(|name| is_ours(name)).min() {
+            Some(name) => Err(Error::at(name, "is not valid UTF-8")),
+            None => Ok(()),
+        }
+    }
+
     /// An empty variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
         let in_any_case = || self.vars.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);

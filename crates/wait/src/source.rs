@@ -117,6 +117,7 @@ pub struct Start<'a> {
     pub interval: Option<Duration>,
     pub details: bool,
     pub is_quorum: bool,
+    pub is_wake: bool,
     /// No caller is waiting for the result.
     pub is_background: bool,
     /// The condition's patterns, as they are written and compiled.

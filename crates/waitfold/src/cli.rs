@@ -152,6 +152,7 @@ fn report_usage(arguments: &[OsString], usage: &clap::Error) -> u8 {
 
 fn dispatch(cli: Cli, mut env: Env, output: Output) -> Result<u8> {
     env.vars.extend(cli.subagent.map(|owner| (hosts::SUBAGENT_VARIABLE.into(), owner)));
+    env.check()?;
     let provider = cli.provider.as_deref().map(hosts::find).transpose()?;
     let context = Context { app: Arc::new(App::new(env, cli.db.as_deref())), provider, output };
     let app = context.app.clone();

@@ -13,6 +13,7 @@ pub mod exit {
     pub const OK: u8 = 0;
     pub const FAILED: u8 = 1;
     pub const ERROR: u8 = 2;
+    pub const INTERRUPTED: u8 = 3;
     pub const TIMED_OUT: u8 = 124;
     /// A process ended by a signal exits with this plus the signal's number.
     pub const SIGNALLED: u8 = 128;

@@ -13,7 +13,7 @@ use crate::error::ensure;
 use crate::matcher::{Hit, Matcher, Patterns, Scan};
 use crate::observation::Readiness;
 use crate::policy::Need;
-use crate::{Result, Span, is_default, limits, redact};
+use crate::{Result, Span, is_default, limits, redact, shell_syntax};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -160,6 +160,7 @@ impl Spec for Command {
         let has_program = self.argv.first().is_some_and(|program| !program.is_empty());
         ensure(has_program, "argv", "must start with a program, as in [\"test\", \"-f\", \"out\"]")?;
         ensure(!self.argv.iter().any(|word| word.contains('\0')), "argv", "must not hold a NUL character")?;
+        shell_syntax::check_words(&self.argv).map_err(|error| error.within("argv"))?;
         check_exit_code(self.exit_code)?;
         let cwd = setting.scope.absolute("cwd", self.cwd.as_deref().unwrap_or(Path::new(".")))?;
         if self.argv[0].starts_with("~/") {

@@ -1,19 +1,17 @@
-//! `signal`: someone has published a key.
+//! `signal`: someone has published a key. [`crate::signals`] decides which signal answers it.
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Flag, Setting, Spec, Usage};
 use crate::Record;
-use crate::checkpoint::Checkpoint;
 use crate::decode::Object;
-use crate::observation::{Observation, Readiness, Seen};
+use crate::error::ensure;
 use crate::repo::REMOTE_PREFIX;
-use crate::{Cursor, Result, limits, span};
+use crate::{Cursor, Result, is_default, limits};
 
 const EVERY_PROJECT: &str = "*";
 /// What `project` holds for a wait that began outside any repository.
@@ -28,6 +26,9 @@ pub struct Signal {
     /// With a cursor, the first signal after it counts. Without, the latest does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Cursor>,
+    /// Only a signal that is sent after the wait began counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub new_only: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
 }
@@ -40,6 +41,9 @@ pub struct Sent {
     /// The sender's repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The sender's session, as `CallerId` names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     #[serde(default, skip_serializing_if = "Object::is_empty")]
     pub data: Object,
 }
@@ -53,7 +57,7 @@ impl Sent {
         limits::check_name("state", &state)?;
         let bytes = Value::from(data.clone()).to_string().len();
         limits::check_size("the object", bytes, limits::SIGNAL_DATA_BYTES).map_err(|error| error.within("data"))?;
-        Ok(Self { key, state, project, data })
+        Ok(Self { key, state, project, session: None, data })
     }
 }
 
@@ -75,45 +79,8 @@ impl Signal {
     }
 
     /// A signal from outside any repository is for everyone.
-    pub fn accepts(&self, sent: &Sent) -> bool {
-        let for_us = sent.project.is_none() || sent.project == self.project;
-        self.has_state(sent) && (for_us || self.project.as_deref() == Some(EVERY_PROJECT))
-    }
-
-    /// Which of several accepted signals is delivered.
-    pub fn choose<T>(&self, candidates: impl IntoIterator<Item = (Cursor, T)>) -> Option<(Cursor, T)> {
-        let candidates = candidates.into_iter();
-        match self.after {
-            Some(after) => candidates.filter(|(cursor, _)| *cursor > after).min_by_key(|(cursor, _)| *cursor),
-            None => candidates.max_by_key(|(cursor, _)| *cursor),
-        }
-    }
-
-    pub fn deliver(
-        &self,
-        cursor: Cursor,
-        sent: Sent,
-        sent_at: Timestamp,
-        wait_began: Timestamp,
-    ) -> Result<Observation> {
-        let seen = Seen {
-            result: (!sent.data.is_empty()).then(|| sent.data.into()),
-            cursor: Some(cursor),
-            age_seconds: (sent_at < wait_began).then(|| span::between(sent_at, wait_began).as_secs()),
-            ..Seen::default()
-        };
-        Ok(Observation::new(Readiness::Ready, seen).in_state(sent.state).finally().then(Checkpoint::of(&cursor)?))
-    }
-
-    /// A pending observation that says why the latest signal with this key was not accepted.
-    pub fn near_miss(&self, latest: Option<&Sent>) -> Observation {
-        let note = latest.map(|sent| match &sent.project {
-            Some(project) if self.has_state(sent) => {
-                format!("sent from another repository, {project}: to count it, set project to that or to *")
-            }
-            _ => format!("last sent with state {}", sent.state),
-        });
-        Observation::new(Readiness::Pending, Seen { note, ..Seen::default() })
+    pub fn has_project(&self, sent: &Sent) -> bool {
+        sent.project.is_none() || sent.project == self.project || self.project.as_deref() == Some(EVERY_PROJECT)
     }
 }
 
@@ -123,10 +90,7 @@ impl Spec for Signal {
         if let Some(state) = &self.state {
             limits::check_name("state", state)?;
         }
-        if setting.is_wake {
-            // Every queued wake signal is delivered, oldest first.
-            self.after.get_or_insert(0);
-        }
+        ensure(!self.new_only || self.after.is_none(), "new_only", "cannot go with after: give one")?;
         let folder = match self.project_folder() {
             Some(folder) => Some(setting.scope.absolute("project", folder)?),
             None if self.project.is_some() => return Ok(()),

@@ -20,6 +20,8 @@ pub struct Identity {
     pub source: &'static str,
     pub participant: Option<String>,
     pub host: Option<String>,
+    /// The processes above the call, the nearest first. Only for the default id, which all of a user's shells share.
+    pub ancestors: Vec<String>,
 }
 
 impl Identity {

@@ -93,6 +93,9 @@ pub struct Turn {
     /// The reply that granted the turn may have been lost, so the lease expires even if the host is alive.
     #[serde(rename = "is_in_doubt", default, skip_serializing_if = "is_default")]
     pub is_unconfirmed: bool,
+    /// The [`Identity::ancestors`] of the call that won the turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ancestors: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

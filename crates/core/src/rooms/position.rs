@@ -114,6 +114,7 @@ impl Room {
         let soon = EXIT_POLL.after(context.now);
         match &self.turn_state {
             TurnState::Held(turn) if self.member(&turn.owner).is_some_and(|owner| owner.host.is_some()) => Some(soon),
+            TurnState::Held(turn) if turn.owner == id && !turn.ancestors.is_empty() => Some(soon),
             TurnState::Held(turn) => Some(turn.expires_at).filter(|at| context.now < *at),
             TurnState::Reserved(reservation) if reservation.needs_listener => Some(CLAIM_POLL.after(context.now)),
             TurnState::Reserved(_) => Some(soon),

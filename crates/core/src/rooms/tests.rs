@@ -81,7 +81,7 @@ impl Model {
     /// Every other agent has no host to vouch for it.
     fn identity(&self, agent: usize) -> Identity {
         let host = agent.is_multiple_of(2).then(|| format!("{agent}-{}", self.lives[agent]));
-        Identity { id: format!("a:{agent}"), source: "host", participant: None, host }
+        Identity { id: format!("a:{agent}"), source: "host", participant: None, host, ..Identity::default() }
     }
 
     fn stop_waiting(&mut self, id: &str) {

@@ -6,6 +6,8 @@ use super::{
 };
 use crate::text;
 
+const ANCESTORS_KEPT: usize = 6;
+
 /// The grant that a holder believes it has. What is left out is not checked.
 #[derive(Clone, Debug, Default)]
 pub struct Fence {
@@ -85,14 +87,34 @@ impl Room {
     fn grant(&mut self, id: &str, lease_id: &str, context: RuleContext<'_>) {
         self.turn_id += 1;
         let expires_at = LEASE.after(context.now);
-        self.turn_state =
-            TurnState::Held(Turn { owner: id.into(), lease_id: lease_id.into(), expires_at, is_unconfirmed: false });
+        self.turn_state = TurnState::Held(Turn {
+            owner: id.into(),
+            lease_id: lease_id.into(),
+            expires_at,
+            is_unconfirmed: false,
+            ancestors: Vec::new(),
+        });
         self.queue.retain(|queued| queued != id);
         let turn_id = self.turn_id;
         if let Some(member) = self.member_mut(id) {
             member.last_turn = turn_id;
             member.is_parked = false;
         }
+    }
+
+    /// Notes which shell has just won the turn.
+    pub fn note_shell(&mut self, who: &Identity) {
+        if let TurnState::Held(turn) = &mut self.turn_state {
+            turn.ancestors = who.ancestors.iter().take(ANCESTORS_KEPT).cloned().collect();
+        }
+    }
+
+    /// Whether the turn was won under the caller's id, but in a shell that the caller does not run in. That shell is
+    /// the winner's nearest ancestor that still lives, since a wrapper or a subshell ends with its command.
+    pub fn is_held_by_another_shell(&self, who: &Identity, context: RuleContext<'_>) -> bool {
+        let Some(turn) = self.turn().filter(|turn| turn.owner == who.id) else { return false };
+        let shell = turn.ancestors.iter().find(|process| context.liveness.is_host_alive(process) == Some(true));
+        shell.is_some_and(|shell| !who.ancestors.is_empty() && !who.ancestors.contains(shell))
     }
 
     /// Takes the turn, if it is there for this member to take.
@@ -196,6 +218,7 @@ impl Room {
     ) -> RoomResult<Option<Event>> {
         self.check_acting(&who.id)?;
         let revoked = match self.owner().or(self.reserved_for()) {
+            _ if self.is_held_by_another_shell(who, context) => who.id.clone(),
             _ if self.owner() == Some(&who.id) => return Ok(None),
             Some(other) if other != who.id => other.to_owned(),
             _ => return Ok(Some(self.grant_as_claim(&who.id, lease_id, context))),

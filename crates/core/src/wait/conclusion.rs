@@ -40,6 +40,11 @@ impl Wait {
             status,
             reason,
             error,
+            has_failed_wake: self
+                .tally
+                .triggered
+                .iter()
+                .any(|slot| self.observations[*slot].readiness == Readiness::Failed),
             ready: self.tally.ready.difference(&self.tally.reported).copied().map(card).collect(),
             failed: self.tally.failed.iter().copied().map(card).collect(),
             pending: pending.map(card).collect(),

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::Cursor;
 use crate::condition::Kind;
-use crate::condition::signal::{Sent, Signal};
+use crate::condition::signal::Sent;
 use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::scope::Scope;
+use crate::signals::{Logged, Watch};
 use crate::testing::{at, seeded};
 
 fn plan(request: Value, now: Timestamp) -> crate::Result<Plan> {
@@ -144,12 +145,13 @@ fn look_at_signals(request: Value, sent: &[(String, String)], now: Timestamp) ->
     let mut wait = Wait::new(plan(request, now).unwrap());
     for (slot, condition) in wait.plan.conditions.clone().iter().enumerate() {
         let Kind::Signal(signal) = &condition.kind else { continue };
-        let after = condition.memory.checkpoint.read().unwrap().or(signal.after);
-        let signal = Signal { after, ..signal.clone() };
+        let saved = condition.memory.checkpoint.read().unwrap();
+        let watch = Watch::new(signal.clone(), wait.plan.is_wake(slot), saved, Default::default);
         let log = sent.iter().map(|(key, state)| Sent { key: key.clone(), state: state.clone(), ..Sent::default() });
-        let accepted = (1..).zip(log).filter(|(_, sent)| sent.key == signal.key && signal.accepts(sent));
-        if let Some((cursor, sent)) = signal.choose(accepted) {
-            wait.observe(slot, signal.deliver(cursor, sent, now, now).unwrap(), now);
+        let log = (1..).zip(log).map(|(cursor, sent)| Logged { cursor, at: now, sent });
+        let log: Vec<_> = log.filter(|logged| logged.sent.key == signal.key).collect();
+        if let Some(answer) = watch.choose(&log) {
+            wait.observe(slot, watch.deliver(answer, now, now).unwrap(), now);
         }
     }
     let Step::End(verdict) = wait.decide(now) else {

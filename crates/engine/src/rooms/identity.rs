@@ -23,7 +23,11 @@ pub fn identify(app: &App, caller: &Caller, named: Option<&str>) -> Result<Ident
         (None, None) => {
             // Every container has a `root`, and two of them must not hold one turn.
             let user = env.var("USER").or(env.var("USERNAME")).unwrap_or("user");
-            Identity::of_user(&format!("{user} {:.8}", app.store.machine().unwrap_or_default()))
+            let name = format!("{user} {:.8}", app.store.machine().unwrap_or_default());
+            Identity {
+                ancestors: process::ancestors().map(|process| process.identity()).collect(),
+                ..Identity::of_user(&name)
+            }
         }
     };
     match named.or(env.var("WAITFOLD_AGENT")).filter(|id| *id != own.id) {

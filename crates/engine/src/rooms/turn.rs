@@ -99,7 +99,10 @@ impl TurnSource {
         self.is_registered |= self.lease.is_some() && room.owner() != Some(id) && self.holding.is_none();
         if self.told.is_none() {
             let told = room_log.marks(&room, id)?;
-            let is_known = room.living_owner(rooms::rule_context(store)) == Some(id) && told.granted == room.turn_id;
+            let context = rooms::rule_context(store);
+            let is_holder =
+                room.living_owner(context) == Some(id) && !room.is_held_by_another_shell(&self.who, context);
+            let is_known = is_holder && told.granted == room.turn_id;
             if self.holding.is_none() && self.spec.listen && is_known {
                 self.holding = Some(room.turn_id);
             }
@@ -135,6 +138,9 @@ impl TurnSource {
             }
             _ if self.is_replaced(room) => {
                 observation(Readiness::Failed, "superseded", room.not_yet("superseded", context))
+            }
+            Position::Holding if room.is_held_by_another_shell(&self.who, context) => {
+                observation(Readiness::Pending, "not_yet", room.not_yet("held_by_another_shell", context))
             }
             Position::Holding => {
                 self.pending_marks.granted = room.turn_id;
@@ -206,7 +212,7 @@ impl Offer for TurnSource {
             if self.is_replaced(room) {
                 return Ok(None);
             }
-            Ok(room.claim(&self.who.id, self.spec.park, &lease_id, context))
+            Ok(room.claim(&self.who.id, self.spec.park, &lease_id, context).inspect(|_| room.note_shell(&self.who)))
         })?;
         let Some(grant) = &changed.event else { return Ok(Some(self.observe(&changed.room, context))) };
         self.claimed = Some(changed.room.turn_id);

@@ -55,7 +55,7 @@ impl<'a> RoomClient<'a> {
     }
 
     pub fn whoami(&self) -> reply::Whoami {
-        let Identity { id, source, participant, host } = self.who.clone();
+        let Identity { id, source, participant, host, .. } = self.who.clone();
         reply::Whoami { agent_id: id, source, detail: participant, process_metadata: reply::ProcessMetadata { host } }
     }
 
@@ -180,7 +180,8 @@ impl<'a> RoomClient<'a> {
         let Changed { room, event: grant, .. } = room_log.change(|room, context| {
             room_log.admit(room, place, &self.who, context)?;
             room.renew(&self.who, context);
-            room.take(&self.who, reason, is_forced, seen_turn, &lease_id, context)
+            let grant = room.take(&self.who, reason, is_forced, seen_turn, &lease_id, context)?;
+            Ok(grant.inspect(|_| room.note_shell(&self.who)))
         })?;
         // The caller holds the turn now, so a later error must not be reported as a refusal.
         let marks = room_log.marks(&room, &self.who.id).or_trace("read a member's marks");

@@ -223,6 +223,7 @@ impl Settings {
         let is_in_range = (1..=MOST_CODERS).contains(&coder.parallel);
         ensure(is_in_range, "coder.parallel", format_args!("must be from 1 to {MOST_CODERS}"))?;
         ensure(self.retention_days > 0, "retention_days", "must be at least 1")?;
+        waitfold_core::shell_syntax::check_words(&self.verify).map_err(|error| error.within("verify"))?;
         let is_word = |word: &String| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
         ensure(coder.reasoning_effort.iter().all(is_word), "coder.reasoning_effort", "must be a word, such as high")?;
         let is_pair = |entry: &String| entry.split_once('=').is_some_and(|(key, _)| !key.trim().is_empty());

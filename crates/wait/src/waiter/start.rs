@@ -65,7 +65,7 @@ pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result
     let details = plan.details;
     let mut matchers = Matchers::default();
     let mut shared = HashMap::new();
-    let mut start_one = |Condition { kind, patterns, memory, .. }: &mut Condition| {
+    let mut start_one = |Condition { kind, patterns, memory, .. }: &mut Condition, is_wake: bool| {
         if let Some(observed) = memory.undelivered.clone() {
             return Ok(Watcher::Replayed(Box::new((*observed).into())));
         }
@@ -77,6 +77,7 @@ pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result
             interval,
             details,
             is_quorum,
+            is_wake,
             is_background: !call.holds_up_caller,
             patterns,
             matcher: matchers.compile(patterns)?,
@@ -93,7 +94,8 @@ pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result
     };
     let mut watchers = Vec::with_capacity(plan.conditions.len());
     for slot in 0..plan.conditions.len() {
-        watchers.push(start_one(&mut plan.conditions[slot]).map_err(|error| plan.blame(slot, error))?);
+        let is_wake = plan.is_wake(slot);
+        watchers.push(start_one(&mut plan.conditions[slot], is_wake).map_err(|error| plan.blame(slot, error))?);
     }
     Ok((plan, watchers))
 }

@@ -104,6 +104,11 @@ fn record(arguments: &Arguments, env: Env) -> u8 {
         }
     };
     let payload = read_payload();
+    if let Err(error) = env.check() {
+        output::warn(error);
+        output::print(&hook::neutral_reply(&payload).to_string());
+        return exit::OK;
+    }
     let app = App::new(env, arguments.db.as_deref());
     if arguments.rewakes {
         let Some(message) = hook::await_wake(&app.into(), host, &payload).or_trace("wait to wake the agent").flatten()

@@ -12,7 +12,6 @@ use waitfold_squad::model::reply::{Action, Reply};
 use waitfold_squad::model::settings::Source;
 use waitfold_squad::start::{self, RunSpec};
 use waitfold_squad::{Found, apply, supervisor};
-use waitfold_sys::platform;
 use waitfold_sys::platform::signals::{self, Signals};
 use waitfold_sys::trace::Trace;
 use waitfold_sys::{helper, paths};
@@ -127,10 +126,9 @@ fn ignore_signals() -> Result<()> {
 
 fn start(args: StartArgs, context: &Context) -> Result<u8> {
     let app = &context.app;
-    let written = decode::parse("--options", args.options.as_bytes())?;
+    let written = decode::parse_request("--options", args.options.as_bytes())?;
     let mut options = decode::object(written).map_err(|error| error.within("--options"))?;
-    let split =
-        |words: String| platform::split_line(&words).ok_or_else(|| Error::at("--verify", "has an unclosed quote"));
+    let split = |line: String| super::wait_flags::words(&line).map_err(|error| error.within("--verify"));
     options.extend(args.verify.map(split).transpose()?.map(|argv| ("verify".into(), argv.into())));
     options.extend(args.review_window.map(|window| ("review_window".into(), window.into())));
     options.extend(args.wait.then(|| ("wait".into(), true.into())));

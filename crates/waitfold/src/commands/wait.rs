@@ -28,7 +28,8 @@ Examples:
   waitfold wait --signal a --signal b --signal c --quorum 2 --wake-on --signal blocker
   waitfold wait --request request.json
 
-Exit codes: 0 matched or interrupted, 1 failed, 2 error, 124 timed out, 128+N ended by signal N.";
+Exit codes: 0 matched, 1 failed, 2 error, 3 interrupted, 124 timed out, 128+N ended by signal N.
+A JSON request that is interrupted exits 0, unless a wake condition failed.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -102,8 +103,8 @@ fn read_request(path: &Path) -> Result<Request> {
     Request::parse(&bytes)
 }
 
-/// Flags override what a JSON request says.
-fn request(args: Args) -> Result<Request> {
+/// Flags override what a JSON request says. Also returns whether the conditions came as JSON alone.
+fn request(args: Args) -> Result<(Request, bool)> {
     let (targets, wake_on) = args.conditions.conditions()?;
     let flags = Request::read(json!({
         "targets": targets,
@@ -118,7 +119,7 @@ fn request(args: Args) -> Result<Request> {
         "details": args.details.then_some(true),
     }))?;
     let Some(path) = args.request.or((!flags.has_targets() && flags.resume.is_none()).then(|| "-".into())) else {
-        return Ok(flags);
+        return Ok((flags, false));
     };
     let written = read_request(&path)?;
     ensure(
@@ -126,7 +127,8 @@ fn request(args: Args) -> Result<Request> {
         "--request",
         "names targets, and so do the flags: use one",
     )?;
-    Ok(written.overridden_by(flags))
+    let is_json = !flags.has_targets() && flags.wake_on.is_none();
+    Ok((written.overridden_by(flags), is_json))
 }
 
 /// Makes a signal end the wait with its progress so far. Returns the exit code for that signal.
@@ -160,7 +162,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     let result_path = args.result_file().map(PathBuf::from);
     let follows = args.follow;
     // Reading may block on stdin, where only a signal's default action can end it.
-    let request = request(args)?;
+    let (request, is_json) = request(args)?;
     // Open the result file only now, since the request may have been read from the earlier result in it.
     let result_file = result_path.as_deref().map(ResultFile::open).transpose()?;
     let call = Call::open(&waitfold_squad::FEATURES, context.caller());
@@ -204,7 +206,10 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || result_file.is_some());
     waiter.finish_before_exit();
     Ok(match outcome.status {
-        Status::Matched | Status::Interrupted => exit::OK,
+        Status::Matched => exit::OK,
+        // Scripts that were written for superwait send JSON, and expect 0.
+        Status::Interrupted if is_json && !outcome.has_failed_wake => exit::OK,
+        Status::Interrupted => exit::INTERRUPTED,
         Status::Failed => exit::FAILED,
         Status::Error => exit::ERROR,
         Status::TimedOut | Status::Pending => exit::TIMED_OUT,

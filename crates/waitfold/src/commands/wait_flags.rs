@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use waitfold_core::condition::Kind;
 use waitfold_core::decode::Object;
 use waitfold_core::error::ensure;
-use waitfold_core::{Error, Result};
+use waitfold_core::{Error, Result, shell_syntax};
 
 #[derive(Clone, Copy)]
 enum Effect {
@@ -52,7 +52,7 @@ const OTHER_FLAGS: &[Row] = &[
     ("park", "", Choose("park", "true"), "turn: only if it is assigned to you"),
     ("missing", "", Choose("event", "missing"), "file: is gone"),
     ("changed", "", Choose("event", "changed"), "file: has changed since the wait began"),
-    ("new-only", "", Choose("new_only", "true"), "file: skip the lines that it already holds"),
+    ("new-only", "", Choose("new_only", "true"), "file, signal: skip what is there already"),
     ("settle", "TIME", Set("settle"), "file: has stayed unchanged this long"),
     ("status", "CODES", Set("status"), "http: such as 204, 2xx or 200-399"),
     ("json-field", "POINTER=VALUE", Insert("json"), "http: the JSON body has this value"),
@@ -107,7 +107,9 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
     if let (Insert(_), Some(pair)) = (effect, value.as_str()) {
         let (key, text) = pair.split_once('=').ok_or_else(|| Error::new("needs a name, then =, then a value"))?;
         let value = serde_json::from_str(text).ok().filter(|_| field == "json").unwrap_or_else(|| Value::from(text));
-        condition.entry(field).or_insert(json!({}))[key] = value;
+        let pairs = condition.entry(field).or_insert(json!({}));
+        ensure(pairs.get(key).is_none(), "", format_args!("gives {key} twice"))?;
+        pairs[key] = value;
         return Ok(());
     }
     if let Push(_) = effect {
@@ -119,12 +121,10 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
     ensure(condition.insert(field.into(), value).is_none(), "", format_args!("sets {field} of one condition twice"))
 }
 
-fn words(command: &str) -> Result<Vec<String>> {
+pub(super) fn words(command: &str) -> Result<Vec<String>> {
     let words = waitfold_sys::platform::split_line(command).ok_or_else(|| Error::new("has an unclosed quote"))?;
-    let is_operator = |word: &String| {
-        ["|", "||", "&&", ";", ">", "<", "2>&1"].contains(&word.as_str()) && command.contains(&format!(" {word} "))
-    };
-    ensure(!words.iter().any(is_operator), "", "is not run by a shell: for pipes and the like, use sh -c '…'")?;
+    shell_syntax::check_line(command)?;
+    shell_syntax::check_words(&words)?;
     Ok(words)
 }
 

@@ -1,15 +1,18 @@
 //! The `room` tool.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rmcp::model::CallToolResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use waitfold_core::condition::message::Message;
 use waitfold_core::request::Request;
 use waitfold_core::rooms::{Fence, Handoff, RoomResult};
 use waitfold_core::{Cursor, Error, Result};
 use waitfold_engine::rooms::{ReadOptions, RoomClient, WaitOptions};
+use waitfold_wait::source::Delivery;
 
 use super::blocking;
 use super::tool::{self, Effect, Tool, ToolCall};
@@ -144,10 +147,7 @@ impl Arguments {
             }
             Action::Release => self.release(client, self.to.as_deref())?,
             Action::Assign => self.release(client, Some(self.member()?))?,
-            Action::Take => {
-                // The reply is written after this call returns, so a failure to write it cannot be seen here.
-                json!(client.take(reason, self.force, self.turn_id, |_| true)?)
-            }
+            Action::Take => return Ok(Step::Take),
             Action::Send => {
                 let to = self.to.as_deref().unwrap_or("room");
                 json!(client.send(to, self.body.as_deref().unwrap_or_default(), self.interrupt)?)
@@ -175,6 +175,7 @@ impl Arguments {
 enum Step {
     Reply(Value),
     Wait(Box<Request>),
+    Take,
 }
 
 /// Runs `work` on a thread that may block.
@@ -191,10 +192,27 @@ async fn with_client<T: Send + 'static>(
     .await?
 }
 
+/// The thread that takes the turn outlives the call, so that it can give the turn back if the reply is lost.
+async fn take(call: &ToolCall, arguments: &Arguments) -> RoomResult<Value> {
+    let handover = Arc::downgrade(&call.handover);
+    let (done, reply) = oneshot::channel();
+    let taken = with_client(call, arguments, move |arguments, client| {
+        client.take(arguments.reason.as_deref(), arguments.force, arguments.turn_id, |reply| {
+            let Some(delivery) = handover.upgrade().map(|handover| handover.begin(false)) else { return false };
+            done.send(json!(reply)).is_ok() && delivery.blocking_recv() == Ok(Delivery::Received)
+        })
+    });
+    tokio::select! {
+        Ok(reply) = reply => Ok(reply),
+        taken = taken => Ok(json!(taken?)),
+    }
+}
+
 async fn answer(call: &mut ToolCall) -> RoomResult<Value> {
     let arguments: Arguments = call.take_arguments()?;
     let outcome = match with_client(call, &arguments, Arguments::begin).await? {
         Step::Reply(result) => return Ok(result),
+        Step::Take => return take(call, &arguments).await,
         Step::Wait(request) => blocking::wait(call, *request).await?,
     };
     if arguments.action == Action::Recv {

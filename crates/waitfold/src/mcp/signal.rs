@@ -24,6 +24,8 @@ pub const TOOL: Tool = Tool {
     effect: Effect::Additive,
     is_offered: |_| true,
     call: |call| {
-        call.answer(|app, _, Arguments { key, state, data }| Ok(json!({"seq": signals::send(app, key, state, data)?})))
+        call.answer(|app, caller, Arguments { key, state, data }| {
+            Ok(json!({"seq": signals::send(app, caller, key, state, data)?}))
+        })
     },
 };

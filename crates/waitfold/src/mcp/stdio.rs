@@ -9,7 +9,7 @@ use rmcp::transport::Transport;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
-use waitfold_core::{decode, limits, text};
+use waitfold_core::{decode, limits, text, unique_keys};
 use waitfold_sys::panics;
 
 use super::handover::Unsent;
@@ -77,6 +77,12 @@ fn next_message(input: &mut impl BufRead) -> io::Result<Option<ClientJsonRpcMess
         }
         let line = text::decode(&line);
         let line = decode::mend_surrogates(line.trim());
+        if let Err(error) = unique_keys::check(&line)
+            && let Ok(Envelope { id: id @ Some(_) }) = serde_json::from_str(&line)
+        {
+            refuse(id, ErrorCode::INVALID_PARAMS, error)?;
+            continue;
+        }
         match serde_json::from_str(&line).map_err(|cause| (cause, serde_json::from_str::<Envelope>(&line))) {
             Ok(message) => return Ok(Some(message)),
             Err(_) if line.is_empty() => {}

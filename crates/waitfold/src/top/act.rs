@@ -24,15 +24,15 @@ pub fn perform(app: &App, caller: &Caller, action: Action) -> Result<String> {
             ensure(stored::cancel(&app.store, &wait)?.is_none(), "", "that wait has already ended")?;
             Ok(format!("cancelled wait {wait}"))
         }
-        Action::Signal { line } => signal(app, &line),
+        Action::Signal { line } => signal(app, caller, &line),
         Action::Message { room, text } => message(app, caller, &room, &text),
     }
 }
 
-fn signal(app: &App, line: &str) -> Result<String> {
+fn signal(app: &App, caller: &Caller, line: &str) -> Result<String> {
     let words = platform::split_line(line).filter(|words| (1..=2).contains(&words.len()));
     let words = words.ok_or_else(|| Error::new("give a key and perhaps a state, in quotes if they have spaces"))?;
-    signals::send(app, words[0].clone(), words.get(1).cloned(), Default::default())?;
+    signals::send(app, caller, words[0].clone(), words.get(1).cloned(), Default::default())?;
     let scope = paths::repository(&app.env.cwd).map(|repository| format!(" in {}", folder_name(&repository.shared)));
     Ok(format!("sent signal {}{}", words.join(" "), scope.unwrap_or_default()))
 }

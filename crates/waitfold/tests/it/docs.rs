@@ -156,6 +156,7 @@ fn run_shell_examples(page: &str) {
         assert_eq!(Vec::from_iter(ended.iter().map(|result| &result["status"])), said, "{example}{ran:?}");
         ran.exits(match said.last() {
             Some(&"failed") => 1,
+            Some(&"interrupted") => 3,
             Some(&"timed_out") => 124,
             _ => 0,
         });

@@ -98,3 +98,64 @@ fn a_bad_signal_is_refused_and_stores_nothing() {
     assert!(!sandbox.db.exists());
     assert_eq!(sandbox.signal("k", &["--data", &data_of(65_536)]), 1);
 }
+
+#[test]
+fn bad_news_fails_a_target_and_takes_back_what_came_before() {
+    let sandbox = Sandbox::new();
+    for (states, more, status) in [
+        ("failed", json!({}), "failed"),
+        ("blocked", json!({}), "failed"),
+        ("ready error", json!({"state": "ready"}), "failed"),
+        ("ready blocked", json!({"state": "ready"}), "timed_out"),
+        ("ready failed building", json!({"state": "ready"}), "timed_out"),
+        ("failed ready", json!({}), "matched"),
+        ("ready failed", json!({"state": "failed"}), "matched"),
+        ("error", json!({"after": 0}), "matched"),
+    ] {
+        for state in states.split(' ') {
+            sandbox.signal(states, &["--state", state]);
+        }
+        assert_eq!(sandbox.look(signal(states, more))["status"], status, "{states}");
+    }
+    sandbox.signal("again", &[]);
+    let wait = sandbox.block(json!({"targets": [signal("again", json!({"new_only": true, "state": "ready"}))]}));
+    let cursor = sandbox.signal("again", &["--state", "failed"]);
+    assert_has(&wait.finish().exits(1).json(), json!({"failed": [{"state": "failed", "cursor": cursor}]}));
+}
+
+#[test]
+fn a_signal_from_before_the_session_counts_only_if_that_session_sent_it() {
+    let sandbox = Sandbox::new();
+    let in_session = |run: Run| run.env("CODEX_THREAD_ID", hooks::SESSION).run().json();
+    let look = |key, more| in_session(sandbox.waiter(json!({"targets": [signal(key, more)], "timeout": ONE_LOOK})));
+    in_session(sandbox.cli(&["signal", "own"]));
+    sandbox.signal("own", &[]);
+    sandbox.signal("old", &[]);
+    assert_eq!(look("old", json!({}))["status"], "matched");
+    sandbox.hook("codex", json!({"hook_event_name": "SessionStart", "source": "resume"}));
+    let result = look("old", json!({}));
+    assert!(result["pending"][0]["note"].as_str().unwrap().contains("too long ago"), "{result}");
+    assert_eq!(look("old", json!({"after": 0}))["status"], "matched");
+    assert_eq!(look("own", json!({}))["status"], "matched");
+
+    let waking =
+        json!({"targets": [signal("x", json!({}))], "wake_on": [signal("old", json!({}))], "timeout": ONE_LOOK});
+    let cursor = sandbox.signal("old", &[]);
+    assert_eq!(in_session(sandbox.waiter(waking))["triggered"][0]["cursor"], cursor);
+}
+
+#[test]
+fn a_wake_signal_reaches_each_caller_once() {
+    let sandbox = Sandbox::new();
+    let request =
+        json!({"targets": [signal("x", json!({}))], "wake_on": [signal("k", json!({}))], "timeout": ONE_LOOK});
+    let woken_by = |request: &Value| sandbox.wait(request.clone())["triggered"][0]["cursor"].as_u64();
+    let earlier = sandbox.wait(request.clone())["continue_wait"].take();
+    let sent = ["a", "b", "a"].map(|state| sandbox.signal("k", &["--state", state]));
+    assert_eq!(woken_by(&request), Some(sent[0]));
+    // The same call again repeats its result, which may have been lost.
+    assert_eq!([woken_by(&earlier), woken_by(&earlier)], [Some(sent[1]); 2]);
+    assert_eq!([woken_by(&request), woken_by(&request)], [Some(sent[2]), None]);
+    let other = sandbox.waiter(request).env("CODEX_THREAD_ID", "other").run().json();
+    assert_eq!(other["triggered"][0]["cursor"], sent[0]);
+}

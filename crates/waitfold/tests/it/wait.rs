@@ -87,7 +87,7 @@ fn flags_give_each_verdict_its_exit_code() {
         ("--file log --file absent --timeout 1ms", 124, json!({"progress": {"ready": 1, "required": 2, "total": 2}})),
         ("--file absent --signal k --state done --any", 0, json!({"status": "matched", "pending": [{}]})),
         ("--file absent --missing --file log --file other --quorum 2", 0, json!({"ready": [{}, {}]})),
-        ("--file log --wake-on --signal k", 0, json!({"status": "interrupted", "triggered": [{"state": "done"}]})),
+        ("--file log --wake-on --signal k", 3, json!({"status": "interrupted", "triggered": [{"state": "done"}]})),
         ("--file log --regex x --fail-text ready --file absent", 1, json!({"status": "failed", "pending": [{}]})),
         ("--file log --regex x --fail-text ready --signal k --any", 0, json!({"status": "matched", "failed": [{}]})),
         ("--command false --exit-code 1 --details", 0, json!({"targets": [{"matched": true}]})),
@@ -149,4 +149,66 @@ fn a_request_works_up_to_its_limits_and_is_refused_past_them() {
     let padded = |bytes: usize| sandbox.cli(&["wait"]).stdin(" ".repeat(bytes - request.len()) + &request).run().json();
     assert_eq!(padded(8 << 20)["status"], "matched");
     assert_refused(&padded((8 << 20) + 1), "8 MiB");
+}
+
+#[test]
+fn an_interrupted_json_request_exits_0_unless_the_wake_condition_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "boom\n");
+    for (field, code) in [("text", 0), ("fail_text", 3)] {
+        let wake = with(json!({"kind": "file", "path": "log", "text": "up"}), json!({field: "boom"}));
+        let request = json!({"targets": [{"kind": "file", "path": "absent"}], "wake_on": [wake]});
+        assert_eq!(sandbox.waiter(request).run().exits(code).json()["status"], "interrupted");
+    }
+}
+
+#[test]
+fn a_key_that_is_given_twice_is_refused() {
+    let sandbox = Sandbox::new();
+    let twice = r#"{"targets": [{"kind": "file", "path": "absent", "path": "."}]}"#;
+    for request in [twice.to_owned(), json!({"request": twice}).to_string()] {
+        assert_refused(&sandbox.cli(&["wait"]).stdin(request).run().json(), "targets[0].path: is given twice");
+    }
+    let flags = ["wait", "--http", "localhost:1", "--json-field", "/a=1", "--json-field", "/a=2"];
+    assert_refused(&sandbox.run(&flags).json(), "twice");
+    let mut mcp = sandbox.mcp();
+    let params = format!(r#"{{"name": "wait_for", "arguments": {twice}}}"#);
+    mcp.send_line(format!(r#"{{"jsonrpc": "2.0", "id": 77, "method": "tools/call", "params": {params}}}"#));
+    assert!(mcp.reply(77).to_string().contains("path: is given twice"));
+}
+
+#[test]
+fn a_shell_operator_is_refused_unless_the_program_has_a_use_for_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("table", "a|b\n");
+    let wait = |line| sandbox.run(&["wait", "--command", line]).json();
+    for line in ["echo a|grep b", "echo a&&false", "echo a; false", "echo a ; false", "true &", r#"test "$(false)""#] {
+        assert_refused(&wait(line), "sh -c");
+    }
+    for argv in [["echo", "|", "false"], ["test", "&&", "false"], ["echo", "a", "2>/dev/null"]] {
+        assert_refused(&sandbox.look(json!({"kind": "command", "argv": argv})), "sh -c");
+    }
+    for line in [
+        "find table -exec true {} ;",
+        r"find table -exec true {} \; -exec true {} ';'",
+        "sh -c 'echo a | grep a && true'",
+        "echo '.items[] | select(.n > 1)' http://host/?a=1&b=2",
+        "grep -q '|' table",
+        "expr 2 '>' 1",
+    ] {
+        assert_eq!(wait(line)["status"], "matched", "{line}");
+    }
+}
+
+#[test]
+fn a_variable_of_ours_that_is_not_utf8_is_not_ignored() {
+    let sandbox = Sandbox::new();
+    let value = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"/\xff");
+    for name in ["WAITFOLD_DB", "WAITFOLD_AGENT", "XDG_STATE_HOME"] {
+        assert_refused(&sandbox.cli(&["signal", "k"]).env(name, value).run().exits(2).json(), name);
+        let payload = with(hooks::start("a"), json!({"session_id": "s"})).to_string();
+        let hook = sandbox.cli(&["hook", "claude"]).env(name, value).stdin(payload).run().success();
+        assert!(hook.stderr.contains(name), "{hook:?}");
+    }
+    assert!(!sandbox.db.exists());
 }

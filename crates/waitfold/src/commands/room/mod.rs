@@ -140,7 +140,7 @@ impl Command<'_> {
 
     fn release(&self, client: &RoomClient<'_>, flags: HandoffFlags, to: Option<&str>) -> RoomResult<()> {
         let handoff = if flags.stdin {
-            let parsed = decode::parse("the handoff", &read_stdin()?);
+            let parsed = decode::parse_request("the handoff", &read_stdin()?);
             Handoff::read(parsed.map_err(|error| Refusal::new("invalid_handoff", error))?)?
         } else {
             Handoff::brief(flags.status.as_deref(), flags.next_action.as_deref())?

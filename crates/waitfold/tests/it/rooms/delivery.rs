@@ -76,7 +76,7 @@ fn a_message_stays_unread_if_its_result_cannot_be_saved() {
 }
 
 #[test]
-fn a_message_stays_unread_if_the_server_cannot_write_its_reply() {
+fn a_message_stays_unread_and_a_turn_free_if_the_server_cannot_write_its_reply() {
     let sandbox = held_room();
     ok(&sandbox, "a", "msg send b hello");
     let meta = json!({
@@ -85,7 +85,9 @@ fn a_message_stays_unread_if_the_server_cannot_write_its_reply() {
         "io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}},
     });
     let waking = json!({"targets": [{"kind": "message", "agent": "b"}], "wake": true});
-    for (tool, arguments) in [("room", json!({"action": "recv", "agent": "b"})), ("wait_for", waking)] {
+    ok(&sandbox, "a", "release --status next");
+    let [recv, take] = ["recv", "take"].map(|action| json!({"action": action, "agent": "b"}));
+    for (tool, arguments) in [("room", recv), ("wait_for", waking), ("room", take)] {
         let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
         let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
         let mut server = sandbox.shell("serve >/dev/full").open_stdin().spawn();
@@ -93,6 +95,7 @@ fn a_message_stays_unread_if_the_server_cannot_write_its_reply() {
         std::io::Write::write_all(&mut stdin, format!("{call}\n").as_bytes()).unwrap();
         server.finish().exits(2);
     }
+    assert_eq!(owner(&sandbox), Value::Null);
     assert_eq!(ok(&sandbox, "b", "msg recv")["payload"]["body"], "hello");
 }
 

@@ -163,3 +163,18 @@ fn instructions_are_layered_and_show_only_the_callers_section() {
     room(&sandbox, "a", "instructions reset").run().exits(2);
     assert_has(&ok(&sandbox, "a", "instructions reset --user"), json!({"removed": true}));
 }
+
+#[test]
+fn of_two_live_shells_with_the_default_id_only_one_has_the_turn() {
+    let sandbox = Sandbox::new();
+    // The inner shell ends with its command, as a wrapper does.
+    let script = r#"sh -c '"$0" room try; :' "$0" >/dev/null; "$0" room try; read -r line"#;
+    let mut first = sandbox.program("sh").args(["-c", script, BINARY]).open_stdin().spawn();
+    until("the first shell has the turn", || first.stdout().contains("your_turn"));
+    let refused = sandbox.run(&["room", "try", "--events"]).json();
+    assert_has(&refused, json!({"status": "not_yet", "reason": "held_by_another_shell"}));
+    let second = sandbox.cli(&["room", "wait"]).spawn().blocked();
+    drop(first.child.stdin.take());
+    first.finish();
+    assert_eq!(second.result()["status"], "your_turn");
+}

@@ -109,7 +109,7 @@ impl World {
     }
 
     pub fn signal(&self, key: &str, state: &str) {
-        signals::send(self.app, key.into(), Some(state.into()), Default::default()).unwrap();
+        signals::send(self.app, &Default::default(), key.into(), Some(state.into()), Default::default()).unwrap();
     }
 
     fn hook(&self, session: &str, fact: Fact) {

@@ -15,7 +15,7 @@ use waitfold_core::agents::{Dispatch, Ending, Fact, Outcome};
 use waitfold_core::jobs::End;
 use waitfold_core::scope::Caller;
 use waitfold_engine::jobs::run::Wrapper;
-use waitfold_engine::rooms::Visit;
+use waitfold_engine::rooms::RoomClient;
 use waitfold_engine::{agents, jobs, signals};
 use waitfold_squad::model::run::Run;
 use waitfold_store::lease::Lease;
@@ -144,8 +144,8 @@ impl World {
         self.app.store.publish(Draft::new(Subject::new(["job", "run", &job.id]), job).unwrap()).unwrap();
     }
 
-    pub fn member(&self, name: &str) -> Visit<'static> {
-        Visit::new(self.app, &Caller::default(), Some(name), None).unwrap()
+    pub fn member(&self, name: &str) -> RoomClient<'static> {
+        RoomClient::new(self.app, &Caller::default(), Some(name), None).unwrap()
     }
 
     pub fn set_squad_state(&mut self, state: &str) {

@@ -15,6 +15,7 @@ use waitfold_wait::{App, background};
 
 use crate::agents::unconfirmed_stop::UnconfirmedStop;
 use crate::callers;
+use crate::jobs;
 use crate::{agents, rooms};
 
 /// Hosts give some hooks one second, and every hook delays an agent's step.
@@ -41,7 +42,9 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
-    let recorded = record(app, host, &payload).and(record_session_start(app, host, &payload));
+    let recorded = record(app, host, &payload)
+        .and(record_session_start(app, host, &payload))
+        .and(jobs::starts::announce(&app.store, host, &payload, STORE_TIMEOUT));
     let blocking_reply = host.phase(&payload).and_then(|(caller, phase)| {
         // An error in a room must not block the agent.
         let reason = rooms::hook::handle(app, host, &caller, &phase, STORE_TIMEOUT)

@@ -12,6 +12,7 @@ use waitfold_sys::platform::process::{self, Process};
 use crate::coder;
 use crate::payload::Payload;
 use crate::setup::Setup;
+use crate::shell_commands::ShellCommands;
 
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
@@ -48,6 +49,10 @@ pub trait Host: Sync {
 
     /// The agent that a hook runs for, and at which point in its work.
     fn phase(&self, _: &Payload<'_>) -> Option<(Caller, HookPhase)> {
+        None
+    }
+
+    fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
         None
     }
 

@@ -11,6 +11,7 @@ mod known;
 mod lines;
 mod payload;
 pub mod setup;
+pub mod shell_commands;
 
 pub use self::host::*;
 pub use self::known::*;

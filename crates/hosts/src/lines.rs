@@ -21,7 +21,11 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.into(), stamp: None, offset: 0 }
+        Self::from_offset(path, 0)
+    }
+
+    pub fn from_offset(path: &Path, offset: u64) -> Self {
+        Self { path: path.into(), stamp: None, offset }
     }
 
     /// The first record, whatever its type.

@@ -172,7 +172,8 @@ impl<'a> JobPool<'a> {
     /// Stops a job and collects its result. `if_killed` is reported unless the job exited by itself.
     fn finish(&self, (running, if_killed): (RunningJob, Ending)) -> Result<Finished> {
         let store = &self.app.store;
-        let found = jobs::find(store, &running.job, Path::new("/"))?;
+        let found = jobs::by_id(store, &running.job)?
+            .ok_or_else(|| Error::new(format_args!("there is no job {}", running.job)))?;
         // Dropping `running` kills whatever survives this.
         let found = jobs::control::kill(self.app, found.clone(), KILL_GRACE).or_trace("stop a job").unwrap_or(found);
         let end = found.job.end.as_ref();

@@ -50,7 +50,8 @@ impl<R: Record> Outbox<R> {
         self.add(store, name, record)
     }
 
-    fn add(&self, store: &Store, name: &str, record: &R) -> Result<()> {
+    /// Keeps `record` until a flush delivers it.
+    pub fn add(&self, store: &Store, name: &str, record: &R) -> Result<()> {
         let body = record::encode(record)?;
         let write = || -> io::Result<()> {
             let folder = store.side_folder(self.folder, Access::Write)?;

@@ -53,7 +53,7 @@ pub trait Source: Send {
         false
     }
 
-    /// An event that records that its final observation has been delivered.
+    /// An event that records that its last observation has been delivered.
     fn receipt(&mut self) -> Option<Draft> {
         None
     }

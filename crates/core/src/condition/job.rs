@@ -1,6 +1,6 @@
 //! `job`: a command under `waitfold run` exits, or prints a line.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,12 @@ pub struct Job {
     /// Only a run that was registered after this counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Cursor>,
+    /// Only what this caller has not been told: the next run, or a line after the last one reported to it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub new_only: bool,
+    /// Ready while it lives.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub running: bool,
 }
 
 impl Job {
@@ -55,6 +61,10 @@ impl Job {
         }],
         tool_fields: "name,stall",
     };
+
+    pub fn is_met_while_running(&self) -> bool {
+        self.running || self.wants_line()
+    }
 
     pub fn wants_line(&self) -> bool {
         self.event == Some(Event::Prints)
@@ -69,7 +79,9 @@ impl Job {
         let finished_well = exited_well && (state == State::Exited || self.exit_code.is_some());
         match state {
             _ if findings.failure.is_some() => Readiness::Failed,
-            _ if has_proof && (self.wants_line() || finished_well) => Readiness::Ready,
+            // A line that a crashed server once printed proves nothing.
+            State::Running if has_proof && self.is_met_while_running() => Readiness::Ready,
+            _ if has_proof && finished_well && !self.running => Readiness::Ready,
             State::Running => Readiness::Pending,
             State::Exited | State::Killed | State::Lost => Readiness::Failed,
         }
@@ -79,7 +91,9 @@ impl Job {
 impl Spec for Job {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
         limits::check_name("name", &self.name)?;
-        self.project = Some(setting.scope.absolute("project", self.project.as_deref().unwrap_or(Path::new(".")))?);
+        self.project = self.project.as_ref().map(|project| setting.scope.absolute("project", project)).transpose()?;
+        let wants_exit = self.event == Some(Event::Exits) || self.exit_code.is_some();
+        ensure(!(self.running && wants_exit), "running", "cannot hold for a job that is to exit")?;
         if self.event.is_none() && self.exit_code.is_none() && setting.patterns.has_proof() {
             self.event = Some(Event::Prints);
         }

@@ -1,20 +1,16 @@
-//! Jobs: commands that `waitfold run` wraps, and what a name means.
+//! Jobs: commands that `waitfold run` wraps.
+
+pub mod command_line;
+pub mod names;
+pub mod starts;
 
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Record;
-use crate::{Span, is_default};
-
-/// A wait can arrive just before its `run` registers.
-pub const APPEARS_WITHIN: Span = Span::seconds(2);
-/// How long to wait for a newer run when one has just ended and no wait has reported it. The ended run is probably the
-/// one that is meant, unless it ran in the foreground.
-const FOLLOWS_WITHIN: Span = Span::millis(500);
-/// A run that ended this long ago is unlikely to be the one that a new wait means.
-const STALE_AFTER: Span = Span::seconds(60);
+use crate::scope::CallerId;
+use crate::{Cursor, Record, is_default, text};
 
 /// Where a job's name counts: a checkout, or a plain folder with those above and below it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,11 +55,45 @@ pub struct Job {
     pub command: String,
     pub project: Project,
     pub started_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starter: Starter,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
 }
 
 impl Record for Job {}
+
+/// Who started a run, and how.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Starter {
+    pub caller: CallerId,
+    /// The processes above the wrapper, nearest first.
+    pub ancestors: Vec<String>,
+    pub folder: PathBuf,
+    pub command: CommandHash,
+    /// A hook saw the command before it ran.
+    pub was_announced: bool,
+}
+
+/// Tells commands apart. It is short, so that it cannot give away a secret among their words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandHash(u16);
+
+impl CommandHash {
+    pub fn of(argv: &[String]) -> Self {
+        Self((text::fingerprint(argv.join("\0").as_bytes()) % u64::from(u16::MAX)) as u16)
+    }
+}
+
+/// A job as it stands now.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub job: Job,
+    pub state: State,
+    /// The event that it was found by: its last, or for a name the one that gave it the name.
+    pub cursor: Cursor,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
@@ -112,12 +142,6 @@ impl Job {
             None if is_held == Some(false) => State::Lost,
             None => State::Running,
         }
-    }
-
-    /// How long to wait for a newer run, when a wait that started at `began` finds that this one has already ended.
-    pub fn grace(&self, was_reported: bool, began: Timestamp) -> Span {
-        let is_stale = STALE_AFTER.after(self.end.as_ref().map_or(self.started_at, |end| end.at)) < began;
-        if was_reported || is_stale { APPEARS_WITHIN } else { FOLLOWS_WITHIN }
     }
 }
 

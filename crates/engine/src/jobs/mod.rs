@@ -2,18 +2,22 @@
 //!
 //! - `job.run.ID`: the job, at its start and at its end.
 //! - `job.name.NAME.ID`: a run of that name. Each has its own subject, so that pruning one leaves the others.
-//! - `job.reported.ID`: a wait has delivered its end.
+//! - `job.reported.CALLER.ID`: how much of it a wait has reported to that caller.
+//! - `job.start.NAME.SESSION.CALL`: a hook has seen a command that is to start a run. The run deletes it.
 //!
 //! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is its wrapper's lease, and `jobs/ID.kill` reaches the
 //! wrapper.
 
 pub mod control;
+mod finder;
 mod names;
 pub mod output;
+mod reports;
 mod retention;
 pub mod run;
 mod search;
 pub(crate) mod source;
+pub(crate) mod starts;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -24,7 +28,7 @@ use serde::{Deserialize, Serialize};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::jobs::{End, Job, Project, State};
 use waitfold_core::liveness::Life;
-use waitfold_core::{Cursor, Error, Record, Result, Span, record};
+use waitfold_core::{Error, Record, Result, Span, record};
 use waitfold_store::lease::LeaseId;
 use waitfold_store::live;
 use waitfold_store::log::{self, Draft, Event, Subject};
@@ -35,6 +39,8 @@ use waitfold_sys::platform::{Access, Lock, Stamp};
 use waitfold_sys::trace::Trace;
 use waitfold_wait::gate::JOB_LOGS as FOLDER;
 use waitfold_wait::reactor::Look;
+
+pub use waitfold_core::jobs::Found;
 
 pub use self::names::find;
 pub use self::retention::Jobs;
@@ -51,7 +57,7 @@ const LISTED_WITHIN: usize = 1000;
 /// The death of a wrapper on another machine raises no event.
 const HEARTBEAT_CHECK: Span = Span::seconds(1);
 
-/// Holds each job whose end could not be stored, under its id.
+/// Holds each start and end that could not be stored. An end is under the id of its job.
 const UNSENT: Outbox<Job> = Outbox { folder: "unsent", deliver: store_what_is_missing };
 
 /// The body of a `job.name` event.
@@ -59,18 +65,11 @@ const UNSENT: Outbox<Job> = Outbox { folder: "unsent", deliver: store_what_is_mi
 struct Naming {
     id: String,
     project: Project,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session: Option<String>,
 }
 
 impl Record for Naming {}
-
-/// A job and its current state.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub job: Job,
-    pub state: State,
-    /// The event that the job was found by: its latest record or, in a search by name, its `job.name` event.
-    pub cursor: Cursor,
-}
 
 fn all_runs() -> Subject {
     Subject::new([JOB, "run"])
@@ -82,10 +81,6 @@ fn run_subject(id: &str) -> Subject {
 
 fn name_subject(name: &str) -> Subject {
     Subject::new([JOB, "name", name])
-}
-
-fn reported_subject(id: &str) -> Subject {
-    Subject::new([JOB, "reported", id])
 }
 
 fn file_name(id: &str, kind: &str) -> String {
@@ -113,15 +108,22 @@ pub fn project(store: &Store, folder: &Path) -> Project {
 }
 
 fn naming(job: &Job) -> Result<Draft> {
-    Draft::new(name_subject(&job.name).and(&job.id), &Naming { id: job.id.clone(), project: job.project.clone() })
+    Draft::new(
+        name_subject(&job.name).and(&job.id),
+        &Naming { id: job.id.clone(), project: job.project.clone(), session: job.starter.caller.session.clone() },
+    )
 }
 
-/// Stores what the log lacks of a job that has ended.
+/// Stores what the log lacks of a job. Its start never replaces its end.
 fn store_what_is_missing(store: &Store, job: &Job, patience: Duration) -> Result<()> {
     let log = store.log()?;
+    let subject = run_subject(&job.id);
+    let (stored, cursor) = log.get_with_cursor::<Job>(&subject)?;
     let mut drafts = Vec::new();
-    if log.get::<Job>(&run_subject(&job.id))?.as_ref() != Some(job) {
-        drafts.push(Draft::new(run_subject(&job.id), job)?);
+    if job.end.is_some() && stored.as_ref() != Some(job) {
+        drafts.push(Draft::new(subject, job)?);
+    } else if stored.is_none() {
+        drafts.extend([Draft::new(subject.clone(), job)?.if_last_is(cursor), live::entry(&subject)]);
     }
     let naming = naming(job)?;
     if log.last(&naming.subject)?.is_none() {

@@ -1,94 +1,162 @@
-//! Resolves a job's name to a run.
+//! Reads the runs that a name could mean, and words what keeps it from meaning one.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use waitfold_core::jobs::{Project, State};
-use waitfold_core::{Cursor, Error, Result};
-use waitfold_store::log::{Event, Filter, NewestFirst};
+use jiff::Timestamp;
+use waitfold_core::jobs::names::{Query, Why};
+use waitfold_core::jobs::{Job, Project, State};
+use waitfold_core::scope::CallerId;
+use waitfold_core::{Cursor, Error, Result, Span};
+use waitfold_store::log::{END, Filter, NewestFirst};
 use waitfold_store::store::Store;
 
 use super::{Found, Naming, UNSENT, by_id, is_foreign, name_subject, project};
 
-/// Behind the project's latest run, this many runs of the name are searched for one that is still live.
+/// Past the newest run that could be meant, this many runs of the name are searched for a closer or an overlapping one.
 const RUNS_SEARCHED: usize = 64;
+/// A session's own runs are searched for this far back, however many others have run since.
+const SESSION_SEARCHED: Span = Span::seconds(12 * 3600);
+const RIVALS_LISTED: usize = 5;
 
-pub enum Named {
-    /// The live run, else the latest.
-    Run(Found),
-    /// As `Run`, for a name that this project has only on other machines.
-    Remote(Found),
-    /// Only other projects have the name, such as this one.
-    Elsewhere(PathBuf),
-    Unknown,
+/// Who asks for a name, and where.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub name: &'a str,
+    pub caller: &'a CallerId,
+    pub project: &'a Project,
+    /// Runs of the caller's session count in any project.
+    pub follows_session: bool,
+    /// All runs from this cursor on are needed.
+    pub from: Cursor,
 }
 
-/// The run that `event` gave its name to, unless it has been pruned.
-fn named_run(store: &Store, event: &Event, naming: &Naming) -> Result<Option<Found>> {
-    Ok(by_id(store, &naming.id)?.map(|found| Found { cursor: event.seq, ..found }))
+#[derive(Default)]
+pub struct Runs {
+    /// Newest first.
+    pub found: Vec<Found>,
+    /// Another project that has the name.
+    pub elsewhere: Option<PathBuf>,
+    /// The project has the name only on other machines, and `found` holds those runs.
+    pub are_remote: bool,
 }
 
-pub fn by_name(store: &Store, name: &str, project: &Project) -> Result<Named> {
-    UNSENT.flush(store, Duration::from_millis(20));
-    let runs = name_subject(name);
-    let mut events = NewestFirst::new(store.log()?, [Filter::Under(&runs)], 8);
-    let mut latest = None;
-    let mut elsewhere = None;
-    let mut left_to_search = RUNS_SEARCHED;
-    while left_to_search > 0
-        && let Some(event) = events.next_event()?
-    {
-        left_to_search -= usize::from(latest.is_some());
-        let naming: Naming = event.decode()?;
-        if !naming.project.shares_names_with(project) {
-            elsewhere.get_or_insert(naming.project.folder);
-            continue;
-        }
-        match named_run(store, &event, &naming)? {
-            Some(found) if found.state == State::Running => return Ok(Named::Run(found)),
-            found => latest = latest.or(found),
-        }
+impl Lookup<'_> {
+    fn is_of_session(&self, session: &Option<String>) -> bool {
+        self.follows_session && session.is_some() && *session == self.caller.session
     }
-    match (latest, elsewhere) {
-        (Some(found), _) => Ok(Named::Run(found)),
-        (None, None) => Ok(Named::Unknown),
-        (None, Some(folder)) if project.machine.is_none() => Ok(Named::Elsewhere(folder)),
-        (None, Some(_)) => Ok(match by_name(store, name, &project.on_any_machine())? {
-            // A name is not shared between worktrees on the same machine.
-            Named::Run(found) if !is_foreign(store, &found.job) => Named::Elsewhere(found.job.project.folder),
-            Named::Run(found) => Named::Remote(found),
-            other => other,
-        }),
-    }
-}
 
-/// The first run of this name that started after `cursor`.
-pub fn first_after(store: &Store, name: &str, project: &Project, mut cursor: Cursor) -> Result<Option<Found>> {
-    loop {
-        let page = store.log()?.read(Filter::Under(&name_subject(name)), cursor, RUNS_SEARCHED)?;
-        let Some(last) = page.last() else { return Ok(None) };
-        cursor = last.seq;
-        for event in &page {
-            let naming: Naming = event.decode()?;
-            if naming.project.shares_names_with(project)
-                && let Some(found) = named_run(store, event, &naming)?
-            {
-                return Ok(Some(found));
+    /// Whether a run that could be meant is waiting in the outbox.
+    pub fn has_unrecorded_run(&self, store: &Store) -> Result<bool> {
+        let could_be_meant = |job: &Job| {
+            job.name == self.name
+                && (job.project.shares_names_with(self.project) || self.is_of_session(&job.starter.caller.session))
+        };
+        for job in UNSENT.undelivered(store).into_iter().filter(could_be_meant) {
+            if store.log()?.last(&name_subject(self.name).and(&job.id))?.is_none() {
+                return Ok(true);
             }
         }
+        Ok(false)
+    }
+
+    pub fn runs(&self, store: &Store) -> Result<Runs> {
+        let runs = self.runs_in_project(store)?;
+        if !runs.found.is_empty() || runs.elsewhere.is_none() || self.project.machine.is_none() {
+            return Ok(runs);
+        }
+        let mut remote = Lookup { project: &self.project.on_any_machine(), ..*self }.runs_in_project(store)?;
+        // Worktrees on one machine keep their names to themselves.
+        remote.found.retain(|found| is_foreign(store, &found.job));
+        Ok(Runs { are_remote: !remote.found.is_empty(), found: remote.found, ..runs })
+    }
+
+    fn runs_in_project(&self, store: &Store) -> Result<Runs> {
+        let subject = name_subject(self.name);
+        let mut events = NewestFirst::new(store.log()?, [Filter::Under(&subject)], RUNS_SEARCHED + 1);
+        let mut runs = Runs::default();
+        let mut left_to_search = RUNS_SEARCHED;
+        let mut seeks_own_run = self.follows_session && self.caller.session.is_some();
+        let now = store.clock().now();
+        while let Some(event) = events.next_event()? {
+            seeks_own_run &= SESSION_SEARCHED.after(event.at) > now;
+            let is_near = left_to_search > 0 || event.seq >= self.from;
+            if !is_near && !seeks_own_run {
+                break;
+            }
+            left_to_search = left_to_search.saturating_sub(usize::from(!runs.found.is_empty()));
+            let naming: Naming = event.decode()?;
+            let is_here = naming.project.shares_names_with(self.project);
+            if !(self.is_of_session(&naming.session) || (is_here && is_near)) {
+                runs.elsewhere.get_or_insert(naming.project.folder);
+            } else if let Some(found) = by_id(store, &naming.id)? {
+                let starter = &found.job.starter.caller;
+                seeks_own_run &= !(starter.session == self.caller.session
+                    && (self.caller.agent.is_none() || starter.agent == self.caller.agent));
+                runs.found.push(Found { cursor: event.seq, ..found });
+            }
+        }
+        Ok(runs)
     }
 }
 
-/// The job with this id, or the run that this name means in the project of `folder`.
-pub fn find(store: &Store, handle: &str, folder: &Path) -> Result<Found> {
+/// Such as "j3k9x2ab (npm test), which exited 1".
+fn describe(Found { job, state, .. }: &Found) -> String {
+    let outcome = match (state, &job.end) {
+        (State::Exited, Some(end)) => format!("exited {}", end.exit_code),
+        (State::Running, _) => "is running".into(),
+        _ => format!("was {}", state.name()),
+    };
+    format!("{} ({}), which {outcome}", job.id, job.command)
+}
+
+pub fn ambiguity(rivals: &[&Found]) -> String {
+    let listed: Vec<_> = rivals.iter().take(RIVALS_LISTED).map(|run| describe(run)).collect();
+    format!("could mean {} runs, so use an id: {}", rivals.len(), listed.join("; "))
+}
+
+pub fn outdated(run: &Found, why: Why) -> String {
+    let cause = match why {
+        Why::Reported => "its end has been reported to you",
+        Why::BeforeSession => "it ended before your session began",
+        Why::NewerStartFailed => "a later command of yours was to start another, and none was recorded",
+    };
+    format!("no new run has started. The last is {}, but {cause}. To get it anyway, use its id", describe(run))
+}
+
+/// The job with this id, or the run that this name means for `caller` in `folder`, whatever has been reported of it.
+/// With `prefers_live`, a run that is over is meant only if none lives.
+pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefers_live: bool) -> Result<Found> {
     if let Some(found) = by_id(store, handle)? {
         return Ok(found);
     }
-    match by_name(store, handle, &project(store, folder))? {
-        Named::Run(found) | Named::Remote(found) => Ok(found),
-        Named::Elsewhere(folder) => {
-            Err(Error::new(format_args!("{handle:?} is a job of another project, {}: use its id", folder.display())))
-        }
-        Named::Unknown => Err(Error::new(format_args!("there is no job {handle:?}: waitfold jobs lists them"))),
+    let project = &project(store, folder);
+    let lookup = Lookup { name: handle, caller, project, follows_session: true, from: END };
+    if lookup.has_unrecorded_run(store)? {
+        return Err(Error::new(format_args!("the newest run of {handle:?} is not recorded yet, as the store is busy")));
     }
+    let runs = lookup.runs(store)?;
+    let query = Query {
+        caller,
+        folder,
+        project: &if runs.are_remote { project.on_any_machine() } else { project.clone() },
+        session_began: None,
+        wait_began: Timestamp::MIN,
+        from: END,
+        after: None,
+        // Only runs that live are worth asking the user to choose between.
+        was_reported: &|_| Ok(true),
+    };
+    let mut closest = query.closest(&runs.found);
+    if prefers_live && closest.iter().any(|run| run.state == State::Running) {
+        closest.retain(|run| run.state == State::Running);
+    }
+    let fault = match (closest.first(), runs.elsewhere) {
+        (Some(newest), _) => match query.choose_among_rivals(newest, &closest)? {
+            Ok(run) => return Ok(run.clone()),
+            Err(rivals) => format!("{handle:?} {}", ambiguity(&rivals)),
+        },
+        (None, Some(folder)) => format!("{handle:?} is a job of another project, {}: use its id", folder.display()),
+        (None, None) => format!("there is no job {handle:?}: waitfold jobs lists them"),
+    };
+    Err(Error::new(fault))
 }

@@ -5,6 +5,7 @@ use std::io;
 use jiff::Timestamp;
 use waitfold_core::Result;
 use waitfold_core::error::Context;
+use waitfold_core::jobs::starts::Announcement;
 use waitfold_core::jobs::{Job, State};
 use waitfold_core::liveness::Life;
 use waitfold_store::live;
@@ -30,6 +31,7 @@ impl Family for Jobs {
         match event.subject.tokens().get(1).map(String::as_str) {
             Some("run") => event.decode::<Job>().map(drop),
             Some("name") => event.decode::<Naming>().map(drop),
+            Some("start") => event.decode::<Announcement>().map(drop),
             _ => Ok(()),
         }
     }

@@ -7,26 +7,36 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::callers;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::error::Context;
+use waitfold_core::jobs::CommandHash;
+use waitfold_core::jobs::Starter;
 use waitfold_core::jobs::{End, Job};
+use waitfold_core::scope::Caller;
 use waitfold_core::{Result, limits, redact};
 use waitfold_store::lease::Lease;
 use waitfold_store::live;
 use waitfold_store::log::Draft;
 use waitfold_sys::lock;
 use waitfold_sys::platform::Access;
+use waitfold_sys::platform::process;
 use waitfold_sys::platform::relay::{self, Exit, Keep};
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
 use super::output::Writer;
+use super::starts::Claim;
 use super::{FOLDER, KILL, UNSENT, file_name, lease_of, naming, retention, run_subject};
 
 /// The command is not kept waiting long for the store.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
+/// After this long the start goes to the outbox, where a wait sees it before taking an earlier run for it.
+const FIRST_TRY: Duration = Duration::from_millis(100);
+/// Enough to reach the shell or the host through subshells, wrappers and `--detach`.
+const ANCESTORS_KEPT: usize = 6;
 const ID_LENGTH: usize = 8;
 /// A job that prints more than this has the total of all logs checked.
 const LARGE_OUTPUT: u64 = 4 << 20;
@@ -45,11 +55,13 @@ pub struct Wrapper<'a> {
     lease: Option<Lease>,
     kill_requests: Option<File>,
     is_registered: bool,
+    /// Its start is waiting in the outbox, or has been delivered from there.
+    is_in_outbox: bool,
 }
 
 impl<'a> Wrapper<'a> {
     /// `argv` only describes the job.
-    pub fn new(app: &'a App, name: Option<String>, argv: &[String]) -> Result<Self> {
+    pub fn new(app: &'a App, caller: &Caller, name: Option<String>, argv: &[String]) -> Result<Self> {
         let name = name.unwrap_or_else(|| redact::program(argv));
         limits::check_name("--name", &name)?;
         let job = Job {
@@ -58,9 +70,24 @@ impl<'a> Wrapper<'a> {
             command: redact::summary(argv),
             project: super::project(&app.store, &app.env.cwd),
             started_at: Timestamp::now(),
+            starter: Starter {
+                caller: callers::identify(caller),
+                ancestors: process::ancestors().take(ANCESTORS_KEPT).map(|process| process.identity()).collect(),
+                folder: app.env.cwd.clone(),
+                command: CommandHash::of(argv),
+                was_announced: false,
+            },
             end: None,
         };
-        Ok(Self { app, job, output: Writer::default(), lease: None, kill_requests: None, is_registered: false })
+        Ok(Self {
+            app,
+            job,
+            output: Writer::default(),
+            lease: None,
+            kill_requests: None,
+            is_registered: false,
+            is_in_outbox: false,
+        })
     }
 
     /// Records the job's start. If that fails, the command can still be run.
@@ -77,16 +104,37 @@ impl<'a> Wrapper<'a> {
         create_files().context(|| {
             format!("cannot write to {}", self.app.store.side_path(FOLDER).unwrap_or_default().display())
         })?;
-        self.record_start()
+        let store = &self.app.store;
+        let claim = Claim::find(store, &self.job.name, &mut self.job.starter).or_trace("find the job's announcement");
+        let recorded = match self.append_start() {
+            Err(error) if error.is_transient() => self.keep_start().and_then(|()| self.deliver_start()),
+            appended => appended,
+        };
+        self.is_registered = recorded.is_ok();
+        if let Some(claim) = claim.flatten().filter(|_| self.is_registered) {
+            claim.take(store, START_TIMEOUT).or_trace("remove the job's announcement");
+        }
+        recorded
     }
 
-    fn record_start(&mut self) -> Result<()> {
+    fn append_start(&self) -> Result<()> {
         // Earlier runs must get their names before this one does.
-        UNSENT.flush(&self.app.store, START_TIMEOUT);
+        UNSENT.flush(&self.app.store, FIRST_TRY);
         let subject = run_subject(&self.job.id);
         let drafts = [Draft::new(subject.clone(), &self.job)?, naming(&self.job)?, live::entry(&subject)];
-        self.app.store.append(&drafts, START_TIMEOUT)?;
-        self.is_registered = true;
+        self.app.store.append(&drafts, FIRST_TRY).map(drop)
+    }
+
+    fn keep_start(&mut self) -> Result<()> {
+        let in_order_of_starts = format!("{}-{}", self.job.started_at.as_microsecond(), self.job.id);
+        UNSENT.add(&self.app.store, &in_order_of_starts, &self.job)?;
+        self.is_in_outbox = true;
+        Ok(())
+    }
+
+    fn deliver_start(&self) -> Result<()> {
+        super::store_what_is_missing(&self.app.store, &self.job, START_TIMEOUT)?;
+        UNSENT.flush(&self.app.store, FIRST_TRY);
         Ok(())
     }
 
@@ -134,18 +182,18 @@ impl<'a> Wrapper<'a> {
         }
     }
 
-    /// Retries the registration while the job runs: until it succeeds, the job's name means an earlier run.
+    /// Retries the registration while the job runs. Until it succeeds, no other machine knows of the job.
     fn register_late(&mut self, ended: mpsc::Receiver<()>) {
-        while ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout)
-            && self.record_start().or_trace("record the job").is_none()
-        {}
+        while !self.is_registered && ended.recv_timeout(RETRY) == Err(RecvTimeoutError::Timeout) {
+            self.is_registered = self.deliver_start().or_trace("record the job").is_some();
+        }
     }
 }
 
 impl Drop for Wrapper<'_> {
     /// Removes the files of a job that was never stored, since pruning finds files only through the log.
     fn drop(&mut self) {
-        if self.lease.is_some() && !self.is_registered {
+        if self.lease.is_some() && !self.is_registered && !self.is_in_outbox {
             retention::remove_files(&self.app.store, &self.job.id);
         }
     }

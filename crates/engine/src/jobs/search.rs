@@ -27,8 +27,8 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
-    pub fn after(hit: &Hit) -> Self {
-        Self { position: hit.end, ..Self::default() }
+    pub fn at(position: u64) -> Self {
+        Self { position, ..Self::default() }
     }
 }
 

@@ -232,7 +232,7 @@ pub const ALL: &[Scenario] = &[
         name: "messages while waiting for the turn",
         begin: |w| {
             w.member("b").join(false).unwrap();
-            w.member("b").take(Some("to begin"), true, None).unwrap();
+            w.member("b").take(Some("to begin"), true, None, |_| true).unwrap();
             w.member("a").join(false).unwrap();
             json!({"targets": [{"kind": "turn", "agent": "a"}, end()], "wake_on": [{"kind": "message", "agent": "a"}]})
         },

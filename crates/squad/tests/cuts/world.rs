@@ -130,7 +130,7 @@ impl World {
 
     /// Registers a run of the job `build`. The scenario stands in for its command.
     pub fn start_job(&mut self) {
-        let wrapper = Wrapper::new(self.app, Some("build".into()), &["make".into()]).unwrap();
+        let wrapper = Wrapper::new(self.app, &Caller::default(), Some("build".into()), &["make".into()]).unwrap();
         self.job.insert(wrapper).register().unwrap();
     }
 

@@ -319,6 +319,14 @@ impl Waiter {
         self.withhold_offers(self.clock.now());
         self.take_checkpoints();
         self.has_readable_result = !matches!(verdict.status, Status::Cancelled | Status::Error);
+        for watcher in &mut self.watchers {
+            if let Watcher::Local(source) = watcher {
+                self.receipts.extend(source.receipt());
+            }
+        }
+        if !self.has_readable_result {
+            self.receipts.clear();
+        }
         let mut outcome = self.wait.conclude(verdict, self.clock.monotonic().saturating_duration_since(self.began));
         if let Some(journal) = &mut self.journal {
             journal.close(&self.app.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts));

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 use waitfold_core::jobs::State;
 use waitfold_core::{Result, Span, span};
+use waitfold_engine::callers;
 use waitfold_engine::jobs::{self, Found, control};
 
 use super::Context;
@@ -88,8 +89,9 @@ pub fn list(args: &ListArgs, Context { app, output, .. }: &Context) -> Result<u8
     Ok(exit::OK)
 }
 
-pub fn logs(args: &LogsArgs, Context { app, .. }: &Context) -> Result<u8> {
-    let found = jobs::find(&app.store, &args.job, &app.env.cwd)?;
+pub fn logs(args: &LogsArgs, context: &Context) -> Result<u8> {
+    let Context { app, .. } = context;
+    let found = jobs::find(&app.store, &args.job, &callers::identify(&context.caller()), &app.env.cwd, false)?;
     match control::copy_output(app, &found, args.follow, Stdout) {
         // A failed write to stdout is reported at exit, and is not an error in reading the log.
         Err(error) if !Stdout::has_failed() => Err(error),
@@ -97,8 +99,10 @@ pub fn logs(args: &LogsArgs, Context { app, .. }: &Context) -> Result<u8> {
     }
 }
 
-pub fn kill(args: &KillArgs, Context { app, output, .. }: &Context) -> Result<u8> {
-    let ended = control::kill(app, jobs::find(&app.store, &args.job, &app.env.cwd)?, args.grace)?;
+pub fn kill(args: &KillArgs, context: &Context) -> Result<u8> {
+    let Context { app, output, .. } = context;
+    let found = jobs::find(&app.store, &args.job, &callers::identify(&context.caller()), &app.env.cwd, true)?;
+    let ended = control::kill(app, found, args.grace)?;
     output.show(&row(&ended), |_| describe(&[row(&ended)]));
     Ok(exit::OK)
 }

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         return detach(&args, context);
     }
     let words: Vec<String> = args.argv.iter().map(|word| word.to_string_lossy().into()).collect();
-    let mut wrapper = Wrapper::new(&context.app, args.name, &words)?;
+    let mut wrapper = Wrapper::new(&context.app, &context.caller(), args.name, &words)?;
     match wrapper.register() {
         Ok(()) if args.detached => {
             output::print(&json!(Started { id: wrapper.job.id.clone(), name: wrapper.job.name.clone() }).to_string());

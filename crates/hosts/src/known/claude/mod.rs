@@ -1,6 +1,7 @@
 //! Claude Code.
 
 mod coder;
+mod commands;
 pub mod events;
 mod records;
 mod setup;
@@ -20,6 +21,7 @@ use crate::hook_phase;
 use crate::host::{CALLER_ARGUMENT, HookPhase, Host, ParsedHook, Records, known_caller, shell_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
+use crate::shell_commands::ShellCommands;
 
 pub struct Claude;
 
@@ -59,6 +61,10 @@ impl Host for Claude {
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
         Some(&Self)
     }
 

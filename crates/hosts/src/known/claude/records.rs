@@ -19,7 +19,6 @@ const LONGEST_META: u64 = 1 << 20;
 
 pub struct SessionFiles {
     transcript: Transcript,
-    subagents: PathBuf,
     /// The latest notification of each task.
     announced: HashMap<String, Ending>,
     /// The last readable meta file of each agent, since one can be caught half written.
@@ -28,13 +27,17 @@ pub struct SessionFiles {
 
 impl SessionFiles {
     pub fn new(transcript: &Path) -> Self {
-        let subagents = transcript.with_extension("").join("subagents");
-        Self { transcript: Transcript::new(transcript), subagents, announced: HashMap::new(), metas: HashMap::new() }
+        Self { transcript: Transcript::new(transcript), announced: HashMap::new(), metas: HashMap::new() }
     }
 
     fn agent_file(&self, agent: &Agent, ending: &str) -> PathBuf {
-        self.subagents.join(["agent-", &agent.id.replace('/', "_"), ".", ending].concat())
+        agent_file(&self.transcript.path, &agent.id, ending)
     }
+}
+
+/// A subagent's file, beside the `main` transcript of its session.
+pub(super) fn agent_file(main: &Path, agent: &str, ending: &str) -> PathBuf {
+    main.with_extension("").join("subagents").join(format!("agent-{}.{ending}", agent.replace('/', "_")))
 }
 
 fn read_meta(path: &Path) -> Option<(Value, Timestamp)> {

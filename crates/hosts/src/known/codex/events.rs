@@ -19,7 +19,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("SubagentStop"),
     Hook::on("PermissionRequest"),
     Hook::on("Stop"),
-    Hook::matching("PreToolUse", "^(collaboration(spawn_agent|followup_task)|multi_agent_v1send_input)$"),
+    Hook::matching("PreToolUse", "^(Bash|collaboration(spawn_agent|followup_task)|multi_agent_v1send_input)$"),
     Hook::matching(
         "PostToolUse",
         "^(collaboration(spawn_agent|followup_task|interrupt_agent)|spawn_agent|multi_agent_v1(send_input|close_agent))$",

@@ -1,6 +1,7 @@
 //! Codex CLI, in both of its multi-agent versions.
 
 mod coder;
+mod commands;
 pub mod events;
 mod rollout;
 mod setup;
@@ -19,6 +20,7 @@ use crate::hook_phase;
 use crate::host::{ChildRole, HookPhase, Host, ParsedHook, Records, known_caller, session_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
+use crate::shell_commands::ShellCommands;
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
 
@@ -40,6 +42,10 @@ impl Host for Codex {
     }
 
     fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
         Some(&Self)
     }
 

@@ -1,0 +1,250 @@
+//! Which run a job's name means for one caller.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::{Found, Job, Project, State};
+use crate::scope::CallerId;
+use crate::{Cursor, Result, Span};
+
+/// A wait can arrive just before its `run` is recorded.
+pub const APPEARS_WITHIN: Span = Span::seconds(2);
+/// The same, where a run has just ended or still lives, and so is probably the one that is meant.
+const FOLLOWS_WITHIN: Span = Span::millis(500);
+/// A run that ended this long ago may well not be the one that a new wait is for.
+const STALE_AFTER: Span = Span::seconds(60);
+
+pub struct Query<'a> {
+    pub caller: &'a CallerId,
+    pub folder: &'a Path,
+    pub project: &'a Project,
+    pub session_began: Option<Timestamp>,
+    pub wait_began: Timestamp,
+    /// Runs from this cursor on started during the wait. The first of them is meant.
+    pub from: Cursor,
+    /// Only runs that started after this cursor count.
+    pub after: Option<Cursor>,
+    /// Whether the end of this run was reported to the caller before the wait began.
+    pub was_reported: &'a dyn Fn(&Job) -> Result<bool>,
+}
+
+/// An announced start that no run has followed.
+pub struct Start {
+    pub caller: CallerId,
+    pub cursor: Cursor,
+    pub shell: ShellState,
+}
+
+/// Of the shell command that was to start a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ShellState {
+    Running,
+    Ended,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub enum Meaning<'a> {
+    Run(&'a Found),
+    /// A newer run is on its way.
+    Starting,
+    /// The newest run is over, and is not the one that this wait is for.
+    Outdated(&'a Found, Why),
+    /// It could be any of these.
+    Ambiguous(Vec<&'a Found>),
+    /// A command was to start the first run, and has ended without one.
+    NeverStarted,
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Reported,
+    BeforeSession,
+    NewerStartFailed,
+}
+
+/// How close a run is to the caller, closest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Circle {
+    Own,
+    SessionHere,
+    SessionElsewhere,
+    Checkout,
+}
+
+impl Query<'_> {
+    fn is_here(&self, job: &Job) -> bool {
+        job.project.shares_names_with(self.project)
+    }
+
+    fn is_certainly_own(&self, job: &Job) -> bool {
+        match &self.caller.process {
+            Some(process) => self.is_here(job) && job.starter.ancestors.contains(process),
+            None => self.caller.agent.is_some() && self.caller.agent == job.starter.caller.agent,
+        }
+    }
+
+    fn circle(&self, job: &Job) -> Option<Circle> {
+        let starter = &job.starter.caller;
+        let may_be_same_agent = self.caller.agent.is_none() || starter.agent.is_none();
+        match (self.caller.shares_session_with(starter), self.is_here(job)) {
+            _ if self.is_certainly_own(job) => Some(Circle::Own),
+            (true, true) if may_be_same_agent => Some(Circle::Own),
+            (true, true) => Some(Circle::SessionHere),
+            (true, false) => Some(Circle::SessionElsewhere),
+            (false, true) => Some(Circle::Checkout),
+            (false, false) => None,
+        }
+    }
+
+    fn is_own_start(&self, start: &Start) -> bool {
+        self.caller.agent.is_none() || start.caller.agent.is_none() || start.caller.agent == self.caller.agent
+    }
+
+    fn is_stale(&self, job: &Job) -> bool {
+        STALE_AFTER.after(job.end.as_ref().map_or(job.started_at, |end| end.at)) < self.wait_began
+    }
+
+    /// The runs of the closest circle that has any. `runs` and the result are newest first.
+    pub fn closest<'a>(&self, runs: &'a [Found]) -> Vec<&'a Found> {
+        let circle = runs.iter().filter_map(|run| self.circle(&run.job)).min();
+        runs.iter().filter(|run| circle.is_some() && self.circle(&run.job) == circle).collect()
+    }
+
+    /// `runs` has the name's runs, newest first, and `starts` those that the caller's session has announced.
+    pub fn resolve<'a>(&self, runs: &'a [Found], starts: &[Start]) -> Result<Meaning<'a>> {
+        let mut closest = self.closest(runs);
+        let has_own_run = closest.first().is_some_and(|run| self.circle(&run.job) == Some(Circle::Own));
+        // A shell lives for weeks, so its old run must not hide a newer one from another terminal.
+        if let Some(&own) = closest.first().filter(|run| has_own_run && run.state != State::Running)
+            && self.caller.session.is_none()
+            && let Some(newer) = runs.iter().find(|run| self.is_here(&run.job) && run.cursor > own.cursor)
+        {
+            if self.after.is_some() || (self.was_reported)(&own.job)? {
+                closest = runs.iter().filter(|run| self.is_here(&run.job)).collect();
+            } else if self.is_stale(&own.job) {
+                return Ok(Meaning::Ambiguous(vec![newer, own]));
+            }
+        }
+
+        let has_own_start = starts.iter().any(|start| self.is_own_start(start));
+        if has_own_start && !has_own_run {
+            closest.clear();
+        }
+        let starts: Vec<_> =
+            starts.iter().filter(|start| self.is_own_start(start) || !(has_own_run || has_own_start)).collect();
+        closest.retain(|run| run.cursor > self.after.unwrap_or(0));
+        let from = if self.after.is_some() { 0 } else { self.from };
+        let first_new = closest.iter().rfind(|run| run.cursor >= from);
+        let candidate = first_new.or(closest.first()).copied();
+
+        let is_newer = |start: &Start| candidate.is_none_or(|run| start.cursor > run.cursor);
+        let has_ended = candidate.is_some_and(|run| run.state != State::Running);
+        let is_outstanding = |start: &&Start| match start.shell {
+            // One shell command can start several runs in a row.
+            ShellState::Running => is_newer(start) || has_ended,
+            ShellState::Unknown => is_newer(start),
+            ShellState::Ended => false,
+        };
+        let is_own_new_run = first_new.is_some_and(|run| self.is_certainly_own(&run.job));
+        if !is_own_new_run && starts.iter().any(is_outstanding) {
+            return Ok(Meaning::Starting);
+        }
+        let has_failed_start = starts.iter().any(|start| start.shell == ShellState::Ended && is_newer(start));
+        let Some(candidate) = candidate else {
+            return Ok(if has_failed_start { Meaning::NeverStarted } else { Meaning::Nothing });
+        };
+        if self.after.is_some() {
+            return Ok(Meaning::Run(candidate));
+        }
+        let run = match self.choose_among_rivals(candidate, &closest)? {
+            Ok(run) => run,
+            Err(rivals) => return Ok(Meaning::Ambiguous(rivals)),
+        };
+        Ok(match run {
+            _ if run.state == State::Running || run.cursor >= from => Meaning::Run(run),
+            _ if has_failed_start => Meaning::Outdated(run, Why::NewerStartFailed),
+            _ if (self.was_reported)(&run.job)? => Meaning::Outdated(run, Why::Reported),
+            _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, Why::BeforeSession),
+            _ => Meaning::Run(run),
+        })
+    }
+
+    fn ended_before_session(&self, job: &Job) -> bool {
+        let ended_at = job.end.as_ref().map_or(job.started_at, |end| end.at);
+        !self.caller.shares_session_with(&job.starter.caller)
+            && self.session_began.is_some_and(|began| ended_at < began)
+    }
+
+    /// Whether `other` could be meant just as well as `candidate`.
+    fn is_rival(&self, candidate: &Found, other: &Found) -> Result<bool> {
+        let (one, another) = (&candidate.job.starter, &other.job.starter);
+        let are_other_agents =
+            one.caller.agent.is_some() && another.caller.agent.is_some() && one.caller.agent != another.caller.agent;
+        let differs = one.command != another.command || one.folder != another.folder || one.caller != another.caller;
+        // A shell that could be either agent's cannot take the later one's run for its own.
+        let is_contested = (differs && overlap(candidate, other))
+            || (are_other_agents && self.caller.agent.is_none() && self.caller.shares_session_with(&one.caller));
+        Ok(match other.state {
+            _ if !is_contested => false,
+            State::Running => true,
+            State::Killed => false,
+            State::Exited | State::Lost => !(self.was_reported)(&other.job)?,
+        })
+    }
+
+    /// The run that is meant, or else all that could be.
+    pub fn choose_among_rivals<'a>(
+        &self,
+        candidate: &'a Found,
+        runs: &[&'a Found],
+    ) -> Result<Result<&'a Found, Vec<&'a Found>>> {
+        let mut rivals = Vec::new();
+        for &run in runs {
+            if run.cursor == candidate.cursor || self.is_rival(candidate, run)? {
+                rivals.push(run);
+            }
+        }
+        let preferences: [&dyn Fn(&Job) -> bool; 3] =
+            [&|job| self.is_certainly_own(job), &|job| self.is_here(job), &|job| job.starter.folder == self.folder];
+        for is_preferred in preferences {
+            if rivals.iter().any(|run| is_preferred(&run.job)) {
+                rivals.retain(|run| is_preferred(&run.job));
+            }
+        }
+        let is_failed_restart =
+            |newest: &Found| has_failed(newest) && rivals[1..].iter().all(|older| older.state == State::Running);
+        Ok(if rivals.len() == 1 || is_failed_restart(rivals[0]) { Ok(rivals[0]) } else { Err(rivals) })
+    }
+
+    /// How long from its start the wait gives a newer run to appear, before it takes `run`. `is_alone` says that no
+    /// command of the caller's can be starting at the same moment as this call.
+    pub fn pause(&self, run: &Found, is_alone: bool) -> Option<Span> {
+        let starter = &run.job.starter;
+        let would_know = self.caller.shares_session_with(&starter.caller) && (starter.was_announced || is_alone);
+        match run.state {
+            _ if would_know || run.cursor >= self.from || self.after.is_some() => None,
+            State::Running => (APPEARS_WITHIN.after(run.job.started_at) < self.wait_began).then_some(FOLLOWS_WITHIN),
+            _ if self.is_stale(&run.job) => Some(APPEARS_WITHIN),
+            _ => Some(FOLLOWS_WITHIN),
+        }
+    }
+}
+
+fn has_failed(run: &Found) -> bool {
+    run.state == State::Lost || run.job.end.as_ref().is_some_and(|end| end.exit_code != 0 && !end.was_killed)
+}
+
+fn overlap(one: &Found, other: &Found) -> bool {
+    let lasts_until = |run: &Found| match &run.job.end {
+        Some(end) => end.at,
+        None if run.state == State::Running => Timestamp::MAX,
+        None => run.job.started_at,
+    };
+    one.job.started_at < lasts_until(other) && other.job.started_at < lasts_until(one)
+}

@@ -1,0 +1,110 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+use crate::jobs::{CommandHash, Starter};
+use crate::testing::{at, seeded};
+
+/// Two agents in each of two sessions.
+fn agent(number: u8) -> CallerId {
+    let session = format!("host:{}", number / 2);
+    CallerId { agent: Some(format!("{session}:{number}")), session: Some(session), process: None }
+}
+
+fn checkout(number: u8) -> Project {
+    Project { folder: format!("/checkout{number}").into(), is_checkout: true, ..Project::default() }
+}
+
+/// Newest first.
+fn histories() -> impl Strategy<Value = Vec<Found>> {
+    let run = (0..4_u8, 0..2_u8, 0..2_u8, prop::option::of((1..30_i64, 0..2)));
+    prop::collection::vec(run, 0..7).prop_map(|runs| {
+        let found = |((starter, folder, command, end), place): ((u8, u8, u8, Option<(i64, i32)>), i64)| {
+            let project = checkout(folder);
+            let end = end.map(|(length, code)| json!({"at": at(place * 10 + length), "exit_code": code}));
+            let job = Job {
+                id: format!("j{place}"),
+                name: "test".into(),
+                command: String::new(),
+                started_at: at(place * 10),
+                starter: Starter {
+                    caller: agent(starter),
+                    folder: project.folder.clone(),
+                    command: CommandHash::of(&[command.to_string()]),
+                    ..Starter::default()
+                },
+                project,
+                end: end.map(|end| serde_json::from_value(end).unwrap()),
+            };
+            Found { state: job.state(Some(true)), job, cursor: 2 * place as u64 }
+        };
+        let mut runs: Vec<_> = runs.into_iter().zip(1..).map(found).collect();
+        runs.reverse();
+        runs
+    })
+}
+
+/// The run that agent 0 is given in checkout 0.
+fn given<'a>(runs: &'a [Found], starts: &[Start], reported: &[String], began: Option<Timestamp>) -> Option<&'a Found> {
+    let query = Query {
+        caller: &agent(0),
+        folder: &checkout(0).folder,
+        project: &checkout(0),
+        session_began: began,
+        wait_began: at(1000),
+        from: 1000,
+        after: None,
+        was_reported: &|job| Ok(reported.contains(&job.id)),
+    };
+    match query.resolve(runs, starts).unwrap() {
+        Meaning::Run(run) => Some(run),
+        _ => None,
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn no_caller_is_given_the_run_of_another(runs in histories()) {
+        let Some(run) = given(&runs, &[], &[], None) else { return Ok(()) };
+        let starter = &run.job.starter.caller;
+        if runs.iter().any(|run| run.job.starter.caller == agent(0)) {
+            prop_assert_eq!(starter, &agent(0));
+        } else if runs.iter().any(|run| run.job.starter.caller == agent(1)) {
+            prop_assert_eq!(starter, &agent(1));
+        } else {
+            prop_assert_eq!(&run.job.project, &checkout(0));
+        }
+    }
+
+    #[test]
+    fn no_finished_run_is_given_twice(runs in histories()) {
+        let mut reported = Vec::new();
+        while let Some(run) = given(&runs, &[], &reported, None).filter(|run| run.state != State::Running) {
+            prop_assert!(!reported.contains(&run.job.id));
+            reported.push(run.job.id.clone());
+        }
+    }
+
+    #[test]
+    fn no_earlier_run_stands_in_for_an_announced_one(runs in histories(), shell in 0..3_usize) {
+        let shell = [ShellState::Running, ShellState::Ended, ShellState::Unknown][shell];
+        let run = given(&runs, &[Start { caller: agent(0), cursor: 999, shell }], &[], None);
+        let is_own_and_live = |run: &Found| run.state == State::Running && run.job.starter.caller == agent(0);
+        prop_assert!(run.is_none_or(|run| shell == ShellState::Ended && is_own_and_live(run)));
+    }
+
+    #[test]
+    fn no_run_that_ended_before_the_session_is_given(runs in histories()) {
+        let run = given(&runs, &[], &[], Some(at(900)));
+        prop_assert!(run.is_none_or(|run| run.job.end.is_none() || agent(0).shares_session_with(&run.job.starter.caller)));
+    }
+
+    #[test]
+    fn a_callers_only_run_is_always_found(runs in histories()) {
+        if let [own] = runs.iter().filter(|run| run.job.starter.caller == agent(0)).collect::<Vec<_>>()[..] {
+            prop_assert_eq!(given(&runs, &[], &[], None).map(|run| run.cursor), Some(own.cursor));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Finds the run that a `job` condition is about, waiting for it to start if need be.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use waitfold_core::condition::job::Job as Spec;
+use waitfold_core::jobs::names::{APPEARS_WITHIN, Meaning, Query};
+use waitfold_core::jobs::{Project, State};
+use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::scope::CallerId;
+use waitfold_core::{Cursor, Result, Span, is_default};
+use waitfold_store::log::END;
+use waitfold_sys::paths;
+use waitfold_sys::trace::Trace;
+use waitfold_wait::reactor::Look;
+use waitfold_wait::source::Start;
+
+use super::names::{self, Lookup};
+use super::search::Bookmark;
+use super::starts::StartWatch;
+use super::{Found, reports};
+use crate::{callers, jobs};
+
+/// A store that becomes free again raises no event.
+const OUTBOX_CHECK: Span = Span::millis(250);
+
+/// Which run the wait is about, and how far it has come with that run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// Who began the wait, and where. Another process may go on with it.
+    pub caller: CallerId,
+    pub folder: Option<PathBuf>,
+    /// What other machines call the project.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repository: Option<String>,
+    /// Runs on other machines count too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub anywhere: bool,
+    /// Only a run that was registered after this counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Option<Cursor>,
+    /// The name means the first run from this cursor on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from: Option<Cursor>,
+    /// The run, once that is settled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: Option<String>,
+    /// The event that gave the run its name, if it was found by that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub named_at: Option<Cursor>,
+    pub output: Bookmark,
+    /// The start of the silence that has been delivered as a stall.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stalled: Option<Timestamp>,
+}
+
+/// The run that is meant, or else what to say meanwhile.
+type Finding = Result<Found, Box<Observation>>;
+
+pub struct Finder {
+    folder: PathBuf,
+    project: Project,
+    /// An MCP call follows the shell command that starts a job, while a shell can run both at once.
+    is_mcp_call: bool,
+    starts: StartWatch,
+}
+
+fn pending(note: impl Into<String>) -> Observation {
+    Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() })
+}
+
+impl Finder {
+    /// Fills in what `progress` lacks in a wait's first call.
+    pub fn new(spec: &Spec, start: &Start<'_>, progress: &mut Progress) -> Self {
+        let store = &start.app.store;
+        if is_default(&progress.caller) {
+            progress.caller = callers::identify(start.caller);
+        }
+        let callers_folder = progress.folder.get_or_insert_with(|| start.app.env.cwd.clone());
+        let folder = paths::real(spec.project.as_ref().unwrap_or(callers_folder));
+        let mut project = jobs::project(store, &folder);
+        progress.after = progress.after.or(spec.after);
+        progress.anywhere |= spec.anywhere;
+        if project.machine.is_some() {
+            progress.repository = progress.repository.take().or(project.repository);
+            project.repository = progress.repository.clone();
+            project.machine.take_if(|_| progress.anywhere);
+        }
+        if progress.from.is_none() {
+            // The first look reports a store that cannot be read.
+            progress.from = store.log().and_then(|log| log.head()).or_trace("read the log").map(|head| head + 1);
+        }
+        Self { folder, project, is_mcp_call: start.app.client.get().is_some(), starts: StartWatch::default() }
+    }
+
+    pub fn find(&mut self, spec: &Spec, progress: &mut Progress, look: &mut Look<'_>) -> Result<Finding> {
+        let handle = progress.id.as_ref().unwrap_or(&spec.name);
+        look.log(&jobs::run_subject(handle))?;
+        let Some(found) = jobs::by_id(&look.app.store, handle)? else {
+            return match &progress.id {
+                Some(id) => Err(waitfold_core::Error::new(format_args!("its run {id} has been pruned"))),
+                None => self.find_by_name(spec, progress, look),
+            };
+        };
+        let is_news =
+            progress.id.is_some() || found.state == State::Running || found.cursor > progress.after.unwrap_or(0);
+        Ok(if is_news { Ok(found) } else { Err(pending("its end has been delivered").finally().into()) })
+    }
+
+    fn find_by_name(&mut self, spec: &Spec, progress: &mut Progress, look: &mut Look<'_>) -> Result<Finding> {
+        let store = &look.app.store;
+        let (name, caller) = (spec.name.as_str(), &progress.caller);
+        let from = progress.from.unwrap_or(END);
+        look.log(&jobs::name_subject(name))?;
+        let follows_session = spec.project.is_none();
+        let lookup =
+            Lookup { name, caller, project: &self.project, follows_session, from: progress.after.unwrap_or(from) };
+        if lookup.has_unrecorded_run(store)? {
+            look.again_at(OUTBOX_CHECK.after(look.now));
+            return Ok(Err(pending("a new run has started, and the store has not taken it yet").into()));
+        }
+        // Starts are read first: a run removes its announcement only once it is on the log itself.
+        let starts = match caller.session.as_deref().filter(|_| follows_session) {
+            Some(session) => self.starts.look(name, session, look)?,
+            None => Vec::new(),
+        };
+        let runs = lookup.runs(store)?;
+        let query = Query {
+            caller,
+            folder: &self.folder,
+            project: &if runs.are_remote { self.project.on_any_machine() } else { self.project.clone() },
+            session_began: callers::session_began(store, caller)?.map(|began| store.local_time(began)),
+            wait_began: look.began,
+            from,
+            after: progress.after,
+            was_reported: &|job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
+        };
+        let mut has_passed = |pause: Span| look.is_last || look.has_reached(pause.after(look.began));
+        let not_yet = || Ok(Err(pending("no new run has started yet").into()));
+        let fault = match query.resolve(&runs.found, &starts)? {
+            Meaning::Run(run) => {
+                let could_decide = run.state != State::Running || spec.is_met_while_running();
+                let pause = query.pause(run, self.is_mcp_call).filter(|_| could_decide);
+                if !pause.is_none_or(has_passed) {
+                    return not_yet();
+                }
+                progress.anywhere |= runs.are_remote;
+                progress.named_at = Some(run.cursor);
+                return Ok(Ok(run.clone()));
+            }
+            Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),
+            Meaning::Ambiguous(rivals) => names::ambiguity(&rivals),
+            _ if spec.new_only || progress.after.is_some() || !has_passed(APPEARS_WITHIN) => return not_yet(),
+            Meaning::Outdated(run, why) => names::outdated(run, why),
+            Meaning::NeverStarted => "the command that was to start it has ended, and no run was recorded".into(),
+            Meaning::Nothing => match &runs.elsewhere {
+                Some(folder) => {
+                    format!("is a job of another project, {}: use its id, or set project", folder.display())
+                }
+                None => "there is no such job: start it with waitfold run --name NAME -- COMMAND".into(),
+            },
+        };
+        Ok(Err(Observation::new(Readiness::Missing(fault), Seen::default()).into()))
+    }
+}

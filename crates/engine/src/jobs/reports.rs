@@ -1,0 +1,32 @@
+//! What each caller has been told of a run.
+
+use serde::{Deserialize, Serialize};
+use waitfold_core::scope::CallerId;
+use waitfold_core::{Cursor, Record, Result};
+use waitfold_store::Store;
+use waitfold_store::log::{Draft, Filter, Subject};
+
+use super::JOB;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub has_ended: bool,
+    /// Where the last line that was reported ends, in bytes that the job printed.
+    pub position: u64,
+}
+
+impl Record for Report {}
+
+fn subject(caller: &CallerId, id: &str) -> Subject {
+    Subject::new([JOB, "reported", caller.key(), id])
+}
+
+pub fn draft(caller: &CallerId, id: &str, report: Report) -> Result<Draft> {
+    Draft::new(subject(caller, id), &report)
+}
+
+/// What `caller` had been told of the run `id` before `cursor`. A wait that is resumed must not count its own report.
+pub fn before(store: &Store, caller: &CallerId, id: &str, cursor: Cursor) -> Result<Report> {
+    let last = store.log()?.read_back(Filter::Only(&subject(caller, id)), cursor, 1)?.pop();
+    last.map_or(Ok(Report::default()), |event| event.decode())
+}

@@ -1,0 +1,179 @@
+//! A name means the caller's own work.
+
+use super::*;
+
+/// The shell of `agent` in the Codex session `s`, whose main agent is `s` too.
+fn as_agent(run: Run, agent: &str) -> Run {
+    run.env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", agent)
+}
+
+fn wait_as(sandbox: &Sandbox, agent: &str) -> Value {
+    as_agent(sandbox.waiter(json!({"jobs": ["build"]})), agent).run().json()
+}
+
+/// The hook before a shell command, in the session `s`.
+fn announce(sandbox: &Sandbox, host: &str, line: &str, more: Value) {
+    let payload = json!({
+        "hook_event_name": "PreToolUse",
+        "session_id": "s",
+        "tool_name": "Bash",
+        "tool_use_id": "call",
+        "tool_input": {"command": line},
+        "cwd": sandbox.path("."),
+    });
+    sandbox.hook(host, with(payload, more));
+}
+
+fn main_agent_of_claude(request: Value, more: Value) -> Value {
+    with(request, json!({"_caller": with(json!({"provider": "claude", "session": "s", "is_main": true}), more)}))
+}
+
+#[test]
+fn an_agent_hears_of_its_own_run_and_not_of_a_later_one() {
+    let sandbox = Sandbox::new();
+    as_agent(job(&sandbox, "exit 1"), "a").run();
+    as_agent(job(&sandbox, "exit 0"), "b").run();
+    assert_has(&wait_as(&sandbox, "a"), json!({"status": "failed"}));
+    assert_has(&wait_as(&sandbox, "b"), json!({"status": "matched"}));
+    // The main agent has no run of its own, and has been told nothing.
+    assert_has(&wait_as(&sandbox, "s"), json!({"status": "matched"}));
+}
+
+#[test]
+fn an_end_is_reported_once_by_name_and_always_by_id() {
+    let sandbox = Sandbox::new();
+    let id = complete(&sandbox, "true");
+    assert_has(&wait(&sandbox, "build", json!({})), json!({"status": "matched"}));
+    assert_refused(&wait(&sandbox, "build", json!({})), &format!("The last is {id} "));
+    assert_has(&wait(&sandbox, &id, json!({})), json!({"status": "matched"}));
+
+    let waiter = sandbox.block(json!({"targets": [condition("build", json!({"new_only": true}))]}));
+    complete(&sandbox, "exit 4");
+    assert_has(&waiter.finish().json(), json!({"failed": [{"exit_code": 4}]}));
+}
+
+#[test]
+fn a_run_from_before_the_session_is_not_the_answer() {
+    let sandbox = Sandbox::new();
+    complete(&sandbox, "true");
+    sandbox.hook("codex", json!({"hook_event_name": "SessionStart", "session_id": "s", "source": "startup"}));
+    assert_refused(&wait_as(&sandbox, "s"), "before your session began");
+}
+
+#[test]
+fn an_announced_start_is_awaited_for_as_long_as_its_command_runs() {
+    let sandbox = Sandbox::new();
+    as_agent(job(&sandbox, "true"), "s").run();
+    let transcript = sandbox.write("rollout.jsonl", "");
+    announce(
+        &sandbox,
+        "codex",
+        "npm ci && waitfold run --name build -- npm test",
+        json!({"transcript_path": transcript}),
+    );
+    let waiter = as_agent(sandbox.waiter(json!({"jobs": ["build"], "timeout": "2.5s"})), "s").run().json();
+    assert_has(&waiter, json!({"status": "timed_out"}));
+    let end = json!({"payload": {"type": "item_completed", "item": {"type": "CommandExecution", "id": "call"}}});
+    sandbox.append(&transcript, format!("{end}\n"));
+    assert_refused(&wait_as(&sandbox, "s"), "none was recorded");
+}
+
+#[test]
+fn a_hook_tells_whose_a_run_is_where_all_shells_look_alike() {
+    let sandbox = Sandbox::new();
+    for (agent, program) in [("a", "false"), ("b", "true")] {
+        let line = format!("waitfold run --name build {program}");
+        announce(&sandbox, "claude", &line, json!({"agent_id": agent, "tool_use_id": agent}));
+    }
+    for program in ["false", "true"] {
+        sandbox.cli(&["run", "--name", "build", program]).env("CLAUDE_CODE_SESSION_ID", "s").run();
+    }
+    let shell = sandbox.waiter(json!({"jobs": ["build"]})).env("CLAUDE_CODE_SESSION_ID", "s");
+    assert_refused(&shell.run().json(), "could mean 2 runs");
+    let mut mcp = sandbox.mcp();
+    for (agent, status) in [("a", "failed"), ("b", "matched")] {
+        let request = main_agent_of_claude(json!({"jobs": ["build"]}), json!({"is_main": false, "subagent": agent}));
+        assert_has(&mcp.call("wait_for", request), json!({"status": status}));
+    }
+}
+
+#[test]
+fn a_start_that_the_store_could_not_take_still_hides_the_run_before() {
+    let sandbox = Sandbox::new();
+    complete(&sandbox, "true");
+    let writer = crate::stored_waits::store(&sandbox);
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    job(&sandbox, "exit 1").run();
+    assert_has(&sandbox.wait(json!({"jobs": ["build"], "timeout": "1s"})), json!({"status": "timed_out"}));
+    drop(writer);
+    assert_has(&wait(&sandbox, "build", json!({})), json!({"failed": [{"exit_code": 1}]}));
+}
+
+#[test]
+fn overlapping_runs_of_other_commands_are_listed_unless_the_newer_failed() {
+    let sandbox = Sandbox::new();
+    let (_old, id) = start(&sandbox, "echo ready; hold never");
+    complete(&sandbox, "true");
+    assert_refused(&wait(&sandbox, "build", json!({})), &id);
+    sandbox.run(&["kill", "build"]).success();
+
+    let sandbox = Sandbox::new();
+    let _old = start(&sandbox, "echo ready; hold never");
+    complete(&sandbox, "echo in use; exit 1");
+    assert_has(&wait(&sandbox, "build", json!({"text": "ready"})), json!({"failed": [{"output": "in use"}]}));
+}
+
+#[test]
+fn a_job_that_is_ready_by_a_line_fails_the_wait_if_it_then_crashes() {
+    for fields in [json!({"text": "Listening"}), json!({"running": true})] {
+        let sandbox = Sandbox::new();
+        let (server, _) = start(&sandbox, "echo Listening; hold crash; echo Traceback; exit 3");
+        until_printed(&server, "Listening");
+        let waiter = sandbox.block(json!({"targets": [condition("build", fields), {"kind": "file", "path": "never"}]}));
+        sandbox.write("crash", "");
+        assert_has(&waiter.finish().json(), json!({"failed": [{"exit_code": 3, "output": "Listening\nTraceback"}]}));
+    }
+}
+
+#[test]
+fn new_only_gives_each_line_once_across_waits() {
+    let sandbox = Sandbox::new();
+    let _watcher = start(&sandbox, "echo pass 1; hold edit; echo pass 2; hold never");
+    let next = || wait(&sandbox, "build", json!({"text": "pass", "new_only": true}));
+    assert_has(&next(), json!({"ready": [{"line": "pass 1"}]}));
+    sandbox.write("edit", "");
+    assert_has(&next(), json!({"ready": [{"line": "pass 2"}]}));
+}
+
+#[test]
+fn names_and_paths_resolve_in_the_callers_worktree() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init"]);
+    sandbox.git(&["commit", "--allow-empty", "-m", "first"]);
+    let worktree = sandbox.path("..").join("worktree");
+    sandbox.git(&["worktree", "add", worktree.to_str().unwrap()]);
+    sandbox.write("test.log", "PASSED\n");
+    sandbox.write(worktree.join("test.log"), "FAILED\n");
+    job(&sandbox, "exit 1").cwd(&worktree).run();
+    complete(&sandbox, "true");
+    let mut mcp = sandbox.mcp();
+    for target in [
+        condition("build", json!({})),
+        json!({"kind": "file", "path": "test.log", "text": "PASS", "fail_text": "FAIL"}),
+    ] {
+        let request = json!({"targets": [target]});
+        let by_hook = main_agent_of_claude(request.clone(), json!({"folder": worktree}));
+        assert_has(&mcp.call("wait_for", by_hook), json!({"status": "failed"}));
+        assert_has(&mcp.wait(with(request, json!({"cwd": worktree}))), json!({"status": "failed"}));
+    }
+}
+
+#[test]
+fn a_folder_does_not_become_readable_by_being_listed_as_a_worktree() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init"]);
+    let private = sandbox.write(sandbox.path("..").join("private/notes"), "text");
+    sandbox.write(".git/worktrees/private/gitdir", private.with_file_name(".git").to_str().unwrap());
+    let request = json!({"targets": [{"kind": "file", "path": private, "text": "text"}]});
+    assert_refused(&sandbox.mcp().wait(request), "permission");
+}

@@ -15,10 +15,11 @@ use waitfold_core::liveness::Life;
 use waitfold_core::{Cursor, Error, ErrorKind, Result, span, text};
 use waitfold_sys::backoff::Backoff;
 use waitfold_sys::clock::{Clock, SystemClock};
+use waitfold_sys::diagnostics::LOG_VARIABLE;
 use waitfold_sys::env::WRITABLE_VARIABLE;
 use waitfold_sys::paths::Repository;
 use waitfold_sys::platform::{Access, Folder, Lock, process};
-use waitfold_sys::trace::{LOG_VARIABLE, Trace};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, lock};
 
 use crate::log::memory::MemoryLog;

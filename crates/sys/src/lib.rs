@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod clock;
+pub mod diagnostics;
 pub mod env;
 pub mod file_events;
 pub mod files;

@@ -12,12 +12,12 @@ mod top;
 
 use std::process::ExitCode;
 
-use waitfold_sys::{Env, platform, trace};
+use waitfold_sys::{Env, diagnostics, platform};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     let env = Env::current();
-    trace::start(&env).unwrap_or_else(output::warn);
+    diagnostics::start(&env).unwrap_or_else(output::warn);
     let _process = tracing::warn_span!("process", pid = std::process::id()).entered();
     platform::signals::survive_file_size_limit();
     // A hook runs inside every agent step, and a usage error there would block the agent. So it skips the parser.

@@ -55,9 +55,10 @@ fn real_requests_and_their_results_validate() {
         {"kind": "command", "argv": ["echo", "hi"], "probe_timeout": 30},
     ]);
     let changes = json!([{"kind": "file", "path": "log", "event": "changed"}]);
+    sandbox.run(&["run", "--name", "worse", "false"]).exits(1);
     for (status, request) in [
         ("matched", json!({"targets": holding, "details": true, "timeout": 50, "session": null})),
-        ("failed", json!({"jobs": ["bad"], "targets": changes, "mode": "quorum", "quorum": 2})),
+        ("failed", json!({"jobs": ["worse"], "targets": changes, "mode": "quorum", "quorum": 2})),
         ("interrupted", json!({"targets": changes, "wake_on": [holding[1]], "interval": "1s"})),
         ("timed_out", json!({"targets": changes, "deadline": "2020-01-02T15:04:05+02:00"})),
         // A wait with a secret is not stored, so its continuation is a whole request.

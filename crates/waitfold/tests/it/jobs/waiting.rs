@@ -3,14 +3,14 @@
 use super::*;
 
 #[test]
-fn a_name_means_the_live_run_else_the_latest_and_an_id_is_exact() {
+fn a_name_means_the_newest_run_and_an_id_is_exact() {
     let sandbox = Sandbox::new();
     let first = complete(&sandbox, "exit 1");
     let (running, live) = start(&sandbox, "hold go");
-    let latest = complete(&sandbox, "exit 3");
     assert_has(&sandbox.look(condition("build", json!({}))), json!({"pending": [{"id": live}]}));
     sandbox.write("go", "");
     running.finish().success();
+    let latest = complete(&sandbox, "exit 3");
     assert_has(&sandbox.look(condition("build", json!({}))), json!({"failed": [{"id": latest}]}));
     assert_has(&wait(&sandbox, &first, json!({"exit_code": 1})), json!({"status": "matched"}));
 }
@@ -31,12 +31,9 @@ fn a_name_belongs_to_its_project() {
 fn a_new_run_gets_time_to_appear_before_an_earlier_one_counts() {
     let sandbox = Sandbox::new();
     complete(&sandbox, "true");
-    for grace in [0.5, 2.0] {
+    for (status, grace) in [("matched", 0.5), ("error", 2.0)] {
         let result = wait(&sandbox, "build", json!({}));
-        assert!(
-            result["status"] == "matched" && result["elapsed_seconds"].as_f64().unwrap() > grace - 0.05,
-            "{result}"
-        );
+        assert!(result["status"] == status && result["elapsed_seconds"].as_f64().unwrap() > grace - 0.05, "{result}");
     }
 }
 

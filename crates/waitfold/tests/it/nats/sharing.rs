@@ -36,6 +36,7 @@ fn a_job_gives_its_exit_and_tail_and_a_name_means_our_own_run_first() {
     assert_has(&laptop.wait(json!({"jobs": ["build"]})), json!({"failed": [{"exit_code": 4}]}));
     let anywhere = json!({"kind": "job", "name": "build", "anywhere": true});
     assert_eq!(laptop.wait(json!({"targets": [anywhere]}))["status"], "matched");
+    build(&ci, "echo FATAL; seq 5000").success();
     assert_eq!(laptop.wait(json!({"targets": [with(anywhere, json!({"fail_text": "FATAL"}))]}))["status"], "failed");
 }
 

@@ -19,7 +19,7 @@ pub fn every_event_is_there(store: &mut Store) {
 }
 
 pub fn signals_keep_their_state_and_data(store: &mut Store) {
-    let targets = ["built", "review", "café v1.2 *"].map(|key| json!({"kind": "signal", "key": key}));
+    let targets = ["built", "review", "café v1.2 *"].map(|key| json!({"kind": "signal", "key": key, "after": 0}));
     let ready = json!([
         {"key": "built", "state": "ready", "result": null, "cursor": 1},
         {"key": "review", "state": "blocked", "result": {"why": "no key"}, "cursor": 2},

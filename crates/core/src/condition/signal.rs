@@ -1,4 +1,4 @@
-//! `signal`: someone has published a key. [`crate::signals`] decides which signal answers it.
+//! `signal`: someone has published a key.
 
 use std::path::Path;
 

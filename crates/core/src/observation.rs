@@ -84,6 +84,8 @@ pub struct Observation {
     pub identity: Option<String>,
     /// While pending: the only agent that can make the condition true, named as by `Caller::participant`.
     pub held_by: Option<String>,
+    /// While pending: the fingerprint of an interim report on the card. Each such report interrupts a wait once.
+    pub interim: Option<u64>,
     /// Where to resume to wait for the next event. `None` if there can be no other.
     pub next: Option<Checkpoint>,
     /// Shown with `details`.
@@ -159,6 +161,9 @@ pub struct Memory {
     /// The [`Observation::report_fingerprint`] of a ready state that the caller has been told of.
     #[serde(skip_serializing_if = "is_default")]
     pub reported: Option<u64>,
+    /// The [`Observation::interim`] report that the caller has been given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reported_interim: Option<u64>,
     /// A final observation that has not been delivered, and that another look might not make again.
     #[serde(skip_serializing_if = "is_default")]
     pub undelivered: Option<Box<FinalObservation>>,

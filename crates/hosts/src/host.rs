@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use waitfold_core::agents::{Agent, Fact, HostStatus};
 use waitfold_core::decode::Object;
@@ -81,6 +82,11 @@ pub trait Host: Sync {
         None
     }
 
+    /// A reader for what a person types to `session` from now on, if no hook tells of that.
+    fn prompt_history(&self, _session: &str, _: &Env) -> Option<Box<dyn PromptHistory>> {
+        None
+    }
+
     /// Whether the host itself hands a subagent's report to its parent.
     fn repeats_reports(&self) -> bool {
         false
@@ -139,6 +145,13 @@ pub trait Records: Send {
 
     /// The files in which a change can alter the agent's state.
     fn paths(&self, agent: &Agent) -> Vec<PathBuf>;
+}
+
+/// Reads the file in which a host lists what a person has typed.
+pub trait PromptHistory: Send {
+    fn has_new_prompt(&mut self, since: Timestamp) -> bool;
+
+    fn path(&self) -> &Path;
 }
 
 /// The process of `host` that we run under, if we can see it.

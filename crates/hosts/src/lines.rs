@@ -24,6 +24,12 @@ impl Transcript {
         Self { path: path.into(), stamp: None, offset: 0 }
     }
 
+    /// Skips what the file holds already.
+    pub fn from_end(path: &Path) -> Self {
+        let stamp = Stamp::at(path).ok();
+        Self { path: path.into(), stamp, offset: stamp.map_or(0, |stamp| stamp.size) }
+    }
+
     /// The first record, whatever its type.
     pub fn header(path: &Path) -> Option<Value> {
         let mut line = Vec::new();

@@ -46,6 +46,11 @@ impl LeaseId {
         Ok(store.side_path(self.folder)?.join(self.file_name()))
     }
 
+    /// Whether its file is here, and no holder has called [`Lease::report_death`].
+    pub fn lacks_report_of_death(&self, store: &Store) -> bool {
+        self.path(store).is_ok_and(|path| path.metadata().is_ok_and(|file| file.len() == 0))
+    }
+
     /// Whether its holder lives. It is absent if it was never held, or has been removed.
     pub fn life(&self, store: &Store) -> Life {
         let opened = store
@@ -117,6 +122,7 @@ impl Lease {
 
     /// For a lease that is held on behalf of another process, which has been seen to die.
     pub fn report_death(&mut self) {
+        self.file.set_len(1).or_trace("report a death");
         if let Some(heartbeat) = self.heartbeat.take() {
             heartbeat.report_death();
         }

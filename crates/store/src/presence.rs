@@ -1,4 +1,5 @@
-//! Whether a host still runs. A sandbox hides its pid, so its MCP server also holds a lease for it.
+//! Whether a host still runs. A sandbox hides its pid, so its MCP server also holds a lease for it, and
+//! reports its death there.
 
 use std::io;
 
@@ -34,7 +35,7 @@ impl Presence {
 }
 
 impl Drop for Presence {
-    /// The last server of a living host removes the lease, since an unheld lease would mean that the host died.
+    /// The last server of a living host removes the lease, so that no file is left behind.
     fn drop(&mut self) {
         // A dying process gives up its memory, and so its arguments, before it closes our stdin. It looks dead only later.
         if self.host.is_alive() && !self.host.argv().is_empty() {
@@ -66,7 +67,9 @@ pub fn sweep(store: &Store) -> Result<()> {
 pub fn is_alive(store: &Store, host: &str) -> Option<bool> {
     // On a shared store, a host with our machine name and another boot id may be on a clone, so it need not be dead.
     let seen = process::is_alive(host).filter(|_| store.machine().is_none() || process::is_visible(host));
-    seen.or_else(|| lease_of(host).life(store).is_alive())
+    let lease = lease_of(host);
+    // A server that is killed lets go of the lease too, and that says nothing about its host.
+    seen.or_else(|| lease.life(store).is_alive().filter(|is_alive| *is_alive || !lease.lacks_report_of_death(store)))
 }
 
 pub fn is_gone(store: &Store, host: &str) -> bool {

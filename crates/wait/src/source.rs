@@ -17,6 +17,7 @@ use waitfold_core::scope::Caller;
 use waitfold_core::wait::Verdict;
 use waitfold_store::Store;
 use waitfold_store::log::Draft;
+use waitfold_sys::Env;
 
 use crate::App;
 use crate::probe::Probe;
@@ -26,8 +27,8 @@ use crate::reactor::Look;
 pub struct Features {
     /// Refuses what can never work. It may fill in a field whose default depends on the caller.
     pub start: fn(&mut Kind, &mut Start<'_>) -> Result<Observer>,
-    /// What else can end a wait that holds this caller up.
-    pub interrupters: fn(&Caller) -> Vec<Box<dyn Interrupter>>,
+    /// What else can end a tool call of this caller.
+    pub interrupters: fn(&Caller, &Env) -> Vec<Box<dyn Interrupter>>,
     /// The names of the hosts.
     pub providers: fn() -> Vec<&'static str>,
 }

@@ -1,5 +1,6 @@
 """What is the same in every host."""
 
+import copy
 import subprocess
 
 from .lab import PATIENCE, note, until
@@ -26,6 +27,12 @@ class Host:
         setup = self.lab.spawn("waitfold", "setup", self.name, *options, env=self.env)
         output = setup.communicate(timeout=PATIENCE)[0]
         assert setup.returncode == 0, f"setup failed: {output}"
+
+    def another_session(self):
+        """Starts a second session of this host, in the same home and project."""
+        other = copy.copy(self)
+        other.main = self.model.actor("other")
+        return other.start()
 
     def launch(self, args, interactive):
         argv = [self.lab.programs[self.name], *args]

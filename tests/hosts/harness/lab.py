@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # Only a failing scenario waits this long.
 PATIENCE = 60
+# The start of a message that wakes an agent.
+MARK = "[waitfold, not the user]"
 BEGAN = time.monotonic()
 
 
@@ -68,6 +70,10 @@ def expect(result, status, **cards):
     assert (result.get("status"), seen) == (status, cards), f"expected {status} {cards}, got {json.dumps(result)}"
 
 
+def expect_unmatched(result):
+    assert result.get("status") != "matched", f"matched, although it is not so: {json.dumps(result)}"
+
+
 def expect_reports(result, *reports):
     expect(result, "matched", ready=[("stopped", report) for report in reports])
 
@@ -79,6 +85,16 @@ def watchers():
         with contextlib.suppress(OSError):
             is_ours = (process / "comm").read_text() == "waitfold\n"
             if is_ours and any("inotify wd:" in file.read_text() for file in (process / "fdinfo").iterdir()):
+                pids.append(int(process.name))
+    return pids
+
+
+def running(word):
+    """The pids of the waitfold processes that have this argument."""
+    pids = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "comm").read_text() == "waitfold\n" and word in (process / "cmdline").read_text().split("\0"):
                 pids.append(int(process.name))
     return pids
 

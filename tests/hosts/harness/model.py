@@ -60,6 +60,26 @@ class Actor:
         self.hears().give(text)
         note(f"{self.name} says {text}")
 
+    def is_asking(self):
+        return bool(self.requests) and not self.requests[-1].answered.is_set()
+
+    def say_until(self, text, call):
+        """Ends each turn with this text until another agent's call has ended. A notification can start a turn."""
+
+        def has_ended():
+            if self.is_asking():
+                self.say(text)
+            return call.ends_within(0)
+
+        until(f"{call.id} returns", has_ended)
+
+    def rest(self, text):
+        """Ends the turn, and any turn that a notification starts soon afterwards."""
+        self.say(text)
+        time.sleep(QUIET_SECONDS)
+        if self.is_asking():
+            self.rest(text)
+
     def call(self, tool):
         return self.call_together(tool)[0]
 

@@ -1,8 +1,11 @@
 """What must hold of a subagent in every host."""
 
+import os
+import signal
+
 from harness.claude import Claude
 from harness.codex import Codex, CodexV1
-from harness.lab import expect, expect_reports, finish, scenario_for, until, watchers
+from harness.lab import expect, expect_reports, finish, running, scenario_for, until, watchers
 
 NEEDS = ["codex", "claude"]
 in_each_host = scenario_for(codex=Codex, codex_v1=CodexV1, claude=Claude)
@@ -130,6 +133,18 @@ def host_killed(lab, host_kind):
     host.process.wait()
     for waiter in waiters:
         expect(finish(waiter, exits=[1]), "failed", failed=["lost"])
+
+
+@in_codex_and_claude
+def server_killed_under_a_living_host(lab, host_kind):
+    host = host_kind(lab).start()
+    worker = host.spawn("a")
+    host.wait(worker).holds()
+    for server in running("serve"):
+        os.kill(server, signal.SIGKILL)
+    until("the servers have gone", lambda: not watchers())
+    blind = ["unshare", "--pid", "--fork", "--mount-proc", "waitfold", *host.cli_wait(worker, "--timeout", "1")]
+    expect(finish(lab.spawn(*blind), exits=[124]), "timed_out", pending=["running"])
 
 
 @in_codex_and_claude

@@ -1,32 +1,19 @@
 """A wait with `wake: true` lets the agent end its turn, and brings it back once."""
 
-import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 from harness.claude import Claude
 from harness.codex import Codex
-from harness.lab import expect, scenario, scenario_for, until
+from harness.lab import MARK, expect, running, scenario, scenario_for, until
 from harness.model import QUIET_SECONDS
 
 NEEDS = ["codex", "claude"]
-MARK = "[waitfold, not the user]"
 DATA = "what-the-signal-carried"
-
-
-def running(word):
-    """The pids of the waitfold processes that have this argument."""
-    pids = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "comm").read_text() == "waitfold\n" and word in (process / "cmdline").read_text().split("\0"):
-                pids.append(int(process.name))
-    return pids
 
 
 def wait_tool(host, key="go"):

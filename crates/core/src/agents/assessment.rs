@@ -9,7 +9,7 @@ use super::fact::{Ending, Outcome};
 use super::names::Resolved;
 use super::record::{Agent, Owned};
 use super::roster::Roster;
-use super::{DEEPEST_NESTING, RESTART_WITHIN, State, UNOBSERVED_AFTER};
+use super::{DEEPEST_NESTING, INTERIM_AFTER, RESTART_WITHIN, State, UNOBSERVED_AFTER};
 use crate::{Cursor, Span};
 
 /// A record that names no turn and is dated this soon after a restart may be about the turn before.
@@ -67,6 +67,8 @@ pub struct Assessment {
     pub recheck_at: Option<Timestamp>,
     /// What an idle agent is waiting for.
     pub awaits: Option<String>,
+    /// The answer of an idle agent that only commands have held up for a while. A dev server, for one, never ends.
+    pub interim: Option<Ending>,
 }
 
 impl Assessment {
@@ -93,8 +95,24 @@ impl Assessment {
     }
 
     fn settle(self, ending: Ending) -> Self {
-        Self { state: ending.outcome.into(), ending: Some(ending), recheck_at: None, awaits: None, ..self }
+        Self {
+            state: ending.outcome.into(),
+            ending: Some(ending),
+            recheck_at: None,
+            awaits: None,
+            interim: None,
+            ..self
+        }
     }
+}
+
+/// How a child or a background command stands.
+enum Progress {
+    EndedAt(Timestamp),
+    /// A command that runs, or a child that has answered and that only commands hold up.
+    Lingering,
+    /// A child that has yet to answer.
+    Working,
 }
 
 impl Roster {
@@ -111,20 +129,31 @@ impl Roster {
     ) -> Assessment {
         let host_status = reader.host_status(agent);
         let active_at = host_status.active_at.map_or(agent.seen_at, |at| at.max(agent.seen_at));
-        let mut assessment =
-            Assessment { state: State::Running, ending: None, active_at, recheck_at: None, awaits: None };
+        let mut assessment = Assessment {
+            state: State::Running,
+            ending: None,
+            active_at,
+            recheck_at: None,
+            awaits: None,
+            interim: None,
+        };
 
         if let Some(ending) = latest_ending(agent, &host_status.record, &mut assessment, now) {
             let mut restart_by = restart_for_message(agent, &ending);
+            let mut has_working_child = false;
             if ending.outcome == Outcome::Stopped {
                 above.push(&agent.id);
                 for owned in agent.owned.iter().chain(&host_status.commands) {
-                    match self.end_of(owned, &host_status, &mut assessment, above, reader, now) {
-                        None => assessment.awaits = Some(owned.handle.clone()),
-                        Some(at) if owned.restarts && at > agent.started_at => {
+                    match self.progress_of(owned, &host_status, &mut assessment, above, reader, now) {
+                        Progress::Working => {
+                            has_working_child = true;
+                            assessment.awaits = Some(owned.handle.clone());
+                        }
+                        Progress::Lingering => _ = assessment.awaits.get_or_insert_with(|| owned.handle.clone()),
+                        Progress::EndedAt(at) if owned.restarts && at > agent.started_at => {
                             restart_by = restart_by.max(Some(RESTART_WITHIN.after(at.max(ending.at))));
                         }
-                        Some(_) => {}
+                        Progress::EndedAt(_) => {}
                     }
                 }
                 above.pop();
@@ -133,6 +162,10 @@ impl Roster {
             if assessment.awaits.is_none() {
                 let may_restart = restart_by.is_some_and(|by| assessment.is_before(by, now));
                 return if may_restart { assessment } else { assessment.settle(ending) };
+            }
+            let interim_at = restart_by.into_iter().fold(INTERIM_AFTER.after(ending.at), Timestamp::max);
+            if !has_working_child && !assessment.is_before(interim_at, now) {
+                assessment.interim = Some(ending);
             }
         } else if agent.is_resting {
             assessment.state = State::Idle;
@@ -154,8 +187,7 @@ impl Roster {
         }
     }
 
-    /// When a child or a background command ended, or `None` while it runs.
-    fn end_of<'a>(
+    fn progress_of<'a>(
         &'a self,
         owned: &Owned,
         host_status: &HostStatus,
@@ -163,23 +195,30 @@ impl Roster {
         above: &mut Vec<&'a str>,
         reader: &mut dyn HostReader,
         now: Timestamp,
-    ) -> Option<Timestamp> {
+    ) -> Progress {
         match self.resolve(&owned.handle, None) {
-            Resolved::One(id) if above.contains(&id.as_str()) || above.len() >= DEEPEST_NESTING => Some(owned.since),
+            Resolved::One(id) if above.contains(&id.as_str()) || above.len() >= DEEPEST_NESTING => {
+                Progress::EndedAt(owned.since)
+            }
             Resolved::One(id) => {
                 let child = self.assess_below(&self.agents[&id], above, reader, now);
                 parent.active_at = parent.active_at.max(child.active_at);
                 if let Some(at) = child.recheck_at {
                     parent.recheck(at);
                 }
-                child.ending.map(|ending| ending.at)
+                match child.ending {
+                    Some(ending) => Progress::EndedAt(ending.at),
+                    None if child.interim.is_some() => Progress::Lingering,
+                    None => Progress::Working,
+                }
             }
             Resolved::Spawning(at) => {
                 let may_appear = parent.is_before(UNOBSERVED_AFTER.after(at), now) || self.has_unnamed_worker();
-                (!may_appear).then_some(at)
+                if may_appear { Progress::Working } else { Progress::EndedAt(at) }
             }
             Resolved::Many(_) | Resolved::Unknown => {
-                owned.ended_at.or(host_status.ended_tasks.get(&owned.handle).copied())
+                let ended_at = owned.ended_at.or(host_status.ended_tasks.get(&owned.handle).copied());
+                ended_at.map_or(Progress::Lingering, Progress::EndedAt)
             }
         }
     }

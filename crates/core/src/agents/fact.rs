@@ -111,6 +111,18 @@ pub enum Fact {
     },
     /// A person typed to the main agent.
     Typed,
+    /// The host moved the main agent's call of one of our tools to the background, and the agent goes on.
+    Backgrounded,
+    /// `from`, or the main agent, sent a message that the host holds until the recipient's current call has ended.
+    Messaged {
+        from: Option<String>,
+        to: Recipient,
+        needs_new_turn: bool,
+    },
+    /// `reader`, or the main agent, knows of the messages that it has been sent so far.
+    MessagesNoticed {
+        reader: Option<String>,
+    },
 }
 
 impl Fact {
@@ -119,6 +131,7 @@ impl Fact {
         match self {
             Self::Known { profile, .. } => profile.born.is_some(),
             Self::Spawning { .. } | Self::SessionEnded | Self::SessionLeft | Self::Typed => false,
+            Self::Backgrounded | Self::MessagesNoticed { .. } => false,
             _ => self.id().is_none(),
         }
     }
@@ -146,6 +159,14 @@ pub struct Target {
     pub handle: String,
     /// The subagent that used the name, or `None` for the main agent.
     pub from: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recipient {
+    Main,
+    /// A subagent, as the sender named it.
+    Agent(String),
 }
 
 /// Tells one event that reached us twice from two events that look alike.

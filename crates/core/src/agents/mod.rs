@@ -3,6 +3,7 @@
 //! Hooks become [`Fact`]s, which a [`Roster`] folds into one [`Agent`] record each. A host's own status files become a
 //! [`HostStatus`]. [`Roster::assess`] combines the two.
 
+mod attention;
 mod fact;
 mod names;
 mod record;
@@ -16,7 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::assessment::{Assessment, HostReader, HostStatus, Record, Turn};
-pub use self::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Profile, Target};
+pub use self::attention::Message;
+pub use self::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Profile, Recipient, Target};
 pub use self::names::Resolved;
 pub use self::record::{Agent, Owned};
 pub use self::roster::{Roster, Session};
@@ -26,6 +28,8 @@ use crate::Span;
 pub const UNOBSERVED_AFTER: Span = Span::seconds(5);
 /// How long a host may take to run an agent again, once it has a reason to. Hosts take a tenth of this or less.
 pub const RESTART_WITHIN: Span = Span::seconds(2);
+/// How long an agent that has answered may be idle on its own commands before its answer is shown as interim.
+pub const INTERIM_AFTER: Span = Span::seconds(30);
 const DEEPEST_NESTING: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

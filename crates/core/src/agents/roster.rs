@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::DEEPEST_NESTING;
+use super::attention::Message;
 use super::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Target, within_limit};
 use super::names::{Resolved, Spawn};
 use super::record::{Agent, Owned, Queued};
@@ -22,6 +23,10 @@ pub struct Session {
     pub ended_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub typed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) backgrounded_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) messages: Vec<Message>,
     /// Spawn calls whose agents have no id yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) spawns: Vec<Spawn>,
@@ -149,6 +154,9 @@ impl Roster {
             Fact::LiveTasks { ids, by_main } => self.call_roll(ids, *by_main, at),
             Fact::SessionEnded => self.session.ended_at = Some(at),
             Fact::Typed => self.session.typed_at = Some(at),
+            Fact::Backgrounded => self.session.backgrounded_at = Some(at),
+            Fact::Messaged { from, to, needs_new_turn } => self.add_message(from.as_deref(), to, *needs_new_turn, at),
+            Fact::MessagesNoticed { reader } => self.session.notice_messages(reader.as_deref(), at),
             _ => {}
         }
     }

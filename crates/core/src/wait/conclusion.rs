@@ -78,6 +78,9 @@ impl Wait {
             // A ready state is checked again, since all states must hold together at the end.
             let mut target = self.plan.conditions[slot].clone();
             target.memory.reported = is_ready.then(|| observation.report_fingerprint());
+            if status == Status::Interrupted && observation.interim.is_some() {
+                target.memory.reported_interim = observation.interim;
+            }
             targets.push(target);
         }
         if targets.is_empty() || status == Status::Error {

@@ -57,6 +57,8 @@ struct Tally {
     triggered: BTreeSet<Slot>,
     /// The ready states that an earlier call has reported.
     reported: BTreeSet<Slot>,
+    /// The targets with an interim report that no earlier call has given.
+    interim: BTreeSet<Slot>,
 }
 
 impl Tally {
@@ -173,6 +175,12 @@ impl Wait {
         } else {
             self.tally.reported.remove(&slot);
         }
+        let reported_interim = self.plan.conditions[slot].memory.reported_interim;
+        if !is_wake && observation.interim.is_some() && observation.interim != reported_interim {
+            self.tally.interim.insert(slot);
+        } else {
+            self.tally.interim.remove(&slot);
+        }
         if let Some(unconfirmed) = &mut self.unconfirmed {
             unconfirmed.remove(&slot);
         }
@@ -225,7 +233,9 @@ impl Wait {
             let fault = format!("is further off than the limit of {} days", limits::WAIT_DAYS);
             return Step::End(Error::at("deadline", fault).into());
         }
-        if is_late {
+        if !self.tally.interim.is_empty() {
+            end(Status::Interrupted, "a pending target has an interim report".into())
+        } else if is_late {
             end(Status::TimedOut, format!("the deadline passed with {} of {} ready", shown.ready, shown.required))
         } else {
             Step::Continue

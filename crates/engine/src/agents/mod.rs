@@ -5,11 +5,11 @@
 //! - `handle.NAME.PROVIDER.SESSION`: an index, for callers that know no session. A host's process is entered there
 //!   too, under each session that it has left.
 
+mod attention;
 pub mod listing;
 mod recorder;
 mod retention;
 pub(crate) mod source;
-mod typing;
 pub mod unconfirmed_stop;
 mod view;
 
@@ -19,9 +19,9 @@ use waitfold_store::log::{Event, Subject};
 use waitfold_store::origin::ForeignClock;
 use waitfold_store::store::Store;
 
+pub(crate) use self::attention::interrupters;
 pub(crate) use self::recorder::submit;
 pub use self::retention::Agents;
-pub(crate) use self::typing::interrupters;
 use self::view::Views;
 
 const AGENT: &str = "agent";

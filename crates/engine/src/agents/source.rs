@@ -176,8 +176,12 @@ impl AgentSource {
         }
         let is_resolved = readiness != Readiness::Pending;
         let ending = assessment.ending.filter(|_| is_resolved && state.is_settled());
-        let report = ending.as_ref().and_then(|ending| ending.report.as_deref());
+        let awaits_this_stop = !is_resolved && self.spec.accepts(State::Stopped) && cursor > self.spec.after;
+        let interim = assessment.interim.filter(|_| awaits_this_stop);
+        let report = ending.as_ref().or(interim.as_ref()).and_then(|ending| ending.report.as_deref());
         let is_undelivered = ending.as_ref().is_some_and(|ending| ending.is_undelivered);
+        // A host may hold back the report of an agent that it counts as still at work.
+        let is_undelivered = is_undelivered || interim.is_some();
         let is_repeated = !self.details && !is_undelivered && self.gets_report_anyway(key, agent);
         let shown =
             report.map(|report| if is_repeated { text::head(report, REPEATED_CHARACTERS) } else { report.into() });
@@ -192,6 +196,9 @@ impl AgentSource {
             _ if state.is_settled() => Some("it has not been given work since".into()),
             _ => Some("still at work: continue_wait with a new timeout, or stall to catch silence".into()),
         };
+        let interim_note = assessment.awaits.as_ref().filter(|_| interim.is_some()).map(|task| {
+            format!("interim: it has answered, but {task} of its own still runs; continue_wait waits for that to end")
+        });
         let seen = Seen {
             id: Some(agent.id.clone()),
             result: shown.map(Into::into),
@@ -199,6 +206,7 @@ impl AgentSource {
                 .as_ref()
                 .filter(|_| state != State::Stopped || report.is_none())
                 .and_then(|ending| ending.evidence.clone())
+                .or(interim_note)
                 .or(cut),
             hint,
             cursor: is_resolved.then_some(cursor),
@@ -214,6 +222,9 @@ impl AgentSource {
             raw: self
                 .details
                 .then(|| json!({"provider": key.provider, "session": key.session, "profile": agent.profile})),
+            interim: interim.as_ref().map(|ending| {
+                text::fingerprint(format!("{} {:?} {:?}", agent.endings, ending.turn, ending.report).as_bytes())
+            }),
             held_by: can_only_settle.then(|| scope::participant(&key.provider, &key.session, Some(&agent.id))),
             ..Observation::new(readiness, seen)
                 .in_state(state.name())

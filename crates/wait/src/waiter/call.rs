@@ -13,8 +13,11 @@ pub struct Call {
     pub features: &'static Features,
     pub caller: Caller,
     pub policy: Policy,
-    /// The caller stands still until this call returns, so a person who types ends it, and it can deadlock.
+    /// The caller stands still until this call returns, so it can deadlock.
     pub holds_up_caller: bool,
+    /// The host shows the agent nothing else until this call returns, so a message to the agent ends it. That is not
+    /// so for a command, which the host leaves running in the background.
+    pub is_tool_call: bool,
     /// It is recorded in the log, where it can be listed, cancelled and resumed.
     pub is_stored: bool,
     /// When to return `pending`, because the host would soon cut the call.
@@ -31,6 +34,7 @@ impl Call {
             caller,
             policy: Policy::Open,
             holds_up_caller: true,
+            is_tool_call: false,
             is_stored: true,
             return_by: None,
             inbox: Arc::default(),

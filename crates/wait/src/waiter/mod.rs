@@ -75,7 +75,8 @@ impl Waiter {
         let began = clock.monotonic();
         let journal = call.is_stored.then(|| Journal::new(&call, &request));
         let (plan, mut watchers) = start::start(app, request, &call)?;
-        let interrupters = if call.holds_up_caller { (call.features.interrupters)(&call.caller) } else { Vec::new() };
+        let interrupters =
+            if call.is_tool_call { (call.features.interrupters)(&call.caller, &app.env) } else { Vec::new() };
         let slots = watchers.len() + interrupters.len() + 1;
         Ok(Self {
             app: app.clone(),

@@ -46,7 +46,12 @@ impl ToolCall {
     /// What a wait needs to know about this tool call.
     pub fn wait_call(&self) -> Result<Call> {
         let return_by = self.server.call_limit.map(|limit| return_by(self.began, limit.duration()));
-        Ok(Call { policy: self.policy()?, return_by, ..Call::open(&waitfold_squad::FEATURES, self.caller.clone()) })
+        Ok(Call {
+            policy: self.policy()?,
+            return_by,
+            is_tool_call: true,
+            ..Call::open(&waitfold_squad::FEATURES, self.caller.clone())
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use waitfold_core::Span;
-use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Target};
+use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Recipient, Target};
 
 use crate::host::ParsedHook;
 use crate::payload::Payload;
@@ -22,7 +22,10 @@ pub const HOOKS: &[Hook] = &[
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
     Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),
-    Hook::matching("PostToolUse", "^(Agent|SendMessage|TaskStop|Bash|PowerShell|Monitor|SubagentHandback)$"),
+    Hook::matching(
+        "PostToolUse",
+        "^(Agent|SendMessage|TaskStop|Bash|PowerShell|Monitor|SubagentHandback|mcp__(plugin_waitfold_)?waitfold__.*)$",
+    ),
 ];
 
 pub const EDIT_GUARD: Hook = Hook::matching("PreToolUse", "^(Edit|MultiEdit|Write|NotebookEdit)$");
@@ -59,6 +62,9 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
             vec![Fact::SessionEntered { records: profile(payload, None).records }]
         }
         ("UserPromptSubmit", None) if is_from_a_person(payload.text("/prompt")?) => vec![Fact::Typed],
+        ("UserPromptSubmit", reader) if tag_of(payload.text("/prompt")?)?.ends_with("-message") => {
+            vec![Fact::MessagesNoticed { reader }]
+        }
         ("PreToolUse", caller) if payload.text("/tool_name") == Some("SendMessage") => {
             vec![Fact::Asking { target: Target { handle: payload.name("/tool_input/to")?, from: caller } }]
         }
@@ -69,9 +75,12 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
 }
 
 /// Notifications and other agents' messages fire the same hook, wrapped in a tag such as `<task-notification>`.
+fn tag_of(prompt: &str) -> Option<&str> {
+    prompt.trim_start().strip_prefix('<')?.split(['>', ' ']).next()
+}
+
 fn is_from_a_person(prompt: &str) -> bool {
-    let tag = prompt.trim_start().strip_prefix('<').and_then(|rest| rest.split(['>', ' ']).next());
-    !tag.is_some_and(|tag| tag == "channel" || tag.ends_with("-notification") || tag.ends_with("-message"))
+    !tag_of(prompt).is_some_and(|tag| tag == "channel" || tag.ends_with("-notification") || tag.ends_with("-message"))
 }
 
 fn profile(payload: &Payload<'_>, agent_type: Option<String>) -> Profile {
@@ -86,6 +95,25 @@ fn live_tasks(payload: &Payload<'_>, by_main: bool) -> Option<Fact> {
     let has_ended = |task: &&Value| matches!(task["status"].as_str(), Some("completed" | "failed" | "killed"));
     let tasks = payload.json["background_tasks"].as_array()?.iter().filter(|task| !has_ended(task));
     Some(Fact::LiveTasks { ids: tasks.filter_map(|task| task["id"].as_str().map(Into::into)).collect(), by_main })
+}
+
+/// A message that resumes an agent is its task, and waits for no call to end.
+fn message(payload: &Payload<'_>, from: Option<String>) -> Option<Fact> {
+    let response = &payload.json["tool_response"];
+    let needs_new_turn = response["routing"].is_object();
+    let handle = payload.name("/tool_response/pin/id").or(payload.name("/tool_input/to"))?;
+    let to = match handle.as_str() {
+        "main" | "team-lead" => Recipient::Main,
+        _ if from.is_none() || needs_new_turn || response["queuedForAgent"] == true => Recipient::Agent(handle),
+        _ => return None,
+    };
+    Some(Fact::Messaged { from, to, needs_new_turn })
+}
+
+/// Whether the host has answered a call of one of our tools itself, because it took long. Our own answers are JSON.
+fn is_backgrounded(payload: &Payload<'_>) -> bool {
+    let text = payload.text("/tool_response/0/text").unwrap_or_default();
+    text.starts_with("MCP tool") && text.contains("moved to the background")
 }
 
 fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>> {
@@ -133,7 +161,7 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             // A resumed agent reports to the subagent that resumed it, which is shown no `resumedAgentId`.
             let is_resumed = !is_to_teammate && response["queuedForAgent"] != true;
             let resumed = payload.name("/tool_response/pin/id").filter(|_| is_resumed);
-            [asked].into_iter().chain(resumed.and_then(owns)).collect()
+            [asked].into_iter().chain(resumed.and_then(owns)).chain(message(payload, caller.clone())).collect()
         }
         // A teammate's task has an id that no other hook shows, so the name that the caller used is needed too.
         "TaskStop" => ["/tool_response/task_id", "/tool_input/task_id"]
@@ -154,6 +182,7 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
                 None => vec![Fact::Active { id: caller? }],
             }
         }
+        _ if caller.is_none() && is_backgrounded(payload) => vec![Fact::Backgrounded],
         _ => return None,
     })
 }

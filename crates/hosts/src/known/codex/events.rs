@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Target};
+use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Recipient, Target};
 
 use super::rollout::Header;
 use crate::host::ParsedHook;
@@ -22,7 +22,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::matching("PreToolUse", "^(collaboration(spawn_agent|followup_task)|multi_agent_v1send_input)$"),
     Hook::matching(
         "PostToolUse",
-        "^(collaboration(spawn_agent|followup_task|interrupt_agent)|spawn_agent|multi_agent_v1(send_input|close_agent))$",
+        "^(collaboration(spawn_agent|followup_task|send_message|interrupt_agent)|spawn_agent|multi_agent_v1(send_input|close_agent))$",
     ),
     // With `--ephemeral` there is no transcript, and only these show a restart or a failure.
     Hook::on("PreModelRequest"),
@@ -94,6 +94,14 @@ fn target(payload: &Payload<'_>, from: Option<String>) -> Option<Target> {
     Some(Target { handle: payload.name("/tool_input/target")?, from })
 }
 
+/// Version 2 names the main agent by its path, and version 1 by the session's id.
+fn message(payload: &Payload<'_>, from: Option<String>) -> Option<Fact> {
+    let handle = payload.name("/tool_input/target")?;
+    let is_to_main = handle == "/root" || payload.text("/session_id") == Some(&handle);
+    let to = if is_to_main { Recipient::Main } else { Recipient::Agent(handle) };
+    Some(Fact::Messaged { from, to, needs_new_turn: false })
+}
+
 fn before_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Fact> {
     match payload.text("/tool_name")? {
         "collaborationspawn_agent" if is_ephemeral(payload) => Some(Fact::Spawning { parent: caller }),
@@ -130,10 +138,14 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             };
             owns(&id).into_iter().chain([Fact::Known { id, profile }]).collect()
         }
+        "collaborationsend_message" => vec![message(payload, caller)?],
         "collaborationfollowup_task" | "multi_agent_v1send_input" => {
-            let target = target(payload, caller)?;
+            let target = target(payload, caller.clone())?;
             let call = payload.name("/tool_use_id");
-            vec![Fact::Asked { target, call, is_queued: None, restart_within: RESTART_WITHIN }]
+            vec![
+                Fact::Asked { target, call, is_queued: None, restart_within: RESTART_WITHIN },
+                message(payload, caller)?,
+            ]
         }
         "collaborationinterrupt_agent" | "multi_agent_v1close_agent" if !is_over(&response.json["previous_status"]) => {
             vec![Fact::Killed { target: target(payload, caller)? }]

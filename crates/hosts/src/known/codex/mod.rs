@@ -2,6 +2,7 @@
 
 mod coder;
 pub mod events;
+mod history;
 mod rollout;
 mod setup;
 mod trust;
@@ -16,7 +17,7 @@ use waitfold_sys::{Env, programs};
 
 use crate::coder::Coder;
 use crate::hook_phase;
-use crate::host::{ChildRole, HookPhase, Host, ParsedHook, Records, known_caller, session_caller};
+use crate::host::{ChildRole, HookPhase, Host, ParsedHook, PromptHistory, Records, known_caller, session_caller};
 use crate::payload::Payload;
 use crate::setup::Setup;
 
@@ -99,6 +100,10 @@ impl Host for Codex {
 
     fn records(&self, path: &Path) -> Option<Box<dyn Records>> {
         Some(Box::new(rollout::Rollout::new(path)))
+    }
+
+    fn prompt_history(&self, session: &str, env: &Env) -> Option<Box<dyn PromptHistory>> {
+        Some(Box::new(history::History::from_now(session, env)?))
     }
 
     /// There is no route under `codex exec`, which exits when its turn ends, or for a subagent, whose turn's end is its

@@ -1,0 +1,38 @@
+//! `history.jsonl`, which gets a line as soon as a person sends a prompt. No hook fires until the current call has ended.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use waitfold_sys::Env;
+use waitfold_sys::trace::Trace;
+
+use crate::host::PromptHistory;
+use crate::lines::Transcript;
+
+pub struct History {
+    transcript: Transcript,
+    session: String,
+}
+
+impl History {
+    pub fn from_now(session: &str, env: &Env) -> Option<Self> {
+        let folder = env.path("CODEX_HOME").or_else(|| Some(env.home().or_trace("find the home")?.join(".codex")))?;
+        Some(Self { transcript: Transcript::from_end(&folder.join("history.jsonl")), session: session.into() })
+    }
+}
+
+impl PromptHistory for History {
+    fn has_new_prompt(&mut self, since: Timestamp) -> bool {
+        let mut is_found = false;
+        // Codex rewrites the file to trim it, and old lines are then read again.
+        self.transcript.read(&[&self.session], |prompt| {
+            let is_new = prompt["ts"].as_i64().is_some_and(|second| second >= since.as_second());
+            is_found |= is_new && prompt["session_id"] == self.session;
+        });
+        is_found
+    }
+
+    fn path(&self) -> &Path {
+        &self.transcript.path
+    }
+}

@@ -1,0 +1,42 @@
+"""The repository, jobs and signals of a lab's project."""
+
+import subprocess
+
+from .lab import until
+
+
+def git(lab, *args):
+    author = ["-c", "user.name=U", "-c", "user.email=u@example.com"]
+    subprocess.run(["git", *author, *args], cwd=lab.project, env=lab.env, check=True, capture_output=True)
+
+
+def make_repository(lab):
+    lab.write("project/README", "x\n")
+    git(lab, "init", "-b", "main")
+    git(lab, "add", ".")
+    git(lab, "commit", "-m", "first")
+
+
+def held_job(lab, name, gate, code):
+    """A command whose job prints `gate`, lasts until `lab.release(gate)`, and then exits with this code."""
+    return f"waitfold run --name {name} -- sh -c 'echo {gate}; {lab.held_command(gate)}; exit {code}'"
+
+
+def live_jobs(lab):
+    return [job for job in lab.waitfold("jobs", "--all")["jobs"] if job["state"] == "running"]
+
+
+def start_held_job(host, actor, name, gate, code):
+    before = len(live_jobs(host.lab))
+    actor.call(host.shell(held_job(host.lab, name, gate, code), background=True)).output()
+    until("the job runs", lambda: len(live_jobs(host.lab)) > before)
+
+
+def report_a_green_run(host):
+    """Leaves a run of `tests` that passed, and that a wait has reported."""
+    host.main.call(host.shell("waitfold run --name tests -- echo OLD RUN")).output()
+    assert host.wait(jobs=["tests"]).result()["status"] == "matched"
+
+
+def signal_target(key):
+    return [{"kind": "signal", "key": key}]

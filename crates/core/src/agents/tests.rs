@@ -101,6 +101,21 @@ fn a_parent_is_idle_until_its_child_settles() {
 }
 
 #[test]
+fn an_answer_is_interim_only_once_nothing_but_commands_holds_it_up() {
+    let owns = |id: &str, handle: &str| Fact::Owns { id: id.into(), handle: handle.into(), restarts: false };
+    let mut world = World::default();
+    world.start("a").start("g").apply(owns("a", "g")).apply(owns("g", "server")).stop("a", None, "A");
+    assert_eq!(world.pause(60_000).assess("a").interim, None, "its child is at work");
+    assert_eq!(world.stop("g", None, "G").assess("a").recheck_at, Some(INTERIM_AFTER.after(world.now())));
+    assert_eq!(world.pause(29_000).assess("g").interim, None);
+    world.pause(1000);
+    for (id, report) in [("g", "G"), ("a", "A")] {
+        assert_eq!(world.state(id), State::Idle);
+        assert_eq!(world.assess(id).interim.unwrap().report.as_deref(), Some(report));
+    }
+}
+
+#[test]
 fn a_message_to_a_busy_agent_holds_its_stop_until_a_restart_is_ruled_out() {
     let mut world = World::default();
     assert_eq!(world.start("a").apply(asked(0)).pause(9000).stop("a", None, "first").state("a"), State::Idle);

@@ -143,6 +143,23 @@ fn a_worker_that_leaves_the_hosts_list_is_lost() {
 }
 
 #[test]
+fn a_waiter_that_cannot_see_the_host_does_not_take_our_servers_death_for_the_hosts() {
+    if !can_unshare() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("payload", with(start("a"), json!({"session_id": "s"})).to_string());
+    let script = r#""$1" hook codex <payload; sh -c 'echo $$; exec "$0" --provider codex serve' "$1"; echo gone; read _"#;
+    let host = sandbox.program(sandbox.script("codex", script)).arg(BINARY).open_stdin().spawn();
+    let leases = sandbox.db.with_added_extension("d").join("hosts");
+    until("the server holds the lease", || std::fs::read_dir(&leases).is_ok_and(|mut files| files.next().is_some()));
+    sandbox.program("sh").args(["-c", "kill -KILL $0", host.stdout().lines().last().unwrap()]).run().success();
+    until("the server has gone", || host.stdout().contains("gone"));
+    let blind = sandbox.program("unshare").args(["-Urpf", "--mount-proc", BINARY, "--json", "agents"]);
+    assert_has(&blind.run().json(), json!({"agents": [{"state": "running"}]}));
+}
+
+#[test]
 fn silence_stalls_a_wait_and_leaves_the_worker_running() {
     let sandbox = Sandbox::new();
     sandbox.hook("codex", start("a"));

@@ -13,6 +13,7 @@ mod files;
 mod gate;
 mod hooks_without_args;
 mod http;
+mod interruptions;
 mod jobs;
 mod kills;
 mod listings;

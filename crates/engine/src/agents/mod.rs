@@ -20,7 +20,7 @@ use waitfold_store::origin::ForeignClock;
 use waitfold_store::store::Store;
 
 pub(crate) use self::attention::interrupters;
-pub(crate) use self::recorder::submit;
+pub use self::recorder::submit;
 pub use self::retention::Agents;
 use self::view::Views;
 

@@ -35,7 +35,7 @@ struct SeenProcess {
 
 struct ProcessSource {
     pattern: Option<String>,
-    /// The one whose exit causes the next look.
+    /// The process whose exit causes the next look.
     watched: Option<(Process, Option<Task>)>,
     seen_process: Option<SeenProcess>,
 }

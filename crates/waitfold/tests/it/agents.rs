@@ -149,7 +149,8 @@ fn a_waiter_that_cannot_see_the_host_does_not_take_our_servers_death_for_the_hos
     }
     let sandbox = Sandbox::new();
     sandbox.write("payload", with(start("a"), json!({"session_id": "s"})).to_string());
-    let script = r#""$1" hook codex <payload; sh -c 'echo $$; exec "$0" --provider codex serve' "$1"; echo gone; read _"#;
+    let script =
+        r#""$1" hook codex <payload; sh -c 'echo $$; exec "$0" --provider codex serve' "$1"; echo gone; read _"#;
     let host = sandbox.program(sandbox.script("codex", script)).arg(BINARY).open_stdin().spawn();
     let leases = sandbox.db.with_added_extension("d").join("hosts");
     until("the server holds the lease", || std::fs::read_dir(&leases).is_ok_and(|mut files| files.next().is_some()));

@@ -78,7 +78,7 @@ fn typing_leaves_a_call_that_the_host_has_moved_to_the_background() {
 
 #[test]
 fn an_answer_that_only_a_command_holds_up_interrupts_once() {
-    let Some(clock) = clock::Clock::stopped() else { return };
+    let Some(clock) = Clock::stopped() else { return };
     let sandbox = Sandbox::new();
     let server = after_call("Bash", json!({}), json!({"backgroundTaskId": "server"}));
     sandbox.hook("claude", with(server, json!({"agent_id": "a"})));

@@ -99,12 +99,13 @@ fn live_tasks(payload: &Payload<'_>, by_main: bool) -> Option<Fact> {
 
 /// A message that resumes an agent is its task, and waits for no call to end.
 fn message(payload: &Payload<'_>, from: Option<String>) -> Option<Fact> {
-    let response = &payload.json["tool_response"];
-    let needs_new_turn = response["routing"].is_object();
+    let needs_new_turn = payload.json["tool_response"]["routing"].is_object();
+    // A subagent's call has no `queuedForAgent`.
+    let is_queued = payload.text("/tool_response/message").is_some_and(|text| text.starts_with("Message queued"));
     let handle = payload.name("/tool_response/pin/id").or(payload.name("/tool_input/to"))?;
     let to = match handle.as_str() {
         "main" | "team-lead" => Recipient::Main,
-        _ if from.is_none() || needs_new_turn || response["queuedForAgent"] == true => Recipient::Agent(handle),
+        _ if from.is_none() || needs_new_turn || is_queued => Recipient::Agent(handle),
         _ => return None,
     };
     Some(Fact::Messaged { from, to, needs_new_turn })

@@ -1,4 +1,4 @@
-//! Who is calling, and since when. `session.SESSION` marks when a session began or was last resumed.
+//! Who is calling, and since when. `caller.began.SESSION` marks when a session began or was last resumed.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use waitfold_store::log::{Draft, Event, Subject};
 use waitfold_store::retention::Family;
 use waitfold_sys::platform::process;
 
-const SESSION: &str = "session";
+const CALLER: &str = "caller";
 
 pub struct Sessions;
 
 impl Family for Sessions {
     fn prefixes(&self) -> &'static [&'static str] {
-        &[SESSION]
+        &[CALLER]
     }
 
     fn check(&self, event: &Event) -> Result<()> {
@@ -30,12 +30,12 @@ pub fn identify(caller: &Caller) -> CallerId {
 }
 
 pub(crate) fn record_session_start(store: &Store, provider: &str, session: &str, timeout: Duration) -> Result<()> {
-    let subject = Subject::new([SESSION, &participant(provider, session, None)]);
+    let subject = Subject::new([CALLER, "began", &participant(provider, session, None)]);
     store.append(&[Draft::marker(subject)], timeout).map(drop)
 }
 
 /// By the clock that stamps events. Nothing if the caller has no session, or no hook saw it begin.
 pub(crate) fn session_began(store: &Store, caller: &CallerId) -> Result<Option<Timestamp>> {
     let Some(session) = &caller.session else { return Ok(None) };
-    Ok(store.log()?.last(&Subject::new([SESSION, session]))?.map(|event| event.at))
+    Ok(store.log()?.last(&Subject::new([CALLER, "began", session]))?.map(|event| event.at))
 }

@@ -108,7 +108,7 @@ impl Search {
                 Some(Piece::Output(bytes)) => {
                     self.scan.feed(bytes);
                     self.position = reader.position;
-                    read = read + bytes.len() as u64;
+                    read += bytes.len() as u64;
                     if bytes.len() == CHUNK && look.should_yield() {
                         break;
                     }

@@ -162,7 +162,7 @@ impl Agent {
         self.ending = Some(Ending { report: handback.or_else(|| ending.report.clone()), ..ending.clone() });
         self.stop_fingerprint = Some(report_fingerprint(ending));
         self.cursor = None;
-        self.endings = self.endings + 1;
+        self.endings += 1;
         self.show_life();
     }
 

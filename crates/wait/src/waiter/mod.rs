@@ -78,7 +78,8 @@ impl Waiter {
         if let Some(journal) = &mut journal {
             journal.start_from(&plan);
         }
-        let interrupters = if call.holds_up_caller { (call.features.interrupters)(&call.caller) } else { Vec::new() };
+        let interrupters =
+            if call.is_tool_call { (call.features.interrupters)(&call.caller, &app.env) } else { Vec::new() };
         let slots = watchers.len() + interrupters.len() + 1;
         Ok(Self {
             app: app.clone(),

@@ -16,6 +16,7 @@ use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Step, Verdict, Wait};
 use waitfold_core::{Result, span};
+use waitfold_store::log::Subject;
 use waitfold_store::log::Draft;
 use waitfold_sys::clock::Clock;
 use waitfold_sys::panics;
@@ -25,6 +26,7 @@ pub use self::call::Call;
 use self::journal::Journal;
 use self::start::Watcher;
 pub use self::start::plan;
+use crate::source::Delivery;
 use crate::App;
 use crate::probe::Running;
 use crate::reactor::{Inbox, Reactor, Report};
@@ -60,6 +62,8 @@ pub struct Waiter {
     looked_at: BTreeSet<Slot>,
     /// Events that record what the result delivers.
     receipts: Vec<Draft>,
+/// The subjects of the receipts that were stored with the result.
+receipted: Vec<Subject>,
     /// The slots of the offers, until they have been settled.
     offers: Vec<Slot>,
     is_background: bool,
@@ -94,6 +98,7 @@ impl Waiter {
             journal,
             due: (0..slots).collect(),
             receipts: Vec::new(),
+receipted: Vec::new(),
             is_background: !call.holds_up_caller,
             has_readable_result: false,
             began,
@@ -330,7 +335,10 @@ impl Waiter {
         }
         let mut outcome = self.wait.conclude(verdict, self.clock.monotonic().saturating_duration_since(self.began));
         if let Some(journal) = &mut self.journal {
-            journal.close(&self.app.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts));
+            let subjects = self.receipts.iter().map(|receipt| receipt.subject.clone()).collect();
+if journal.close(&self.app.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts)) {
+self.receipted = subjects;
+}
         }
         if let Some(unstored) = outcome.continue_wait.take_if(|request| request.resume.is_none()) {
             outcome.continue_wait = unstored.with_inline_snapshot().or_trace("make the continuation");
@@ -353,7 +361,7 @@ impl Waiter {
 
     fn finish(&mut self) {
         // If the result has not been sent by now, whatever it took goes back.
-        self.deliver(|| false);
+        self.settle_all(Delivery::Lost);
         let mut probes = Vec::new();
         for watcher in self.watchers.drain(..) {
             if let Watcher::Polled(probe) = watcher {

@@ -29,7 +29,7 @@ Examples:
   waitfold wait --request request.json
 
 Exit codes: 0 matched, 1 failed, 2 error, 3 interrupted, 124 timed out, 128+N ended by signal N.
-A JSON request that is interrupted exits 0, unless a wake condition failed.";
+A JSON request that a wake condition interrupts exits 0, unless that condition failed.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -208,7 +208,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     Ok(match outcome.status {
         Status::Matched => exit::OK,
         // Scripts that were written for superwait send JSON, and expect 0.
-        Status::Interrupted if is_json && !outcome.has_failed_wake => exit::OK,
+        Status::Interrupted if is_json && !outcome.triggered.is_empty() && !outcome.has_failed_wake => exit::OK,
         Status::Interrupted => exit::INTERRUPTED,
         Status::Failed => exit::FAILED,
         Status::Error => exit::ERROR,

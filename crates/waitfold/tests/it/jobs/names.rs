@@ -177,3 +177,12 @@ fn a_folder_does_not_become_readable_by_being_listed_as_a_worktree() {
     let request = json!({"targets": [{"kind": "file", "path": private, "text": "text"}]});
     assert_refused(&sandbox.mcp().wait(request), "permission");
 }
+
+#[test]
+fn a_result_that_could_not_be_written_has_not_been_reported() {
+    let sandbox = Sandbox::new();
+    as_agent(job(&sandbox, "true"), "s").run();
+    let script = r#""$0" wait --job build >/dev/full"#;
+    as_agent(sandbox.program("sh").args(["-c", script, BINARY]), "s").run().exits(2);
+    assert_has(&wait_as(&sandbox, "s"), json!({"status": "matched"}));
+}

@@ -58,14 +58,25 @@ impl Display for Repo {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remote {
-    pub name: String,
+    /// Absent for a repository that `gh repo set-default` chose and that no remote points at.
+    pub name: Option<String>,
     pub repo: Repo,
 }
 
 /// The remotes in the text of a git config file that could be on GitHub.
 pub fn remotes(config: &str) -> Vec<Remote> {
-    let remote = |(name, url): (&str, &str)| Some(Remote { name: name.into(), repo: Repo::parse(url, GITHUB)? });
-    urls(config).into_iter().filter_map(remote).collect()
+    let Config { urls, chosen } = Config::parse(config);
+    let remote = |(name, url): (&str, &str)| Some(Remote { name: Some(name.into()), repo: Repo::parse(url, GITHUB)? });
+    let mut remotes: Vec<_> = urls.into_iter().filter_map(remote).collect();
+    // The value is `base` for the remote's own repository, or else names another on the remote's host.
+    if let Some((name, value)) = chosen
+        && let Some(remote) = remotes.iter().find(|remote| remote.name.as_deref() == Some(name))
+        && let Some(other) = Repo::parse(value, GITHUB)
+    {
+        let repo = Repo { host: remote.repo.host.clone(), path: other.path };
+        remotes.insert(0, Remote { name: None, repo });
+    }
+    remotes
 }
 
 /// Starts a repository's name that is not a path.
@@ -73,7 +84,7 @@ pub const REMOTE_PREFIX: &str = "git:";
 
 /// `git:HOST/PATH` of the first remote, whatever protocol, login and port it is reached by.
 pub fn remote_name(config: &str) -> Option<String> {
-    urls(config).into_iter().find_map(|(_, url)| {
+    Config::parse(config).urls.into_iter().find_map(|(_, url)| {
         let Repo { host, path } = Repo::parse(url, GITHUB).or_else(|| {
             let url = if url.contains("://") { url.into() } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
             let url = Url::parse(&url.to_ascii_lowercase()).ok()?;
@@ -86,30 +97,38 @@ pub fn remote_name(config: &str) -> Option<String> {
     })
 }
 
-/// Each remote's name and URL, in gh's order: the one chosen with `gh repo set-default`, then `upstream`, `github` and
-/// `origin`.
-fn urls(config: &str) -> Vec<(&str, &str)> {
-    let mut found = Vec::new();
-    let mut section = None;
-    let mut chosen = None;
-    for mut line in config.lines().map(str::trim) {
-        if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-            let named = header.split_once([' ', '\t', '.']).filter(|(kind, _)| kind.eq_ignore_ascii_case("remote"));
-            section = named.map(|(_, name)| name.trim().trim_matches('"'));
-            line = rest;
+struct Config<'a> {
+    /// Each remote's name and URL, in gh's order: the one chosen with `gh repo set-default`, then `upstream`, `github` and
+    /// `origin`.
+    urls: Vec<(&'a str, &'a str)>,
+    /// The chosen remote's name, and its `gh-resolved`.
+    chosen: Option<(&'a str, &'a str)>,
+}
+
+impl<'a> Config<'a> {
+    fn parse(config: &'a str) -> Self {
+        let mut found = Vec::new();
+        let mut section = None;
+        let mut chosen = None;
+        for mut line in config.lines().map(str::trim) {
+            if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+                let named = header.split_once([' ', '\t', '.']).filter(|(kind, _)| kind.eq_ignore_ascii_case("remote"));
+                section = named.map(|(_, name)| name.trim().trim_matches('"'));
+                line = rest;
+            }
+            let setting = line.split(['#', ';']).next().and_then(|setting| setting.split_once('='));
+            let (Some(name), Some((key, value))) = (section, setting) else { continue };
+            match key.trim().to_ascii_lowercase().as_str() {
+                // With no colon, it is a path on this machine.
+                "url" | "pushurl" if value.contains(':') => found.push((name, value.trim().trim_matches('"'))),
+                "gh-resolved" => chosen = Some((name, value.trim().trim_matches('"'))),
+                _ => {}
+            }
         }
-        let setting = line.split(['#', ';']).next().and_then(|setting| setting.split_once('='));
-        let (Some(name), Some((key, value))) = (section, setting) else { continue };
-        match key.trim().to_ascii_lowercase().as_str() {
-            // With no colon, it is a path on this machine.
-            "url" | "pushurl" if value.contains(':') => found.push((name, value.trim().trim_matches('"'))),
-            "gh-resolved" => chosen = Some(name),
-            _ => {}
-        }
+        let order = [chosen.map(|(name, _)| name), Some("upstream"), Some("github"), Some("origin")];
+        found.sort_by_key(|(remote, _)| order.iter().position(|name| *name == Some(remote)).unwrap_or(order.len()));
+        Self { urls: found, chosen }
     }
-    let order = [chosen, Some("upstream"), Some("github"), Some("origin")];
-    found.sort_by_key(|(remote, _)| order.iter().position(|name| *name == Some(remote)).unwrap_or(order.len()));
-    found
 }
 
 #[cfg(test)]

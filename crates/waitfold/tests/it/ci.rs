@@ -20,6 +20,11 @@ fn request(condition: Value) -> Value {
     json!({"targets": [with(json!({"kind": "ci"}), condition)], "interval": "50ms"})
 }
 
+/// For a wait that is to pass, with no time spent on checks that may be yet to appear.
+fn quick(condition: Value) -> Value {
+    request(with(json!({"grace": "100ms"}), condition))
+}
+
 #[test]
 fn only_the_pinned_commits_own_finished_checks_are_green() {
     let project = project!();
@@ -33,7 +38,7 @@ fn only_the_pinned_commits_own_finished_checks_are_green() {
     project.set_checks(&new, &[run(&new, "queued")], &[job(&new, 2, "test", "success")]);
     assert_has(&card(), json!({"state": "running", "note": "1 passed; waiting for CI"}));
 
-    let waiter = project.sandbox.block(request(json!({})));
+    let waiter = project.sandbox.block(quick(json!({})));
     project.commit();
     project.set_checks(&new, &[run(&new, "success")], &[job(&new, 2, "test", "success"), job(&new, 3, "b", "success")]);
     assert_has(&waiter.result(), json!({"status": "matched", "ready": [{"commit": new, "note": "2 passed"}]}));
@@ -161,7 +166,7 @@ fn ten_waits_share_one_stream_and_one_pause_and_outlast_an_outage() {
     let interval = Duration::from_millis(300);
     project.set_checks(&head, &[run(&head, "queued")], &[]);
     let waiters: Vec<_> =
-        (0..10).map(|_| project.sandbox.block(with(request(json!({})), json!({"interval": "300ms"})))).collect();
+        (0..10).map(|_| project.sandbox.block(with(quick(json!({})), json!({"interval": "300ms"})))).collect();
     // A look that was under way while a wait began is of no use to that wait.
     project.until_looks(3);
     let (since, before) = (Instant::now(), project.looks());
@@ -240,7 +245,7 @@ fn a_branch_that_is_not_here_is_resolved_by_github() {
     let id = "c".repeat(40);
     project.set_json("/commits/fix%2Fa%231", json!({"sha": id}));
     project.set_checks(&id, &[], &[job(&id, 1, "test", "success")]);
-    assert_has(&project.sandbox.wait(request(json!({"commit": "fix/a#1"}))), json!({"ready": [{"id": id}]}));
+    assert_has(&project.sandbox.wait(quick(json!({"commit": "fix/a#1"}))), json!({"ready": [{"id": id}]}));
 }
 
 #[test]
@@ -250,7 +255,7 @@ fn over_mcp_only_the_remotes_that_the_server_began_with_need_no_permission() {
     project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);
     sandbox.git(&["remote", "add", "mirror", "https://forge.test/o/app"]);
     let mut mcp = sandbox.mcp();
-    assert_has(&mcp.wait(request(json!({}))), json!({"status": "matched"}));
+    assert_has(&mcp.wait(quick(json!({}))), json!({"status": "matched"}));
 
     let asked = project.times().len();
     sandbox.git(&["remote", "add", "upstream", "https://github.com/o/other"]);
@@ -283,4 +288,165 @@ fn a_missing_object_does_not_make_git_run_the_repositorys_program() {
 
     sandbox.program("git").args(["cat-file", "-e", &absent]).run();
     assert!(marker.exists(), "plain git would have run it");
+}
+
+#[test]
+fn old_green_does_not_pass_for_a_new_tag_even_in_a_continuation() {
+    let project = project!();
+    let head = project.commit();
+    project.sandbox.git(&["tag", "v1"]);
+    let green = [job(&head, 1, "test", "success")];
+    project.set_checks(&head, &[run(&head, "success")], &green);
+    let pending = json!({"pending": [{"note": "1 passed; waiting for any run that v1 starts"}]});
+    let first = project.interrupt(request(json!({"commit": "v1", "checks": ["test"]})));
+    assert_has(&first, pending.clone());
+    let second = project.interrupt(first["continue_wait"].clone());
+    assert_has(&second, pending);
+
+    let release = with(run(&head, "success"), json!({"id": 2, "head_branch": "v1", "check_suite_id": 10}));
+    project.set_checks(&head, &[run(&head, "success"), release], &green);
+    assert_has(&project.sandbox.wait(second["continue_wait"].clone()), json!({"status": "matched"}));
+}
+
+#[test]
+fn a_pull_request_that_is_new_in_conflict_or_closed_is_not_green() {
+    let project = project!();
+    let head = project.commit();
+    project.set_checks(&head, &[], &[job(&head, 1, "label", "success")]);
+    for more in [json!({"updated_at": jiff::Timestamp::now()}), json!({"mergeable": null})] {
+        project.set_pull(&head, more);
+        assert_has(&project.pending_card(request(json!({"pr": 7}))), json!({"state": "running"}));
+    }
+    for (more, result) in [
+        (json!({"mergeable": false}), json!({"failed": [{"state": "conflict"}]})),
+        (json!({"state": "closed"}), json!({"failed": [{"state": "closed"}]})),
+        (json!({"state": "closed", "merged": true, "mergeable": null}), json!({"status": "matched"})),
+    ] {
+        project.set_pull(&head, more);
+        assert_has(&project.sandbox.wait(request(json!({"pr": 7}))), result);
+    }
+}
+
+#[test]
+fn required_checks_must_report_on_the_head_or_the_test_merge() {
+    let project = project!();
+    let head = project.commit();
+    let merge = "e".repeat(40);
+    project.set_pull(&head, json!({"merge_commit_sha": merge}));
+    project.set_checks(&head, &[], &[job(&head, 1, "lint", "success")]);
+    let rules = "/rules/branches/main?per_page=100&page=1";
+    project
+        .set_json(rules, json!([{"type": "deletion"}, {"parameters": {"required_status_checks": [{"context": "a"}]}}]));
+    project.set_json("/branches/main", json!({"protection": {"required_status_checks": {"contexts": ["b", "lint"]}}}));
+    let wait = || project.sandbox.wait(quick(json!({"pr": 7})));
+    assert_has(&wait(), json!({"failed": [{"state": "no_checks", "note": "required, but not reported: a, b"}]}));
+
+    project.set(rules, Reply::new(403, r#"{"message": "Upgrade to GitHub Pro"}"#));
+    let status = json!({"id": 1, "context": "b", "state": "success"});
+    project.set(&format!("/commits/{merge}/status?per_page=100&page=1"), page("statuses", &[status], 1));
+    assert_has(&wait(), json!({"ready": [{"note": "2 passed"}]}));
+}
+
+#[test]
+fn a_scheduled_run_counts_only_by_name_or_id() {
+    let project = project!();
+    let head = project.commit();
+    let nightly = [with(run(&head, "success"), json!({"event": "schedule"}))];
+    let jobs = [job(&head, 1, "stale", "success")];
+    project.set_checks(&head, &nightly, &jobs);
+    project.set_json("/actions/runs/1", nightly[0].clone());
+    project.set("/actions/runs/1/jobs?per_page=100&page=1", page("jobs", &jobs, 1));
+    assert_has(&project.sandbox.wait(quick(json!({}))), json!({"failed": [{"state": "no_checks"}]}));
+    for condition in [json!({"checks": ["stale"]}), json!({"run": 1})] {
+        assert_has(&project.sandbox.wait(quick(condition)), json!({"status": "matched"}));
+    }
+}
+
+#[test]
+fn a_step_waits_for_the_other_jobs_of_its_run_but_not_for_its_own() {
+    let project = project!();
+    let head = project.commit();
+    let set_sibling = |word| {
+        let jobs =
+            [with(job(&head, 1, "Merge it", "queued"), json!({"runner_name": "r1"})), job(&head, 2, "test", word)];
+        project.set_checks(&head, &[run(&head, "queued")], &jobs);
+        project.set_json("/actions/runs/1", run(&head, "queued"));
+        project.set("/actions/runs/1/jobs?per_page=100&page=1", page("jobs", &jobs, 2));
+    };
+    let wait_on = |runner| {
+        project.sandbox.waiter(quick(json!({}))).env("GITHUB_RUN_ID", "1").env("RUNNER_NAME", runner).run().json()
+    };
+    set_sibling("queued");
+    assert_refused(&wait_on("r2"), "checks: is required");
+    set_sibling("failure");
+    assert_has(&wait_on("r1"), json!({"failed": [{"note": "failed: test"}]}));
+    set_sibling("success");
+    assert_has(&wait_on("r1"), json!({"ready": [{"note": "1 passed"}]}));
+}
+
+#[test]
+fn looks_without_news_cost_no_quota_even_in_another_wait() {
+    let project = project!();
+    let head = project.commit();
+    project.set_checks(&head, &[run(&head, "queued")], &[]);
+    for _ in 0..2 {
+        assert_has(&project.pending_card(request(json!({}))), json!({"state": "running", "error": null}));
+        assert_eq!(project.quota_used(), 3);
+    }
+    project.set_checks(&head, &[run(&head, "failure")], &[]);
+    assert_has(&project.sandbox.wait(request(json!({}))), json!({"status": "failed"}));
+    assert_eq!(project.quota_used(), 4);
+}
+
+#[test]
+fn a_gh_that_is_kept_from_github_and_a_narrow_token_are_errors_with_advice() {
+    let project = project!();
+    let sandbox = &project.sandbox;
+    let head = project.commit();
+    for (said, advice) in [("x509: OSStatus -26276", "x509"), ("socket: operation not permitted", "the MCP tool")] {
+        let gh = sandbox.script(sandbox.home.join("bin/gh"), &format!("echo '{said}' >&2; exit 1"));
+        let path = format!("{}:/usr/bin:/bin", gh.parent().unwrap().display());
+        assert_refused(&sandbox.waiter(request(json!({}))).env("PATH", path).run().json(), advice);
+    }
+    let forbidden = Reply::new(403, r#"{"message": "Resource not accessible by personal access token"}"#);
+    project.set(&format!("/commits/{head}/check-runs?per_page=100&page=1"), forbidden);
+    assert_refused(&sandbox.wait(request(json!({}))), "wait for a run by its id");
+}
+
+#[test]
+fn the_repository_that_gh_was_told_to_use_is_asked() {
+    let project = project!();
+    let head = project.commit();
+    project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);
+    project.sandbox.git(&["remote", "set-url", "origin", "git@github.com:me/app.git"]);
+    project.sandbox.git(&["config", "remote.origin.gh-resolved", "o/app"]);
+    assert_has(&project.sandbox.wait(quick(json!({}))), json!({"status": "matched"}));
+}
+
+#[test]
+fn head_is_that_of_the_callers_folder_and_another_checkout_needs_permission() {
+    let project = project!();
+    let sandbox = &project.sandbox;
+    let red = project.commit();
+    let worktree = sandbox.home.join("worktree");
+    let clone = sandbox.home.join("clone");
+    let clone_path = clone.to_str().unwrap();
+    sandbox.git(&["worktree", "add", "--detach", worktree.to_str().unwrap()]);
+    sandbox.git(&["clone", ".", clone_path]);
+    sandbox.git(&["-C", clone_path, "remote", "set-url", "origin", "git@github.com:o/app.git"]);
+    let green = project.commit();
+    project.set_checks(&red, &[], &[job(&red, 1, "test", "failure")]);
+    project.set_checks(&green, &[], &[job(&green, 2, "test", "success")]);
+    let in_folder = |cwd, condition| with(quick(condition), json!({"cwd": cwd}));
+    let failed = || json!({"failed": [{"id": red}]});
+    assert_has(&sandbox.wait(in_folder(&clone, json!({}))), failed());
+
+    let mut mcp = sandbox.mcp();
+    assert_has(&mcp.wait(quick(json!({}))), json!({"ready": [{"id": green}]}));
+    assert_has(&mcp.wait(in_folder(&worktree, json!({}))), failed());
+    for condition in [json!({}), json!({"repo": "o/app"})] {
+        assert_refused(&mcp.wait(in_folder(&clone, condition)), "waitfold allow folder");
+    }
+    sandbox.run(&["allow", "folder", clone_path]).success();
+    assert_has(&mcp.wait(in_folder(&clone, json!({}))), failed());
 }

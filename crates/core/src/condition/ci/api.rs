@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::Context;
 use crate::{Error, Result, matcher, span, text};
@@ -35,12 +36,19 @@ impl Reply {
         headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
     }
 
+    /// This reply in the form that is kept for a conditional request, if it has an ETag.
+    pub fn to_cached(&self) -> Option<Cached> {
+        let etag = self.header("etag").filter(|_| self.status == 200)?;
+        let link = self.header("link").unwrap_or_default();
+        Some(Cached { etag: etag.into(), link: link.into(), body: String::from_utf8(self.body.clone()).ok()? })
+    }
+
     pub fn has_next_page(&self) -> bool {
         self.header("link").is_some_and(|links| links.contains("rel=\"next\""))
     }
 
     fn message(&self) -> String {
-        let body: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         body["message"].as_str().map(|message| format!(": {}", text::head(message, 200))).unwrap_or_default()
     }
 
@@ -68,9 +76,34 @@ impl Reply {
                 .map_err(Error::transient),
             404 | 422 => Ok(None),
             401 => Err(Error::new(format_args!("{}; run: gh auth login --hostname {host}", refusal()))),
+            403 if self.message().contains("not accessible by") => Err(Error::new(format_args!(
+                "{}; the token must be able to read actions, checks, statuses and pull requests. A fine-grained one may \
+                 have no way to read checks: wait for a run by its id, or use gh auth login in its place",
+                refusal()
+            ))),
             400..500 if self.status != 408 => Err(Error::new(refusal())),
             _ => Err(Error::new(refusal()).transient()),
         }
+    }
+}
+
+/// An earlier reply. It still holds if GitHub answers 304 to its ETag, and that answer costs no quota.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cached {
+    etag: String,
+    link: String,
+    body: String,
+}
+
+impl Cached {
+    /// The request's header. The ETag may have come from the store, so it is checked.
+    pub fn condition(&self) -> Option<String> {
+        let is_plain = self.etag.len() <= 256 && self.etag.bytes().all(|byte| byte.is_ascii_graphic());
+        is_plain.then(|| format!("If-None-Match: {}", self.etag))
+    }
+
+    pub fn into_reply(self) -> Reply {
+        Reply { status: 200, head: format!("link: {}", self.link), body: self.body.into() }
     }
 }
 
@@ -89,6 +122,40 @@ pub struct Commit {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pull {
     pub head: Head,
+    pub base: Base,
+    state: String,
+    #[serde(default)]
+    pub merged: bool,
+    /// Absent while GitHub is working it out.
+    pub mergeable: Option<bool>,
+    merge_commit_sha: Option<String>,
+    pub updated_at: Option<Timestamp>,
+}
+
+impl Pull {
+    pub fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    /// The commit that GitHub made to try the merge. Some services report on it instead of the head.
+    pub fn test_merge(&self) -> Option<&str> {
+        self.merge_commit_sha.as_deref().filter(|id| self.mergeable == Some(true) && super::is_commit_id(id))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    #[serde(rename = "ref")]
+    pub branch: String,
+}
+
+/// The names of the checks that a branch requires, from its classic protection and from its rulesets' `rules`.
+pub fn required_checks(branch: &Value, rules: &[Value]) -> Vec<String> {
+    let classic = &branch["protection"]["required_status_checks"];
+    let classic = classic["contexts"].as_array().filter(|_| classic["enforcement_level"] != "off");
+    let ruled = rules.iter().filter_map(|rule| rule["parameters"]["required_status_checks"].as_array());
+    let names = classic.into_iter().flatten().chain(ruled.flatten().map(|check| &check["context"]));
+    names.filter_map(Value::as_str).map(Into::into).collect()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,6 +179,8 @@ pub struct WorkflowRun {
     pub head_sha: String,
     pub head_branch: Option<String>,
     pub workflow_id: u64,
+    /// The workflow's file.
+    pub path: Option<String>,
     pub event: String,
     pub check_suite_id: Option<u64>,
     pub status: Option<String>,
@@ -129,6 +198,8 @@ pub struct CheckRun {
     pub name: String,
     pub head_sha: String,
     pub check_suite: Option<Suite>,
+    /// Only in the list of a run's jobs.
+    pub runner_name: Option<String>,
     pub status: Option<String>,
     pub conclusion: Option<String>,
     pub started_at: Option<Timestamp>,
@@ -155,6 +226,8 @@ pub struct CommitStatus {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub commit: String,
+    /// When the look began. It may have been another wait's.
+    pub taken_at: Timestamp,
     pub runs: Vec<WorkflowRun>,
     pub checks: Vec<CheckRun>,
     pub statuses: Vec<CommitStatus>,

@@ -1,143 +1,23 @@
 //! Decides from GitHub's data whether a commit's checks have passed, failed or are pending.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Ci;
-use super::api::{CheckRun, Explanation, Snapshot, WorkflowRun};
+use super::api::{Explanation, Pull, Snapshot};
+use super::checks::{Check, Mark, Role, current, run_behind};
+use super::expected::Expected;
 use crate::observation::{Observation, Readiness, Seen};
-use crate::{Span, span, text};
+use crate::{span, text};
 
-/// A quick check can pass before a slow one is registered, so a success younger than this must be seen twice.
-const SETTLED: Span = Span::seconds(60);
+/// How long green must last. A quick check can pass before a slow one is registered, and old green can be a moment older
+/// than a new run.
+const CONFIRMATION: Duration = Duration::from_secs(10);
 const SHOWN_NAMES: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Mark {
-    Unfinished,
-    Passed,
-    Skipped,
-    Failed,
-}
-
-impl Mark {
-    fn of(status: Option<&str>, conclusion: Option<&str>) -> Self {
-        match conclusion.filter(|_| status == Some("completed")) {
-            None => Self::Unfinished,
-            Some("success") => Self::Passed,
-            Some("skipped" | "neutral") => Self::Skipped,
-            Some(_) => Self::Failed,
-        }
-    }
-
-    fn of_run(run: &WorkflowRun) -> Self {
-        // Such a run waits for a maintainer's approval.
-        Self::of(run.status.as_deref(), run.conclusion.as_deref().filter(|word| *word != "action_required"))
-    }
-}
-
-/// A check run, a commit status or a whole workflow run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Check {
-    name: String,
-    mark: Mark,
-    is_workflow: bool,
-    /// Its id, if it is a workflow's job and so has steps and a log.
-    pub job: Option<u64>,
-    conclusion: Option<String>,
-    url: Option<String>,
-    changed_at: Option<Timestamp>,
-}
-
-/// For each key, the item of the highest rank.
-fn latest<'a, T, K: Eq + Hash, R: Ord>(
-    items: impl Iterator<Item = &'a T>,
-    key: impl Fn(&'a T) -> K,
-    rank: impl Fn(&T) -> R,
-) -> HashMap<K, &'a T> {
-    let mut best = HashMap::new();
-    for item in items {
-        let held = best.entry(key(item)).or_insert(item);
-        if rank(item) > rank(held) {
-            *held = item;
-        }
-    }
-    best
-}
-
-/// The checks of the snapshot's commit that no re-run has replaced: jobs, then statuses, then workflows.
-fn current(snapshot: &Snapshot) -> Vec<Check> {
-    let runs = || snapshot.runs.iter().filter(|run| run.head_sha == snapshot.commit);
-    let trigger = |run: &WorkflowRun| (run.workflow_id, run.event.clone(), run.head_branch.clone());
-    // A run that was skipped proved nothing, so it replaces nothing.
-    let newest = latest(runs(), trigger, |run| (Mark::of_run(run) != Mark::Skipped, run.id));
-    let counts = |run: &WorkflowRun| newest[&trigger(run)].id == run.id || Mark::of_run(run) == Mark::Unfinished;
-    let suites: HashMap<_, _> = runs().filter_map(|run| Some((run.check_suite_id?, run))).collect();
-
-    let check_runs = || snapshot.checks.iter().filter(|check| check.head_sha == snapshot.commit);
-    let place = |check: &CheckRun| (check.check_suite.map(|suite| suite.id), check.name.clone());
-    let last_tries = latest(check_runs(), place, |check| check.id);
-    let jobs = check_runs().filter_map(|check| {
-        let run = check.check_suite.and_then(|suite| suites.get(&suite.id));
-        let last = last_tries[&place(check)];
-        // Two jobs of one workflow can share a name. Such jobs overlap in time, whereas a re-run starts afterwards.
-        let is_twin = run.is_some() && check.completed_at.is_none_or(|end| last.started_at.is_some_and(|at| at < end));
-        if (last.id != check.id && !is_twin) || run.is_some_and(|run| !counts(run)) {
-            return None;
-        }
-        let is_being_rerun = run.is_some_and(|run| {
-            Mark::of_run(run) == Mark::Unfinished
-                && check.completed_at.is_some_and(|end| Some(end) < run.run_started_at)
-        });
-        Some(Check {
-            name: check.name.clone(),
-            mark: Mark::of(check.status.as_deref().filter(|_| !is_being_rerun), check.conclusion.as_deref()),
-            is_workflow: false,
-            job: run.map(|_| check.id),
-            conclusion: check.conclusion.clone(),
-            url: check.html_url.clone(),
-            changed_at: check.completed_at,
-        })
-    });
-
-    let last_statuses = latest(snapshot.statuses.iter(), |status| &status.context, |status| status.id);
-    let statuses = snapshot.statuses.iter().filter(|status| last_statuses[&status.context].id == status.id);
-    let statuses = statuses.map(|status| Check {
-        name: status.context.clone(),
-        mark: Mark::of((status.state != "pending").then_some("completed"), Some(&status.state)),
-        is_workflow: false,
-        job: None,
-        conclusion: status.description.clone().or_else(|| Some(status.state.clone())),
-        url: status.target_url.clone(),
-        changed_at: status.updated_at,
-    });
-
-    let workflows = runs().filter(|run| counts(run)).map(|run| Check {
-        name: run.name.clone().unwrap_or_else(|| run.id.to_string()),
-        mark: Mark::of_run(run),
-        is_workflow: true,
-        job: None,
-        conclusion: run.conclusion.clone(),
-        url: run.html_url.clone(),
-        changed_at: run.updated_at,
-    });
-    jobs.chain(statuses).chain(workflows).collect()
-}
-
-/// An unfinished run that has not yet started a wanted job. Another run of the same workflow shows that it has the job.
-fn run_behind<'a>(snapshot: &'a Snapshot, wanted: &HashSet<&String>) -> Option<&'a WorkflowRun> {
-    let mut named: HashMap<_, HashSet<_>> = HashMap::new();
-    for check in snapshot.checks.iter().filter(|check| wanted.contains(&check.name)) {
-        named.entry(check.check_suite.map(|suite| suite.id)).or_default().insert(&check.name);
-    }
-    let count = |run: &WorkflowRun| named.get(&run.check_suite_id).map_or(0, HashSet::len);
-    let fullest = latest(snapshot.runs.iter(), |run| run.workflow_id, count);
-    (snapshot.runs.iter())
-        .find(|run| Mark::of_run(run) == Mark::Unfinished && count(run) < count(fullest[&run.workflow_id]))
-}
 
 fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     let names: BTreeSet<_> = names.into_iter().collect();
@@ -173,6 +53,16 @@ pub fn head_problem(pinned: &str, reported: &str, pushed: Option<&str>) -> Optio
     pushed.map(|_| noted(Readiness::Pending, "not_pushed", note))
 }
 
+/// Why the checks of a pull request cannot show that it is good, if they cannot.
+pub fn pull_problem(pull: &Pull) -> Option<Observation> {
+    if pull.is_open() && pull.mergeable == Some(false) {
+        let note = format!("it has conflicts with {}, so GitHub runs no pull_request workflow", pull.base.branch);
+        return Some(noted(Readiness::Failed, "conflict", note));
+    }
+    (!pull.is_open() && !pull.merged)
+        .then(|| noted(Readiness::Failed, "closed", "it was closed without a merge".into()))
+}
+
 /// A failed result, to which the cause can be added.
 pub struct Red {
     pub first: Check,
@@ -193,33 +83,61 @@ impl Red {
     }
 }
 
-/// Judges the successive snapshots of one commit.
-#[derive(Debug, Default)]
+/// The checks that have a say in the verdict.
+fn relevant(spec: &Ci, expected: &Expected, all: &[Check]) -> Vec<Check> {
+    let is_own = |check: &Check| {
+        (check.run.is_some() && check.run == expected.own_run) || (check.job.is_some() && check.job == expected.own_job)
+    };
+    // A nightly run often has the same jobs as a push's run, and then the name means those of the push.
+    let related: HashSet<_> =
+        all.iter().filter(|check| check.role != Role::Unrelated).map(|check| &check.name).collect();
+    let is_asked_for =
+        |name: &String| (spec.checks.contains(name) || expected.required.contains(name)) && !related.contains(name);
+    let counts = |check: &Check| spec.run.is_some() || check.role != Role::Unrelated || is_asked_for(&check.name);
+    all.iter().filter(|check| !is_own(check) && counts(check)).cloned().collect()
+}
+
+/// Judges the successive snapshots of one commit. It is saved between the calls of a wait, so that no period restarts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Judge {
+    /// When the commit was first seen on GitHub.
+    began: Option<Timestamp>,
+    /// Since when checks have been missing.
     absent_since: Option<Timestamp>,
-    last_green: Option<Vec<Check>>,
+    green: Option<Green>,
+}
+
+/// Checks that have all passed, and since when they have been the same.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Green {
+    fingerprint: u64,
+    since: Timestamp,
 }
 
 impl Judge {
-    /// Continues from an earlier call, so that the grace period for checks to appear does not restart.
-    pub fn resuming(absent_since: Option<Timestamp>) -> Self {
-        Self { absent_since, last_green: None }
-    }
+    /// `interval` is the pause between two looks.
+    pub fn judge(
+        &mut self,
+        spec: &Ci,
+        expected: &Expected,
+        snapshot: &Snapshot,
+        interval: Duration,
+    ) -> Result<Observation, Box<Red>> {
+        let now = snapshot.taken_at;
+        let began = *self.began.get_or_insert(now);
+        let absent_since = self.absent_since.take();
+        let green = self.green.take();
+        let grace = spec.grace.unwrap_or(Ci::DEFAULT_GRACE).duration();
 
-    pub fn absent_since(&self) -> Option<Timestamp> {
-        self.absent_since
-    }
-
-    /// `now` is when the snapshot was taken.
-    pub fn judge(&mut self, spec: &Ci, snapshot: &Snapshot, now: Timestamp) -> Result<Observation, Box<Red>> {
-        let Self { absent_since, last_green } = std::mem::take(self);
-        let all = current(snapshot);
+        let everything = current(snapshot);
+        let all = relevant(spec, expected, &everything);
         let wanted: HashSet<_> = spec.checks.iter().collect();
         let counted = || all.iter().filter(|check| wanted.is_empty() || wanted.contains(&check.name));
         // List a workflow only if none of its jobs has the same mark.
         let marked = |mark| {
             let (workflows, own): (Vec<_>, Vec<_>) =
-                counted().filter(|check| check.mark == mark).partition(|check| check.is_workflow);
+                counted().filter(|check| check.mark == mark).partition(|check| check.run.is_some());
             if own.is_empty() && (mark != Mark::Passed || !wanted.is_empty()) { workflows } else { own }
         };
         let failed = marked(Mark::Failed);
@@ -235,7 +153,7 @@ impl Judge {
         if !unfinished.is_empty() {
             return Ok(waiting(names(&unfinished)));
         }
-        if let Some(run) = run_behind(snapshot, &wanted) {
+        if let Some(run) = run_behind(snapshot, &wanted, expected.own_run) {
             return Ok(waiting(format!("run {}", run.id)));
         }
         let proven: HashSet<_> =
@@ -244,25 +162,44 @@ impl Judge {
         if !unproven.is_empty() && all.iter().any(|check| check.mark == Mark::Unfinished) {
             return Ok(waiting(listed(unproven)));
         }
-        if passed.is_empty() || !unproven.is_empty() {
+        // GitHub accepts a required check that was skipped.
+        let has_reported = |name: &String| everything.iter().any(|check| check.run.is_none() && check.name == *name);
+        let unreported: Vec<_> = expected.required.iter().filter(|name| !has_reported(name)).collect();
+        let is_named = !wanted.is_empty() || spec.run.is_some();
+        let is_tested =
+            passed.iter().any(|check| is_named || check.role == Role::Main || expected.required.contains(&check.name));
+        if !is_tested || !unproven.is_empty() || !unreported.is_empty() {
             let since = *self.absent_since.insert(absent_since.unwrap_or(now));
-            let is_over = span::between(since, now) >= spec.grace.unwrap_or(Ci::DEFAULT_GRACE).duration();
-            let there = listed(all.iter().map(|check| &check.name));
-            let note = match (all.is_empty(), unproven.is_empty()) {
-                (true, _) => format!("{} has no checks for this commit", spec.repo.as_deref().unwrap_or_default()),
-                (_, true) => format!("all were skipped: {there}"),
-                _ => format!("absent or skipped: {}; the commit has {there}", listed(unproven)),
+            let there = listed(everything.iter().map(|check| &check.name));
+            let note = if !unreported.is_empty() {
+                format!("required, but not reported: {}", listed(unreported))
+            } else if everything.is_empty() {
+                format!("{} has no checks for this commit", spec.repo.as_deref().unwrap_or_default())
+            } else if !unproven.is_empty() {
+                format!("absent or skipped: {}; the commit has {there}", listed(unproven))
+            } else if everything.iter().any(|check| check.role == Role::Main && check.mark == Mark::Skipped) {
+                format!("all were skipped: {there}")
+            } else {
+                format!("none tests this commit; name one in checks if it does: {there}")
             };
+            let is_over = span::between(since, now) >= grace;
             return Ok(noted(if is_over { Readiness::Failed } else { Readiness::Pending }, "no_checks", note));
         }
 
-        let is_old = |check: &Check| check.changed_at.is_some_and(|at| SETTLED.after(at) <= now);
-        let is_closed_set = !wanted.is_empty() || spec.run.is_some();
-        if is_closed_set || all.iter().all(is_old) || last_green.as_ref() == Some(&all) {
+        let fingerprint = text::fingerprint(format!("{:?}", counted().collect::<Vec<_>>()).as_bytes());
+        let earlier = green.filter(|green| green.fingerprint == fingerprint);
+        let Green { since, .. } = *self.green.insert(earlier.unwrap_or(Green { fingerprint, since: now }));
+        if let Some(awaited) = expected.awaited(snapshot, grace, began, now) {
+            return Ok(waiting(awaited));
+        }
+        // A pull request says when it last changed, so any later look will do.
+        let confirmation = CONFIRMATION.min(grace).min(if spec.pr.is_some() { interval } else { Duration::MAX });
+        let is_confirmed = earlier.is_some() && span::between(since, now) >= confirmation;
+        // The run that is waiting cannot end, so nothing shows that it has no more jobs to start.
+        let is_closed_set = !wanted.is_empty() || (spec.run.is_some() && spec.run != expected.own_run);
+        if is_closed_set || is_confirmed {
             return Ok(noted(Readiness::Ready, "passed", format!("{} passed", passed.len())));
         }
-        let observation = waiting("one more look, in case more checks follow".into());
-        self.last_green = Some(all);
-        Ok(observation)
+        Ok(waiting("one more look, in case more checks follow".into()))
     }
 }

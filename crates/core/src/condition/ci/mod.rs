@@ -1,6 +1,8 @@
 //! `ci`: the checks of one commit on GitHub have passed.
 
 pub mod api;
+mod checks;
+pub mod expected;
 pub mod judge;
 
 #[cfg(test)]
@@ -52,7 +54,7 @@ impl Ci {
     };
 
     pub const DEFAULT_GRACE: Span = Span::seconds(120);
-    /// A look costs three requests, and a token has 5,000 an hour.
+    /// A look that finds news costs three requests or more, and a token has 5,000 an hour.
     pub const DEFAULT_PAUSE: Span = Span::seconds(10);
 
     pub fn parsed_repo(&self) -> Option<Repo> {

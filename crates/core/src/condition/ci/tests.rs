@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::api::{Job, Reply, Snapshot};
+use super::expected::{Expected, Reference, Step};
 use super::judge::Judge;
 use super::repo::{self, GITHUB, Repo};
 use super::{Ci, is_revision};
@@ -32,16 +35,39 @@ fn changed(mut item: Value, field: &str, value: impl serde::Serialize) -> Value 
 }
 
 fn snapshot(runs: &[Value], checks: &[Value], statuses: &[Value]) -> Snapshot {
-    serde_json::from_value(json!({"commit": "new", "runs": runs, "checks": checks, "statuses": statuses})).unwrap()
+    serde_json::from_value(
+        json!({"commit": "new", "taken_at": at(0), "runs": runs, "checks": checks, "statuses": statuses}),
+    )
+    .unwrap()
+}
+
+/// The state after a look at that time. The judge is saved and read back, as it is between two calls.
+fn look(judge: &mut Judge, spec: &Ci, expected: &Expected, snapshot: &Snapshot, millis: i64) -> (Readiness, String) {
+    let snapshot = Snapshot { taken_at: at(millis), ..snapshot.clone() };
+    let judged = judge.judge(spec, expected, &snapshot, Duration::from_secs(10));
+    *judge = serde_json::from_value(json!(judge)).unwrap();
+    let observation = judged.unwrap_or_else(|red| red.observation(Default::default()));
+    (observation.readiness, observation.state_name().into())
 }
 
 /// The state at the second of two equal looks.
-fn state(names: &[&str], runs: &[Value], checks: &[Value]) -> String {
+fn state_with(expected: &Expected, names: &[&str], runs: &[Value], checks: &[Value]) -> String {
     let spec = Ci { checks: names.iter().map(|name| name.to_string()).collect(), ..Ci::default() };
     let mut judge = Judge::default();
+    let [_, second] = [0, 10_000].map(|time| look(&mut judge, &spec, expected, &snapshot(runs, checks, &[]), time));
+    second.1
+}
+
+fn state(names: &[&str], runs: &[Value], checks: &[Value]) -> String {
+    state_with(&Expected::default(), names, runs, checks)
+}
+
+/// The first second at which a look gives a verdict, and the verdict.
+fn verdict(expected: &Expected, runs: &[Value], checks: &[Value]) -> Option<(i64, Readiness)> {
+    let mut judge = Judge::default();
     let snapshot = snapshot(runs, checks, &[]);
-    let [_, second] = [2, 3].map(|time| judge.judge(&spec, &snapshot, at(time)));
-    second.unwrap_or_else(|red| red.observation(Default::default())).state_name().into()
+    let looks = (0..200).map(|second| (second, look(&mut judge, &Ci::default(), expected, &snapshot, second * 1000).0));
+    looks.into_iter().find(|(_, readiness)| *readiness != Readiness::Pending)
 }
 
 #[test]
@@ -90,21 +116,67 @@ fn named_checks_must_pass_and_no_others_count() {
 }
 
 #[test]
-fn fresh_green_is_seen_twice_and_absence_fails_after_the_grace() {
-    let readiness = |judge: &mut Judge, snapshot: &Snapshot, millis| {
-        judge.judge(&Ci::default(), snapshot, at(millis)).ok().unwrap().readiness
-    };
-    let green = snapshot(&[], &[], &[json!({"id": 1, "context": "cla", "state": "success", "updated_at": at(0)})]);
-    assert_eq!(readiness(&mut Judge::default(), &green, 1000), Readiness::Pending);
-    assert_eq!(readiness(&mut Judge::default(), &green, 60_000), Readiness::Ready);
+fn green_must_last_and_absence_fails_after_the_grace() {
+    let nothing = Expected::default();
+    assert_eq!(verdict(&nothing, &[], &[job(1, 1, "test", "success")]), Some((10, Readiness::Ready)));
+    assert_eq!(verdict(&nothing, &[], &[]), Some((120, Readiness::Failed)));
+}
 
-    let mut judge = Judge::default();
-    let empty = snapshot(&[], &[], &[]);
-    let mut earlier_call = Judge::default();
-    readiness(&mut earlier_call, &empty, 0);
-    assert_eq!(readiness(&mut Judge::resuming(earlier_call.absent_since()), &empty, 120_000), Readiness::Failed);
-    let seen = [0, 119_999, 120_000].map(|millis| readiness(&mut judge, &empty, millis));
-    assert_eq!(seen, [Readiness::Pending, Readiness::Pending, Readiness::Failed]);
+#[test]
+fn green_waits_for_the_runs_of_a_new_tag_branch_or_pull_request() {
+    let seconds =
+        |expected: Expected, runs: &[Value]| Some(verdict(&expected, runs, &[job(1, 1, "test", "success")])?.0);
+    let named = |name| Expected { reference: Reference::from_full_name(name), ..Expected::default() };
+    let pushed = [changed(run(1, 1, "success"), "head_branch", "fix/a")];
+    assert_eq!(seconds(named("refs/remotes/origin/fix/a"), &pushed), Some(10));
+    assert_eq!(seconds(named("refs/heads/main"), &pushed), Some(120));
+    assert_eq!(seconds(named("refs/heads/main"), &[]), Some(10));
+    assert_eq!(seconds(named("refs/tags/v1"), &[]), Some(120));
+
+    let pull = |mergeable: Option<bool>, updated| {
+        let head = json!({"sha": "new", "ref": "fix/a"});
+        let pull =
+            json!({"state": "open", "head": head, "base": head, "mergeable": mergeable, "updated_at": at(updated)});
+        Expected { pull: serde_json::from_value(pull).unwrap(), ..Expected::default() }
+    };
+    let opened = [changed(run(1, 1, "success"), "event", "pull_request")];
+    assert_eq!(seconds(pull(Some(true), -20_000), &pushed), Some(100));
+    assert_eq!(seconds(pull(Some(true), -20_000), &opened), Some(10));
+    assert_eq!(seconds(pull(Some(true), 90_000), &opened), Some(30));
+    assert_eq!(seconds(pull(None, -20_000), &opened), None);
+}
+
+#[test]
+fn runs_that_the_commit_did_not_start_prove_nothing() {
+    let other = |event, word| changed(run(2, 2, word), "event", event);
+    let jobs = |word| [job(1, 1, "test", "success"), job(2, 2, "bot", word)];
+    for event in ["schedule", "dynamic", "issue_comment", "workflow_run"] {
+        let alone = |names| state(names, &[other(event, "success")], &jobs("success")[1..]);
+        assert_eq!([alone(&[]), alone(&["bot"])], ["no_checks", "passed"], "{event}");
+    }
+    let beside = |other| state(&[], &[run(1, 1, "success"), other], &jobs("failure"));
+    assert_eq!(beside(other("dynamic", "failure")), "passed");
+    assert_eq!(beside(other("workflow_run", "failure")), "failed");
+    assert_eq!(beside(changed(other("dynamic", "failure"), "path", "dynamic/github-code-scanning/codeql")), "failed");
+}
+
+#[test]
+fn a_required_check_must_report_but_may_be_skipped() {
+    let expected = Expected { required: vec!["e2e".into()], ..Expected::default() };
+    let beside = |other| state_with(&expected, &[], &[], &[job(1, 1, "test", "success"), other]);
+    assert_eq!(beside(job(2, 1, "lint", "success")), "no_checks");
+    assert_eq!(beside(job(2, 1, "e2e", "skipped")), "passed");
+}
+
+#[test]
+fn a_step_finds_its_job_or_gives_up() {
+    let jobs = [changed(job(1, 1, "Merge it", "queued"), "runner_name", "r1"), job(2, 1, "test", "queued")];
+    let jobs = snapshot(&[], &jobs, &[]).checks;
+    let step = |key: &str, runner: &str| Step { run: 1, job_key: Some(key.into()), runner: Some(runner.into()) };
+    assert_eq!(step("merge", "r1").job_among(&jobs), Some(1));
+    assert_eq!(step("test", "r2").job_among(&jobs), Some(2));
+    assert_eq!(step("merge", "r2").job_among(&jobs), None);
+    assert_eq!(step("merge", "r2").job_among(&jobs[..1]), Some(1));
 }
 
 proptest! {
@@ -167,4 +239,5 @@ fn remotes_are_read_as_git_reads_them_and_ordered_as_gh_does() {
     let repos = |config: &str| repo::remotes(config).iter().map(|remote| remote.repo.to_string()).collect::<Vec<_>>();
     assert_eq!(repos(config), ["github.com/o/app", "github.com/me/app"]);
     assert_eq!(repos(&format!("{config}[remote \"origin\"]\ngh-resolved = base"))[0], "github.com/me/app");
+    assert_eq!(repos(&format!("{config}[remote \"origin\"]\ngh-resolved = Parent/app"))[0], "github.com/parent/app");
 }

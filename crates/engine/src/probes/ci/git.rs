@@ -1,13 +1,18 @@
 //! What the checkout knows. It is untrusted, so git only reads refs here, and may neither fetch nor run a helper.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use waitfold_core::condition::ci::api::Head;
+use waitfold_core::condition::ci::expected::Reference;
 use waitfold_core::condition::ci::{is_commit_id, is_revision};
-use waitfold_core::repo::Remote;
+use waitfold_core::error::Context;
+use waitfold_core::policy::{Need, Policy};
+use waitfold_core::repo::{Remote, Repo};
 use waitfold_core::{Error, Result, text};
 use waitfold_sys::{Env, paths, programs};
+use waitfold_wait::gate;
 
 use super::capture::capture;
 
@@ -16,20 +21,44 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Checkout {
     git: Option<PathBuf>,
     env: Env,
+    /// Where git runs.
+    folder: PathBuf,
+    /// Judges `folder`, which a model may have chosen.
+    policy: Arc<Policy>,
     pub remotes: Vec<Remote>,
 }
 
 impl Checkout {
-    pub fn new(env: &Env) -> Self {
+    pub fn new(env: &Env, policy: &Arc<Policy>) -> Self {
+        let top = paths::repository(&env.cwd).map(|repository| repository.checkout);
+        // The gate does not open a project that holds the home folder, but its refs may still be read.
+        let (folder, policy) = match (&**policy, top) {
+            (Policy::Gated { places, .. }, Some(top)) if places.project.as_ref() == Some(&top) => {
+                (top, Arc::new(Policy::Open))
+            }
+            _ => (env.cwd.clone(), policy.clone()),
+        };
         let git = programs::find("git", &env.cwd, env);
-        Self { git, env: env.clone(), remotes: paths::remotes(&env.cwd) }
+        Self { git, env: env.clone(), folder, policy, remotes: paths::remotes(&env.cwd) }
+    }
+
+    /// The first remote that gh may be asked about.
+    pub fn default_repo(&self) -> Result<Repo> {
+        if !self.remotes.is_empty() {
+            self.policy.check(&Need::Folder(paths::real(&self.folder)))?;
+        }
+        let mut repos = self.remotes.iter().map(|remote| &remote.repo);
+        let known = repos.find(|repo| repo.is_on_known_host(self.env.var("GH_HOST"))).cloned();
+        known.ok_or_else(|| Error::at("repo", "is required, since no git remote here is on github.com or GH_HOST"))
     }
 
     /// What git prints, or `None` if its answer is a plain no.
     async fn ask(&self, args: &[&str]) -> Result<Option<String>> {
         let mut command =
             programs::command(self.git.as_ref().ok_or_else(|| Error::new("git is not installed"))?, &self.env);
-        command.args(["--no-pager", "-c", "core.fsmonitor=false"]).args(args).current_dir(&self.env.cwd);
+        command.args(["--no-pager", "-c", "core.fsmonitor=false"]).args(args);
+        let _pin = gate::enter(&mut command, &self.folder, &self.policy)?
+            .context(|| format!("cannot enter {}", self.folder.display()))?;
         // A partial clone fetches a missing object by itself, with programs that its config names.
         command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");
@@ -46,13 +75,19 @@ impl Checkout {
         Ok(found.filter(|id| is_commit_id(id)))
     }
 
+    /// The branch or tag that `revision` names, if it names one.
+    pub async fn reference(&self, revision: &str) -> Result<Option<Reference>> {
+        let found = self.ask(&["rev-parse", "--verify", "--quiet", "--symbolic-full-name", revision]).await?;
+        Ok(found.as_deref().and_then(Reference::from_full_name))
+    }
+
     /// The commit on a pull request's remote-tracking branch, if `head` is one that came before it.
     pub async fn pushed_after(&self, head: &Head) -> Result<Option<String>> {
         let is_source = |remote: &&Remote| {
             head.repo.as_ref().is_some_and(|source| source.full_name.eq_ignore_ascii_case(&remote.repo.path))
         };
-        for remote in self.remotes.iter().filter(is_source) {
-            let branch = format!("refs/remotes/{}/{}", remote.name, head.branch);
+        for name in self.remotes.iter().filter(is_source).filter_map(|remote| remote.name.as_ref()) {
+            let branch = format!("refs/remotes/{name}/{}", head.branch);
             let tip = if is_revision(&branch) { self.resolve(&branch).await? } else { None };
             let Some(tip) = tip.filter(|tip| *tip != head.sha) else { continue };
             if self.resolve(&head.sha).await?.is_none() {

@@ -3,7 +3,6 @@
 mod capture;
 mod git;
 mod github;
-
 mod shared;
 
 use std::time::Duration;
@@ -11,15 +10,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::checkpoint::Checkpoint;
+use waitfold_core::condition::ci::api::{Pull, Snapshot};
+use waitfold_core::condition::ci::expected::{Expected, Reference, Step};
 use waitfold_core::condition::ci::judge::{self, Judge};
 use waitfold_core::condition::ci::{Ci, is_commit_id, is_local_revision};
-use waitfold_core::error::Context;
+use waitfold_core::error::{Context, ensure};
 use waitfold_core::observation::Observation;
 use waitfold_core::policy::Need;
 use waitfold_core::repo::Repo;
 use waitfold_core::{Error, Result};
-use waitfold_sys::programs;
 use waitfold_sys::trace::Trace;
+use waitfold_sys::{Env, programs};
 use waitfold_wait::probe::{Attempt, Probe, Reporter};
 use waitfold_wait::source::{Observer, Start};
 
@@ -32,8 +33,10 @@ use self::shared::Shared;
 struct Progress {
     /// The commit that a pull request or a branch stood for when the wait began.
     commit: Option<String>,
-    /// Since when checks have been missing.
-    absent_since: Option<Timestamp>,
+    reference: Option<Reference>,
+    has_connected: bool,
+    #[serde(flatten)]
+    judge: Judge,
 }
 
 struct CiProbe {
@@ -41,7 +44,11 @@ struct CiProbe {
     checkout: Checkout,
     github: GitHub,
     judge: Judge,
-
+    expected: Expected,
+    /// The branch whose required checks have been read. Asking again could cost quota, since a refusal has no ETag.
+    base: Option<String>,
+    /// Set if this wait runs in GitHub Actions.
+    step: Option<Step>,
     /// The commit of a `run`.
     run_commit: Option<String>,
     /// Stays on the card while GitHub is in trouble.
@@ -50,17 +57,14 @@ struct CiProbe {
 
 pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
     let env = &start.app.env;
-    let checkout = Checkout::new(env);
-    let mut own = checkout.remotes.iter().map(|remote| &remote.repo);
-    let repo = spec.parsed_repo().or_else(|| own.find(|repo| repo.is_on_known_host(env.var("GH_HOST"))).cloned());
-    let repo =
-        repo.ok_or_else(|| Error::at("repo", "is required, since no git remote here is on github.com or GH_HOST"))?;
+    let checkout = Checkout::new(env, start.policy);
+    let repo = spec.parsed_repo().map_or_else(|| checkout.default_repo(), Ok)?;
     start.policy.check(&Need::Repository(repo.clone()))?;
     let gh = programs::find("gh", &env.cwd, env)
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
-    pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
-    let Progress { commit, absent_since } = start.checkpoint()?.unwrap_or_default();
+    let named = pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
+    let Progress { commit, reference, has_connected, judge } = start.checkpoint()?.unwrap_or_default();
     let commit = commit.filter(|id| is_commit_id(id)).or(spec.commit.clone());
 
     let (interval, began) = (start.interval.unwrap_or(Ci::DEFAULT_PAUSE.duration()), Timestamp::now());
@@ -68,32 +72,47 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
     Ok(Observer::Polled(Box::new(CiProbe {
         spec: Ci { commit, ..spec.clone() },
         checkout,
-        github: GitHub::new(gh, repo, shared),
-        judge: Judge::resuming(absent_since),
+        github: GitHub::new(gh, repo, shared, has_connected),
+        judge,
+        expected: Expected { reference: reference.or(named), ..Expected::default() },
+        base: None,
+        step: step(env),
         run_commit: None,
         last: Observation::default(),
     })))
 }
 
+fn step(env: &Env) -> Option<Step> {
+    let run = env.var("GITHUB_RUN_ID")?.parse().ok()?;
+    Some(Step { run, job_key: env.var("GITHUB_JOB").map(Into::into), runner: env.var("RUNNER_NAME").map(Into::into) })
+}
+
+/// Gives the branch or tag that the commit was named by.
+///
 /// A branch of another repository is left for GitHub to resolve, since one of that name here is not the same.
-fn pin_locally(spec: &mut Ci, repo: &Repo, checkout: &Checkout) -> Result<()> {
-    let Some(revision) = spec.commit.as_deref().filter(|_| spec.pinned().is_none()) else { return Ok(()) };
+fn pin_locally(spec: &mut Ci, repo: &Repo, checkout: &Checkout) -> Result<Option<Reference>> {
+    let Some(revision) = spec.commit.as_deref().filter(|_| spec.pinned().is_none()) else { return Ok(None) };
     if !is_local_revision(revision) && !checkout.remotes.iter().any(|remote| remote.repo.path == repo.path) {
-        return Ok(());
+        return Ok(None);
     }
     let resolve = || {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().context(|| "cannot run git")?;
-        runtime.block_on(checkout.resolve(revision))
+        runtime.block_on(async {
+            let Some(id) = checkout.resolve(revision).await? else { return Ok(None) };
+            Ok::<_, Error>(Some((id, checkout.reference(revision).await?)))
+        })
     };
     // The caller's thread may already be inside a runtime.
     let found = std::thread::scope(|scope| scope.spawn(resolve).join());
     match found.unwrap_or_else(|panic| std::panic::resume_unwind(panic))? {
-        Some(id) => spec.commit = Some(id),
-        None if is_local_revision(revision) => return Err(Error::new("names no commit in this checkout")),
-        None => {}
+        Some((id, reference)) => {
+            spec.commit = Some(id);
+            Ok(reference)
+        }
+        None if is_local_revision(revision) => Err(Error::new("names no commit in this checkout")),
+        None => Ok(None),
     }
-    Ok(())
 }
 
 impl CiProbe {
@@ -101,13 +120,45 @@ impl CiProbe {
     async fn find_commit(&mut self) -> Result<Option<Observation>> {
         if let Some(revision) = self.spec.commit.as_deref().filter(|_| self.spec.pinned().is_none()) {
             let Some(id) = self.github.resolve(revision).await? else { return Ok(Some(self.not_pushed())) };
+            self.expected.reference = Reference::from_revision(revision, &id);
             self.spec.commit = Some(id);
         }
         let Some(pr) = self.spec.pr else { return Ok(None) };
-        let head = self.github.head(pr).await?;
-        let pushed = self.checkout.pushed_after(&head).await?;
+        let pull = self.github.pull(pr).await?;
+        let head = &pull.head;
+        let pushed = self.checkout.pushed_after(head).await?;
         let pinned = self.spec.commit.get_or_insert_with(|| pushed.as_ref().unwrap_or(&head.sha).clone());
-        Ok(judge::head_problem(pinned, &head.sha, pushed.as_deref()))
+        let problem = judge::head_problem(pinned, &head.sha, pushed.as_deref()).or_else(|| judge::pull_problem(&pull));
+        self.expected.pull = Some(pull).filter(Pull::is_open);
+        Ok(problem)
+    }
+
+    /// Learns which checks an open pull request requires, and adds the statuses of its test merge.
+    async fn follow_pull(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        let Some(pull) = &self.expected.pull else {
+            self.expected.required.clear();
+            return Ok(());
+        };
+        if self.spec.checks.is_empty() && self.base.as_ref() != Some(&pull.base.branch) {
+            self.expected.required = self.github.required_checks(&pull.base.branch).await?;
+            self.base = Some(pull.base.branch.clone());
+        }
+        if let Some(id) = pull.test_merge() {
+            snapshot.statuses.extend(self.github.statuses(id).await?);
+        }
+        Ok(())
+    }
+
+    /// A job cannot end before its own step does, so it must be left out.
+    async fn find_own_job(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let Some(step) = &self.step else { return Ok(()) };
+        if self.expected.own_job.is_some() || !snapshot.runs.iter().any(|run| run.id == step.run) {
+            return Ok(());
+        }
+        self.expected.own_run = Some(step.run);
+        self.expected.own_job = step.job_among(&self.github.run(step.run).await?.checks);
+        let is_known = self.expected.own_job.is_some() || !self.spec.checks.is_empty();
+        ensure(is_known, "checks", "is required, since it is not clear which job of this run is the one that waits")
     }
 
     fn not_pushed(&self) -> Observation {
@@ -126,8 +177,10 @@ impl CiProbe {
             Some(run) => Some(self.github.run(run).await?).inspect(|run| self.run_commit = Some(run.commit.clone())),
             None => self.github.commit(self.spec.pinned().unwrap_or_default()).await?,
         };
-        let Some(snapshot) = snapshot else { return Ok(self.not_pushed()) };
-        Ok(match self.judge.judge(&self.spec, &snapshot, Timestamp::now()) {
+        let Some(mut snapshot) = snapshot else { return Ok(self.not_pushed()) };
+        self.follow_pull(&mut snapshot).await?;
+        self.find_own_job(&snapshot).await?;
+        Ok(match self.judge.judge(&self.spec, &self.expected, &snapshot, self.github.shared.interval) {
             Ok(observation) => observation,
             Err(red) => match red.first.job {
                 Some(job) => red.observation(self.github.explain(job).await),
@@ -162,7 +215,9 @@ impl Probe for CiProbe {
     fn checkpoint(&self) -> Result<Checkpoint> {
         Checkpoint::of(&Progress {
             commit: self.spec.pinned().map(Into::into),
-            absent_since: self.judge.absent_since(),
+            reference: self.expected.reference.clone(),
+            has_connected: self.github.has_connected(),
+            judge: self.judge.clone(),
         })
     }
 

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use waitfold_core::condition::ci::api::LONGEST_PAUSE;
+use waitfold_core::condition::ci::api::{Cached, LONGEST_PAUSE};
 use waitfold_core::{Error, Result, span, text};
 use waitfold_sys::platform::{Access, Folder, Lock};
+use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
 const FOLDER: &str = "ci";
@@ -83,11 +84,25 @@ impl Shared {
                     answer => answer.map_err(|error| error.to_string()),
                 };
                 let entry = Entry { key, asked_at: now, answered_at: Timestamp::now(), answer };
-                let _ = file.map(|file| write(&file, &entry));
+                if let Some(file) = file {
+                    write(&file, &entry).or_trace("share an answer of GitHub");
+                }
                 entry
             }
         };
         entry.answer.map_err(|message| Error::new(message).transient())
+    }
+
+    /// The last reply that any wait got for `key`, however old.
+    pub async fn cached(&self, key: &str) -> Option<Cached> {
+        let (stored_key, cached): (String, Cached) = read(&self.locked(key).await?)?;
+        (stored_key == key).then_some(cached)
+    }
+
+    /// Whether it could be stored.
+    pub async fn cache(&self, key: &str, cached: &Cached) -> bool {
+        let Some(file) = self.locked(key).await else { return false };
+        write(&file, &(key, cached)).or_trace("keep a reply of GitHub").is_some()
     }
 
     /// Until when `host` has told this machine not to ask.
@@ -98,7 +113,7 @@ impl Shared {
 
     pub async fn pause(&self, host: &str, until: Timestamp) {
         if let Some(file) = self.locked(host).await.filter(|_| self.paused_until(host) < Some(until)) {
-            let _ = write(&file, &until);
+            write(&file, &until).or_trace("share a rate limit");
         }
     }
 }
@@ -118,7 +133,7 @@ fn sweep(folder: &Folder) {
     for name in folder.names().unwrap_or_default() {
         let written = folder.file(&name, Access::Read).and_then(|file| file.metadata()?.modified());
         if written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT)) {
-            let _ = folder.remove(&name);
+            folder.remove(&name).or_trace("remove an old answer of GitHub");
         }
     }
 }

@@ -15,6 +15,7 @@ struct Api {
     replies: HashMap<String, Reply>,
     interposed: VecDeque<Reply>,
     times: Vec<Instant>,
+    quota_used: usize,
 }
 
 impl Api {
@@ -45,12 +46,17 @@ impl Project {
             .with_env("GH_TELEMETRY", "false");
         let api = Arc::new(Mutex::new(Api::default()));
         let answering = api.clone();
-        let stub = Stub::new(move |request| answering.lock().unwrap().answer(&request.path));
+        let stub = Stub::new(move |request| {
+            let mut api = answering.lock().unwrap();
+            let reply = api.answer(&request.path).unless_known_to(request);
+            api.quota_used += usize::from(reply.status() != 304);
+            reply
+        });
         let socket = sandbox.root.join("api");
         relay(UnixListener::bind(&socket).unwrap(), stub.address);
         let config = format!("version: \"1\"\nhttp_unix_socket: {}\n", socket.display());
         sandbox.write(sandbox.home.join(".config/gh/config.yml"), config);
-        sandbox.git(&["init"]);
+        sandbox.git(&["init", "--initial-branch=main"]);
         sandbox.git(&["remote", "add", "origin", "git@github.com:o/app.git"]);
         let project = Self { sandbox, api, stub };
         project.set_json("", json!({}));
@@ -72,7 +78,19 @@ impl Project {
 
     /// Of pull request 7.
     pub fn set_head(&self, id: &str) {
-        self.set_json("/pulls/7", json!({"head": {"sha": id, "ref": "topic", "repo": {"full_name": "o/App"}}}));
+        self.set_pull(id, json!({}));
+    }
+
+    pub fn set_pull(&self, id: &str, more: Value) {
+        let head = json!({"sha": id, "ref": "topic", "repo": {"full_name": "o/App"}});
+        self.set_json(
+            "/pulls/7",
+            with(json!({"state": "open", "mergeable": true, "head": head, "base": {"ref": "main"}}), more),
+        );
+    }
+
+    pub fn quota_used(&self) -> usize {
+        self.api.lock().unwrap().quota_used
     }
 
     pub fn set_checks(&self, id: &str, runs: &[Value], jobs: &[Value]) {
@@ -147,5 +165,8 @@ pub fn job(commit: &str, id: u64, name: &str, word: &str) -> Value {
 }
 
 pub fn run(commit: &str, word: &str) -> Value {
-    with(job(commit, 1, "CI", word), json!({"workflow_id": 1, "event": "push", "check_suite_id": 9}))
+    with(
+        job(commit, 1, "CI", word),
+        json!({"workflow_id": 1, "event": "push", "head_branch": "main", "check_suite_id": 9}),
+    )
 }

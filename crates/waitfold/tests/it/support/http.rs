@@ -1,5 +1,6 @@
 //! An HTTP server on loopback that notes what it is asked.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
@@ -29,6 +30,20 @@ impl Reply {
 
     pub fn redirect(to: &str) -> Self {
         Self::new(302, "").header("Location", to)
+    }
+
+    /// Gives a success an ETag, and answers 304 in its place if `request` has that ETag.
+    pub fn unless_known_to(self, request: &Request) -> Self {
+        let etag = format!("W/\"{:x}\"", BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.body));
+        match self.status {
+            200 if request.head.contains(&format!("If-None-Match: {etag}")) => Self::new(304, ""),
+            200 => self.header("ETag", &etag),
+            _ => self,
+        }
+    }
+
+    pub fn status(&self) -> u16 {
+        self.status
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {

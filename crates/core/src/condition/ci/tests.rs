@@ -47,7 +47,7 @@ fn look(judge: &mut Judge, spec: &Ci, expected: &Expected, snapshot: &Snapshot, 
     let judged = judge.judge(spec, expected, &snapshot, Duration::from_secs(10));
     *judge = serde_json::from_value(json!(judge)).unwrap();
     let observation = judged.unwrap_or_else(|red| red.observation(Default::default()));
-    (observation.readiness, observation.state_name().into())
+    (observation.readiness.clone(), observation.state_name().into())
 }
 
 /// The state at the second of two equal looks.

@@ -196,7 +196,7 @@ impl Request {
             interval: changes.interval.or(self.interval),
             provider: changes.provider.or(self.provider),
             session: changes.session.or(self.session),
-            cwd: changes.cwd,
+            cwd: changes.cwd.or(self.cwd),
             details: changes.details.or(self.details),
             resume: changes.resume.or(self.resume),
             wake: changes.wake.or(self.wake),

@@ -113,7 +113,11 @@ fn a_head_that_lags_behind_a_push_is_not_judged() {
         track(&new);
         project.set_head(&old);
         [&old, &new].into_iter().for_each(|id| project.set_checks(id, &[], &[job(id, 1, "test", "success")]));
-        assert_has(&project.pending_card(request(json!({"pr": 7}))), json!({"state": "not_pushed", "id": new}));
+        let lagging = json!({"pending": [{"state": "not_pushed", "id": new}]});
+        let first = project.interrupt(request(json!({"pr": 7})));
+        assert_has(&first, lagging.clone());
+        let elsewhere = with(first["continue_wait"].clone(), json!({"cwd": project.sandbox.tmp}));
+        assert_has(&project.interrupt(elsewhere), lagging);
 
         project.set_head(&new);
         assert_has(&project.sandbox.wait(request(json!({"pr": 7}))), json!({"ready": [{"id": new}]}));

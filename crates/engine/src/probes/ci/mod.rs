@@ -5,6 +5,7 @@ mod git;
 mod github;
 mod shared;
 
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,6 +35,8 @@ struct Progress {
     /// The commit that a pull request or a branch stood for when the wait began.
     commit: Option<String>,
     reference: Option<Reference>,
+    /// The folder that a wait for a pull request began in. Only that checkout knows what it has pushed.
+    folder: Option<String>,
     has_connected: bool,
     #[serde(flatten)]
     judge: Judge,
@@ -56,19 +59,20 @@ struct CiProbe {
 }
 
 pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
-    let env = &start.app.env;
+    let Progress { commit, reference, folder, has_connected, judge } = start.checkpoint()?.unwrap_or_default();
+    let app = start.app.in_folder(folder.as_deref().map(Path::new).filter(|folder| folder.is_dir()));
+    let env = &app.env;
     let checkout = Checkout::new(env, start.policy);
     let repo = spec.parsed_repo().map_or_else(|| checkout.default_repo(), Ok)?;
     start.policy.check(&Need::Repository(repo.clone()))?;
-    let gh = programs::find("gh", &env.cwd, env)
+    let gh = programs::find("gh", &start.app.env.cwd, env)
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
     let named = pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
-    let Progress { commit, reference, has_connected, judge } = start.checkpoint()?.unwrap_or_default();
     let commit = commit.filter(|id| is_commit_id(id)).or(spec.commit.clone());
 
     let (interval, began) = (start.interval.unwrap_or(Ci::DEFAULT_PAUSE.duration()), Timestamp::now());
-    let shared = Shared { app: start.app.clone(), interval, began, looked_at: began };
+    let shared = Shared { app: app.clone(), interval, began, looked_at: began };
     Ok(Observer::Polled(Box::new(CiProbe {
         spec: Ci { commit, ..spec.clone() },
         checkout,
@@ -216,6 +220,7 @@ impl Probe for CiProbe {
         Checkpoint::of(&Progress {
             commit: self.spec.pinned().map(Into::into),
             reference: self.expected.reference.clone(),
+            folder: self.spec.pr.and(self.github.shared.app.env.cwd.to_str()).map(Into::into),
             has_connected: self.github.has_connected(),
             judge: self.judge.clone(),
         })

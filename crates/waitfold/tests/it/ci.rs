@@ -442,11 +442,11 @@ fn head_is_that_of_the_callers_folder_and_another_checkout_needs_permission() {
     project.set_checks(&red, &[], &[job(&red, 1, "test", "failure")]);
     project.set_checks(&green, &[], &[job(&green, 2, "test", "success")]);
     let in_folder = |cwd, condition| with(quick(condition), json!({"cwd": cwd}));
-    let failed = || json!({"failed": [{"id": red}]});
+    let failed = || json!({"failed": [{"commit": red}]});
     assert_has(&sandbox.wait(in_folder(&clone, json!({}))), failed());
 
     let mut mcp = sandbox.mcp();
-    assert_has(&mcp.wait(quick(json!({}))), json!({"ready": [{"id": green}]}));
+    assert_has(&mcp.wait(quick(json!({}))), json!({"ready": [{"commit": green}]}));
     assert_has(&mcp.wait(in_folder(&worktree, json!({}))), failed());
     for condition in [json!({}), json!({"repo": "o/app"})] {
         assert_refused(&mcp.wait(in_folder(&clone, condition)), "waitfold allow folder");

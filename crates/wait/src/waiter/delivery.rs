@@ -8,8 +8,8 @@ use waitfold_core::observation::Readiness;
 use waitfold_core::outcome::Status;
 use waitfold_core::plan::Slot;
 use waitfold_core::wait::{Step, Verdict};
-use waitfold_store::store::PATIENCE;
 use waitfold_store::log::{Draft, END, Filter, Subject};
+use waitfold_store::store::PATIENCE;
 use waitfold_store::store::Store;
 use waitfold_sys::lock;
 use waitfold_sys::trace::Trace;
@@ -61,12 +61,12 @@ fn offer(watcher: &mut Watcher) -> Option<&mut dyn Offer> {
 /// Undoes the last receipt on `subject`. Receipts are stored before the result is sent, so that the caller's next wait
 /// sees them.
 fn retract(store: &Store, subject: Subject) -> Result<()> {
-let log = store.log()?;
-match &log.read_back(Filter::Only(&subject), END, 2)?[..] {
-[_, earlier] => store.publish(Draft { subject, body: earlier.body.clone(), expected: None }).map(drop),
-[only] => log.delete(&[(subject, only.seq)], PATIENCE).map(drop),
-_ => Ok(()),
-}
+    let log = store.log()?;
+    match &log.read_back(Filter::Only(&subject), END, 2)?[..] {
+        [_, earlier] => store.publish(Draft { subject, body: earlier.body.clone(), expected: None }).map(drop),
+        [only] => log.delete(&[(subject, only.seq)], PATIENCE).map(drop),
+        _ => Ok(()),
+    }
 }
 
 impl Waiter {
@@ -130,18 +130,18 @@ impl Waiter {
         let sent = send().into();
         let delivery = if self.has_readable_result { sent } else { Delivery::Lost };
         self.settle_all(delivery);
-if delivery == Delivery::Lost {
-for subject in std::mem::take(&mut self.receipted) {
-retract(&self.app.store, subject).or_trace("take back a receipt");
-}
-}
-}
+        if delivery == Delivery::Lost {
+            for subject in std::mem::take(&mut self.receipted) {
+                retract(&self.app.store, subject).or_trace("take back a receipt");
+            }
+        }
+    }
 
-pub(super) fn settle_all(&mut self, delivery: Delivery) {
-for slot in std::mem::take(&mut self.offers) {
-self.settle(slot, delivery);
-}
-}
+    pub(super) fn settle_all(&mut self, delivery: Delivery) {
+        for slot in std::mem::take(&mut self.offers) {
+            self.settle(slot, delivery);
+        }
+    }
 
     /// A failure here is only traced: at worst, the next wait delivers the same thing again.
     fn settle(&mut self, slot: Slot, delivery: Delivery) {

@@ -254,16 +254,17 @@ impl Journal {
 
     /// Stores the continuation under a new id, with `receipts`, and says whether it did. If not, the outcome keeps the
     /// whole request.
-    pub fn close(&mut self, store: &Store, wait: &Wait, outcome: &mut Outcome, receipts: Vec<Draft>) -> bool { if self.is_background && outcome.status == Status::Cancelled && !self.is_cancelled {
+    pub fn close(&mut self, store: &Store, wait: &Wait, outcome: &mut Outcome, receipts: Vec<Draft>) -> bool {
+        if self.is_background && outcome.status == Status::Cancelled && !self.is_cancelled {
             // Only its process was told to end. The wait stands, for another process to take up.
-return false;
-}
+            return false;
+        }
         let whole = outcome.continue_wait.clone();
         let is_stored = self.store_ending(store, wait, outcome, receipts).or_trace("store the continuation").is_some();
-if !is_stored {
-outcome.continue_wait = whole;
-}
-is_stored
+        if !is_stored {
+            outcome.continue_wait = whole;
+        }
+        is_stored
     }
 
     /// What the caller need not wait for is left to `finish`.

@@ -16,8 +16,8 @@ use waitfold_core::plan::{Plan, Slot};
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Step, Verdict, Wait};
 use waitfold_core::{Result, span};
-use waitfold_store::log::Subject;
 use waitfold_store::log::Draft;
+use waitfold_store::log::Subject;
 use waitfold_sys::clock::Clock;
 use waitfold_sys::panics;
 use waitfold_sys::trace::Trace;
@@ -26,10 +26,10 @@ pub use self::call::Call;
 use self::journal::Journal;
 use self::start::Watcher;
 pub use self::start::plan;
-use crate::source::Delivery;
 use crate::App;
 use crate::probe::Running;
 use crate::reactor::{Inbox, Reactor, Report};
+use crate::source::Delivery;
 use crate::source::Interrupter;
 
 /// What a wait tells its caller along the way.
@@ -62,8 +62,8 @@ pub struct Waiter {
     looked_at: BTreeSet<Slot>,
     /// Events that record what the result delivers.
     receipts: Vec<Draft>,
-/// The subjects of the receipts that were stored with the result.
-receipted: Vec<Subject>,
+    /// The subjects of the receipts that were stored with the result.
+    receipted: Vec<Subject>,
     /// The slots of the offers, until they have been settled.
     offers: Vec<Slot>,
     is_background: bool,
@@ -98,7 +98,7 @@ impl Waiter {
             journal,
             due: (0..slots).collect(),
             receipts: Vec::new(),
-receipted: Vec::new(),
+            receipted: Vec::new(),
             is_background: !call.holds_up_caller,
             has_readable_result: false,
             began,
@@ -336,9 +336,9 @@ receipted: Vec::new(),
         let mut outcome = self.wait.conclude(verdict, self.clock.monotonic().saturating_duration_since(self.began));
         if let Some(journal) = &mut self.journal {
             let subjects = self.receipts.iter().map(|receipt| receipt.subject.clone()).collect();
-if journal.close(&self.app.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts)) {
-self.receipted = subjects;
-}
+            if journal.close(&self.app.store, &self.wait, &mut outcome, std::mem::take(&mut self.receipts)) {
+                self.receipted = subjects;
+            }
         }
         if let Some(unstored) = outcome.continue_wait.take_if(|request| request.resume.is_none()) {
             outcome.continue_wait = unstored.with_inline_snapshot().or_trace("make the continuation");

@@ -8,7 +8,7 @@ const MIB: usize = 1024 * KIB;
 pub const REQUEST_BYTES: usize = 8 * MIB;
 pub const CONDITIONS: usize = 10_000;
 pub const SIGNAL_DATA_BYTES: usize = 64 * KIB;
-/// Keys, states, handles and job names, which become part of a subject.
+/// A signal's key or state, an agent's name and a job's name, which become part of a subject.
 pub const NAME_BYTES: usize = KIB;
 pub const REPORT_BYTES: usize = MIB;
 pub const HOOK_PAYLOAD_BYTES: usize = 64 * MIB;

@@ -10,7 +10,7 @@ const MISSED_BEFORE_DOUBT: u32 = 4;
 const MISSED_AFTER_DOUBT: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum Liveness {
     Alive,
     Dead,
     /// The heartbeat is overdue, or the server cannot be reached.
@@ -19,7 +19,7 @@ pub enum Life {
     Absent,
 }
 
-impl Life {
+impl Liveness {
     pub fn is_alive(self) -> Option<bool> {
         match self {
             Self::Alive => Some(true),
@@ -38,7 +38,7 @@ pub struct Beat {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
-    Is(Life),
+    Is(Liveness),
     RaiseDoubt,
 }
 
@@ -47,10 +47,10 @@ pub enum Decision {
 pub fn decide(last: Beat, doubted_at: Option<Timestamp>, now: Timestamp) -> Decision {
     let has_missed = |beats: u32, since| span::between(since, now) >= last.period.saturating_mul(beats);
     match doubted_at {
-        _ if last.period.is_zero() => Decision::Is(Life::Dead),
-        _ if !has_missed(MISSED_BEFORE_DOUBT, last.at) => Decision::Is(Life::Alive),
+        _ if last.period.is_zero() => Decision::Is(Liveness::Dead),
+        _ if !has_missed(MISSED_BEFORE_DOUBT, last.at) => Decision::Is(Liveness::Alive),
         None => Decision::RaiseDoubt,
-        Some(at) => Decision::Is(if has_missed(MISSED_AFTER_DOUBT, at) { Life::Dead } else { Life::Unknown }),
+        Some(at) => Decision::Is(if has_missed(MISSED_AFTER_DOUBT, at) { Liveness::Dead } else { Liveness::Unknown }),
     }
 }
 
@@ -62,11 +62,11 @@ mod tests {
     fn only_silence_that_outlasts_a_doubt_is_death() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let beat = Beat { at: at(100), period: Duration::from_secs(5) };
-        assert_eq!(decide(beat, None, at(0)), Decision::Is(Life::Alive));
-        assert_eq!(decide(beat, None, at(119)), Decision::Is(Life::Alive));
+        assert_eq!(decide(beat, None, at(0)), Decision::Is(Liveness::Alive));
+        assert_eq!(decide(beat, None, at(119)), Decision::Is(Liveness::Alive));
         assert_eq!(decide(beat, None, at(9000)), Decision::RaiseDoubt);
-        assert_eq!(decide(beat, Some(at(9000)), at(9019)), Decision::Is(Life::Unknown));
-        assert_eq!(decide(beat, Some(at(9000)), at(9020)), Decision::Is(Life::Dead));
-        assert_eq!(decide(Beat { period: Duration::ZERO, ..beat }, None, at(100)), Decision::Is(Life::Dead));
+        assert_eq!(decide(beat, Some(at(9000)), at(9019)), Decision::Is(Liveness::Unknown));
+        assert_eq!(decide(beat, Some(at(9000)), at(9020)), Decision::Is(Liveness::Dead));
+        assert_eq!(decide(Beat { period: Duration::ZERO, ..beat }, None, at(100)), Decision::Is(Liveness::Dead));
     }
 }

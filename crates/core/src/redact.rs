@@ -9,8 +9,8 @@ use crate::text;
 
 /// Stands for one or more words that are not shown.
 pub const HIDDEN: &str = "…";
-const MOST_SUBCOMMANDS: usize = 2;
-const MOST_WORDS: usize = 16;
+const MAX_SUBCOMMANDS: usize = 2;
+const MAX_WORDS: usize = 16;
 const SECRET_NAMES: [&str; 6] = ["token", "secret", "password", "apikey", "authorization", "credential"];
 /// Subcommands whose next word is often a password.
 const LOGIN_VERBS: [&str; 4] = ["auth", "login", "pass", "unlock"];
@@ -37,7 +37,7 @@ pub fn program(argv: &[String]) -> String {
 /// The program and its subcommands, such as `npm run build`.
 fn leading_words(argv: &[String]) -> Vec<String> {
     let mut shown = vec![program(argv)];
-    for word in argv.iter().skip(1).take(MOST_SUBCOMMANDS) {
+    for word in argv.iter().skip(1).take(MAX_SUBCOMMANDS) {
         // A script's name may have a colon, as in `npm run test:unit`. Elsewhere that would be a login.
         let marks = if shown.last().is_some_and(|verb| verb == "run") { "-_.:" } else { "-_." };
         let is_subcommand = word.len() <= 12
@@ -68,7 +68,7 @@ fn option_name(word: &str) -> Option<&str> {
 pub fn words(argv: &[String]) -> Vec<String> {
     let mut shown = leading_words(argv);
     for word in argv.iter().skip(shown.len()) {
-        let name = option_name(word).filter(|_| shown.len() < MOST_WORDS);
+        let name = option_name(word).filter(|_| shown.len() < MAX_WORDS);
         shown.extend(name.map(String::from));
         if name != Some(word) && shown.last().is_some_and(|last| last != HIDDEN) {
             shown.push(HIDDEN.into());

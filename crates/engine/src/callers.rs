@@ -7,14 +7,14 @@ use waitfold_core::Result;
 use waitfold_core::scope::{Caller, CallerId, participant};
 use waitfold_store::Store;
 use waitfold_store::log::{Draft, Event, Subject};
-use waitfold_store::retention::Family;
+use waitfold_store::retention::RetentionPolicy;
 use waitfold_sys::platform::process;
 
 const CALLER: &str = "caller";
 
 pub struct Sessions;
 
-impl Family for Sessions {
+impl RetentionPolicy for Sessions {
     fn prefixes(&self) -> &'static [&'static str] {
         &[CALLER]
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use waitfold_core::{Cursor, Error, Result, redact, text};
 use waitfold_store::log::{END, Event, Filter, Log, NewestFirst, Subject};
-use waitfold_store::retention::Families;
+use waitfold_store::retention::RetentionPolicies;
 use waitfold_store::store::Store;
 use waitfold_wait::{App, reactor};
 
@@ -45,8 +45,8 @@ pub struct Query {
 }
 
 /// The subject that a person means: each token as it is printed, or as it was given.
-pub fn subject(store: &Store, families: Families<'_>, typed: &str) -> Result<Subject> {
-    let known: Vec<_> = families.iter().flat_map(|family| family.prefixes()).copied().collect();
+pub fn subject(store: &Store, retention_policies: RetentionPolicies<'_>, typed: &str) -> Result<Subject> {
+    let known: Vec<_> = retention_policies.iter().flat_map(|family| family.prefixes()).copied().collect();
     let stored = |token: &str| if token.contains('%') { token.into() } else { Subject::new([token]).as_str().into() };
     let tokens: Vec<String> = typed.trim_end_matches('.').split('.').map(stored).collect();
     let family = tokens[0].to_lowercase();

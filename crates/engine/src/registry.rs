@@ -3,7 +3,7 @@
 use waitfold_core::condition::Kind;
 use waitfold_core::{Error, Result};
 use waitfold_hosts as hosts;
-use waitfold_store::retention::Family;
+use waitfold_store::retention::RetentionPolicy;
 use waitfold_wait::source::{Features, Observer, Start};
 use waitfold_wait::stored;
 
@@ -12,7 +12,7 @@ use crate::{agents, jobs, probes, rooms, signals};
 
 pub const FEATURES: Features = Features { start, interrupters: agents::interrupters, providers: hosts::names };
 
-pub const FAMILIES: [&dyn Family; 6] =
+pub const RETENTION_POLICIES: [&dyn RetentionPolicy; 6] =
     [&agents::Agents, &callers::Sessions, &jobs::Jobs, &rooms::Rooms, &signals::Signals, &stored::Waits];
 
 fn start(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {

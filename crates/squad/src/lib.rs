@@ -34,8 +34,8 @@ use waitfold_core::{Cursor, Error, ErrorKind, Result, Span, limits};
 use waitfold_engine::registry;
 use waitfold_store::lease;
 use waitfold_store::log::{self, Draft, Event, Subject};
-use waitfold_store::retention::{Family, Keep};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::retention::{Keep, RetentionPolicy};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::paths;
 use waitfold_wait::App;
 use waitfold_wait::source::Features;
@@ -120,7 +120,7 @@ pub fn list(store: &Store, checkout: Option<&Path>) -> Result<Vec<Found>> {
 
 /// Stores the run that `change` returns. `None` leaves it unchanged.
 fn update(store: &Store, id: &str, change: impl Fn(&Run) -> Option<Run>) -> Result<Found> {
-    let (found, cursor) = store.update(PATIENCE, || -> Result<_> {
+    let (found, cursor) = store.update(BUSY_TIMEOUT, || -> Result<_> {
         let found = find(store, id)?;
         let Some(run) = change(&found.run) else { return Ok((found, Vec::new())) };
         let draft = Draft::new(subject(id), &run)?.if_last_is(found.cursor);
@@ -143,13 +143,13 @@ pub fn end_of(id: &str, is_cancelled: bool) -> Request {
 /// Every feature of waitfold: those of the engine, and squads.
 pub const FEATURES: Features = Features { start: source::start, ..registry::FEATURES };
 
-pub fn families() -> Vec<&'static dyn Family> {
-    registry::FAMILIES.into_iter().chain([&Squads as &dyn Family]).collect()
+pub fn retention_policies() -> Vec<&'static dyn RetentionPolicy> {
+    registry::RETENTION_POLICIES.into_iter().chain([&Squads as &dyn RetentionPolicy]).collect()
 }
 
 struct Squads;
 
-impl Family for Squads {
+impl RetentionPolicy for Squads {
     fn prefixes(&self) -> &'static [&'static str] {
         &[SQUAD]
     }

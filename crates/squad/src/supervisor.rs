@@ -10,7 +10,7 @@ use waitfold_core::{Cursor, Result, limits, redact};
 use waitfold_hosts as hosts;
 use waitfold_store::lease::Lease;
 use waitfold_store::log::Draft;
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::platform::relay;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
@@ -55,7 +55,7 @@ impl RunWriter<'_> {
     fn enter(&mut self, state: State, summary: Vec<String>) -> Result<bool> {
         let Self { store, run: known, cursor: last } = self;
         let subject = super::subject(&known.id);
-        let patience = if *last == 0 { PATIENCE } else { PATIENCE_AT_WORK };
+        let patience = if *last == 0 { BUSY_TIMEOUT } else { PATIENCE_AT_WORK };
         let mut is_retry = false;
         let (entered, cursor) = store.update(patience, || -> Result<_> {
             if std::mem::replace(&mut is_retry, true) {

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use waitfold_core::liveness::{self, Beat, Decision, Life};
+use waitfold_core::liveness::{self, Beat, Decision, Liveness};
 use waitfold_core::{Cursor, Result};
 use waitfold_sys::lock;
 use waitfold_sys::trace::Trace;
@@ -12,7 +12,7 @@ use waitfold_sys::trace::Trace;
 use crate::log::{Shared, Subject};
 use crate::store::Store;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a result is cached, since one decision asks about the same process many times.
 const REMEMBERED_FOR: Duration = Duration::from_millis(250);
 
@@ -48,17 +48,17 @@ impl Heartbeat {
         let (store, name, (death, died)) = (store.clone(), name.to_owned(), mpsc::channel());
         let live = move || {
             let Some(shared) = store.shared() else { return };
-            let mut last = first.or_else(|| beat(shared, &name, PATIENCE).or_trace("send a heartbeat"));
+            let mut last = first.or_else(|| beat(shared, &name, BUSY_TIMEOUT).or_trace("send a heartbeat"));
             let has_died = loop {
                 match died.recv_timeout(shared.heartbeat()) {
                     Err(RecvTimeoutError::Timeout) => {
-                        last = beat(shared, &name, PATIENCE).or_trace("send a heartbeat").or(last)
+                        last = beat(shared, &name, BUSY_TIMEOUT).or_trace("send a heartbeat").or(last)
                     }
                     ended => break ended.is_ok(),
                 }
             };
             if has_died {
-                shared.set_mark(&beat_of(&name), 0, PATIENCE).or_trace("report a death");
+                shared.set_mark(&beat_of(&name), 0, BUSY_TIMEOUT).or_trace("report a death");
             } else if let Some(last) = last {
                 shared.remove_mark(last).or_trace("end a heartbeat");
             }
@@ -85,32 +85,32 @@ impl Drop for Heartbeat {
 }
 
 /// What the heartbeat of this name says.
-pub fn life(store: &Store, name: &str) -> Life {
-    let (Some(shared), Some(recent)) = (store.shared(), store.recent_lives()) else { return Life::Absent };
+pub fn life(store: &Store, name: &str) -> Liveness {
+    let (Some(shared), Some(recent)) = (store.shared(), store.recent_lives()) else { return Liveness::Absent };
     lock(recent).retain(|_, (at, _)| at.elapsed() < REMEMBERED_FOR);
     if let Some((_, life)) = lock(recent).get(name) {
         return *life;
     }
-    let life = examine(store, shared, name).or_trace("read a heartbeat").unwrap_or(Life::Unknown);
+    let life = examine(store, shared, name).or_trace("read a heartbeat").unwrap_or(Liveness::Unknown);
     lock(recent).insert(name.into(), (Instant::now(), life));
     life
 }
 
-fn examine(store: &Store, shared: &dyn Shared, name: &str) -> Result<Life> {
+fn examine(store: &Store, shared: &dyn Shared, name: &str) -> Result<Liveness> {
     let doubt_of = Subject::new(["doubt", name]);
     let last_beat = || -> Result<_> {
         let mark = shared.mark(&beat_of(name))?;
         Ok(mark.map(|mark| (mark.seq, Beat { at: mark.at, period: Duration::from_millis(mark.value) })))
     };
-    let Some((_, beat)) = last_beat()? else { return Ok(Life::Absent) };
-    if liveness::decide(beat, None, store.now()) == Decision::Is(Life::Alive) {
-        return Ok(Life::Alive);
+    let Some((_, beat)) = last_beat()? else { return Ok(Liveness::Absent) };
+    if liveness::decide(beat, None, store.now()) == Decision::Is(Liveness::Alive) {
+        return Ok(Liveness::Alive);
     }
     // Before declaring a death, get the server's time afresh, and only then read the beat again.
     let (now, doubt) = (shared.time()?, shared.mark(&doubt_of)?);
-    let Some((seq, beat)) = last_beat()? else { return Ok(Life::Absent) };
+    let Some((seq, beat)) = last_beat()? else { return Ok(Liveness::Absent) };
     match liveness::decide(beat, doubt.filter(|doubt| doubt.value == seq).map(|doubt| doubt.at), now) {
         Decision::Is(life) => Ok(life),
-        Decision::RaiseDoubt => shared.set_mark(&doubt_of, seq, PATIENCE).map(|_| Life::Unknown),
+        Decision::RaiseDoubt => shared.set_mark(&doubt_of, seq, BUSY_TIMEOUT).map(|_| Liveness::Unknown),
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use waitfold_core::Result;
 use waitfold_core::error::Context;
-use waitfold_core::liveness::Life;
+use waitfold_core::liveness::Liveness;
 use waitfold_sys::platform::{self, Access, Folder, Lock};
 use waitfold_sys::trace::Trace;
 
@@ -43,7 +43,7 @@ impl LeaseId {
 
     /// The lease's file, for watching: it is closed when the lease ends.
     pub fn path(&self, store: &Store) -> Result<PathBuf> {
-        Ok(store.side_path(self.folder)?.join(self.file_name()))
+        Ok(store.data_path(self.folder)?.join(self.file_name()))
     }
 
     /// Whether its file is here, and no holder has called [`Lease::report_death`].
@@ -52,21 +52,21 @@ impl LeaseId {
     }
 
     /// Whether its holder lives. It is absent if it was never held, or has been removed.
-    pub fn life(&self, store: &Store) -> Life {
+    pub fn life(&self, store: &Store) -> Liveness {
         let opened = store
-            .side_folder(self.folder, Access::Read)
+            .data_folder(self.folder, Access::Read)
             .and_then(|folder| folder.file(&self.file_name(), Access::Read));
         // An exclusive lock is tested with a shared one, so that two who ask at once do not take each other for its holder.
         let test = if self.lock == Lock::Shared { Lock::Exclusive } else { Lock::Shared };
         match opened.map(|file| test.try_take(&file)) {
-            Ok(Ok(())) => Life::Dead,
-            Ok(Err(TryLockError::WouldBlock)) => Life::Alive,
+            Ok(Ok(())) => Liveness::Dead,
+            Ok(Err(TryLockError::WouldBlock)) => Liveness::Alive,
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
                 heartbeat::life(store, &self.name)
             }
             Err(cause) | Ok(Err(TryLockError::Error(cause))) => {
                 tracing::warn!("cannot test the lease {}: {cause}", self.name);
-                Life::Unknown
+                Liveness::Unknown
             }
         }
     }
@@ -97,7 +97,7 @@ impl Lease {
     }
 
     fn lock(store: &Store, id: LeaseId) -> io::Result<Self> {
-        let folder = store.side_folder(id.folder, Access::Write)?;
+        let folder = store.data_folder(id.folder, Access::Write)?;
         loop {
             let file = folder.file(&id.file_name(), Access::Write)?;
             id.lock.take(&file)?;
@@ -139,12 +139,12 @@ impl Drop for Lease {
 
 /// Whether the temporary lease of this name may still be held.
 pub fn is_held(store: &Store, name: &str) -> bool {
-    matches!(LeaseId::temporary(name).life(store), Life::Alive | Life::Unknown)
+    matches!(LeaseId::temporary(name).life(store), Liveness::Alive | Liveness::Unknown)
 }
 
 /// Removes the temporary leases whose holders were killed.
 pub fn sweep(store: &Store) -> io::Result<()> {
-    let folder = match store.side_folder(TEMPORARY, Access::Read) {
+    let folder = match store.data_folder(TEMPORARY, Access::Read) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
         opened => opened?,
     };

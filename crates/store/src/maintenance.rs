@@ -12,7 +12,7 @@ use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, helper};
 
 use crate::lease;
-use crate::retention::{self, Budget, Families};
+use crate::retention::{self, Budget, RetentionPolicies};
 use crate::store::Store;
 
 /// The hidden command that runs [`run`].
@@ -71,7 +71,7 @@ fn start(store: &Store, env: &Env) -> Result<()> {
 }
 
 /// One round of upkeep, unless another process is at it.
-pub fn run(store: &Store, families: Families<'_>) -> Result<()> {
+pub fn run(store: &Store, retention_policies: RetentionPolicies<'_>) -> Result<()> {
     // Taking the lock would recreate the folder of a deleted store.
     if store.log()?.head()? == 0 {
         return Ok(());
@@ -81,23 +81,24 @@ pub fn run(store: &Store, families: Families<'_>) -> Result<()> {
     };
     let began = Instant::now();
     let after = Progress::load(&lock).after;
-    tidy(store, families, || Budget::of(BUDGET));
-    let pruned = retention::prune(store, families, retention::KEPT, after, Budget::of(BUDGET)).or_trace("prune");
+    tidy(store, retention_policies, || Budget::of(BUDGET));
+    let pruned =
+        retention::prune(store, retention_policies, retention::KEPT, after, Budget::of(BUDGET)).or_trace("prune");
     tracing::debug!(deleted = pruned.as_ref().map(|pruned| pruned.deleted), took = ?began.elapsed(), "maintenance");
     let rests_until = Timestamp::now() + LONGEST_REST.min(began.elapsed() * REST_FACTOR);
     Progress { after: pruned.and_then(|pruned| pruned.stopped_at).unwrap_or(0), rests_until }.save(&lock)
 }
 
 /// Does all upkeep with no time limit, pruning events older than `age`. Returns how many it deleted.
-pub fn run_to_the_end(store: &Store, families: Families<'_>, age: Duration) -> Result<usize> {
-    tidy(store, families, || Budget::UNLIMITED);
-    Ok(retention::prune(store, families, age, 0, Budget::UNLIMITED)?.deleted)
+pub fn run_to_the_end(store: &Store, retention_policies: RetentionPolicies<'_>, age: Duration) -> Result<usize> {
+    tidy(store, retention_policies, || Budget::UNLIMITED);
+    Ok(retention::prune(store, retention_policies, age, 0, Budget::UNLIMITED)?.deleted)
 }
 
-fn tidy(store: &Store, families: Families<'_>, budget: impl Fn() -> Budget) {
+fn tidy(store: &Store, retention_policies: RetentionPolicies<'_>, budget: impl Fn() -> Budget) {
     lease::sweep(store).or_trace("remove dead leases");
-    for family in families {
-        family.flush(store);
-        family.tidy(store, budget()).or_trace("tidy");
+    for policy in retention_policies {
+        policy.flush(store);
+        policy.tidy(store, budget()).or_trace("tidy");
     }
 }

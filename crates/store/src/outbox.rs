@@ -54,7 +54,7 @@ impl<R: Record> Outbox<R> {
     pub fn add(&self, store: &Store, name: &str, record: &R) -> Result<()> {
         let body = record::encode(record)?;
         let write = || -> io::Result<()> {
-            let folder = store.side_folder(self.folder, Access::Write)?;
+            let folder = store.data_folder(self.folder, Access::Write)?;
             let mut file = folder.file(name, Access::New)?;
             let written = file.write_all(body.as_bytes()).and_then(|()| file.sync_data());
             if let Err(cause) = written.and_then(|()| folder.rename(name, &format!("{name}{SUFFIX}"))) {
@@ -89,7 +89,7 @@ impl<R: Record> Outbox<R> {
 
     /// Nothing if no entry is waiting.
     fn list(&self, store: &Store) -> Option<(Folder, Vec<String>)> {
-        let folder = match store.side_folder(self.folder, Access::Read) {
+        let folder = match store.data_folder(self.folder, Access::Read) {
             Err(cause) if cause.kind() == IoKind::NotFound => return None,
             opened => opened.or_trace("open the outbox")?,
         };

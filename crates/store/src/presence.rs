@@ -49,7 +49,7 @@ impl Drop for Presence {
 /// Removes the leases of hosts that died long ago.
 pub fn sweep(store: &Store) -> Result<()> {
     let sweep = || -> io::Result<()> {
-        let folder = match store.side_folder(FOLDER, Access::Read) {
+        let folder = match store.data_folder(FOLDER, Access::Read) {
             Err(cause) if platform::is_absent(&cause) => return Ok(()),
             opened => opened?,
         };

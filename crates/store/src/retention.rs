@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use waitfold_core::{Cursor, ErrorKind, Result};
 
 use crate::log::{Event, Filter, Subject};
-use crate::store::{PATIENCE, Store};
+use crate::store::{BUSY_TIMEOUT, Store};
 
 pub const KEPT_DAYS: u64 = 30;
 pub const KEPT: Duration = Duration::from_secs(KEPT_DAYS * 86_400);
@@ -31,7 +31,7 @@ impl Keep {
 }
 
 /// The subjects of one feature, and the upkeep that they need.
-pub trait Family: Sync {
+pub trait RetentionPolicy: Sync {
     /// The first token of each of its subjects.
     fn prefixes(&self) -> &'static [&'static str];
 
@@ -57,7 +57,7 @@ pub trait Family: Sync {
     }
 }
 
-pub type Families<'a> = &'a [&'a dyn Family];
+pub type RetentionPolicies<'a> = &'a [&'a dyn RetentionPolicy];
 
 /// The time that a piece of upkeep may take.
 #[derive(Clone, Copy)]
@@ -75,29 +75,34 @@ impl Budget {
     }
 }
 
-fn family_of<'a>(families: Families<'a>, subject: &Subject) -> Option<&'a dyn Family> {
+fn family_of<'a>(retention_policies: RetentionPolicies<'a>, subject: &Subject) -> Option<&'a dyn RetentionPolicy> {
     let first = subject.prefixes().next()?;
-    families.iter().copied().find(|family| family.prefixes().contains(&first))
+    retention_policies.iter().copied().find(|policy| policy.prefixes().contains(&first))
 }
 
 /// Deletes each subject's events up to its cursor, in batches that hold up no writer for long, and counts them.
 pub fn delete(store: &Store, through: &[(Subject, Cursor)]) -> Result<usize> {
-    through.chunks(PAGE).map(|batch| store.log()?.delete(batch, PATIENCE)).sum()
+    through.chunks(PAGE).map(|batch| store.log()?.delete(batch, BUSY_TIMEOUT)).sum()
 }
 
 /// Whether an old event may go. If so, its files are removed too.
-fn release_if_unneeded(store: &Store, families: Families<'_>, event: &Event, cutoff: Timestamp) -> Result<bool> {
+fn release_if_unneeded(
+    store: &Store,
+    retention_policies: RetentionPolicies<'_>,
+    event: &Event,
+    cutoff: Timestamp,
+) -> Result<bool> {
     if event.subject.prefixes().next() == Some(LIVE) {
         return Ok(false);
     }
-    let Some(family) = family_of(families, &event.subject) else { return Ok(true) };
-    let keep = match family.keep(store, event, cutoff) {
+    let Some(policy) = family_of(retention_policies, &event.subject) else { return Ok(true) };
+    let keep = match policy.keep(store, event, cutoff) {
         Err(error) if error.kind == ErrorKind::Damaged => Keep::No,
         Err(error) if error.kind == ErrorKind::NewerFormat => Keep::Yes,
         keep => keep?,
     };
     if keep == Keep::No {
-        family.forget(store, &event.subject);
+        policy.forget(store, &event.subject);
     }
     Ok(match keep {
         Keep::Yes => false,
@@ -115,7 +120,7 @@ pub struct Pruned {
 /// Deletes the events after cursor `after` that are older than `age`.
 pub fn prune(
     store: &Store,
-    families: Families<'_>,
+    retention_policies: RetentionPolicies<'_>,
     age: Duration,
     mut after: Cursor,
     budget: Budget,
@@ -134,7 +139,7 @@ pub fn prune(
         let mut through = HashMap::new();
         for event in old.into_iter().take_while(|_| budget.has_time()) {
             after = event.seq;
-            if release_if_unneeded(store, families, &event, cutoff)? {
+            if release_if_unneeded(store, retention_policies, &event, cutoff)? {
                 through.insert(event.subject, event.seq);
             }
         }
@@ -144,7 +149,7 @@ pub fn prune(
 }
 
 /// Deletes each record that is damaged, with the history of its subject, and counts the events.
-pub fn prune_damaged(store: &Store, families: Families<'_>) -> Result<usize> {
+pub fn prune_damaged(store: &Store, retention_policies: RetentionPolicies<'_>) -> Result<usize> {
     let mut damaged = HashMap::new();
     let mut after = 0;
     loop {
@@ -152,7 +157,7 @@ pub fn prune_damaged(store: &Store, families: Families<'_>) -> Result<usize> {
         let Some(last) = page.last() else { return delete(store, &Vec::from_iter(damaged)) };
         after = last.seq;
         for event in page {
-            let checked = family_of(families, &event.subject).map_or(Ok(()), |family| family.check(&event));
+            let checked = family_of(retention_policies, &event.subject).map_or(Ok(()), |policy| policy.check(&event));
             if checked.is_err_and(|error| error.kind == ErrorKind::Damaged) {
                 damaged.insert(event.subject, event.seq);
             }

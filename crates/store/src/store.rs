@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use waitfold_core::error::Context;
-use waitfold_core::liveness::Life;
+use waitfold_core::liveness::Liveness;
 use waitfold_core::{Cursor, Error, ErrorKind, Result, span, text};
 use waitfold_sys::backoff::Backoff;
 use waitfold_sys::clock::{Clock, SystemClock};
@@ -30,31 +30,31 @@ use crate::log::{Draft, Log, Shared};
 /// The variable that gives a helper the login to the store. A program that the helper runs must not see it.
 pub const SECRET_VARIABLE: &str = LOGIN_VARIABLE;
 /// How long a command waits for a busy store.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Maintenance is due once in this many events.
 const MAINTAIN_EVERY: Cursor = 256;
 /// Between the tries of an update that another writer got ahead of.
 const CONFLICT_RETRIES: Backoff = Backoff::new(Duration::from_micros(100), Duration::from_millis(10));
-const MOST_UNREADABLE: usize = 8;
+const MAX_UNREADABLE: usize = 8;
 const LOCKS: &str = "locks";
 const CLOCK_TRUSTED_FOR: Duration = Duration::from_secs(60);
 
 struct Backend {
     log: Box<dyn Log>,
-    side_folder: PathBuf,
+    data_folder: PathBuf,
     machine: OnceLock<String>,
     clock_lead: Mutex<Option<(Instant, SignedDuration)>>,
     /// What heartbeats said a moment ago, by name.
-    recent_lives: Mutex<HashMap<String, (Instant, Life)>>,
+    recent_lives: Mutex<HashMap<String, (Instant, Liveness)>>,
     is_maintenance_due: AtomicBool,
     unreadable: Mutex<Vec<Error>>,
 }
 
 impl Backend {
-    fn new(log: impl Log + 'static, side_folder: PathBuf) -> Self {
+    fn new(log: impl Log + 'static, data_folder: PathBuf) -> Self {
         Self {
             log: Box::new(log),
-            side_folder,
+            data_folder,
             machine: OnceLock::new(),
             clock_lead: Mutex::default(),
             recent_lives: Mutex::default(),
@@ -67,13 +67,13 @@ impl Backend {
         let nowhere = |cause| Error::new(format_args!("there is no place for the store: {cause}; pass --db"));
         let given = db.or(env.var("WAITFOLD_DB").map(Path::new));
         if let Some(address) = given.and_then(|given| Address::parse(&given.to_string_lossy(), env)).transpose()? {
-            let side_folder = address.side_folder(env)?;
-            return Ok(Self::new(Nats::new(address), side_folder));
+            let data_folder = address.data_folder(env)?;
+            return Ok(Self::new(Nats::new(address), data_folder));
         }
         let path = given.map_or_else(|| env.default_store(), |path| env.absolute(path)).map_err(nowhere)?;
         let path: PathBuf = path.components().collect();
-        let side_folder = path.with_added_extension("d");
-        Ok(Self::new(Sqlite::new(&path, &side_folder), side_folder))
+        let data_folder = path.with_added_extension("d");
+        Ok(Self::new(Sqlite::new(&path, &data_folder), data_folder))
     }
 }
 
@@ -90,12 +90,12 @@ impl Store {
     }
 
     /// For tests that simulate time. Locks and job logs still need a folder.
-    pub fn in_memory(side_folder: &Path, clock: Arc<dyn Clock>) -> Self {
-        Self::with_log(MemoryLog::new(clock.clone()), side_folder, clock)
+    pub fn in_memory(data_folder: &Path, clock: Arc<dyn Clock>) -> Self {
+        Self::with_log(MemoryLog::new(clock.clone()), data_folder, clock)
     }
 
-    pub fn with_log(log: impl Log + 'static, side_folder: &Path, clock: Arc<dyn Clock>) -> Self {
-        Self { backend: Ok(Arc::new(Backend::new(log, side_folder.into()))), clock }
+    pub fn with_log(log: impl Log + 'static, data_folder: &Path, clock: Arc<dyn Clock>) -> Self {
+        Self { backend: Ok(Arc::new(Backend::new(log, data_folder.into()))), clock }
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
@@ -124,7 +124,7 @@ impl Store {
 
     /// Appends one event whatever came before it.
     pub fn publish(&self, draft: Draft) -> Result<Cursor> {
-        self.append(&[Draft { expected: None, ..draft }], PATIENCE)?
+        self.append(&[Draft { expected: None, ..draft }], BUSY_TIMEOUT)?
             .ok_or_else(|| Error::new("the store refused the event"))
     }
 
@@ -158,7 +158,7 @@ impl Store {
             Err(error) if matches!(error.kind, ErrorKind::Damaged | ErrorKind::NewerFormat) => {
                 tracing::warn!("{error}");
                 let mut unreadable = lock(&self.backend()?.unreadable);
-                if unreadable.len() < MOST_UNREADABLE && !unreadable.contains(&error) {
+                if unreadable.len() < MAX_UNREADABLE && !unreadable.contains(&error) {
                     unreadable.push(error);
                 }
                 Ok(None)
@@ -209,7 +209,7 @@ impl Store {
 
     /// Takes the lock of this name without waiting. Nothing if another process has it.
     pub fn try_lock(&self, name: &str) -> io::Result<Option<File>> {
-        let file = self.side_folder(LOCKS, Access::Write)?.file(name, Access::Write)?;
+        let file = self.data_folder(LOCKS, Access::Write)?.file(name, Access::Write)?;
         match Lock::Exclusive.try_take(&file) {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -217,12 +217,12 @@ impl Store {
         }
     }
 
-    pub fn side_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.backend()?.side_folder.join(name))
+    pub fn data_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.backend()?.data_folder.join(name))
     }
 
-    pub fn side_folder(&self, name: &str, access: Access) -> io::Result<Folder> {
-        Folder::open(&self.backend().map_err(io::Error::other)?.side_folder, access)?.folder(name, access)
+    pub fn data_folder(&self, name: &str, access: Access) -> io::Result<Folder> {
+        Folder::open(&self.backend().map_err(io::Error::other)?.data_folder, access)?.folder(name, access)
     }
 
     /// Nothing if only this machine uses the store.
@@ -230,7 +230,7 @@ impl Store {
         self.log().ok()?.shared()
     }
 
-    pub fn recent_lives(&self) -> Option<&Mutex<HashMap<String, (Instant, Life)>>> {
+    pub fn recent_lives(&self) -> Option<&Mutex<HashMap<String, (Instant, Liveness)>>> {
         Some(&self.backend().ok()?.recent_lives)
     }
 
@@ -249,7 +249,7 @@ impl Store {
     }
 
     fn machine_token(&self) -> io::Result<String> {
-        let mut file = self.side_folder(LOCKS, Access::Write)?.file("machine", Access::Write)?;
+        let mut file = self.data_folder(LOCKS, Access::Write)?.file("machine", Access::Write)?;
         Lock::Exclusive.take(&file)?;
         let mut token = io::read_to_string(Read::take(&file, 64))?;
         if token.is_empty() {

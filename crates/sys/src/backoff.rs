@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Each pause is about twice the one before, up to a limit. They vary, so that rivals do not retry in step.
+/// Each pause is about twice the one before, up to a limit. They vary, so that candidates do not retry in step.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     pause: Duration,

@@ -11,9 +11,9 @@ pub trait Clock: Send + Sync {
     /// Time that is never set back.
     fn monotonic(&self) -> Instant;
 
-    /// Lets `timeout` pass, or less if news comes. `wait_for_news` blocks for up to the real time that it is given, and
-    /// says whether there is news.
-    fn sleep(&self, timeout: Duration, wait_for_news: &dyn Fn(Duration) -> bool);
+    /// Lets `timeout` pass, or less if the caller is woken. `wait_for_wake_up` blocks for up to the real time that it is given, and
+    /// says whether it was woken.
+    fn sleep(&self, timeout: Duration, wait_for_wake_up: &dyn Fn(Duration) -> bool);
 }
 
 pub struct SystemClock;
@@ -27,7 +27,7 @@ impl Clock for SystemClock {
         Instant::now()
     }
 
-    fn sleep(&self, timeout: Duration, wait_for_news: &dyn Fn(Duration) -> bool) {
-        wait_for_news(timeout);
+    fn sleep(&self, timeout: Duration, wait_for_wake_up: &dyn Fn(Duration) -> bool) {
+        wait_for_wake_up(timeout);
     }
 }

@@ -8,7 +8,7 @@ use waitfold_core::text;
 
 use crate::platform;
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// A path with its links followed, as far as it exists.
 #[derive(Debug, Default)]
@@ -61,7 +61,7 @@ impl Resolution {
             }
             match fs::symlink_metadata(&self.real) {
                 Ok(found) if found.is_dir() => self.folder.clone_from(&self.real),
-                Ok(found) if found.is_symlink() && self.links.len() < MOST_LINKS => {
+                Ok(found) if found.is_symlink() && self.links.len() < MAX_LINKS => {
                     let Ok(target) = fs::read_link(&self.real) else { continue };
                     self.links.push(self.real.clone());
                     self.real.pop();

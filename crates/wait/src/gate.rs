@@ -59,7 +59,7 @@ pub fn command_need(mut argv: Vec<String>, env: &Env) -> Need {
 
 /// Links are resolved only above the state folder, which an agent can write.
 pub fn job_logs(store: &Store) -> Option<PathBuf> {
-    let folder = store.side_path(JOB_LOGS).ok()?;
+    let folder = store.data_path(JOB_LOGS).ok()?;
     let outside = folder.ancestors().nth(2)?;
     Some(paths::real(outside).join(folder.strip_prefix(outside).ok()?))
 }

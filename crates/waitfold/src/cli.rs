@@ -173,10 +173,10 @@ fn run_command(command: Command, context: Context) -> Result<u8> {
         Command::InBackground => commands::waits::in_background(&context),
         Command::Deliver => {
             // Flush every outbox, even if an earlier one fails.
-            let flush_all = || squad::families().iter().filter(|family| !family.flush(store)).count() == 0;
+            let flush_all = || squad::retention_policies().iter().filter(|policy| !policy.flush(store)).count() == 0;
             outbox::retry(store, flush_all).map(|()| exit::OK)
         }
-        Command::Maintain => maintenance::run(store, &squad::families()).map(|()| exit::OK),
+        Command::Maintain => maintenance::run(store, &squad::retention_policies()).map(|()| exit::OK),
         Command::UnconfirmedStop(args) => commands::hook::watch_stop(&args, &context),
         Command::Await(args) => commands::await_probe::run(&args, &context),
         Command::Signal(args) => commands::signal::run(args, &context),

@@ -1,4 +1,4 @@
-//! Searches lines for a regex in up to three steps, each slower and stricter than the last: the texts that a match must
+//! Searches lines for a regex in up to three steps, each slower and stricter than the last: the literals that a match must
 //! contain, a relaxed regex that suits the fast engine, and the regex as written.
 
 use std::ops::Range;
@@ -18,7 +18,7 @@ use crate::Result;
 /// Starting the regex on one line costs about as much as running it over this many bytes.
 const LINE_COST: usize = 128;
 /// How far the cost of single lines may exceed that of one search of the buffer, before that search is used instead.
-const ALLOWANCE: usize = 2048;
+const PREFILTER_SLACK_BYTES: usize = 2048;
 /// The parts of a searcher or an engine that the regex library does not count.
 const FIXED_BYTES: usize = 8 * 1024;
 
@@ -36,7 +36,7 @@ impl Expression {
         Ok(Self { source: source.into(), id, pool: pool.clone() })
     }
 
-    /// Whether `lines` have colours, and lack a text that every match contains.
+    /// Whether `lines` have colour codes, and lack a literal that every match contains.
     pub fn is_ruled_out(&self, lines: &[u8]) -> bool {
         memchr::memchr(colour::ESCAPE, lines).is_some()
             && self.with_searcher(|searcher| searcher.literals.iter().any(|set| !set.may_show(lines)))
@@ -85,8 +85,8 @@ impl Searcher {
         let mut at = from;
         let mut cost = 0;
         while at <= lines.len() {
-            // Where most lines hold the texts, it is quicker to let the regex run on.
-            let uses_literals = !self.literals.is_empty() && cost <= at - from + ALLOWANCE;
+            // If most lines contain the literals, skip the prefilter and search the rest of the buffer.
+            let uses_literals = !self.literals.is_empty() && cost <= at - from + PREFILTER_SLACK_BYTES;
             let mut span = at..lines.len();
             if uses_literals {
                 span = self.skip_to_literals(lines, at)?;

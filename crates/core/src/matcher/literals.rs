@@ -10,12 +10,12 @@ use regex_syntax::hir::{Hir, HirKind};
 use super::colour::{self, ESCAPE};
 
 /// Several sets are kept, since only the log can tell which is rare.
-const MOST_SETS: usize = 3;
+const MAX_SETS: usize = 3;
 /// The vectorised search takes no more.
-const MOST_TEXTS: usize = 64;
+const MAX_TEXTS: usize = 64;
 const LONGEST_TEXT: usize = 32;
 /// How many consecutive parts of a regex may make up a text. Ignoring case makes each letter a part.
-const MOST_PARTS: usize = 4;
+const MAX_PARTS: usize = 4;
 /// How many bytes of a text are sought in coloured lines before the rest is compared.
 const BEGINNING: usize = 3;
 
@@ -85,9 +85,9 @@ fn required(hir: &Hir) -> Vec<Texts> {
         }
         _ => prefixes(hir).into_iter().collect(),
     };
-    sets.retain(|texts| (1..=MOST_TEXTS).contains(&texts.len()));
+    sets.retain(|texts| (1..=MAX_TEXTS).contains(&texts.len()));
     sets.sort_by_key(|texts| (Reverse(texts.iter().map(Vec::len).min()), texts.len()));
-    sets.truncate(MOST_SETS);
+    sets.truncate(MAX_SETS);
     sets
 }
 
@@ -97,7 +97,7 @@ fn required_by_sequence(parts: &[Hir]) -> Vec<Texts> {
     for run in parts.chunk_by(|left, right| is_letter(left) && is_letter(right)) {
         match run {
             [part] => sets.extend(required(part)),
-            _ => sets.extend(run.chunks(MOST_PARTS).filter_map(|letters| prefixes(&Hir::concat(letters.into())))),
+            _ => sets.extend(run.chunks(MAX_PARTS).filter_map(|letters| prefixes(&Hir::concat(letters.into())))),
         }
     }
     sets
@@ -106,7 +106,7 @@ fn required_by_sequence(parts: &[Hir]) -> Vec<Texts> {
 /// The texts with which a match of `hir` can start, if they are few and none is empty.
 fn prefixes(hir: &Hir) -> Option<Texts> {
     // Three is enough for the cases of a letter, such as k, K and the Kelvin sign.
-    let found = Extractor::new().limit_class(3).limit_literal_len(LONGEST_TEXT).limit_total(MOST_TEXTS).extract(hir);
+    let found = Extractor::new().limit_class(3).limit_literal_len(LONGEST_TEXT).limit_total(MAX_TEXTS).extract(hir);
     if found.min_literal_len()? == 0 {
         return None;
     }

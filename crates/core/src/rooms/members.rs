@@ -1,7 +1,7 @@
 //! Identities, and joining and leaving a room.
 
 use super::{
-    Event, EventType, HEARTBEAT, LEASE, MOST_MEMBERS, Member, PRESENCE, Refusal, Room, RoomResult, RuleContext,
+    Event, EventType, HEARTBEAT, LEASE, MAX_MEMBERS, Member, PRESENCE, Refusal, Room, RoomResult, RuleContext,
     TurnState,
 };
 use crate::error::ensure;
@@ -102,7 +102,7 @@ impl Room {
             let owner = self.owner().map(String::from);
             let is_needed = |member: &Member| member.is_active(context) || Some(&member.id) == owner.as_ref();
             self.members.retain(|member| context.now < FORGOTTEN_AFTER.after(member.seen_at) || is_needed(member));
-            if self.members.len() >= MOST_MEMBERS {
+            if self.members.len() >= MAX_MEMBERS {
                 let idle = self.members.iter().enumerate().filter(|(_, member)| !is_needed(member));
                 let longest_silent = idle.min_by_key(|(_, member)| member.seen_at).map(|(index, _)| index);
                 if let Some(index) = longest_silent {
@@ -110,8 +110,8 @@ impl Room {
                 }
             }
             self.queue.retain(|id| self.members.iter().any(|member| member.id == *id));
-            if self.members.len() >= MOST_MEMBERS {
-                let advice = format_args!("a room holds {MOST_MEMBERS} active members: kick one, with force");
+            if self.members.len() >= MAX_MEMBERS {
+                let advice = format_args!("a room holds {MAX_MEMBERS} active members: kick one, with force");
                 return Err(Refusal::new("room_full", advice));
             }
             let id = who.id.clone();

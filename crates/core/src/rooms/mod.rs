@@ -38,7 +38,7 @@ pub const PRESENCE: Span = Span::seconds(4 * 3600);
 pub const COOLDOWN: Span = Span::seconds(60);
 /// Activity is written down no more often than this.
 const HEARTBEAT: Span = Span::seconds(60);
-pub const MOST_MEMBERS: usize = 256;
+pub const MAX_MEMBERS: usize = 256;
 pub const MESSAGE_BYTES: usize = 4096;
 pub const NOTE_BYTES: usize = 16 * 1024;
 pub const HANDOFF_BYTES: usize = 16 * 1024;

@@ -289,10 +289,10 @@ fn a_full_room_makes_way_unless_all_are_active() {
         model.seconds += 1;
         model.apply(|room, context| room.join(&who, 0, context)).map_err(|refusal| refusal.code)
     };
-    (0..MOST_MEMBERS).for_each(|n| join(&mut model, n).unwrap());
-    assert_eq!(join(&mut model, MOST_MEMBERS), Err("room_full"));
+    (0..MAX_MEMBERS).for_each(|n| join(&mut model, n).unwrap());
+    assert_eq!(join(&mut model, MAX_MEMBERS), Err("room_full"));
     model.processes.dead.extend(["7", "9"].map(String::from));
-    assert_eq!(join(&mut model, MOST_MEMBERS), Ok(()));
+    assert_eq!(join(&mut model, MAX_MEMBERS), Ok(()));
     assert_eq!(["7", "9"].map(|id| model.room.member(id).is_some()), [false, true]);
 }
 

@@ -14,7 +14,7 @@ use super::{AGENT, SESSION, SessionKey, Views};
 pub const LIMIT: usize = 50;
 const SUMMARY_CHARACTERS: usize = 80;
 /// Counting stops here, so that its cost does not grow with the store.
-const MOST_COUNTED: usize = 1000;
+const MAX_COUNTED: usize = 1000;
 
 #[derive(Debug, Serialize)]
 pub struct Listed {
@@ -138,7 +138,7 @@ pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {
     let mut agent_events = 0;
     let mut last_event_at = None;
     for (agents, sessions) in selection.subjects(AGENT)?.iter().zip(selection.subjects(SESSION)?) {
-        let events = log.read_back(Filter::Under(agents), END, MOST_COUNTED)?;
+        let events = log.read_back(Filter::Under(agents), END, MAX_COUNTED)?;
         let sessions = if selection.session.is_some() { Filter::Only(&sessions) } else { Filter::Under(&sessions) };
         agent_events += events.len();
         last_event_at = events

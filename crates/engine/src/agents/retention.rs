@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use waitfold_core::Result;
 use waitfold_core::agents::{Agent, Session};
 use waitfold_store::log::{Event, Subject};
-use waitfold_store::retention::{Budget, Family, Keep};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::retention::{Budget, Keep, RetentionPolicy};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_store::{live, presence};
 
 use super::recorder::SPOOL;
@@ -25,7 +25,7 @@ fn may_be_at_work(store: &Store, record: &Event) -> Result<bool> {
     Ok(session.and_then(|session| session.ended_at).is_none_or(|at| at < agent.started_at))
 }
 
-impl Family for Agents {
+impl RetentionPolicy for Agents {
     fn prefixes(&self) -> &'static [&'static str] {
         &[AGENT, SESSION, HANDLE]
     }
@@ -72,6 +72,6 @@ impl Family for Agents {
     }
 
     fn flush(&self, store: &Store) -> bool {
-        SPOOL.flush(store, PATIENCE)
+        SPOOL.flush(store, BUSY_TIMEOUT)
     }
 }

@@ -12,7 +12,7 @@ use waitfold_core::error::Context;
 use waitfold_core::{Result, Span};
 use waitfold_hosts as hosts;
 use waitfold_hosts::ChildRole;
-use waitfold_store::store::PATIENCE;
+use waitfold_store::store::BUSY_TIMEOUT;
 use waitfold_sys::helper;
 use waitfold_sys::platform::process::{self, Process};
 use waitfold_sys::trace::Trace;
@@ -61,7 +61,7 @@ impl UnconfirmedStop {
 
     pub fn watch(mut self, app: &Arc<App>) -> Result<()> {
         reactor::run(app, Arc::default(), |look| Ok(self.is_over(look)?.then_some(()))).or_trace("watch a stop");
-        self.end(app, PATIENCE)
+        self.end(app, BUSY_TIMEOUT)
     }
 
     fn end(&self, app: &App, patience: Duration) -> Result<()> {

@@ -70,7 +70,7 @@ impl Views {
     }
 
     pub fn spool_path(store: &Store) -> Result<PathBuf> {
-        store.side_path(SPOOL.folder)
+        store.data_path(SPOOL.folder)
     }
 
     /// The facts that hooks have spooled and that we could not move to the store, as in a sandbox.

@@ -37,7 +37,7 @@ pub fn kill(app: &Arc<App>, mut found: Found, grace: Span) -> Result<Found> {
         }
         let pipe = app
             .store
-            .side_folder(FOLDER, Access::Read)
+            .data_folder(FOLDER, Access::Read)
             .and_then(|folder| folder.open_pipe(&file_name(&found.job.id, KILL)));
         let sent = pipe.and_then(|mut pipe| pipe.write_all(&[request as u8]));
         // Even if the request failed, the job may be about to end anyway.

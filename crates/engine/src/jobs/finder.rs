@@ -151,7 +151,7 @@ impl Finder {
                 return Ok(Ok(run.clone()));
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),
-            Meaning::Ambiguous(rivals) => names::ambiguity(&rivals),
+            Meaning::Ambiguous(candidates) => names::ambiguity(&candidates),
             _ if spec.new_only || progress.after.is_some() || !has_passed(APPEARS_WITHIN) => return not_yet(),
             Meaning::Outdated(run, why) => names::outdated(run, why),
             Meaning::NeverStarted => "the command that was to start it has ended, and no run was recorded".into(),

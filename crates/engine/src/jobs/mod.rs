@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::error::{Context, ensure};
 use waitfold_core::jobs::{End, Job, Project, State};
-use waitfold_core::liveness::Life;
+use waitfold_core::liveness::Liveness;
 use waitfold_core::{Error, Record, Result, Span, record};
 use waitfold_store::lease::LeaseId;
 use waitfold_store::live;
@@ -49,7 +49,7 @@ const JOB: &str = "job";
 const LOCK: &str = "lock";
 const LOG: &str = "log";
 /// The extension of the temporary file that is written while a log is shortened.
-const DRAFT: &str = "log.new";
+const TEMP_LOG: &str = "log.new";
 const KILL: &str = "kill";
 pub const LISTED: usize = 50;
 /// How many starts and ends are searched for a project's ended jobs.
@@ -62,14 +62,14 @@ const UNSENT: Outbox<Job> = Outbox { folder: "unsent", deliver: store_what_is_mi
 
 /// The body of a `job.name` event.
 #[derive(Serialize, Deserialize)]
-struct Naming {
+struct NameRecord {
     id: String,
     project: Project,
     #[serde(skip_serializing_if = "Option::is_none")]
     session: Option<String>,
 }
 
-impl Record for Naming {}
+impl Record for NameRecord {}
 
 fn all_runs() -> Subject {
     Subject::new([JOB, "run"])
@@ -89,7 +89,7 @@ fn file_name(id: &str, kind: &str) -> String {
 }
 
 pub fn log_path(store: &Store, id: &str) -> Result<PathBuf> {
-    Ok(store.side_path(FOLDER)?.join(file_name(id, LOG)))
+    Ok(store.data_path(FOLDER)?.join(file_name(id, LOG)))
 }
 
 fn lease_of(id: &str) -> LeaseId {
@@ -110,7 +110,7 @@ pub fn project(store: &Store, folder: &Path) -> Project {
 fn naming(job: &Job) -> Result<Draft> {
     Draft::new(
         name_subject(&job.name).and(&job.id),
-        &Naming { id: job.id.clone(), project: job.project.clone(), session: job.starter.caller.session.clone() },
+        &NameRecord { id: job.id.clone(), project: job.project.clone(), session: job.starter.caller.session.clone() },
     )
 }
 
@@ -140,7 +140,7 @@ fn is_foreign(store: &Store, job: &Job) -> bool {
 /// In a store of format 1, an end that could not be stored is in the file of the job's lease.
 fn end_in_lease(store: &Store, id: &str) -> Option<End> {
     let file =
-        store.side_folder(FOLDER, Access::Read).and_then(|folder| folder.file(&file_name(id, LOCK), Access::Read));
+        store.data_folder(FOLDER, Access::Read).and_then(|folder| folder.file(&file_name(id, LOCK), Access::Read));
     let body =
         file.and_then(|file| std::io::read_to_string(file.take(1 << 20))).ok().filter(|body| !body.is_empty())?;
     record::decode(&body).or_trace("read the end of a job")
@@ -150,8 +150,8 @@ fn end_in_lease(store: &Store, id: &str) -> Option<End> {
 fn judge(store: &Store, event: &Event) -> Result<Found> {
     let mut job: Job = event.decode()?;
     let mut cursor = event.seq;
-    let life = if job.end.is_none() { lease_of(&job.id).life(store) } else { Life::Absent };
-    if life == Life::Dead {
+    let life = if job.end.is_none() { lease_of(&job.id).life(store) } else { Liveness::Absent };
+    if life == Liveness::Dead {
         // Its wrapper may have recorded the end since we read. The outbox is read first, since its entries move to the log.
         let unsent = UNSENT.get(store, &job.id).or_trace("read the outbox").flatten();
         let (stored, last) = store.log()?.get_with_cursor::<Job>(&event.subject)?;

@@ -1,22 +1,22 @@
-//! Reads the runs that a name could mean, and words what keeps it from meaning one.
+//! Resolves a job name to its runs, and formats the errors for ambiguous or outdated names.
 
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use waitfold_core::jobs::names::{Query, Why};
+use waitfold_core::jobs::names::{OutdatedReason, Query};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Error, Result, Span};
 use waitfold_store::log::{END, Filter, NewestFirst};
 use waitfold_store::store::Store;
 
-use super::{Found, Naming, UNSENT, by_id, is_foreign, name_subject, project};
+use super::{Found, NameRecord, UNSENT, by_id, is_foreign, name_subject, project};
 
-/// Past the newest run that could be meant, this many runs of the name are searched for a closer or an overlapping one.
+/// After the newest candidate, this many older runs are searched for a better match or a concurrent run.
 const RUNS_SEARCHED: usize = 64;
 /// A session's own runs are searched for this far back, however many others have run since.
 const SESSION_SEARCHED: Span = Span::seconds(12 * 3600);
-const RIVALS_LISTED: usize = 5;
+const MAX_CANDIDATES_LISTED: usize = 5;
 
 /// Who asks for a name, and where.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Lookup<'_> {
             return Ok(runs);
         }
         let mut remote = Lookup { project: &self.project.on_any_machine(), ..*self }.runs_in_project(store)?;
-        // Worktrees on one machine keep their names to themselves.
+        // Keep only other machines' runs: local worktrees do not share job names.
         remote.found.retain(|found| is_foreign(store, &found.job));
         Ok(Runs { are_remote: !remote.found.is_empty(), found: remote.found, ..runs })
     }
@@ -84,7 +84,7 @@ impl Lookup<'_> {
                 break;
             }
             left_to_search = left_to_search.saturating_sub(usize::from(!runs.found.is_empty()));
-            let naming: Naming = event.decode()?;
+            let naming: NameRecord = event.decode()?;
             let is_here = naming.project.shares_names_with(self.project);
             if !(self.is_of_session(&naming.session) || (is_here && is_near)) {
                 runs.elsewhere.get_or_insert(naming.project.folder);
@@ -109,22 +109,22 @@ fn describe(Found { job, state, .. }: &Found) -> String {
     format!("{} ({}), which {outcome}", job.id, job.command)
 }
 
-pub fn ambiguity(rivals: &[&Found]) -> String {
-    let listed: Vec<_> = rivals.iter().take(RIVALS_LISTED).map(|run| describe(run)).collect();
-    format!("could mean {} runs, so use an id: {}", rivals.len(), listed.join("; "))
+pub fn ambiguity(candidates: &[&Found]) -> String {
+    let listed: Vec<_> = candidates.iter().take(MAX_CANDIDATES_LISTED).map(|run| describe(run)).collect();
+    format!("could mean {} runs, so use an id: {}", candidates.len(), listed.join("; "))
 }
 
-pub fn outdated(run: &Found, why: Why) -> String {
+pub fn outdated(run: &Found, why: OutdatedReason) -> String {
     let cause = match why {
-        Why::Reported => "its end has been reported to you",
-        Why::BeforeSession => "it ended before your session began",
-        Why::NewerStartFailed => "a later command of yours was to start another, and none was recorded",
+        OutdatedReason::Reported => "its end has been reported to you",
+        OutdatedReason::BeforeSession => "it ended before your session began",
+        OutdatedReason::NewerStartFailed => "a later command of yours was to start another, and none was recorded",
     };
     format!("no new run has started. The last is {}, but {cause}. To get it anyway, use its id", describe(run))
 }
 
 /// The job with this id, or the run that this name means for `caller` in `folder`, whatever has been reported of it.
-/// With `prefers_live`, a run that is over is meant only if none lives.
+/// With `prefers_live`, a finished run is chosen only if none is running.
 pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefers_live: bool) -> Result<Found> {
     if let Some(found) = by_id(store, handle)? {
         return Ok(found);
@@ -143,7 +143,7 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
         wait_began: Timestamp::MIN,
         from: END,
         after: None,
-        // Only runs that live are worth asking the user to choose between.
+        // Treat finished runs as already reported, so that only running ones make a name ambiguous.
         was_reported: &|_| Ok(true),
     };
     let mut closest = query.closest(&runs.found);
@@ -151,9 +151,9 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
         closest.retain(|run| run.state == State::Running);
     }
     let fault = match (closest.first(), runs.elsewhere) {
-        (Some(newest), _) => match query.choose_among_rivals(newest, &closest)? {
+        (Some(newest), _) => match query.choose_candidate(newest, &closest)? {
             Ok(run) => return Ok(run.clone()),
-            Err(rivals) => format!("{handle:?} {}", ambiguity(&rivals)),
+            Err(candidates) => format!("{handle:?} {}", ambiguity(&candidates)),
         },
         (None, Some(folder)) => format!("{handle:?} is a job of another project, {}: use its id", folder.display()),
         (None, None) => format!("there is no job {handle:?}: waitfold jobs lists them"),

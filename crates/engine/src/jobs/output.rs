@@ -8,7 +8,7 @@ use waitfold_store::store::Store;
 use waitfold_sys::platform::{Access, Folder, Stamp};
 use waitfold_sys::trace::Trace;
 
-use super::{DRAFT, FOLDER, LOG, file_name};
+use super::{FOLDER, LOG, TEMP_LOG, file_name};
 
 pub(super) const CHUNK: usize = 1 << 16;
 pub(super) const LONGEST: u64 = 32 << 20;
@@ -41,10 +41,13 @@ struct LogFile {
 
 impl Writer {
     pub fn create(store: &Store, id: &str) -> io::Result<Self> {
-        let folder = store.side_folder(FOLDER, Access::Write)?;
+        let folder = store.data_folder(FOLDER, Access::Write)?;
         let name = file_name(id, LOG);
         let file = folder.file(&name, Access::New)?;
-        Ok(Self { file: Some(LogFile { folder, name, draft: file_name(id, DRAFT), file, size: 0 }), ..Self::default() })
+        Ok(Self {
+            file: Some(LogFile { folder, name, draft: file_name(id, TEMP_LOG), file, size: 0 }),
+            ..Self::default()
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -151,7 +154,7 @@ fn cut_of(mut file: &File) -> io::Result<Option<Cut>> {
 
 impl Reader {
     pub fn open(store: &Store, id: &str) -> io::Result<Self> {
-        let folder = store.side_folder(FOLDER, Access::Read)?;
+        let folder = store.data_folder(FOLDER, Access::Read)?;
         let name = file_name(id, LOG);
         let file = folder.file(&name, Access::Read)?;
         Ok(Self { cut: cut_of(&file)?, file, folder, name, position: 0 })

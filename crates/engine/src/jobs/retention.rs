@@ -1,4 +1,4 @@
-//! A running job stays, with its name, and so does all of a job that ended lately. Logs also have a limit on their total.
+//! Pruning keeps the events of running and recently ended jobs. Logs also have a limit on their total.
 
 use std::io;
 
@@ -7,22 +7,22 @@ use waitfold_core::Result;
 use waitfold_core::error::Context;
 use waitfold_core::jobs::starts::Announcement;
 use waitfold_core::jobs::{Job, State};
-use waitfold_core::liveness::Life;
+use waitfold_core::liveness::Liveness;
 use waitfold_store::live;
 use waitfold_store::log::{Event, Subject};
-use waitfold_store::retention::{Budget, Family, Keep};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::retention::{Budget, Keep, RetentionPolicy};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::platform::{self, Access, Folder};
 use waitfold_sys::trace::Trace;
 
-use super::{DRAFT, FOLDER, JOB, KILL, LOCK, LOG, Naming, UNSENT, all_runs, by_id, file_name, judge, lease_of};
+use super::{FOLDER, JOB, KILL, LOCK, LOG, NameRecord, TEMP_LOG, UNSENT, all_runs, by_id, file_name, judge, lease_of};
 
 /// Past this total, the logs of the jobs that ended first are removed.
-const MOST_LOG_BYTES: u64 = 1 << 30;
+const MAX_LOG_BYTES: u64 = 1 << 30;
 
 pub struct Jobs;
 
-impl Family for Jobs {
+impl RetentionPolicy for Jobs {
     fn prefixes(&self) -> &'static [&'static str] {
         &[JOB]
     }
@@ -30,7 +30,7 @@ impl Family for Jobs {
     fn check(&self, event: &Event) -> Result<()> {
         match event.subject.tokens().get(1).map(String::as_str) {
             Some("run") => event.decode::<Job>().map(drop),
-            Some("name") => event.decode::<Naming>().map(drop),
+            Some("name") => event.decode::<NameRecord>().map(drop),
             Some("start") => event.decode::<Announcement>().map(drop),
             _ => Ok(()),
         }
@@ -48,18 +48,18 @@ impl Family for Jobs {
     }
 
     fn tidy(&self, store: &Store, budget: Budget) -> Result<()> {
-        cap_logs(store, MOST_LOG_BYTES).context(|| "cannot remove old job logs")?;
+        cap_logs(store, MAX_LOG_BYTES).context(|| "cannot remove old job logs")?;
         live::sweep(store, &all_runs(), budget, |record| Ok(judge(store, record)?.state == State::Running))
     }
 
     fn flush(&self, store: &Store) -> bool {
-        UNSENT.flush(store, PATIENCE)
+        UNSENT.flush(store, BUSY_TIMEOUT)
     }
 }
 
 /// `None` if no job has ever run here.
 fn jobs_folder(store: &Store) -> io::Result<Option<Folder>> {
-    match store.side_folder(FOLDER, Access::Read) {
+    match store.data_folder(FOLDER, Access::Read) {
         Err(cause) if platform::is_absent(&cause) => Ok(None),
         opened => opened.map(Some),
     }
@@ -67,7 +67,7 @@ fn jobs_folder(store: &Store) -> io::Result<Option<Folder>> {
 
 pub(super) fn remove_files(store: &Store, id: &str) {
     let Some(folder) = jobs_folder(store).or_trace("open the jobs' folder").flatten() else { return };
-    for kind in [LOG, DRAFT, LOCK, KILL] {
+    for kind in [LOG, TEMP_LOG, LOCK, KILL] {
         match folder.remove(&file_name(id, kind)) {
             Err(cause) if platform::is_absent(&cause) => {}
             removed => _ = removed.or_trace("remove a job's file"),
@@ -92,7 +92,7 @@ fn cap_logs(store: &Store, most_bytes: u64) -> io::Result<()> {
         if total <= most_bytes {
             break;
         }
-        if !matches!(lease_of(name.trim_end_matches(&suffix)).life(store), Life::Alive | Life::Unknown) {
+        if !matches!(lease_of(name.trim_end_matches(&suffix)).life(store), Liveness::Alive | Liveness::Unknown) {
             folder.remove(&name)?;
             total -= bytes;
         }

@@ -95,14 +95,14 @@ impl<'a> Wrapper<'a> {
         // Check that the job can be encoded before creating any of its files.
         Draft::new(run_subject(&self.job.id), &self.job)?;
         let mut create_files = || -> io::Result<()> {
-            let folder = self.app.store.side_folder(FOLDER, Access::Write)?;
+            let folder = self.app.store.data_folder(FOLDER, Access::Write)?;
             self.lease = Some(Lease::hold(&self.app.store, lease_of(&self.job.id))?);
             self.output = Writer::create(&self.app.store, &self.job.id)?;
             self.kill_requests = folder.create_pipe(&file_name(&self.job.id, KILL)).or_trace("make the pipe for kill");
             Ok(())
         };
         create_files().context(|| {
-            format!("cannot write to {}", self.app.store.side_path(FOLDER).unwrap_or_default().display())
+            format!("cannot write to {}", self.app.store.data_path(FOLDER).unwrap_or_default().display())
         })?;
         let store = &self.app.store;
         let claim = Claim::find(store, &self.job.name, &mut self.job.starter).or_trace("find the job's announcement");
@@ -169,7 +169,7 @@ impl<'a> Wrapper<'a> {
 
     fn record_end(&mut self, printed: u64) {
         let App { store, env, .. } = self.app;
-        let folder = store.side_folder(FOLDER, Access::Read);
+        let folder = store.data_folder(FOLDER, Access::Read);
         folder.and_then(|folder| folder.remove(&file_name(&self.job.id, KILL))).or_trace("remove the pipe for kill");
         // A damaged store would never accept the end from the outbox, and the job's files would pile up.
         if !self.is_registered && store.log().and_then(|log| log.head()).is_err_and(|error| !error.is_transient()) {

@@ -21,7 +21,7 @@ use waitfold_wait::source::{Observer, Start};
 
 use super::net;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 const LONGEST_JSON: usize = 8 << 20;
 const LONGEST_CA_FILE: u64 = 4 << 20;
 
@@ -124,7 +124,7 @@ impl HttpProbe {
     /// Redirects are followed here, so that the gate sees each one and headers stay with their own origin.
     async fn fetch(&self) -> Result<Response> {
         let mut url = self.url.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let headers = if url.origin() == self.url.origin() { self.headers.clone() } else { HeaderMap::new() };
             let sent = async { self.client(&url)?.get(url.clone()).headers(headers).send().await };
             let response = sent.await.map_err(|cause| net::failure(&cause.without_url()))?;
@@ -137,7 +137,7 @@ impl HttpProbe {
             }
             url = next;
         }
-        Err(Error::new(format_args!("more than {MOST_REDIRECTS} redirects")).transient())
+        Err(Error::new(format_args!("more than {MAX_REDIRECTS} redirects")).transient())
     }
 
     /// The gate lets an agent learn whether loopback matches, but not what it says.

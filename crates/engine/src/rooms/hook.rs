@@ -23,7 +23,7 @@ use super::{MEMBERSHIP, RoomLog, rule_context};
 const FOLDER: &str = "members";
 
 fn marker_file(store: &Store, agent: &str, access: Access) -> io::Result<std::fs::File> {
-    store.side_folder(FOLDER, access)?.file(&format!("{:x}", text::fingerprint(agent.as_bytes())), access)
+    store.data_folder(FOLDER, access)?.file(&format!("{:x}", text::fingerprint(agent.as_bytes())), access)
 }
 
 fn has_joined_a_room(store: &Store, agent: &str) -> bool {

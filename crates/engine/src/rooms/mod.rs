@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use waitfold_core::rooms::{Event, Identity, Marks, MemberSummary, Room, RoomResult, RuleContext, Summary};
 use waitfold_core::{Cursor, Error, ErrorKind, Record, Result};
 use waitfold_store::log::{self, Draft, Subject};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 
 pub use self::history::recent_events;
 pub use self::identity::identify;
@@ -73,7 +73,7 @@ pub(crate) struct Changed {
 
 impl<'a> RoomLog<'a> {
     pub fn new(store: &'a Store, key: &'a str) -> Self {
-        Self { store, key, patience: PATIENCE }
+        Self { store, key, patience: BUSY_TIMEOUT }
     }
 
     pub fn history(self) -> Subject {

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use waitfold_core::rooms::{Marks, Note};
 use waitfold_core::{Result, span};
 use waitfold_store::log::Event;
-use waitfold_store::retention::{Family, KEPT, Keep};
+use waitfold_store::retention::{KEPT, Keep, RetentionPolicy};
 use waitfold_store::store::Store;
 
 use super::{Entry, MARK, MEMBERSHIP, MESSAGE, NOTE, ROOM, RoomLog, rule_context};
 
 pub struct Rooms;
 
-impl Family for Rooms {
+impl RetentionPolicy for Rooms {
     fn prefixes(&self) -> &'static [&'static str] {
         &[ROOM, NOTE, MARK, MEMBERSHIP]
     }

@@ -9,7 +9,7 @@ use waitfold_core::scope::{Caller, CallerId};
 use waitfold_core::signals::Receipt;
 use waitfold_core::{Cursor, Result, text};
 use waitfold_store::log::{Draft, Event, Subject};
-use waitfold_store::retention::Family;
+use waitfold_store::retention::RetentionPolicy;
 use waitfold_sys::paths;
 use waitfold_wait::App;
 
@@ -18,7 +18,7 @@ const WOKEN: &str = "woken";
 
 pub struct Signals;
 
-impl Family for Signals {
+impl RetentionPolicy for Signals {
     fn prefixes(&self) -> &'static [&'static str] {
         &[SIGNAL, WOKEN]
     }

@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::options::{ApplyOptions, MOST_TASKS, OnRun, Start, StatusOptions};
+use super::options::{ApplyOptions, MAX_TASKS, OnRun, Start, StatusOptions};
 use super::reply::Reply;
 use super::settings::Settings;
 use super::{FOLDER, brief};
@@ -24,7 +24,7 @@ pub fn contract(effective: &Settings) -> Value {
             "notes": format!("{FOLDER}/kb/compact.md"),
             "runs": format!("{FOLDER}/runs"),
         },
-        "limits": {"tasks": MOST_TASKS, "shared_contract_bytes": brief::CONTRACT_BYTES},
+        "limits": {"tasks": MAX_TASKS, "shared_contract_bytes": brief::CONTRACT_BYTES},
         "tools": {
             "squad_start": schemas.subschema_for::<Start>(),
             "squad_status": schemas.subschema_for::<OnRun<StatusOptions>>(),

@@ -12,7 +12,7 @@ use waitfold_core::{Cursor, Result, limits};
 use super::scope::Scope;
 use super::settings::{Coder, Execution, Kb, Polling, ReadLimits};
 
-pub const MOST_TASKS: usize = 1000;
+pub const MAX_TASKS: usize = 1000;
 const LONGEST_NAME: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,7 +130,7 @@ impl Start {
 impl StartOptions {
     fn check(&mut self) -> Result<()> {
         let count = self.tasks.len();
-        ensure(count <= MOST_TASKS, "tasks", format_args!("{count} are over the limit of {MOST_TASKS}"))?;
+        ensure(count <= MAX_TASKS, "tasks", format_args!("{count} are over the limit of {MAX_TASKS}"))?;
         ensure(count == 0 || self.mode == Mode::Auto, "mode", "does not apply when tasks are given")?;
         super::brief::check_api_contract(self.api_contract.as_ref())?;
         let mut names = HashSet::new();

@@ -10,7 +10,7 @@ use waitfold_core::error::ensure;
 use waitfold_core::{Result, Span};
 pub use waitfold_hosts::coder::Sandbox;
 
-const MOST_CODERS: usize = 64;
+const MAX_CODERS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -57,7 +57,7 @@ fn span_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Spa
     Span::deserialize(value).map(Some).map_err(D::Error::custom)
 }
 
-/// Nobody is there to approve anything.
+/// Coders run unattended, so `never` is the only approval policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Approval {
@@ -159,7 +159,7 @@ pub enum Source {
     Call,
 }
 
-/// Settings as they are put together, with the source of each that can run code.
+/// Merged settings. They record which layer gave `verify` and each `extra_config` entry, since those can run code.
 #[derive(Default)]
 pub struct Layers {
     pub settings: Settings,
@@ -207,21 +207,21 @@ impl Settings {
     /// The keys that are set, and can have no effect.
     pub fn ignored(&self) -> Vec<String> {
         let coder = &self.coder;
-        let is_no_host = !coder.command.is_empty();
+        let has_custom_command = !coder.command.is_empty();
         let keys = [
             ("planner", !self.planner.is_empty()),
-            ("coder.program", is_no_host && coder.program.is_some()),
-            ("coder.model", is_no_host && coder.model.is_some()),
-            ("coder.reasoning_effort", is_no_host && coder.reasoning_effort.is_some()),
-            ("coder.extra_config", is_no_host && !coder.extra_config.is_empty()),
+            ("coder.program", has_custom_command && coder.program.is_some()),
+            ("coder.model", has_custom_command && coder.model.is_some()),
+            ("coder.reasoning_effort", has_custom_command && coder.reasoning_effort.is_some()),
+            ("coder.extra_config", has_custom_command && !coder.extra_config.is_empty()),
         ];
         keys.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(key, _)| key.into()).collect()
     }
 
     fn check(&self) -> Result<()> {
         let coder = &self.coder;
-        let is_in_range = (1..=MOST_CODERS).contains(&coder.parallel);
-        ensure(is_in_range, "coder.parallel", format_args!("must be from 1 to {MOST_CODERS}"))?;
+        let is_in_range = (1..=MAX_CODERS).contains(&coder.parallel);
+        ensure(is_in_range, "coder.parallel", format_args!("must be from 1 to {MAX_CODERS}"))?;
         ensure(self.retention_days > 0, "retention_days", "must be at least 1")?;
         waitfold_core::shell_syntax::check_words(&self.verify).map_err(|error| error.within("verify"))?;
         let is_word = |word: &String| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());

@@ -95,8 +95,8 @@ impl Clock for SimulatedClock {
         self.origin.1 + lock(&self.state).elapsed
     }
 
-    fn sleep(&self, timeout: Duration, wait_for_news: &dyn Fn(Duration) -> bool) {
-        if timeout.is_zero() || wait_for_news(Duration::ZERO) {
+    fn sleep(&self, timeout: Duration, wait_for_wake_up: &dyn Fn(Duration) -> bool) {
+        if timeout.is_zero() || wait_for_wake_up(Duration::ZERO) {
             return;
         }
         let mut state = lock(&self.state);
@@ -109,7 +109,7 @@ impl Clock for SimulatedClock {
         let told = self.changed.wait_while(state, |state| state.waiter == Waiter::Idle).unwrap().waiter;
         match told {
             Waiter::Killed => std::panic::resume_unwind(Box::new("killed")),
-            Waiter::Listening => assert!(wait_for_news(PATIENCE), "no probe reported"),
+            Waiter::Listening => assert!(wait_for_wake_up(PATIENCE), "no probe reported"),
             _ => {}
         }
     }

@@ -18,8 +18,8 @@ const TICK: Duration = Duration::from_secs(3);
 /// A call's limit or timeout comes this long after its last tick.
 const MARGIN: Duration = Duration::from_millis(10);
 const LONG_TIMEOUT: Span = Span::seconds(3600);
-const MOST_TICKS_AFTER_LAST_STEP: usize = 20;
-const MOST_CALLS: usize = 100;
+const MAX_TICKS_AFTER_LAST_STEP: usize = 20;
+const MAX_CALLS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cut {
@@ -108,7 +108,7 @@ impl Play {
     fn until_verdict(&mut self, scenario: &Scenario, seed: Option<u64>) -> Option<Status> {
         let mut next = request(&(scenario.begin)(&mut self.world));
         let mut has_short_deadline = false;
-        for number in 0..MOST_CALLS {
+        for number in 0..MAX_CALLS {
             let plan = seed.map(|seed| CallPlan::choose(seed, scenario.name, number)).unwrap_or_default();
             self.trace.push(format!("  {plan:?}"));
             if std::mem::replace(&mut has_short_deadline, plan.cut == Some(Cut::Timeout)) {
@@ -170,7 +170,7 @@ impl Play {
     }
 
     fn is_hanging(&self) -> bool {
-        self.ticks_after_last_step > MOST_TICKS_AFTER_LAST_STEP
+        self.ticks_after_last_step > MAX_TICKS_AFTER_LAST_STEP
     }
 
     fn step(&mut self) {

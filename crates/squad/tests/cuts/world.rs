@@ -21,7 +21,7 @@ use waitfold_squad::model::run::Run;
 use waitfold_store::lease::Lease;
 use waitfold_store::log::memory::MemoryLog;
 use waitfold_store::log::{Draft, Subject};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::Env;
 use waitfold_sys::clock::Clock;
 use waitfold_wait::App;
@@ -116,7 +116,7 @@ impl World {
         let at = self.clock.now();
         let dispatch =
             Dispatch { provider: "claude".into(), session: session.into(), at, host: None, facts: vec![fact] };
-        agents::submit(self.app, &dispatch, PATIENCE).unwrap();
+        agents::submit(self.app, &dispatch, BUSY_TIMEOUT).unwrap();
     }
 
     pub fn start_agent(&self, session: &str, id: &str) {

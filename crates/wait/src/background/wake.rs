@@ -12,7 +12,7 @@ use waitfold_core::outcome::SavedOutcome;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Result, Span};
 use waitfold_store::log::Draft;
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::platform::process::Process;
 use waitfold_sys::programs;
 use waitfold_sys::trace::Trace;
@@ -95,7 +95,7 @@ fn claim(candidates: &mut [Candidate], look: &mut Look<'_>) -> Result<Option<Cla
             is_any_open = true;
             continue;
         }
-        if store.append(&[Draft::new(delivery, &WakeState::Waking)?.if_last_is(0)], PATIENCE)?.is_some() {
+        if store.append(&[Draft::new(delivery, &WakeState::Waking)?.if_last_is(0)], BUSY_TIMEOUT)?.is_some() {
             return Ok(Some(Claim::Won(message(id, &news))));
         }
     }

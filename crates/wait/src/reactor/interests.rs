@@ -21,7 +21,7 @@ const RECHECK: Duration = Duration::from_secs(2);
 /// More slots than this take turns at that, so that a large wait is as idle as a small one.
 const RECHECKED_AT_ONCE: usize = 16;
 /// Every slot has its turn within this many.
-const MOST_TURNS: usize = 30;
+const MAX_TURNS: usize = 30;
 /// For what is known to raise no events, as when the system has no watches left.
 const POLL: Duration = Duration::from_millis(100);
 /// Each polled slot stretches the poll by this much, so that thousands of them do not keep a core busy.
@@ -155,7 +155,7 @@ impl Interests {
         }
         if is_recheck {
             file_events::audit();
-            let turns = self.slots.len().div_ceil(RECHECKED_AT_ONCE).clamp(1, MOST_TURNS);
+            let turns = self.slots.len().div_ceil(RECHECKED_AT_ONCE).clamp(1, MAX_TURNS);
             let in_turn = (self.rechecks % turns..self.slots.len()).step_by(turns);
             due.extend(in_turn.filter(|slot| !self.slots[*slot].wants.paths.is_empty()));
             self.rechecks += 1;

@@ -16,7 +16,7 @@ use waitfold_core::scope::Caller;
 use waitfold_core::{Error, Record, Result, record, text};
 use waitfold_store::lease;
 use waitfold_store::log::{Draft, Event, Subject};
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::random::ALPHABET;
 
 pub use self::retention::Waits;
@@ -226,5 +226,5 @@ pub fn cancel(store: &Store, id: &str) -> Result<Option<Activity>> {
             None => {}
         }
     }
-    store.append(&drafts, PATIENCE).map(|_| None)
+    store.append(&drafts, BUSY_TIMEOUT).map(|_| None)
 }

@@ -5,7 +5,7 @@ use waitfold_core::observation::Memory;
 use waitfold_core::outcome::{SavedOutcome, Status};
 use waitfold_core::{Cursor, Result, Span, record};
 use waitfold_store::log::{Event, Filter, Subject};
-use waitfold_store::retention::{self, Budget, Family, Keep};
+use waitfold_store::retention::{self, Budget, Keep, RetentionPolicy};
 use waitfold_store::store::Store;
 
 use super::deadlock::Blocked;
@@ -24,7 +24,7 @@ fn part_of(subject: &Subject) -> Option<Part> {
     Part::from_token(subject.tokens().get(1)?)
 }
 
-impl Family for Waits {
+impl RetentionPolicy for Waits {
     fn prefixes(&self) -> &'static [&'static str] {
         &[WAIT]
     }

@@ -9,7 +9,7 @@ use waitfold_core::outcome::Status;
 use waitfold_core::plan::Slot;
 use waitfold_core::wait::{Step, Verdict};
 use waitfold_store::log::{Draft, END, Filter, Subject};
-use waitfold_store::store::PATIENCE;
+use waitfold_store::store::BUSY_TIMEOUT;
 use waitfold_store::store::Store;
 use waitfold_sys::lock;
 use waitfold_sys::trace::Trace;
@@ -64,7 +64,7 @@ fn retract(store: &Store, subject: Subject) -> Result<()> {
     let log = store.log()?;
     match &log.read_back(Filter::Only(&subject), END, 2)?[..] {
         [_, earlier] => store.publish(Draft { subject, body: earlier.body.clone(), expected: None }).map(drop),
-        [only] => log.delete(&[(subject, only.seq)], PATIENCE).map(drop),
+        [only] => log.delete(&[(subject, only.seq)], BUSY_TIMEOUT).map(drop),
         _ => Ok(()),
     }
 }

@@ -14,7 +14,7 @@ use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Cursor, Result, Span, text};
 use waitfold_store::lease::Lease;
 use waitfold_store::log::Draft;
-use waitfold_store::store::{PATIENCE, Store};
+use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::backoff::Backoff;
 use waitfold_sys::trace::Trace;
 
@@ -296,7 +296,7 @@ impl Journal {
             return Ok(());
         }
         drafts.append(&mut self.closing);
-        store.append(&drafts, if self.is_background { PATIENCE } else { REPLY_PATIENCE }).map(drop)
+        store.append(&drafts, if self.is_background { BUSY_TIMEOUT } else { REPLY_PATIENCE }).map(drop)
     }
 
     pub fn finish(&mut self, store: &Store) {

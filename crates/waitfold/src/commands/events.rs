@@ -48,7 +48,7 @@ pub fn run(args: &Args, Context { app, output, .. }: &Context) -> Result<u8> {
     let subjects = args
         .subjects
         .iter()
-        .map(|typed| events::subject(&app.store, &squad::families(), typed))
+        .map(|typed| events::subject(&app.store, &squad::retention_policies(), typed))
         .collect::<Result<_>>()?;
     let query = Query { subjects, after: after.unwrap_or(0), since, last, limit, follows: follow };
     let render = if output.is_text { line } else { |event: &Shown| json!(event).to_string() };

@@ -30,9 +30,9 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
     ensure(args.days > 0.0, "--days", "must be more than zero")?;
     let age = Duration::try_from_secs_f64(args.days * 86_400.0).unwrap_or(Duration::MAX);
     let store = &context.app.store;
-    let families = squad::families();
-    let damaged = if args.damaged { retention::prune_damaged(store, &families)? } else { 0 };
-    let deleted = damaged + maintenance::run_to_the_end(store, &families, age)?;
+    let retention_policies = squad::retention_policies();
+    let damaged = if args.damaged { retention::prune_damaged(store, &retention_policies)? } else { 0 };
+    let deleted = damaged + maintenance::run_to_the_end(store, &retention_policies, age)?;
     context.output.show(&json!({"deleted": deleted}), |_| format!("deleted {deleted} events"));
     Ok(exit::OK)
 }

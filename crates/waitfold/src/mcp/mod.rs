@@ -54,7 +54,7 @@ const TOOLS: &[Tool] = &[
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(400);
 
 /// Each wait has a thread. The limit is high because a queued call might be the one that the running waits need.
-const MOST_CALLS: usize = 16_384;
+const MAX_CALLS: usize = 16_384;
 
 pub struct Server {
     app: Arc<App>,
@@ -198,7 +198,7 @@ pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Opt
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
-        .max_blocking_threads(MOST_CALLS)
+        .max_blocking_threads(MAX_CALLS)
         .build()
         .context(|| "cannot start")?;
     runtime.block_on(async {

@@ -18,7 +18,7 @@ struct Port {
 
 impl Port {
     fn hold() -> Self {
-        until_some("a port is free in both families", || {
+        until_some("a port is free in both retention_policies", || {
             let v4 = TcpSocket::new_v4().unwrap();
             v4.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
             let number = v4.local_addr().unwrap().port();

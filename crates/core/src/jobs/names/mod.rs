@@ -53,7 +53,7 @@ pub enum Meaning<'a> {
     /// A newer run is on its way.
     Starting,
     /// The newest run is over, and is not the one that this wait is for.
-    Outdated(&'a Found, Why),
+    Outdated(&'a Found, OutdatedReason),
     /// It could be any of these.
     Ambiguous(Vec<&'a Found>),
     /// A command was to start the first run, and has ended without one.
@@ -62,7 +62,7 @@ pub enum Meaning<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
+pub enum OutdatedReason {
     Reported,
     BeforeSession,
     NewerStartFailed,
@@ -162,15 +162,15 @@ impl Query<'_> {
         if self.after.is_some() {
             return Ok(Meaning::Run(candidate));
         }
-        let run = match self.choose_among_rivals(candidate, &closest)? {
+        let run = match self.choose_candidate(candidate, &closest)? {
             Ok(run) => run,
-            Err(rivals) => return Ok(Meaning::Ambiguous(rivals)),
+            Err(candidates) => return Ok(Meaning::Ambiguous(candidates)),
         };
         Ok(match run {
             _ if run.state == State::Running || run.cursor >= from => Meaning::Run(run),
-            _ if has_failed_start => Meaning::Outdated(run, Why::NewerStartFailed),
-            _ if (self.was_reported)(&run.job)? => Meaning::Outdated(run, Why::Reported),
-            _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, Why::BeforeSession),
+            _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
+            _ if (self.was_reported)(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
+            _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
             _ => Meaning::Run(run),
         })
     }
@@ -182,7 +182,7 @@ impl Query<'_> {
     }
 
     /// Whether `other` could be meant just as well as `candidate`.
-    fn is_rival(&self, candidate: &Found, other: &Found) -> Result<bool> {
+    fn is_candidate_too(&self, candidate: &Found, other: &Found) -> Result<bool> {
         let (one, another) = (&candidate.job.starter, &other.job.starter);
         let are_other_agents =
             one.caller.agent.is_some() && another.caller.agent.is_some() && one.caller.agent != another.caller.agent;
@@ -199,27 +199,27 @@ impl Query<'_> {
     }
 
     /// The run that is meant, or else all that could be.
-    pub fn choose_among_rivals<'a>(
+    pub fn choose_candidate<'a>(
         &self,
         candidate: &'a Found,
         runs: &[&'a Found],
     ) -> Result<Result<&'a Found, Vec<&'a Found>>> {
-        let mut rivals = Vec::new();
+        let mut candidates = Vec::new();
         for &run in runs {
-            if run.cursor == candidate.cursor || self.is_rival(candidate, run)? {
-                rivals.push(run);
+            if run.cursor == candidate.cursor || self.is_candidate_too(candidate, run)? {
+                candidates.push(run);
             }
         }
         let preferences: [&dyn Fn(&Job) -> bool; 3] =
             [&|job| self.is_certainly_own(job), &|job| self.is_here(job), &|job| job.starter.folder == self.folder];
         for is_preferred in preferences {
-            if rivals.iter().any(|run| is_preferred(&run.job)) {
-                rivals.retain(|run| is_preferred(&run.job));
+            if candidates.iter().any(|run| is_preferred(&run.job)) {
+                candidates.retain(|run| is_preferred(&run.job));
             }
         }
         let is_failed_restart =
-            |newest: &Found| has_failed(newest) && rivals[1..].iter().all(|older| older.state == State::Running);
-        Ok(if rivals.len() == 1 || is_failed_restart(rivals[0]) { Ok(rivals[0]) } else { Err(rivals) })
+            |newest: &Found| has_failed(newest) && candidates[1..].iter().all(|older| older.state == State::Running);
+        Ok(if candidates.len() == 1 || is_failed_restart(candidates[0]) { Ok(candidates[0]) } else { Err(candidates) })
     }
 
     /// How long from its start the wait gives a newer run to appear, before it takes `run`. `is_alone` says that no

@@ -23,10 +23,10 @@ use waitfold_sys::{lock, programs};
 use super::capture::capture;
 use super::shared::Shared;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_PAGES: usize = 30;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_PAGES: usize = 30;
 /// GitHub lists no more runs for a commit, and drops the oldest.
-const MOST_RUNS: usize = 1000;
+const MAX_RUNS: usize = 1000;
 const NOT_LOGGED_IN: i32 = 4;
 
 pub struct GitHub {
@@ -92,7 +92,7 @@ impl GitHub {
         if let Some(until) = paused_until.filter(|until| Timestamp::now() < *until) {
             return Err(limited(until));
         }
-        let output = capture(command, "gh", PATIENCE).await?;
+        let output = capture(command, "gh", BUSY_TIMEOUT).await?;
         if output.exit_code == NOT_LOGGED_IN {
             return Err(Error::new(format_args!("gh is not logged in; run: gh auth login --hostname {host}")));
         }
@@ -139,7 +139,7 @@ impl GitHub {
     /// Every page of a list. `path` ends in `?` or `&`.
     async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Option<Vec<T>>> {
         let (mut items, mut total) = (Vec::new(), None);
-        for number in 1..=MOST_PAGES {
+        for number in 1..=MAX_PAGES {
             let reply = self.fetch(&format!("{path}per_page=100&page={number}")).await?;
             let page = match reply.read::<Page<T>>(&self.repo.host)? {
                 None if number == 1 => return Ok(None),
@@ -151,7 +151,7 @@ impl GitHub {
                 return Ok(Some(items));
             }
         }
-        Err(Error::new(format_args!("the checks are over the limit of {}", MOST_PAGES * 100)))
+        Err(Error::new(format_args!("the checks are over the limit of {}", MAX_PAGES * 100)))
     }
 
     /// Tells a thing that is missing from a repository that is.
@@ -182,7 +182,7 @@ impl GitHub {
         let ask = async {
             let escaped = escape(branch);
             let mut rules: Vec<Value> = Vec::new();
-            for number in 1..=MOST_PAGES {
+            for number in 1..=MAX_PAGES {
                 let reply = self.fetch(&format!("/rules/branches/{escaped}?per_page=100&page={number}")).await?;
                 rules.extend(self.unless_forbidden::<Vec<Value>>(&reply)?);
                 if !reply.has_next_page() {
@@ -220,9 +220,9 @@ impl GitHub {
             let taken_at = Timestamp::now();
             // Runs come first: if they had all finished by then, the checks read afterwards are all that they have.
             let runs = self.list(&format!("/actions/runs?head_sha={id}&")).await?.unwrap_or_default();
-            if runs.len() >= MOST_RUNS {
+            if runs.len() >= MAX_RUNS {
                 return Err(Error::new(format_args!(
-                    "GitHub lists only {MOST_RUNS} of this commit's runs: wait for a run by its id"
+                    "GitHub lists only {MAX_RUNS} of this commit's runs: wait for a run by its id"
                 )));
             }
             let checks = self.list(&format!("/commits/{id}/check-runs?")).await?;

@@ -43,7 +43,7 @@ pub struct Shared {
 impl Shared {
     fn file(&self, key: &str, access: Access) -> Option<File> {
         static SWEEP: Once = Once::new();
-        let folder = self.app.store.side_folder(FOLDER, access).ok()?;
+        let folder = self.app.store.data_folder(FOLDER, access).ok()?;
         SWEEP.call_once(|| sweep(&folder));
         folder.file(&format!("{:x}", text::fingerprint(key.as_bytes())), access).ok()
     }

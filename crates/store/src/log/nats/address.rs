@@ -124,7 +124,7 @@ impl Address {
 
     /// Where this machine keeps what belongs to these servers and this namespace. It lies outside the default store's
     /// folder, which sandboxes may write.
-    pub fn side_folder(&self, env: &Env) -> Result<PathBuf> {
+    pub fn data_folder(&self, env: &Env) -> Result<PathBuf> {
         let mut servers = self.servers.clone();
         servers.sort();
         let name = format!("{}-{:x}", self.namespace, text::fingerprint(servers.join(",").as_bytes()));

@@ -15,7 +15,7 @@ use crate::log::{Change, Listener, Subject};
 
 const REMEMBERED: usize = 4096;
 
-pub struct Announcements {
+pub struct Notifications {
     prefix: String,
     listeners: Mutex<Vec<Weak<Listener>>>,
     followed: Mutex<Weak<Connection>>,
@@ -23,7 +23,7 @@ pub struct Announcements {
     latest: Mutex<VecDeque<(Cursor, Subject)>>,
 }
 
-impl Announcements {
+impl Notifications {
     pub fn new(namespace: &str) -> Self {
         let prefix = format!("waitfold.{namespace}.news.");
         Self { prefix, listeners: Mutex::default(), followed: Mutex::default(), latest: Mutex::default() }

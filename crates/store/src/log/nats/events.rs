@@ -10,7 +10,7 @@ use waitfold_core::{Cursor, Result};
 use waitfold_sys::trace::Trace;
 
 use super::link::Link;
-use super::scan::{self, MOST_IN_FLIGHT};
+use super::scan::{self, MAX_IN_FLIGHT};
 use super::stream::{Outgoing, READ_PATIENCE, Stream};
 use super::wire::{self, Stored};
 use crate::log::{Draft, END, Event, Filter, Subject};
@@ -27,7 +27,7 @@ pub struct Events {
 
 /// `work` for each item, several at once, with the results in order.
 async fn each<T, R, F: Future<Output = Result<R>>>(items: Vec<T>, work: impl FnMut(T) -> F) -> Result<Vec<R>> {
-    stream::iter(items).map(work).buffered(MOST_IN_FLIGHT).try_collect().await
+    stream::iter(items).map(work).buffered(MAX_IN_FLIGHT).try_collect().await
 }
 
 impl Events {
@@ -106,8 +106,8 @@ impl Events {
     async fn delete_before(&self, subject: &str, before: Cursor) -> Result<usize> {
         let (mut after, mut deleted) = (0, 0);
         loop {
-            let page = scan::forward(&self.stream, subject, (after, before), MOST_IN_FLIGHT).await?;
-            let is_last = page.len() < MOST_IN_FLIGHT;
+            let page = scan::forward(&self.stream, subject, (after, before), MAX_IN_FLIGHT).await?;
+            let is_last = page.len() < MAX_IN_FLIGHT;
             for message in page {
                 after = message.seq;
                 deleted += usize::from(self.stream.delete(after, self.stream.deadline(READ_PATIENCE)).await?);

@@ -13,7 +13,7 @@ use waitfold_core::{Error, Result};
 use waitfold_sys::lock;
 
 use super::address::Address;
-use super::announcements::Announcements;
+use super::announcements::Notifications;
 use super::connect::{self, Connection};
 
 /// The async runtime, started by the first request. It has its own thread, since a caller may be inside another
@@ -52,7 +52,7 @@ pub enum RequestFailure {
 
 pub struct Link {
     pub address: Address,
-    pub announcements: Arc<Announcements>,
+    pub announcements: Arc<Notifications>,
     current: Mutex<Option<Arc<Connection>>>,
     /// The server to try first. It rotates, since a server that answers may still be cut off from its cluster.
     next_server: AtomicUsize,
@@ -61,7 +61,7 @@ pub struct Link {
 impl Link {
     pub fn new(address: Address) -> Self {
         let (announcements, next_server) =
-            (Arc::new(Announcements::new(&address.namespace)), fastrand::usize(..1024).into());
+            (Arc::new(Notifications::new(&address.namespace)), fastrand::usize(..1024).into());
         Self { address, announcements, current: Mutex::default(), next_server }
     }
 

@@ -10,7 +10,7 @@ use super::stream::Stream;
 use super::wire::Stored;
 
 /// How many requests are under way at once.
-pub const MOST_IN_FLIGHT: usize = 32;
+pub const MAX_IN_FLIGHT: usize = 32;
 
 /// The first `limit` messages strictly between the two cursors.
 pub async fn forward(
@@ -30,7 +30,7 @@ pub async fn forward(
             }
         }
         // Parallel requests help only where matching messages are dense. Elsewhere they all return the same message.
-        in_flight = MOST_IN_FLIGHT.min(2 * (found.len() - known)).max(1);
+        in_flight = MAX_IN_FLIGHT.min(2 * (found.len() - known)).max(1);
     }
     Ok(found)
 }

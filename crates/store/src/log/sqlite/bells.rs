@@ -20,7 +20,7 @@ const TOPIC_FOLDER: &str = "bells";
 /// Topics share this many bells.
 const TOPIC_BELLS: u64 = 128;
 /// A wait that needs more listens to the common bell.
-const MOST_LISTENED_TO: usize = 8;
+const MAX_LISTENED_TO: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Bell {
@@ -33,10 +33,10 @@ impl Bell {
         subject.topic().map_or(Self::Common, |topic| Self::Topic(text::fingerprint(topic.as_bytes()) % TOPIC_BELLS))
     }
 
-    fn path(self, side_folder: &Path) -> PathBuf {
+    fn path(self, data_folder: &Path) -> PathBuf {
         match self {
-            Self::Topic(number) => side_folder.join(TOPIC_FOLDER).join(number.to_string()).join(BELL),
-            Self::Common => side_folder.join(BELL),
+            Self::Topic(number) => data_folder.join(TOPIC_FOLDER).join(number.to_string()).join(BELL),
+            Self::Common => data_folder.join(BELL),
         }
     }
 
@@ -49,8 +49,8 @@ impl Bell {
 }
 
 /// Waiters also look again by themselves, so a bell that cannot ring costs only time.
-pub fn ring(side_folder: &Path, drafts: &[Draft], last: Cursor) {
-    let Some(side) = Folder::open(side_folder, Access::Write).or_trace("open the folder of the bells") else { return };
+pub fn ring(data_folder: &Path, drafts: &[Draft], last: Cursor) {
+    let Some(side) = Folder::open(data_folder, Access::Write).or_trace("open the folder of the bells") else { return };
     // Replace the bells on a store's first write. That tells waiters on a deleted store that their cursors are invalid.
     if last == drafts.len() as Cursor {
         for bell in (0..TOPIC_BELLS).map(Bell::Topic).chain([Bell::Common]) {
@@ -73,7 +73,7 @@ fn trace_unless_missing(result: io::Result<()>, doing: &str) {
 }
 
 pub struct BellWatch {
-    side_folder: PathBuf,
+    data_folder: PathBuf,
     listener: Listener,
     watches: BTreeMap<Bell, PathWatch>,
     /// The bells that we have created. Each is created only once, so as not to fight someone who deletes the store.
@@ -82,20 +82,20 @@ pub struct BellWatch {
 }
 
 impl BellWatch {
-    pub fn new(side_folder: &Path, listener: Listener) -> Self {
+    pub fn new(data_folder: &Path, listener: Listener) -> Self {
         let (watches, created, last_rings) = Default::default();
-        Self { side_folder: side_folder.into(), listener, watches, created, last_rings }
+        Self { data_folder: data_folder.into(), listener, watches, created, last_rings }
     }
 
     fn in_folder<T>(&self, bell: Bell, access: Access, act: impl FnOnce(&Folder) -> io::Result<T>) -> io::Result<T> {
-        bell.in_folder(&Folder::open(&self.side_folder, Access::Read)?, access, act)
+        bell.in_folder(&Folder::open(&self.data_folder, Access::Read)?, access, act)
     }
 
     fn listen_to(&mut self, bells: &BTreeSet<Bell>) -> bool {
         let mut earlier = std::mem::take(&mut self.watches);
         let mut is_reliable = true;
         for bell in bells {
-            let new = || PathWatch::new(bell.path(&self.side_folder), self.listener.clone());
+            let new = || PathWatch::new(bell.path(&self.data_folder), self.listener.clone());
             let mut watch = earlier.remove(bell).unwrap_or_else(new);
             is_reliable &= watch.arm();
             self.watches.insert(*bell, watch);
@@ -107,7 +107,7 @@ impl BellWatch {
 impl Notice for BellWatch {
     fn arm(&mut self, subjects: &mut dyn Iterator<Item = &Subject>) -> bool {
         let bells: BTreeSet<_> = subjects.map(Bell::of).collect();
-        if bells.len() <= MOST_LISTENED_TO && !bells.contains(&Bell::Common) {
+        if bells.len() <= MAX_LISTENED_TO && !bells.contains(&Bell::Common) {
             for bell in &bells - &self.created {
                 if self.in_folder(bell, Access::Write, |folder| Ok(folder.file(BELL, Access::New))).is_ok() {
                     self.created.insert(bell);

@@ -19,13 +19,13 @@ use super::{Draft, END, Event, Filter, Listener, Log, Notice, Subject};
 
 pub struct Sqlite {
     pool: Pool,
-    side_folder: PathBuf,
+    data_folder: PathBuf,
 }
 
 impl Sqlite {
     /// Nothing is opened until it is needed, and nothing is created until something is appended.
-    pub fn new(path: &Path, side_folder: &Path) -> Self {
-        Self { pool: Pool::new(path), side_folder: side_folder.into() }
+    pub fn new(path: &Path, data_folder: &Path) -> Self {
+        Self { pool: Pool::new(path), data_folder: data_folder.into() }
     }
 
     fn select(&self, filter: Filter<'_>, direction: Direction, cursor: Cursor, limit: usize) -> Result<Vec<Event>> {
@@ -58,7 +58,7 @@ impl Log for Sqlite {
         self.pool.write(patience, |connection| {
             let appended = append_all(connection, drafts)?;
             if let Some(last) = appended {
-                bells::ring(&self.side_folder, drafts, last);
+                bells::ring(&self.data_folder, drafts, last);
             }
             Ok(appended)
         })
@@ -125,7 +125,7 @@ impl Log for Sqlite {
     }
 
     fn notice(&self, listener: Listener) -> Box<dyn Notice> {
-        Box::new(bells::BellWatch::new(&self.side_folder, listener))
+        Box::new(bells::BellWatch::new(&self.data_folder, listener))
     }
 
     fn location(&self) -> String {

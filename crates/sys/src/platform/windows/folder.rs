@@ -99,7 +99,7 @@ fn pipe_path(folder: &File, name: &str) -> io::Result<String> {
     Ok(format!(r"\\.\pipe\waitfold-{key:x}-{name}"))
 }
 
-/// By default only the pipe's creator and administrators may write to it. The relay serves one writer at a time.
+/// By default only the pipe's creator and administrators may write to it. The pipe has one instance, so only one writer can connect at a time.
 pub fn create_pipe(folder: &File, name: &str) -> io::Result<File> {
     let (path, mode) = (wide(pipe_path(folder, name)?), fs::PIPE_ACCESS_INBOUND | fs::FILE_FLAG_FIRST_PIPE_INSTANCE);
     // SAFETY: the path ends in a NUL, and the handle is ours.
@@ -124,7 +124,7 @@ fn set<T>(file: &File, class: nt::FILE_INFORMATION_CLASS, value: &T) -> io::Resu
     })
 }
 
-/// `FILE_RENAME_INFORMATION`, with room for a name. With no folder, the file stays in its own.
+/// `FILE_RENAME_INFORMATION`, with room for a name. A null folder renames the file within its parent directory.
 #[repr(C)]
 struct RenameInfo {
     flags: u32,

@@ -162,7 +162,7 @@ pub enum Verb {
 pub struct ReasonFlags {
     #[command(flatten)]
     pub at: At,
-    /// Why, for the history
+    /// OutdatedReason, for the history
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub reason: Option<String>,
     /// Even against a member that is active

@@ -44,6 +44,7 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
     let recorded = record(app, host, &payload)
         .and(record_session_start(app, host, &payload))
+        .and(jobs::native::record(app, host, &payload, STORE_TIMEOUT))
         .and(jobs::starts::announce(&app.store, host, &payload, STORE_TIMEOUT));
     let blocking_reply = host.phase(&payload).and_then(|(caller, phase)| {
         // An error in a room must not block the agent.

@@ -10,6 +10,7 @@ use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_sys::Env;
 use waitfold_sys::platform::process::{self, Process};
 
+use crate::background::BackgroundCommands;
 use crate::coder;
 use crate::payload::Payload;
 use crate::setup::Setup;
@@ -54,6 +55,11 @@ pub trait Host: Sync {
     }
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
+        None
+    }
+
+    /// Nothing if it gives its background commands no ids.
+    fn background_commands(&self) -> Option<&'static dyn BackgroundCommands> {
         None
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod background;
 mod bridge;
 pub mod coder;
 pub mod hook_phase;

@@ -1,4 +1,4 @@
-//! `job`: a command under `waitfold run` exits, or prints a line.
+//! `job`: a host's background command, or one under `waitfold run`, exits, or prints a line.
 
 use std::path::PathBuf;
 
@@ -57,7 +57,7 @@ impl Job {
             name: "job",
             value_name: "NAME",
             field: "name",
-            help: "A job of waitfold run exits 0, or with --contains prints a line",
+            help: "A job, or a background command of your host, exits 0, or with --contains prints a line",
         }],
         tool_fields: "name,stall",
     };

@@ -1,7 +1,8 @@
-//! Jobs: commands that `waitfold run` wraps.
+//! Jobs: commands that `waitfold run` wraps, and those that a host runs in its own background.
 
 pub mod command_line;
 pub mod names;
+pub mod native;
 pub mod starts;
 
 use std::path::PathBuf;
@@ -59,6 +60,16 @@ pub struct Job {
     pub starter: Starter,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
+    /// Set if a host runs it, with no wrapper. Such a job is never stored.
+    #[serde(skip)]
+    pub native: Option<Native>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Native {
+    pub provider: String,
+    /// Where the host writes its output while it runs, if anywhere.
+    pub output: Option<PathBuf>,
 }
 
 impl Record for Job {}
@@ -118,7 +129,7 @@ pub enum State {
     Running,
     Exited,
     Killed,
-    /// Its wrapper died, so nobody knows how it ended.
+    /// Its wrapper or its host died, so nobody knows how it ended.
     Lost,
 }
 

@@ -31,6 +31,9 @@ fn after_end(app: &Arc<App>, found: &Found, timeout: Span) -> Result<Found> {
 
 /// Ends the job and all that it started. A sandbox hides pids, so its wrapper is asked to do that.
 pub fn kill(app: &Arc<App>, mut found: Found, grace: Span) -> Result<Found> {
+    if found.job.native.is_some() && found.state == State::Running {
+        return Err(Error::new(format_args!("job {} is the host's own: stop it with the host's tool", found.job.id)));
+    }
     for (request, timeout) in [(KillRequest::Ask, grace), (KillRequest::Force, KILL_GRACE)] {
         if found.state != State::Running {
             break;
@@ -56,7 +59,11 @@ pub fn kill(app: &Arc<App>, mut found: Found, grace: Span) -> Result<Found> {
 /// Copies the job's output to `sink`: what there is, and with `follows` the rest as it comes.
 pub fn copy_output(app: &Arc<App>, found: &Found, follows: bool, mut sink: impl Write) -> Result<()> {
     let cannot_read = || format!("cannot read the log of job {}", found.job.id);
-    let mut reader = match (Reader::open(&app.store, &found.job.id), &found.job.end) {
+    if follows && found.job.native.is_some() && found.state == State::Running {
+        return Err(Error::new(format_args!("job {} is the host's own, and cannot be followed", found.job.id)));
+    }
+    let follows = follows && found.job.native.is_none();
+    let mut reader = match (Reader::of(&app.store, &found.job), &found.job.end) {
         // The job ran on another machine, or its log has been removed. Its record has the last lines.
         (Err(cause), Some(end)) if cause.kind() == std::io::ErrorKind::NotFound => {
             return writeln!(sink, "{}", end.output).context(cannot_read);

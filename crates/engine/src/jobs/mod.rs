@@ -4,6 +4,7 @@
 //! - `job.name.NAME.ID`: a run of that name. Each has its own subject, so that pruning one leaves the others.
 //! - `job.reported.CALLER.ID`: how much of it a wait has reported to that caller.
 //! - `job.start.NAME.SESSION.CALL`: a hook has seen a command that is to start a run. The run deletes it.
+//! - `job.native.SESSION.KEY`: where a host tells of one background command of its own, or of all of one agent's.
 //!
 //! Beside the store, `jobs/ID.log` is its output, `jobs/ID.lock` is its wrapper's lease, and `jobs/ID.kill` reaches the
 //! wrapper.
@@ -11,6 +12,7 @@
 pub mod control;
 mod finder;
 mod names;
+pub(crate) mod native;
 pub mod output;
 mod reports;
 mod retention;
@@ -90,6 +92,14 @@ fn file_name(id: &str, kind: &str) -> String {
 
 pub fn log_path(store: &Store, id: &str) -> Result<PathBuf> {
     Ok(store.data_path(FOLDER)?.join(file_name(id, LOG)))
+}
+
+/// The file that has the job's output. Nothing if its host keeps none.
+fn output_path(store: &Store, job: &Job) -> Result<Option<PathBuf>> {
+    match &job.native {
+        Some(native) => Ok(native.output.clone()),
+        None => log_path(store, &job.id).map(Some),
+    }
 }
 
 fn lease_of(id: &str) -> LeaseId {
@@ -193,11 +203,13 @@ impl EndWatch {
 /// When the job last printed, or `None` if it has no log.
 pub fn last_output_at(store: &Store, job: &Job) -> Result<Option<Timestamp>> {
     ensure(!is_foreign(store, job), "stall", "cannot be told from here, since the job's output is on another machine")?;
-    let stamp = Stamp::if_present(&log_path(store, &job.id)?).context(|| "cannot read the job's log");
+    let Some(path) = output_path(store, job)? else { return Ok(None) };
+    let stamp = Stamp::if_present(&path).context(|| "cannot read the job's log");
     Ok(stamp.map_err(Error::transient)?.map(|stamp| stamp.written_at))
 }
 
-/// The most recently started or ended, and all that run, newest first: of one project, or of all.
+/// The most recently started or ended, and all that run, newest first: of one project, or of all. The hosts' own
+/// commands follow the others.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
     let is_in_project = |job: Job| {
         project.is_none_or(|project| match is_foreign(store, &job) {
@@ -215,5 +227,6 @@ pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
         let found = store.skip_unreadable(judge(store, event))?;
         listed.extend(found.filter(|found| index < newest.len() || found.state == State::Running));
     }
+    listed.extend(native::list(store, project)?);
     Ok(listed)
 }

@@ -129,6 +129,9 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
     if let Some(found) = by_id(store, handle)? {
         return Ok(found);
     }
+    if let Some(found) = super::native::find(store, caller, handle)? {
+        return Ok(found);
+    }
     let project = &project(store, folder);
     let lookup = Lookup { name: handle, caller, project, follows_session: true, from: END };
     if lookup.has_unrecorded_run(store)? {

@@ -3,7 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
+use jiff::Timestamp;
+use waitfold_core::jobs::Job;
+use waitfold_core::jobs::native::Outcome;
 use waitfold_core::matcher::{self, Patterns, Scan, Tail};
+use waitfold_hosts::background::BackgroundCommands;
 use waitfold_store::store::Store;
 use waitfold_sys::platform::{Access, Folder, Stamp};
 use waitfold_sys::trace::Trace;
@@ -21,6 +25,8 @@ const CUT: &str = " [waitfold cut the middle of this log, bytes: ";
 const ERROR_START: &str = r"^\s*(error|ERROR|Error|FAIL|FAILED|fatal|Traceback)\b|: (fatal )?error\b| panicked at ";
 const COMPLAINT_LINES: usize = 12;
 const ERROR_BYTES: u64 = 700;
+/// The line that a host adds to a command's output is within this many bytes of the end.
+const TRAILER_BYTES: u64 = 64;
 
 /// Writes a job's output to its log. After a disk error, the job continues without a log.
 #[derive(Default)]
@@ -57,22 +63,38 @@ impl Writer {
     }
 
     /// What a card shows: for a failure, enough to act on.
-    pub fn excerpt(&mut self, has_failed: bool) -> String {
-        if !has_failed {
-            return matcher::last_lines(self.tail.bytes(), 3, 300);
-        }
-        let last = matcher::last_lines(self.tail.bytes(), 25, 1500);
-        let first = self.file.as_mut().and_then(LogFile::first_error).unwrap_or_default();
-        let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
-        // Errors often begin alike, so compare the whole first error to see whether the last lines already have it.
-        if last.contains(&first.join("\n")) {
-            return last;
-        }
-        let last_lines: Vec<_> = last.lines().collect();
-        match (1..first.len()).find(|start| last_lines.starts_with(&first[*start..])) {
-            Some(overlap) => format!("{}\n{last}", first[..overlap].join("\n")),
-            None => format!("{}\n…\n{last}", first.join("\n")),
-        }
+    pub fn excerpt(&self, has_failed: bool) -> String {
+        excerpt(self.tail.bytes(), self.file.as_ref().map(|log| &log.file), has_failed)
+    }
+}
+
+/// As [`Writer::excerpt`], for the first `length` bytes of output that a host has kept.
+pub(super) fn excerpt_of(mut whole: impl Read + Seek, length: u64, has_failed: bool) -> String {
+    let tail = bytes_before(&mut whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default();
+    excerpt(&tail, Some(whole), has_failed)
+}
+
+fn bytes_before(mut whole: impl Read + Seek, end: u64, count: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    whole.seek(SeekFrom::Start(end.saturating_sub(count)))?;
+    whole.take(count.min(end)).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn excerpt(tail: &[u8], whole: Option<impl Read + Seek>, has_failed: bool) -> String {
+    if !has_failed {
+        return matcher::last_lines(tail, 3, 300);
+    }
+    let last = matcher::last_lines(tail, 25, 1500);
+    let first = whole.and_then(first_error).unwrap_or_default();
+    let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
+    // Errors often begin alike, so compare the whole first error to see whether the last lines already have it.
+    if last.contains(&first.join("\n")) {
+        return last;
+    }
+    let last_lines: Vec<_> = last.lines().collect();
+    match (1..first.len()).find(|start| last_lines.starts_with(&first[*start..])) {
+        Some(overlap) => format!("{}\n{last}", first[..overlap].join("\n")),
+        None => format!("{}\n…\n{last}", first.join("\n")),
     }
 }
 
@@ -99,26 +121,26 @@ impl LogFile {
         self.file = shorter;
         Ok(())
     }
+}
 
-    fn first_error(&mut self) -> Option<String> {
-        let mut scan = Scan::new(
-            Patterns { regex: Some(ERROR_START.into()), ..Patterns::default() }
-                .compile()
-                .or_trace("compile the error pattern")?,
-        );
-        self.file.rewind().or_trace("read a job's log")?;
-        let mut reader = BufReader::with_capacity(CHUNK, &self.file);
-        while !scan.is_decided() && !reader.fill_buf().or_trace("read a job's log")?.is_empty() {
-            scan.feed(reader.buffer());
-            reader.consume(reader.buffer().len());
-        }
-        let hit = scan.findings(true).proof?;
-        let mut following = Vec::new();
-        reader.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
-        reader.take(ERROR_BYTES).read_to_end(&mut following).or_trace("read a job's log")?;
-        following.truncate(memchr::memrchr(b'\n', &following).unwrap_or(0));
-        Some(format!("{}\n{}", hit.line, matcher::last_lines(&following, usize::MAX, usize::MAX)))
+fn first_error(mut whole: impl Read + Seek) -> Option<String> {
+    let mut scan = Scan::new(
+        Patterns { regex: Some(ERROR_START.into()), ..Patterns::default() }
+            .compile()
+            .or_trace("compile the error pattern")?,
+    );
+    whole.rewind().or_trace("read a job's log")?;
+    let mut reader = BufReader::with_capacity(CHUNK, whole);
+    while !scan.is_decided() && !reader.fill_buf().or_trace("read a job's log")?.is_empty() {
+        scan.feed(reader.buffer());
+        reader.consume(reader.buffer().len());
     }
+    let hit = scan.findings(true).proof?;
+    let mut following = Vec::new();
+    reader.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
+    reader.take(ERROR_BYTES).read_to_end(&mut following).or_trace("read a job's log")?;
+    following.truncate(memchr::memrchr(b'\n', &following).unwrap_or(0));
+    Some(format!("{}\n{}", hit.line, matcher::last_lines(&following, usize::MAX, usize::MAX)))
 }
 
 /// Reads a job's output from its log, as that grows and is cut.
@@ -127,6 +149,8 @@ pub struct Reader {
     name: String,
     file: File,
     cut: Option<Cut>,
+    /// The host that writes the file, if it is not one of our logs.
+    host: Option<&'static dyn BackgroundCommands>,
     /// The read position, as an offset into all that the job printed.
     pub position: u64,
 }
@@ -157,7 +181,43 @@ impl Reader {
         let folder = store.data_folder(FOLDER, Access::Read)?;
         let name = file_name(id, LOG);
         let file = folder.file(&name, Access::Read)?;
-        Ok(Self { cut: cut_of(&file)?, file, folder, name, position: 0 })
+        Ok(Self { cut: cut_of(&file)?, file, folder, name, host: None, position: 0 })
+    }
+
+    pub fn of(store: &Store, job: &Job) -> io::Result<Self> {
+        if job.native.is_some() { Self::of_host(job) } else { Self::open(store, &job.id) }
+    }
+
+    pub(super) fn of_host(job: &Job) -> io::Result<Self> {
+        let place = || {
+            let native = job.native.as_ref()?;
+            let path = native.output.as_ref()?;
+            Some((super::native::background_of(&native.provider)?, path.parent()?, path.file_name()?.to_str()?))
+        };
+        let (host, folder, name) =
+            place().ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "its host keeps no live output"))?;
+        let folder = Folder::open(folder, Access::Read)?;
+        let file = folder.file(name, Access::Read)?;
+        Ok(Self { cut: None, file, folder, name: name.into(), host: Some(host), position: 0 })
+    }
+
+    /// Where the job's own output ends in the file, and what the host's line after it says.
+    fn end(&self) -> io::Result<(u64, Option<Outcome>)> {
+        let size = self.file.metadata()?.len();
+        let Some(host) = self.host else { return Ok((size, None)) };
+        let trailer = host.trailer(&bytes_before(&self.file, size, TRAILER_BYTES)?);
+        Ok(trailer.map_or((size, None), |(length, outcome)| (size - length as u64, Some(outcome))))
+    }
+
+    /// What the host's last line says, and when it was written.
+    pub(super) fn trailer(&self) -> io::Result<Option<(Outcome, Timestamp)>> {
+        Ok(self.end()?.1.zip(Some(Stamp::of(&self.file)?.written_at)))
+    }
+
+    /// How much an ended job printed, and the excerpt for its card.
+    pub(super) fn summary(&self, has_failed: bool) -> (u64, String) {
+        let (length, _) = self.end().or_trace("read a job's output").unwrap_or_default();
+        (length, excerpt_of(&self.file, length, has_failed))
     }
 
     pub fn can_stay_open(&self) -> bool {
@@ -165,10 +225,8 @@ impl Reader {
     }
 
     /// The end of what has been printed so far.
-    pub fn last_bytes(mut self, count: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.file.seek(SeekFrom::Start(self.file.metadata()?.len().saturating_sub(count)))?;
-        self.file.take(count).read_to_end(&mut bytes).map(|_| bytes)
+    pub fn last_bytes(self, count: u64) -> io::Result<Vec<u8>> {
+        bytes_before(&self.file, self.end()?.0, count)
     }
 
     /// Returns `None` at the end of what has been printed so far.
@@ -176,6 +234,7 @@ impl Reader {
         let mut latest = None;
         loop {
             let (offset, most) = match (self.cut, self.position.checked_sub(HEAD)) {
+                (None, _) if self.host.is_some() => (self.position, self.end()?.0.saturating_sub(self.position)),
                 (None, _) => (self.position, u64::MAX),
                 (Some(_), None) => (self.position, HEAD - self.position),
                 (Some(cut), Some(past_head)) if past_head < cut.bytes => {

@@ -15,6 +15,7 @@ use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::platform::{self, Access, Folder};
 use waitfold_sys::trace::Trace;
 
+use super::native::Origin;
 use super::{FOLDER, JOB, KILL, LOCK, LOG, NameRecord, TEMP_LOG, UNSENT, all_runs, by_id, file_name, judge, lease_of};
 
 /// Past this total, the logs of the jobs that ended first are removed.
@@ -32,11 +33,16 @@ impl RetentionPolicy for Jobs {
             Some("run") => event.decode::<Job>().map(drop),
             Some("name") => event.decode::<NameRecord>().map(drop),
             Some("start") => event.decode::<Announcement>().map(drop),
+            Some("native") => event.decode::<Origin>().map(drop),
             _ => Ok(()),
         }
     }
 
     fn keep(&self, store: &Store, event: &Event, cutoff: Timestamp) -> Result<Keep> {
+        if event.subject.tokens().get(1).is_some_and(|token| token == "native") {
+            let is_host_alive = event.decode::<Origin>()?.is_host_alive(store) == Some(true);
+            return Ok(Keep::while_live(is_host_alive || event.at >= cutoff));
+        }
         let Some(found) = by_id(store, &event.subject.last_token())? else { return Ok(Keep::No) };
         Ok(Keep::while_live(found.state == State::Running || found.job.end.is_some_and(|end| end.at >= cutoff)))
     }

@@ -78,6 +78,7 @@ impl<'a> Wrapper<'a> {
                 was_announced: false,
             },
             end: None,
+            native: None,
         };
         Ok(Self {
             app,

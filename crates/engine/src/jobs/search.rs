@@ -92,7 +92,7 @@ impl Search {
     }
 
     fn read_on(&mut self, job: &Job, look: &Look<'_>) -> io::Result<()> {
-        let mut reader = self.reader.take().map_or_else(|| Reader::open(&look.app.store, &job.id), Ok)?;
+        let mut reader = self.reader.take().map_or_else(|| Reader::of(&look.app.store, job), Ok)?;
         let mut buffer = vec![0; CHUNK];
         let mut read = 0;
         if std::mem::take(&mut self.is_resuming) {

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::job::Job as Spec;
+use waitfold_core::error::ensure;
 use waitfold_core::jobs::State;
 use waitfold_core::matcher::{self, Findings, Matcher};
 use waitfold_core::observation::{Observation, Readiness, Seen};
@@ -14,12 +15,11 @@ use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Look;
 use waitfold_wait::source::{Observer, Source, Start};
 
-use super::finder::Finder;
-use super::finder::Progress;
+use super::finder::{Finder, Progress};
 use super::output::Reader;
 use super::reports::{self, Report};
 use super::search::{Bookmark, Search};
-use super::{EndWatch, Found};
+use super::{EndWatch, Found, native};
 use crate::jobs;
 
 const LAST_LINE_BYTES: u64 = 2048;
@@ -57,7 +57,41 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
     })))
 }
 
+fn watch_output(found: &Found, look: &mut Look<'_>) -> Result<()> {
+    if let Some(path) = jobs::output_path(&look.app.store, &found.job)? {
+        look.on_change(path);
+    }
+    Ok(())
+}
+
 impl JobSource {
+    /// The job that is meant, or else what to say meanwhile. An id of the caller's host comes before a name.
+    fn find(&mut self, look: &mut Look<'_>) -> Result<Result<Found, Box<Observation>>> {
+        let handle = self.progress.id.as_ref().unwrap_or(&self.spec.name);
+        let Some(found) = native::watch(&self.progress.caller, handle, look)? else {
+            let mut finding = self.finder.find(&self.spec, &mut self.progress, look)?;
+            if let Err(meanwhile) = &mut finding
+                && let Readiness::Missing(fault) = &mut meanwhile.readiness
+                && let Some(absence) = native::absence(&self.progress.caller, &self.spec.name)
+            {
+                *fault = format!("{fault}. {absence}");
+            }
+            return Ok(finding);
+        };
+        let has_output = jobs::output_path(&look.app.store, &found.job)?.is_some();
+        ensure(
+            has_output || (self.matcher.is_empty() && self.spec.stall.is_none()),
+            "",
+            "the host keeps no live output of this command, so text, regex and stall cannot work: wait for its exit, \
+             or have it write to a file and wait on that",
+        )?;
+        if found.state != State::Running && self.progress.after.is_some_and(|after| after >= found.cursor) {
+            let seen = Seen { note: Some("its end has been delivered".into()), ..Seen::default() };
+            return Ok(Err(Observation::ready_if(false, seen).finally().into()));
+        }
+        Ok(Ok(found))
+    }
+
     /// From now on the wait is about this run.
     fn settle_on(&mut self, id: &str, store: &Store) -> Result<()> {
         if self.spec.new_only {
@@ -73,7 +107,7 @@ impl JobSource {
         if self.matcher.is_empty() {
             return Ok(Findings::default());
         }
-        look.on_change(jobs::log_path(&look.app.store, &found.job.id)?);
+        watch_output(found, look)?;
         if self.search.advance(&found.job, look) {
             self.grew_at = look.now;
         }
@@ -86,7 +120,7 @@ impl JobSource {
         let Some(stall) = self.spec.stall.filter(|_| found.state == State::Running) else { return Ok(None) };
         let Some(written_at) = jobs::last_output_at(&look.app.store, &found.job)? else { return Ok(None) };
         if self.progress.stalled == Some(written_at) {
-            look.on_change(jobs::log_path(&look.app.store, &found.job.id)?);
+            watch_output(found, look)?;
             return Ok(None);
         }
         Ok(look.has_reached(stall.after(written_at)).then_some(written_at))
@@ -104,7 +138,7 @@ impl JobSource {
 impl Source for JobSource {
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
         self.report = None;
-        let found = match self.finder.find(&self.spec, &mut self.progress, look)? {
+        let found = match self.find(look)? {
             Ok(found) => found,
             Err(meanwhile) => return Ok(*meanwhile),
         };
@@ -112,7 +146,9 @@ impl Source for JobSource {
         if self.progress.id.is_none() {
             self.settle_on(&job.id, store)?;
         }
-        self.end_watch.arm(job, look)?;
+        if job.native.is_none() {
+            self.end_watch.arm(job, look)?;
+        }
 
         let findings = self.scan(&found, look)?;
         let mut readiness = self.spec.readiness(job, *state, &findings, self.needs_proof);
@@ -128,7 +164,7 @@ impl Source for JobSource {
             _ if is_proven_by_line => String::new(),
             Some(end) => end.output.clone(),
             None => {
-                let bytes = Reader::open(store, &job.id)
+                let bytes = Reader::of(store, job)
                     .and_then(|reader| reader.last_bytes(LAST_LINE_BYTES))
                     .or_trace("read a job's log")
                     .unwrap_or_default();
@@ -140,10 +176,10 @@ impl Source for JobSource {
             id: Some(job.id.clone()),
             line: hit.map(|hit| hit.line.clone()),
             exit_code: job.end.as_ref().map(|end| end.exit_code),
-            seconds: (*state != State::Lost)
+            seconds: (*state == State::Running || ended_at.is_some())
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
-            log: Some(jobs::log_path(store, &job.id)?).filter(|path| readiness != Readiness::Pending && path.exists()),
+            log: jobs::output_path(store, job)?.filter(|path| readiness != Readiness::Pending && path.exists()),
             note: self.note(hit.is_some()),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()

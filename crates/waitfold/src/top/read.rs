@@ -144,7 +144,11 @@ fn squad_row(squad::Found { run, .. }: squad::Found) -> Row {
 
 /// The last `lines` of a job's output, if its log is on this machine.
 pub fn output(store: &Store, id: &str, bytes: u64, lines: usize) -> Option<String> {
-    let tail = Reader::open(store, id).and_then(|reader| reader.last_bytes(bytes)).or_trace("read a job's output")?;
+    let reader = Reader::open(store, id).or_else(|cause| {
+        let listed = jobs::list(store, None).or_trace("list the jobs").unwrap_or_default();
+        listed.iter().find(|found| found.job.id == id).map_or(Err(cause), |found| Reader::of(store, &found.job))
+    });
+    let tail = reader.and_then(|reader| reader.last_bytes(bytes)).or_trace("read a job's output")?;
     Some(matcher::last_lines(&tail, lines, usize::MAX))
 }
 

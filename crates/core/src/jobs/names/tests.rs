@@ -34,6 +34,7 @@ fn histories() -> impl Strategy<Value = Vec<Found>> {
                     ..Starter::default()
                 },
                 project,
+                native: None,
                 end: end.map(|end| serde_json::from_value(end).unwrap()),
             };
             Found { state: job.state(Some(true)), job, cursor: 2 * place as u64 }

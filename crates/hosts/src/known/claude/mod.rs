@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod background;
 mod coder;
 mod commands;
 pub mod events;
@@ -16,6 +17,7 @@ use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_sys::Env;
 use waitfold_sys::platform::process::Process;
 
+use crate::background::BackgroundCommands;
 use crate::coder::Coder;
 use crate::hook_phase;
 use crate::host::{CALLER_ARGUMENT, HookPhase, Host, ParsedHook, Records, known_caller, shell_caller};
@@ -65,6 +67,10 @@ impl Host for Claude {
     }
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
+        Some(&Self)
+    }
+
+    fn background_commands(&self) -> Option<&'static dyn BackgroundCommands> {
         Some(&Self)
     }
 

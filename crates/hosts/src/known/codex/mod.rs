@@ -1,5 +1,6 @@
 //! Codex CLI, in both of its multi-agent versions.
 
+mod background;
 mod coder;
 mod commands;
 pub mod events;
@@ -16,6 +17,7 @@ use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_sys::platform::process::Process;
 use waitfold_sys::{Env, programs};
 
+use crate::background::BackgroundCommands;
 use crate::coder::Coder;
 use crate::hook_phase;
 use crate::host::{ChildRole, HookPhase, Host, ParsedHook, PromptHistory, Records, known_caller, session_caller};
@@ -47,6 +49,10 @@ impl Host for Codex {
     }
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
+        Some(&Self)
+    }
+
+    fn background_commands(&self) -> Option<&'static dyn BackgroundCommands> {
         Some(&Self)
     }
 

@@ -59,6 +59,9 @@ pub struct Job {
     pub command: String,
     pub project: Project,
     pub started_at: Timestamp,
+    /// The identity of its wrapper's process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wrapper: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
 }
@@ -78,6 +81,9 @@ pub struct End {
     /// The last lines and, for a failure, the first error before them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// The first few of the programs that it started and that outlived it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<String>,
 }
 
 impl Record for End {}

@@ -38,6 +38,9 @@ pub struct Seen {
     pub line: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status_code: Option<u16>,
+    /// Where redirects led.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub final_url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// How long it has run.

@@ -144,7 +144,7 @@ impl Running {
                     tries.cut_short += u32::from(observation.is_cut_short);
                 });
                 let is_final = observation.is_final;
-                inbox.report(slot, Report::Whole(observation));
+                inbox.report(slot, Report::Whole(observation, attempts));
                 if is_final {
                     break;
                 }
@@ -154,7 +154,7 @@ impl Running {
         let task = runtime.spawn(async move {
             // Without a report, the wait would sleep until its deadline.
             if let Err(error) = panics::catch_async(repeat).await {
-                inbox_for_panic.report(slot, Report::Whole(error.into()));
+                inbox_for_panic.report(slot, Report::Whole(error.into(), u32::MAX));
             }
         });
         Ok(Self { task, runtime, prompts: shared })

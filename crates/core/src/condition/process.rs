@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
-use crate::{Error, Result, limits, redact};
+use crate::{Error, Result, is_default, limits, redact, text};
+
+const MOST_NEAR_MISSES: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +20,9 @@ pub struct Process {
     /// Text that the command line holds.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
+    /// Ready whenever there is no such process, even if none was ever seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing: bool,
 }
 
 impl Process {
@@ -28,10 +33,10 @@ impl Process {
                 name: "process-match",
                 value_name: "TEXT",
                 field: "match",
-                help: "No process has this in its command line",
+                help: "The processes with this in their command lines have exited",
             },
         ],
-        tool_fields: "pid|match",
+        tool_fields: "pid|match,missing",
     };
 }
 
@@ -62,8 +67,23 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Its pid, and its command line without the values.
+    pub fn description(&self) -> String {
+        format!("pid {} ({})", self.pid, redact::words(&self.argv).join(" "))
+    }
+
     fn line(&self) -> String {
         self.argv.join(" ")
+    }
+
+    /// Whether the command line holds `pattern`, or starts as it does with the program spelt another way.
+    fn matches(&self, pattern: &str) -> bool {
+        let (program, arguments) = pattern.split_once(' ').unwrap_or((pattern, ""));
+        // A script comes second, after its interpreter.
+        let starts_so = self.argv.iter().take(2).enumerate().any(|(index, word)| {
+            is_same_program(program, word) && self.argv[index + 1..].join(" ").starts_with(arguments)
+        });
+        starts_so || self.line().contains(pattern)
     }
 
     fn is_waiter(&self, program: &str) -> bool {
@@ -71,6 +91,29 @@ impl Entry {
             self.argv.first().is_some_and(|first| first.rsplit(std::path::is_separator).next() == Some(program));
         is_ours && self.argv.iter().take_while(|word| *word != "--").any(|word| word == "wait" || word == "await")
     }
+}
+
+/// A program's folder and name, in lower case, with forward slashes and without `.exe`.
+fn folder_and_name(program: &str) -> (String, String) {
+    let path = program.to_lowercase().replace('\\', "/");
+    let path = path.trim_start_matches("./");
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    (folder.into(), name.trim_end_matches(".exe").into())
+}
+
+fn is_same_program(wanted: &str, shown: &str) -> bool {
+    let (wanted_folder, wanted) = folder_and_name(wanted);
+    let (shown_folder, shown) = folder_and_name(shown);
+    // `python3` may be shown as `python3.13`, and on a Mac as `Python`.
+    let is_same_python = match (wanted.strip_prefix("python"), shown.strip_prefix("python")) {
+        (Some(wanted), Some(shown)) => {
+            let is_version = [wanted, shown].concat().chars().all(|c| c.is_ascii_digit() || c == '.');
+            is_version && wanted.split_terminator('.').zip(shown.split_terminator('.')).all(|(a, b)| a == b)
+        }
+        _ => false,
+    };
+    let may_be_same_folder = shown_folder.is_empty() || shown_folder.ends_with(&wanted_folder);
+    !wanted.is_empty() && (wanted == shown || is_same_python) && may_be_same_folder
 }
 
 /// A substitute for a command line that the system hides. It matches if the pattern starts with the program's `name`,
@@ -82,9 +125,33 @@ pub fn presumed_argv(name: &str, pattern: &str) -> Vec<String> {
     vec![if may_be_meant { pattern } else { name }.into()]
 }
 
-/// The processes that match `pattern`. Waiters and the shells that started them have the pattern in their own command
-/// lines, so they are excluded. `own` is this waiter, and `program` is what it runs.
+/// The processes that match `pattern`. `own` is this waiter, and `program` is what it runs.
 pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<u32> {
+    let others = without_waiters(pattern, table, own, program);
+    others.into_iter().filter(|entry| entry.matches(pattern)).map(|entry| entry.pid).collect()
+}
+
+/// Describes the processes that have at least half of the words of `pattern`, or a misspelling of them. Best first.
+pub fn near_misses(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<String> {
+    fn words(line: &str) -> Vec<&str> {
+        line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() >= 3).collect()
+    }
+    let wanted = words(pattern);
+    let mut scored = Vec::new();
+    for entry in without_waiters(pattern, table, own, program) {
+        let line = text::head(&entry.line(), 1000).to_lowercase();
+        let shown = words(&line);
+        let score = wanted.iter().filter(|word| text::likely(word, &shown).is_some()).count();
+        if score > 0 && score * 2 >= wanted.len() {
+            scored.push((score, entry));
+        }
+    }
+    scored.sort_by_key(|(score, entry)| std::cmp::Reverse((*score, entry.pid)));
+    scored.iter().take(MOST_NEAR_MISSES).map(|(_, entry)| entry.description()).collect()
+}
+
+/// Waiters and the shells that started them have the pattern in their own command lines.
+fn without_waiters<'a>(pattern: &str, table: &'a [Entry], own: u32, program: &str) -> Vec<&'a Entry> {
     let by_pid: HashMap<_, _> = table.iter().map(|entry| (entry.pid, entry)).collect();
     let mut waiting = HashSet::new();
     for waiter in table.iter().filter(|entry| entry.pid == own || entry.is_waiter(program)) {
@@ -102,8 +169,7 @@ pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<
     }
     // A forked shell keeps its parent's command line until it runs another program.
     let is_fork = |entry: &Entry| waiting.contains(&entry.parent) && by_pid[&entry.parent].argv == entry.argv;
-    let others = table.iter().filter(|entry| !waiting.contains(&entry.pid) && !is_fork(entry));
-    others.filter(|entry| entry.line().contains(pattern)).map(|entry| entry.pid).collect()
+    table.iter().filter(|entry| !waiting.contains(&entry.pid) && !is_fork(entry)).collect()
 }
 
 #[cfg(test)]
@@ -116,6 +182,25 @@ mod tests {
             assert_eq!(presumed_argv("make", pattern), [pattern]);
         }
         assert_eq!(presumed_argv("make", "cargo make"), ["make"]);
+    }
+
+    #[test]
+    fn a_program_matches_however_the_system_spells_it() {
+        for (pattern, line, is_match) in [
+            ("cargo build", r"C:\Users\ada\Cargo.EXE build --release", true),
+            ("cargo.exe build", "cargo build", true),
+            ("/usr/bin/make all", "make all", true),
+            ("./build.sh x", "sh /src/build.sh x", true),
+            ("python3 train.py", "/Python.app/MacOS/Python train.py", true),
+            ("python train.py", "python3.13 train.py", true),
+            ("python2 train.py", "python3 train.py", false),
+            ("cargo build", "cargo.exe test", false),
+            ("/a/server", "/b/server", false),
+            ("worker1", "worker", false),
+        ] {
+            let entry = Entry { pid: 2, parent: 1, argv: line.split(' ').map(Into::into).collect() };
+            assert_eq!(entry.matches(pattern), is_match, "{pattern} in {line}");
+        }
     }
 
     #[test]

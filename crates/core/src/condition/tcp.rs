@@ -11,13 +11,16 @@ use url::Host;
 use super::{Flag, Setting, Spec, Usage};
 use crate::error::ensure;
 use crate::policy::{self, Need};
-use crate::{Error, Result, Span};
+use crate::{Error, Result, Span, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tcp {
     #[schemars(extend("type" = ["string", "integer"]))]
     pub address: String,
+    /// Ready when nothing listens there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probe_timeout: Option<Span>,
 }

@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Span, limits, span};
 
 /// Two states seen this close in time count as holding together.
 const TOGETHER: Span = Span::millis(50);
+/// A wait that comes to its deadline later than this was not running then, as in a laptop's sleep.
+const OVERSLEPT: Span = Span::seconds(2);
 
 /// Why a wait ends.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,6 +83,8 @@ pub struct Wait {
     identities: HashMap<String, Slot>,
     /// Set while the threshold is met: the slots that have yet to confirm it.
     unconfirmed: Option<BTreeSet<Slot>>,
+    /// The deadline is held off, while the polled conditions have their last try.
+    is_in_overtime: bool,
     checks: u64,
 }
 
@@ -94,6 +98,7 @@ impl Wait {
             tally: Tally::default(),
             identities: HashMap::new(),
             unconfirmed: None,
+            is_in_overtime: false,
             checks: 0,
         }
     }
@@ -108,6 +113,20 @@ impl Wait {
         for time in times {
             *time = time.checked_sub(by).unwrap_or(Timestamp::MIN);
         }
+    }
+
+    /// Whether the deadline passed while nothing was being tried.
+    pub fn has_overslept(&self, now: Timestamp) -> bool {
+        self.plan.began < self.plan.deadline && OVERSLEPT.after(self.plan.deadline) < now
+    }
+
+    pub fn set_overtime(&mut self, is_in_overtime: bool) {
+        self.is_in_overtime = is_in_overtime;
+    }
+
+    /// Whether the threshold seems met, and some states have yet to be seen again.
+    pub fn is_confirming(&self) -> bool {
+        self.unconfirmed.is_some()
     }
 
     pub fn observation(&self, slot: Slot) -> &Observation {
@@ -187,7 +206,7 @@ impl Wait {
         let required = self.plan.required;
         let total = self.plan.targets;
         let shown = self.progress();
-        let is_late = now >= self.plan.deadline;
+        let is_late = now >= self.plan.deadline && !self.is_in_overtime;
         let end = |status, reason: String| Step::End(Verdict::new(status, reason));
         if let Some(&slot) = self.tally.broken.first() {
             return self.error(slot);

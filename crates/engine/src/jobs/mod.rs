@@ -10,6 +10,7 @@
 pub mod control;
 mod names;
 pub mod output;
+mod processes;
 mod retention;
 pub mod run;
 mod search;

@@ -58,6 +58,7 @@ impl<'a> Wrapper<'a> {
             command: redact::summary(argv),
             project: super::project(&app.store, &app.env.cwd),
             started_at: Timestamp::now(),
+            wrapper: super::processes::own_identity(),
             end: None,
         };
         Ok(Self { app, job, output: Writer::default(), lease: None, kill_requests: None, is_registered: false })
@@ -112,6 +113,7 @@ impl<'a> Wrapper<'a> {
             was_killed: exit.was_killed,
             bytes: output.printed,
             output: output.excerpt(exit.code != 0 || exit.was_killed),
+            left_running: super::processes::shortlist(&exit.left_running),
         });
         if self.lease.is_some() {
             self.record_end(output.printed);

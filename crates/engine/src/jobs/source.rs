@@ -236,7 +236,7 @@ impl Source for JobSource {
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
             log: Some(jobs::log_path(store, &job.id)?).filter(|path| readiness != Readiness::Pending && path.exists()),
-            note: self.note(hit.is_some()),
+            note: super::processes::add_to_note(self.note(hit.is_some()), job, *state),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()
         };

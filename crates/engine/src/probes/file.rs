@@ -1,28 +1,55 @@
 //! Watches a path.
 
+use std::path::Path;
+use std::time::Instant;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use waitfold_core::Result;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::file::{Event, File};
+use waitfold_core::error::ensure;
 use waitfold_core::observation::{Observation, Readiness, Seen};
+use waitfold_core::{Result, Span};
 use waitfold_sys::paths;
+use waitfold_sys::platform::Stamp;
 use waitfold_wait::reactor::Look;
 use waitfold_wait::source::{Observer, Source, Start};
 
-use super::follower::{Bookmark, Follower, Quiet, fingerprint_of, stamp_at};
+use super::folder;
+use super::follower::{Bookmark, Follower, Quiet, fingerprint_of, stamp_at, unreadable};
+
+/// A busy folder is walked for at most one part in this many of the time.
+const WALK_SHARE: u32 = 10;
+
+/// The path up to its last name with a `*`.
+fn starred_part(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|part| part.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*')))
+}
+
+/// 0 stands for no file.
+fn baseline_of(stamp: Option<Stamp>) -> u64 {
+    stamp.map_or(0, |stamp| stamp.write_fingerprint())
+}
 
 pub fn start(spec: &File, start: &Start<'_>) -> Result<Observer> {
     // What cannot be read at the start is refused. Later, the same error is transient.
     let refuse = |error: waitfold_core::Error| if error.is_transient() { error.transient_if(false) } else { error };
+    let is_pattern =
+        start.checkpoint.is_empty() && starred_part(&spec.path).is_some_and(|part| part.symlink_metadata().is_err());
+    ensure(!is_pattern, "path", "has a *, but patterns are not expanded: name one file, or use a command condition")?;
     let identity =
         start.is_quorum.then(|| format!("{:?} {:?} {:?}", paths::real(&spec.path), spec.event, start.patterns));
     if spec.event() != Event::Contains {
         let mut progress: PathProgress = start.checkpoint()?.unwrap_or_default();
         if spec.event() == Event::Changed && progress.baseline.is_none() {
-            progress.baseline = Some(fingerprint_of(stamp_at(&spec.path).map_err(refuse)?));
+            progress.baseline = Some(baseline_of(stamp_at(&spec.path).map_err(refuse)?));
         }
-        return Ok(Observer::Local(Box::new(PathSource { spec: spec.clone(), identity, progress })));
+        return Ok(Observer::Local(Box::new(PathSource {
+            spec: spec.clone(),
+            identity,
+            progress,
+            next_walk: Timestamp::MIN,
+        })));
     }
     let mut follower = Follower::new(spec.path.clone(), start.matcher.clone(), start.policy.clone());
     follower.open().map_err(refuse)?;
@@ -61,6 +88,26 @@ struct PathSource {
     spec: File,
     identity: Option<String>,
     progress: PathProgress,
+    /// A folder that cannot have settled yet is not walked before this.
+    next_walk: Timestamp,
+}
+
+impl PathSource {
+    fn has_settled(&mut self, settle: Span, mut stamp: Option<Stamp>, look: &mut Look<'_>) -> Result<bool> {
+        if let Some(own) = stamp.filter(|_| self.spec.path.is_dir()) {
+            let is_too_early = self.progress.quiet.is_some_and(|quiet| !look.has_reached(settle.after(quiet.since)));
+            if is_too_early && !look.has_reached(self.next_walk) {
+                return Ok(false);
+            }
+            let began = Instant::now();
+            stamp = folder::stamp_with_contents(&self.spec.path, own, || look.should_yield()).map_err(unreadable)?;
+            if stamp.is_none() {
+                return Ok(false);
+            }
+            self.next_walk = look.now.checked_add(began.elapsed() * WALK_SHARE).unwrap_or(look.now);
+        }
+        Ok(look.has_reached(settle.after(Quiet::update(&mut self.progress.quiet, stamp, look.now))))
+    }
 }
 
 impl Source for PathSource {
@@ -77,21 +124,23 @@ impl Source for PathSource {
             Event::Changed => progress.has_changed,
             Event::Exists | Event::Contains => stamp.is_some(),
         };
-        let settles_at =
-            self.spec.settle.map(|settle| settle.after(Quiet::update(&mut progress.quiet, stamp, look.now)));
-        let mut observation = match settles_at {
-            Some(at) if holds && !look.has_reached(at) => pending(Some(STILL_CHANGING)),
-            _ => Observation::ready_if(holds, Seen::default()),
+        let has_settled = self.spec.settle.map_or(Ok(true), |settle| self.has_settled(settle, stamp, look))?;
+        let mut observation = match holds && !has_settled {
+            true => pending(Some(STILL_CHANGING)),
+            false => Observation::ready_if(holds, Seen::default()),
         };
-        if progress.has_changed && observation.is_resolved() {
-            let next = PathProgress { baseline: Some(fingerprint_of(stamp)), ..PathProgress::default() };
+        if self.progress.has_changed && observation.is_resolved() {
+            let next = PathProgress { baseline: Some(baseline_of(stamp)), ..PathProgress::default() };
             observation = observation.finally().then(Checkpoint::of(&next)?);
         }
         Ok(Observation { identity: self.identity.take(), ..observation })
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        let is_stateless = self.progress.baseline.is_none() && self.progress.quiet.is_none();
+        // A checkpoint also tells the next call that a name with a `*` has been found to be a real one.
+        let is_stateless = self.progress.baseline.is_none()
+            && self.progress.quiet.is_none()
+            && starred_part(&self.spec.path).is_none();
         Checkpoint::of(&(!is_stateless).then_some(&self.progress))
     }
 }

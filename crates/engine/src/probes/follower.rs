@@ -35,7 +35,7 @@ pub fn fingerprint_of(stamp: Option<Stamp>) -> u64 {
     stamp.map_or(0, |stamp| stamp.fingerprint())
 }
 
-fn unreadable(cause: io::Error) -> Error {
+pub fn unreadable(cause: io::Error) -> Error {
     let is_lasting = matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidFilename);
     Error::at("path", format_args!("cannot be read: {cause}")).transient_if(!is_lasting)
 }
@@ -44,7 +44,7 @@ fn unreadable(cause: io::Error) -> Error {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Quiet {
     fingerprint: u64,
-    since: Timestamp,
+    pub since: Timestamp,
 }
 
 impl Quiet {

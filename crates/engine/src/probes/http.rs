@@ -13,7 +13,7 @@ use waitfold_core::error::{Context, ensure};
 use waitfold_core::matcher::{Matcher, Scan};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::policy::{self, Need, Policy};
-use waitfold_core::{Error, Result, decode, text};
+use waitfold_core::{Error, Result, decode, redact, text};
 use waitfold_sys::{lock, tls};
 use waitfold_wait::gate;
 use waitfold_wait::probe::{self, Attempt, Probe, Reporter};
@@ -122,7 +122,7 @@ impl HttpProbe {
     }
 
     /// Redirects are followed here, so that the gate sees each one and headers stay with their own origin.
-    async fn fetch(&self) -> Result<Response> {
+    async fn fetch(&self, final_url: &mut Option<String>) -> Result<Response> {
         let mut url = self.url.clone();
         for _ in 0..=MOST_REDIRECTS {
             let headers = if url.origin() == self.url.origin() { self.headers.clone() } else { HeaderMap::new() };
@@ -135,6 +135,9 @@ impl HttpProbe {
             if let Some(need) = http::url_need(&next).filter(|need| !self.policy.allows(need)) {
                 return Err(Error::at("follow", need.refusal()));
             }
+            // The path is something that the server said, so it is shown only where its body would be.
+            let shown = self.quote(&url, &text::head(&redact::url(&next), 500));
+            *final_url = shown.or_else(|| Some(format!("{}/{}", next.origin().ascii_serialization(), redact::HIDDEN)));
             url = next;
         }
         Err(Error::new(format_args!("more than {MOST_REDIRECTS} redirects")).transient())
@@ -147,8 +150,8 @@ impl HttpProbe {
         (self.policy.allows(&host) && !self.sends_secret).then(|| said.into())
     }
 
-    async fn ask(&self, status_code: &mut Option<u16>) -> Result<Observation> {
-        let mut response = self.fetch().await?;
+    async fn ask(&self, status_code: &mut Option<u16>, final_url: &mut Option<String>) -> Result<Observation> {
+        let mut response = self.fetch(final_url).await?;
         let code = *status_code.insert(response.status().as_u16());
         let (has_status, from) = (self.spec.status.contains(code), response.url().clone());
         let wants_json = has_status && !self.spec.json.is_empty();
@@ -189,11 +192,13 @@ impl Probe for HttpProbe {
     fn attempt<'a>(&'a mut self, _: &'a Reporter) -> Attempt<'a> {
         Box::pin(async move {
             let (limit, mut status_code) = (self.spec.probe_timeout.unwrap_or(Http::DEFAULT_PROBE_TIMEOUT), None);
-            let asked = tokio::time::timeout(limit.duration(), self.ask(&mut status_code)).await;
+            let mut final_url = None;
+            let asked = tokio::time::timeout(limit.duration(), self.ask(&mut status_code, &mut final_url)).await;
             let asked =
                 asked.unwrap_or_else(|_| Ok(Observation::cut_short(format_args!("no whole answer in {limit}"))));
             let mut observation = asked.unwrap_or_else(Into::into);
             observation.seen.status_code = status_code;
+            observation.seen.final_url = final_url;
             observation
         })
     }

@@ -3,6 +3,7 @@
 pub mod ci;
 pub mod command;
 pub mod file;
+mod folder;
 mod follower;
 pub mod http;
 mod net;

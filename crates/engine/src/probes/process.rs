@@ -2,13 +2,14 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::process as rules;
 use waitfold_core::condition::process::{Entry, Process as Spec};
 use waitfold_core::error::ensure;
-use waitfold_core::observation::{Observation, Seen};
+use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::policy::Policy;
 use waitfold_core::{Error, Result, Span};
 use waitfold_sys::platform::process::{self, Process};
@@ -22,7 +23,7 @@ const POLL: Span = Span::millis(100);
 /// A pattern is tried again this often, because a shell that matched may have become a waiter's since.
 const RESCAN: Span = Span::seconds(1);
 /// The process that a pattern is meant for may not have started yet.
-const STARTS_WITHIN: Span = Span::millis(500);
+const STARTS_WITHIN: Span = Span::seconds(2);
 /// Linux gives out these pids only while it boots, so a sandbox's own small numbers are what an agent means by them.
 const RESERVED_PIDS: u32 = 300;
 
@@ -35,15 +36,17 @@ struct SeenProcess {
 
 struct ProcessSource {
     pattern: Option<String>,
+    wants_absence: bool,
     /// The process whose exit causes the next look.
     watched: Option<(Process, Option<Task>)>,
     seen_process: Option<SeenProcess>,
 }
 
-pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
+pub fn start(spec: &Spec, start: &mut Start<'_>) -> Result<Observer> {
     let seen_process: Option<SeenProcess> = start.checkpoint()?;
     let started = seen_process.as_ref().map(|seen_process| seen_process.started);
-    let mut source = ProcessSource { pattern: spec.pattern.clone(), watched: None, seen_process };
+    let mut source =
+        ProcessSource { pattern: spec.pattern.clone(), wants_absence: spec.missing, watched: None, seen_process };
     let is_own = spec.pid == Some(std::process::id()) && started.is_none();
     ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
     let is_meant = |found: &Process| started.is_none_or(|started| started == found.started);
@@ -62,14 +65,44 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
         "pid",
         foreign,
     )?;
-    let is_gated = !matches!(**start.policy, Policy::Open);
-    let is_no_program = found.as_ref().is_none_or(|found| found.pid == 1 || found.argv().is_empty());
-    if is_gated && is_no_program && source.seen_process.is_none() && spec.pid.is_some_and(|pid| pid < RESERVED_PIDS) {
-        return Err(Error::at("pid", "looks like a pid from inside a sandbox: use match, or waitfold run and the job"));
+    if let Some(pid) = spec.pid.filter(|_| source.seen_process.is_none()) {
+        refuse_sandbox_pid(pid, found.as_ref(), start)?;
     }
     source.seen_process = source.seen_process.or(found.as_ref().map(|found| SeenProcess { started: found.started }));
     source.watched = found.map(|found| (found, None));
     Ok(Observer::Local(Box::new(source)))
+}
+
+/// The processes in pid namespaces below ours, each with the pid that it has there. A wait reads them once.
+#[derive(Default)]
+struct Sandboxed(OnceLock<Vec<(u32, Process)>>);
+
+/// A pid that was printed in a sandbox names an unrelated process outside it, or none. `found` has that pid here.
+fn refuse_sandbox_pid(pid: u32, found: Option<&Process>, start: &mut Start<'_>) -> Result<()> {
+    let advice = "use match, or waitfold run and the job";
+    // The MCP server runs outside the sandbox of its agent's shell.
+    let is_gated = !matches!(**start.policy, Policy::Open);
+    if is_gated || found.is_none() {
+        let sandboxed = start.shared::<Sandboxed>();
+        let sandboxed = sandboxed.0.get_or_init(|| {
+            let all = process::all().or_trace("list the processes").unwrap_or_default();
+            all.into_iter().filter_map(|process| Some((process.sandbox_pid()?, process))).collect()
+        });
+        let is_namesake = |(inner, process): &&(u32, Process)| *inner == pid && process.local_pid() != Some(pid);
+        if let Some((_, namesake)) = sandboxed.iter().find(is_namesake) {
+            let outer = Entry { pid: namesake.pid, parent: namesake.parent, argv: namesake.argv() }.description();
+            return Err(Error::at("pid", format_args!("is a pid inside a sandbox, known here as {outer}: {advice}")));
+        }
+    }
+    let is_doubtful = if process::is_in_sandbox() {
+        // Each command has a new sandbox, which gives out the same small numbers again.
+        found.is_some_and(|found| process::ancestors().any(|ancestor| ancestor.pid == found.pid))
+    } else {
+        let own_start = Process::find(process::own_listed_pid()).map_or(0, |own| own.started);
+        let may_be_the_agents = found.is_some_and(|found| found.started >= own_start && !found.argv().is_empty());
+        is_gated && pid < RESERVED_PIDS && !may_be_the_agents
+    };
+    ensure(!is_doubtful, "pid", format_args!("looks like a pid from inside a sandbox: {advice}"))
 }
 
 fn unseen(field: &str, cause: &io::Error) -> Error {
@@ -87,6 +120,12 @@ impl ProcessSource {
     }
 
     fn scan(&self) -> io::Result<Option<Process>> {
+        let (processes, matching) = self.search(rules::matching)?;
+        Ok(processes.into_iter().find(|found| Some(&found.pid) == matching.first()))
+    }
+
+    /// The process table, and what `rule` finds in it.
+    fn search<T>(&self, rule: fn(&str, &[Entry], u32, &str) -> T) -> io::Result<(Vec<Process>, T)> {
         let (processes, pattern) = (process::all()?, self.pattern.as_deref().unwrap_or_default());
         let argv = |found: &Process| match found.visible_argv() {
             // A process has no command line for a moment whenever it runs another program.
@@ -98,8 +137,33 @@ impl ProcessSource {
         let own_pid = process::own_listed_pid();
         let own = table.iter().find(|entry| entry.pid == own_pid);
         let program = own.and_then(|own| Path::new(own.argv.first()?).file_name()?.to_str()).unwrap_or("waitfold");
-        let first = rules::matching(pattern, &table, own_pid, program).first().copied();
-        Ok(processes.into_iter().find(|found| Some(found.pid) == first))
+        Ok((processes, rule(pattern, &table, own_pid, program)))
+    }
+
+    /// What it means that no such process runs.
+    fn absence(&self, look: &mut Look<'_>) -> Observation {
+        let state = if self.seen_process.is_some() { "exited" } else { "absent" };
+        let noting = |note: &str| Seen { note: Some(note.into()), ..Seen::default() };
+        let observation = if self.wants_absence && self.pattern.is_some() {
+            // This is a state, since another such process may start.
+            look.again_at(RESCAN.after(look.now));
+            Observation::ready_if(true, Seen::default())
+        } else if self.seen_process.is_some() {
+            Observation::ready_if(true, Seen::default()).finally()
+        } else if self.pattern.is_none() {
+            Observation::ready_if(true, noting("no such process was seen")).finally()
+        } else if look.is_last || look.has_reached(STARTS_WITHIN.after(look.began)) {
+            let mut note = "no command line held this text: set missing if it may have exited already".to_owned();
+            let searched = self.search(rules::near_misses).or_trace("look for similar processes");
+            if let Some((_, similar)) = searched.filter(|(_, similar)| !similar.is_empty()) {
+                note = format!("{note}. Similar: {}", similar.join(", "));
+            }
+            Observation::new(Readiness::Failed, noting(&note)).finally()
+        } else {
+            look.again_at(POLL.after(look.now));
+            Observation::ready_if(false, noting("no such process has been seen yet"))
+        };
+        observation.in_state(state)
     }
 }
 
@@ -113,14 +177,7 @@ impl Source for ProcessSource {
             Some(_) => self.first_match().map_err(|cause| unseen("match", &cause))?,
             None => self.watched.as_ref().map(|(found, _)| found.clone()).filter(Process::is_alive),
         };
-        let Some(alive) = alive else {
-            if self.seen_process.is_some() {
-                return Ok(Observation::ready_if(true, Seen::default()).in_state("exited").finally());
-            }
-            let is_sure = self.pattern.is_none() || look.is_last || look.has_reached(STARTS_WITHIN.after(look.began));
-            let seen = Seen { note: Some("no such process was seen".into()), ..Seen::default() };
-            return Ok(Observation::ready_if(is_sure, seen).in_state("absent").final_if(is_sure));
-        };
+        let Some(alive) = alive else { return Ok(self.absence(look)) };
         self.seen_process.get_or_insert(SeenProcess { started: alive.started });
         let note = self.pattern.as_ref().and(alive.local_pid()).map(|pid| format!("pid {pid}"));
         if !(self.is_watching(&alive) && matches!(self.watched, Some((_, Some(_))))) {

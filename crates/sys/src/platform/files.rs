@@ -34,6 +34,11 @@ impl Stamp {
         }
     }
 
+    /// Unlike [`Self::fingerprint`], this stays the same through a `chmod`, a `chown` or a new hard link.
+    pub fn write_fingerprint(&self) -> u64 {
+        Self { changed_at: self.written_at, ..*self }.fingerprint()
+    }
+
     pub fn fingerprint(&self) -> u64 {
         let times = [self.written_at, self.changed_at].map(|time| time.as_nanosecond() as u64);
         text::fingerprint([self.identity, self.size, times[0], times[1]].map(u64::to_le_bytes).as_flattened())

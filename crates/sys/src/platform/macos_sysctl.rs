@@ -8,8 +8,10 @@ const START_SECONDS: usize = 0;
 const START_MICROS: usize = 8;
 const STATE: usize = 36;
 const PID: usize = 40;
+const IGNORED_SIGNALS: usize = 232;
 const NAME: std::ops::Range<usize> = 243..260;
 const PARENT: usize = 560;
+const STOPPED: u8 = 4;
 const ZOMBIE: u8 = 5;
 
 /// Nothing for one that has exited, and for the kernel, which is its own parent.
@@ -24,6 +26,14 @@ pub fn kinfo_proc(record: &[u8; KINFO_PROC_BYTES]) -> Option<Process> {
         started: seconds.wrapping_mul(1_000_000).wrapping_add(number(START_MICROS)?.into()),
     };
     (record[STATE] != ZOMBIE && process.pid != 0).then_some(process)
+}
+
+pub fn is_stopped(record: &[u8; KINFO_PROC_BYTES]) -> bool {
+    record[STATE] == STOPPED
+}
+
+pub fn ignored_signals(record: &[u8; KINFO_PROC_BYTES]) -> Option<u64> {
+    Some(u32::from_le_bytes(*record[IGNORED_SIGNALS..].first_chunk()?).into())
 }
 
 /// The arguments and the environment in `KERN_PROCARGS2`. Before them come the arguments' count, the path and padding.
@@ -49,6 +59,13 @@ mod tests {
         };
         assert_eq!(read(9, 2), Some((9, 7, "codex".into(), 2_000_005)));
         assert_eq!((read(9, 5), read(0, 2)), (None, None));
+    }
+
+    #[test]
+    fn a_record_tells_of_a_stop_and_of_ignored_signals() {
+        let mut record = [0; KINFO_PROC_BYTES];
+        (record[36], record[232]) = (4, 1);
+        assert_eq!((is_stopped(&record), ignored_signals(&record)), (true, Some(1)));
     }
 
     #[test]

@@ -35,6 +35,11 @@ impl Process {
         system::local_pid(self.pid)
     }
 
+    /// The pid that it knows itself by, if it is in a pid namespace below ours.
+    pub fn sandbox_pid(&self) -> Option<u32> {
+        system::sandbox_pid(self.pid)
+    }
+
     /// A process that we cannot inspect counts as alive.
     pub fn is_alive(&self) -> bool {
         lives(self.pid, self.started) != Some(false)
@@ -106,6 +111,12 @@ pub fn is_alive(identity: &str) -> Option<bool> {
     let (mut theirs, mut ours) = (theirs.split('-'), ours.split('-'));
     let has_rebooted = theirs.next() == ours.next() && theirs.next() != ours.next();
     has_rebooted.then_some(false)
+}
+
+/// Whether the process with this identity, or a child of it, is known to be stopped, as by Ctrl-Z.
+pub fn is_suspended(identity: &str) -> bool {
+    let pid = identity.split('-').next().and_then(|pid| pid.parse().ok());
+    is_alive(identity) == Some(true) && pid.is_some_and(system::is_stopped_or_has_stopped_child)
 }
 
 /// Our parent, its parent, and so on.

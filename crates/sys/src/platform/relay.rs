@@ -36,6 +36,8 @@ pub struct Exit {
     pub code: i32,
     pub signal: Option<i32>,
     pub was_killed: bool,
+    /// The programs that the command started and that still run.
+    pub left_running: Vec<String>,
 }
 
 /// Limits the time and bytes spent on a channel after the command has exited.
@@ -83,6 +85,11 @@ pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep) -> Exit {
     let program = redact::program(&[command.get_program().to_string_lossy().into()]);
     supervise(command, kill_requests, keep).unwrap_or_else(|cause| {
         complain(format_args!("cannot run {program:?}: {cause}"), keep);
-        Exit { code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, signal: None, was_killed: false }
+        Exit {
+            code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 },
+            signal: None,
+            was_killed: false,
+            left_running: Vec::new(),
+        }
     })
 }

@@ -14,7 +14,8 @@ use waitfold_sys::file_events::Change;
 use waitfold_sys::lock;
 
 pub enum Report {
-    Whole(Observation),
+    /// With the number of the try, counted from 1.
+    Whole(Observation, u32),
     /// From a probe that is still at work.
     Interim(Observation),
 }

@@ -3,6 +3,7 @@
 mod call;
 mod delivery;
 mod journal;
+mod last_try;
 mod start;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,7 @@ use waitfold_sys::trace::Trace;
 
 pub use self::call::Call;
 use self::journal::Journal;
+use self::last_try::LastTry;
 use self::start::Watcher;
 pub use self::start::plan;
 use crate::App;
@@ -67,6 +69,7 @@ pub struct Waiter {
     has_readable_result: bool,
     began: Instant,
     return_by: Option<Instant>,
+    last_try: Option<LastTry>,
 }
 
 impl Waiter {
@@ -97,6 +100,7 @@ impl Waiter {
             has_readable_result: false,
             began,
             return_by: call.return_by,
+            last_try: None,
         })
     }
 
@@ -135,9 +139,12 @@ impl Waiter {
                 self.note_progress(slot, true);
             }
             for (slot, report) in wake_up.reports {
+                if let (Report::Whole(_, attempt), Some(last_try)) = (&report, &mut self.last_try) {
+                    last_try.note_report(slot, *attempt);
+                }
                 match report {
                     Report::Interim(_) if self.wait.observation(slot).readiness != Readiness::Pending => {}
-                    Report::Whole(observation) | Report::Interim(observation) => {
+                    Report::Whole(observation, _) | Report::Interim(observation) => {
                         self.observe(slot, observation, wake_up.now, tell);
                         self.wait.keep_until_delivered(slot);
                     }
@@ -156,7 +163,11 @@ impl Waiter {
         }
         let until_return =
             self.return_by.map_or(Duration::MAX, |by| by.saturating_duration_since(self.clock.monotonic()));
-        span::between(self.clock.now(), self.wait.plan().deadline).min(until_return)
+        let until_end = match &self.last_try {
+            Some(last_try) => last_try.ends_by.saturating_duration_since(self.clock.monotonic()),
+            None => span::between(self.clock.now(), self.wait.plan().deadline),
+        };
+        until_end.min(until_return)
     }
 
     /// Looks at the conditions that are due, and asks for the verdict.
@@ -173,7 +184,7 @@ impl Waiter {
         if !is_complete || self.inbox.is_stopping() {
             return None;
         }
-        match self.wait.decide(now) {
+        match self.decide(now) {
             Step::End(verdict) => return self.take_offers(verdict, now),
             Step::Confirm(stale) => {
                 for slot in stale {

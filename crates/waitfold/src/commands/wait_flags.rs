@@ -50,7 +50,7 @@ const OTHER_FLAGS: &[Row] = &[
     ("as", "ID", Set("agent"), "turn, message: be this member"),
     ("from", "MEMBER", Set("from"), "message: only from this member"),
     ("park", "", Choose("park", "true"), "turn: only if it is assigned to you"),
-    ("missing", "", Choose("event", "missing"), "file: is gone"),
+    ("missing", "", Choose("event", "missing"), "file, process, tcp: is not there"),
     ("changed", "", Choose("event", "changed"), "file: has changed since the wait began"),
     ("new-only", "", Choose("new_only", "true"), "file: skip the lines that it already holds"),
     ("settle", "TIME", Set("settle"), "file: has stayed unchanged this long"),
@@ -98,6 +98,9 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
         Open(_, "argv") => ("argv", json!(words(&text)?)),
         Set("state") if condition.as_ref().is_some_and(|fields| fields["kind"] == "agent") => {
             ("states", text.split(',').collect())
+        }
+        Choose("event", "missing") if condition.as_ref().is_some_and(|fields| fields["kind"] != "file") => {
+            ("missing", true.into())
         }
         Open(_, field) | Set(field) | Insert(field) | Push(field) => (field, text.into()),
         Choose(field, choice) => (field, choice.into()),

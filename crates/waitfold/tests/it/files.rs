@@ -311,3 +311,46 @@ fn only_the_new_bytes_of_a_log_are_read() {
     let bytes_read: usize = counters.split_whitespace().nth(1).unwrap().parse().unwrap();
     assert!((7 << 20..8 << 20).contains(&bytes_read), "{bytes_read}");
 }
+
+#[test]
+fn a_star_is_refused_unless_it_is_part_of_a_real_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("dist/a.lock", "");
+    for more in [json!({}), json!({"event": "missing"}), json!({"text": "x"})] {
+        assert_refused(&sandbox.look(file("dist/*.lock", more)), "patterns are not expanded");
+    }
+    let real = sandbox.write("a*b", "");
+    let first = sandbox.block(json!({"targets": [file("a*b", json!({"event": "missing"}))]})).cancel();
+    fs::remove_file(real).unwrap();
+    assert_eq!(sandbox.wait(first["continue_wait"].clone())["status"], "matched");
+}
+
+#[test]
+fn a_new_mode_or_link_is_no_change() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out", "old");
+    let Some(clock) = Clock::stopped() else { return };
+    let request = json!({"targets": [file("out", json!({"event": "changed"}))]});
+    let wait = clock.govern(sandbox.waiter(request)).spawn().blocked();
+    sandbox.program("sh").args(["-c", "chmod 600 out && ln out other"]).run().success();
+    clock.stop_ahead(11);
+    assert_eq!(wait.result()["status"], "timed_out");
+}
+
+#[test]
+fn a_folder_settles_only_when_all_in_it_has() {
+    let Some(clock) = Clock::stopped() else { return };
+    for (is_written, status) in [(true, "timed_out"), (false, "matched")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("dist/js/app.js", "");
+        sandbox.link("dist/loop", ".");
+        clock.stop_ahead(0);
+        let request = json!({"targets": [file("dist", json!({"settle": "1h"}))], "timeout": "90m"});
+        let first = clock.govern(sandbox.waiter(request)).spawn().blocked().cancel();
+        if is_written {
+            sandbox.append("dist/js/app.js", "more");
+        }
+        clock.stop_ahead(91);
+        assert_eq!(clock.govern(sandbox.waiter(first["continue_wait"].clone())).run().json()["status"], status);
+    }
+}

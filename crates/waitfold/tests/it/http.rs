@@ -98,6 +98,11 @@ fn a_redirect_is_followed_only_on_request_and_takes_no_header_along() {
     assert_eq!(sandbox.wait(request(&login.url("/"), follows))["status"], "matched");
     assert!(login.requests().last().unwrap().head.contains("x-key: dummy-token"));
     assert!(!elsewhere.requests()[0].head.contains("dummy-token"));
+
+    login.set(Reply::redirect(&elsewhere.url("/login?next=1")));
+    let follows = request(&login.url("/"), json!({"follow": true}));
+    assert_eq!(sandbox.wait(follows.clone())["ready"][0]["final_url"], elsewhere.url("/login?…"));
+    assert_eq!(sandbox.mcp().wait(follows)["ready"][0]["final_url"], elsewhere.url("/…"));
 }
 
 #[test]

@@ -77,9 +77,48 @@ fn a_script_that_waits_for_something_else_still_matches() {
 fn what_never_ran_is_not_said_to_have_exited_and_what_cannot_work_is_refused() {
     let sandbox = Sandbox::new();
     let nothing = json!({"kind": "process", "match": format!("mark-{}", fastrand::u64(..))});
-    assert_has(&sandbox.look(nothing), json!({"ready": [{"state": "absent"}]}));
+    assert_has(&sandbox.look(nothing.clone()), json!({"status": "failed", "failed": [{"state": "absent"}]}));
+    assert_has(&sandbox.look(with(nothing, json!({"missing": true}))), json!({"ready": [{"state": "absent"}]}));
     assert_refused(&sandbox.look(json!({"kind": "process"})), "pid or match");
     assert_refused(&sandbox.look(json!({"kind": "process", "pid": 0})), "pid");
     let itself = sandbox.program("sh").args(["-c", r#"exec "$0" wait --process $$"#, BINARY]).run();
     assert_refused(&itself.json(), "the waiter itself");
+}
+
+#[test]
+fn a_pattern_that_matches_nothing_fails_and_names_what_is_similar() {
+    let sandbox = Sandbox::new();
+    let (running, mark) = subject(&sandbox, "read line");
+    let result = sandbox.run(&["wait", "--process-match", &mark.replace('-', ".*")]).exits(1).json();
+    assert!(result["failed"][0]["note"].as_str().unwrap().contains(&format!("pid {} (sh", running.pid())), "{result}");
+
+    let waiter = sandbox.cli(&["wait", "--process-match", &mark, "--missing"]).spawn().blocked();
+    running.finish();
+    waiter.finish().success();
+}
+
+#[test]
+fn a_program_is_found_under_the_name_that_windows_shows() {
+    let sandbox = Sandbox::new();
+    let name = format!("tool{}", fastrand::u64(..));
+    let script = format!(r"exec -a 'C:\bin\{name}.exe' cat -u");
+    let _running = sandbox.program("bash").args(["-c", &script]).open_stdin().spawn();
+    let condition = json!({"kind": "process", "match": format!("{name} -u")});
+    until("it is seen to run", || sandbox.look(condition.clone())["pending"][0]["state"] == "running");
+}
+
+#[test]
+fn a_pid_that_a_sandbox_printed_is_refused_outside_it() {
+    if !can_unshare() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    // The number is above those that are doubted for being small.
+    let script = "for i in $(seq 400); do (:); done; sleep 600 & echo $!; read line";
+    let inside = sandbox.program("unshare").args(["-Urpf", "--kill-child", "sh", "-c", script]).open_stdin().spawn();
+    let pid: u32 = until_some("the pid is printed", || inside.stdout().trim().parse().ok());
+    let mut mcp = sandbox.mcp();
+    for pid in [pid, 1] {
+        assert_refused(&mcp.wait(json!({"targets": [{"kind": "process", "pid": pid}]})), "inside a sandbox");
+    }
 }

@@ -1,6 +1,6 @@
 //! The `tcp` condition.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 
@@ -123,4 +123,50 @@ fn over_mcp_a_socket_outside_the_project_needs_permission_even_through_a_link() 
 
     sandbox.cli(&["allow", "path"]).arg(&outside).run().success();
     assert_has(&mcp.wait(tcp("link.sock")), json!({"status": "matched"}));
+}
+
+#[test]
+fn a_port_that_drops_each_connection_is_pending_until_it_keeps_one() {
+    let sandbox = Sandbox::new();
+    let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let wait = sandbox.waiter(tcp(proxy.local_addr().unwrap().to_string())).spawn();
+    proxy.set_nonblocking(true).unwrap();
+    for _ in 0..3 {
+        until("it tries again", || proxy.accept().is_ok());
+    }
+    assert_has(&wait.result(), json!({"status": "matched"}));
+}
+
+#[test]
+fn missing_waits_until_nothing_listens() {
+    let (sandbox, port) = (Sandbox::new(), Port::hold());
+    let address = listen(&port.v4, 128).to_string();
+    let flags = ["wait", "--tcp", &address, "--missing"];
+    sandbox.cli(&flags).args(["--timeout", "1s"]).run().exits(124);
+    let wait = sandbox.cli(&flags).spawn().blocked();
+    // SAFETY: `shutdown` takes no pointer, and the descriptor is open. It ends the listening.
+    assert_eq!(unsafe { libc::shutdown(port.v4.as_raw_fd(), libc::SHUT_RD) }, 0);
+    assert_has(&wait.result(), json!({"ready": [{"state": "absent"}]}));
+    sandbox.run(&["wait", "--tcp", "./absent.sock", "--missing"]).success();
+}
+
+#[test]
+fn a_deadline_that_passed_in_a_sleep_leaves_a_last_try() {
+    let Some(clock) = Clock::stopped() else { return };
+    for (comes_up, status) in [(true, "matched"), (false, "timed_out")] {
+        let (sandbox, server) = (Sandbox::new(), Stub::always(Reply::new(503, "")));
+        clock.stop_ahead(0);
+        let request = json!({"targets": [{"kind": "http", "url": server.url("/")}], "interval": "1h", "timeout": "5m"});
+        let waits = [(); 2].map(|()| clock.govern(sandbox.waiter(request.clone())).spawn().blocked());
+        until("both have tried", || server.requests().len() == 2);
+        let [running, cut] = waits;
+        let continuation = cut.cancel()["continue_wait"].take();
+        if comes_up {
+            server.set(Reply::new(200, ""));
+        }
+        clock.stop_ahead(10);
+        assert_eq!(running.result()["status"], status);
+        assert_eq!(clock.govern(sandbox.waiter(continuation)).run().json()["status"], status);
+        assert_eq!(server.requests().len(), 4);
+    }
 }

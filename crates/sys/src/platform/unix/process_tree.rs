@@ -35,15 +35,19 @@ fn descendants(known: &[Process]) -> Vec<Process> {
     process_tree
 }
 
+/// Far cheaper than reading the process table.
+fn has_children() -> bool {
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::All, peek).is_ok()
+}
+
 impl ProcessTree {
     /// Call before the job starts.
     pub fn adopt_orphans() -> Self {
         children::adopt_orphans();
         // SAFETY: restoring a default action touches no memory. Left ignored, it would discard every exit code.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let has_children = rustix::process::waitid(WaitId::All, peek).is_ok();
-        Self { unrelated: if has_children { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
+        Self { unrelated: if has_children() { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
     }
 
     fn members(&self) -> HashSet<u32> {
@@ -57,6 +61,11 @@ impl ProcessTree {
             }
         }
         known.iter().filter_map(Process::local_pid).collect()
+    }
+
+    /// The members that remain once the leader has been collected.
+    pub fn survivors(&self) -> Vec<Process> {
+        if has_children() && !self.members().is_empty() { lock(&self.known).clone() } else { Vec::new() }
     }
 
     /// Sends SIGTERM to the tree. `leader` gets it even where the process table cannot be read.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::FileType;
@@ -24,6 +24,8 @@ use crate::trace::Trace;
 
 const RELAYED: [i32; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGWINCH];
+/// A command that still runs this long after a SIGHUP or SIGQUIT took it for something else, such as a reload.
+const SURVIVED_AFTER: Duration = Duration::from_secs(2);
 
 impl Exit {
     /// Ends this process as the command ended, so that a shell's loop stops at Ctrl-C. Returns for a plain exit, and
@@ -49,6 +51,27 @@ struct Target {
     was_told_to_end: bool,
     /// The command's descendants have to end too.
     is_being_killed: bool,
+    /// When it last got a signal that may or may not mean the end.
+    maybe_told_at: Option<Instant>,
+}
+
+impl Target {
+    fn note_signal(&mut self, number: i32) {
+        let ignored = self.pid.and_then(super::process::ignored_signals).unwrap_or(0);
+        match number {
+            _ if ignored & (1 << (number - 1)) != 0 => {}
+            // A clean shutdown can take any time, and its exit code 0 must not pass for finished work.
+            libc::SIGINT | libc::SIGTERM => self.was_told_to_end = true,
+            libc::SIGHUP | libc::SIGQUIT if self.pid.is_none() => self.was_told_to_end = true,
+            libc::SIGHUP | libc::SIGQUIT => self.maybe_told_at = Some(Instant::now()),
+            _ => {}
+        }
+    }
+
+    /// Whether an exit at this moment is the answer to a signal.
+    fn is_ending_on_request(&self) -> bool {
+        self.was_told_to_end || self.maybe_told_at.is_some_and(|at| at.elapsed() < SURVIVED_AFTER)
+    }
 }
 
 /// Carries the command's output to our stdout or stderr.
@@ -141,7 +164,7 @@ fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Chann
                 .and_then(|size| termios::tcsetwinsize(ours, size))
                 .or_trace("copy the terminal's size");
         }
-        target.was_told_to_end |= matches!(number, libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM);
+        target.note_signal(number);
         // A signal from a key such as Ctrl-C has reached the command already, since it is in our process group.
         if is_from_process || matches!(number, libc::SIGHUP | libc::SIGWINCH) {
             target.pid.into_iter().for_each(|pid| send(pid, number));
@@ -215,15 +238,19 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
     // Leave the command unreaped for now, so that its pid cannot be reused while a signal is on its way.
     children::collect_until_exit_of(pid)?;
     report('-');
-    let Target { was_told_to_end, is_being_killed, .. } = std::mem::take(&mut *lock(&target));
+    let ended = std::mem::take(&mut *lock(&target));
+    let was_told_to_end = ended.is_ending_on_request();
     let status = child.wait()?;
-    if is_being_killed {
+    if ended.is_being_killed {
         process_tree.collect_all();
     }
+    // List them before a pump starts a reader of its own, and look again once the output has drained.
+    let survivors = process_tree.survivors();
     drop(exit_notice);
     let code =
         await_pumps(&pumps, super::group::exit_code(status), keep, || was_told_to_end || lock(&target).was_told_to_end);
-    Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some() })
+    let left_running = survivors.into_iter().filter(|process| process.is_alive()).map(|process| process.name).collect();
+    Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some(), left_running })
 }
 
 /// Makes `command` outlive us, our terminal and our process group.

@@ -205,3 +205,13 @@ pub fn is_in_sandbox() -> bool {
         opened.and_then(|()| owned(token)).map_or(true, |token| IsTokenRestricted(token.as_raw_handle()) != 0)
     }
 }
+
+/// There are no pid namespaces.
+pub fn sandbox_pid(_: u32) -> Option<u32> {
+    None
+}
+
+/// There is no job control.
+pub fn is_stopped_or_has_stopped_child(_: u32) -> bool {
+    false
+}

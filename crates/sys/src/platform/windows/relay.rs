@@ -169,7 +169,7 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
     run.has_exited.store(true, SeqCst);
     std::thread::Builder::new().spawn(move || interrupt_reads(&pipes))?;
     let code = await_pumps(&pumps, exit_code(status), keep, || run.was_told_to_end.load(SeqCst));
-    Ok(Exit { code, signal: None, was_killed })
+    Ok(Exit { code, signal: None, was_killed, left_running: Vec::new() })
 }
 
 /// Makes our standard handles non-inheritable, or a child would keep our reader from seeing end of file.

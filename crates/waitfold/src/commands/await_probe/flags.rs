@@ -135,7 +135,7 @@ impl Args {
         let probe_timeout = self.probe_timeout.or(Some(Command::UNLIMITED));
         if let Some(port) = self.tcp_port {
             // A try that hangs on a full backlog must not use up the whole wait.
-            return Ok(Tcp { address: port.to_string(), probe_timeout: self.probe_timeout }.into());
+            return Ok(Tcp { address: port.to_string(), probe_timeout: self.probe_timeout, missing: false }.into());
         }
         if let Some(url) = &self.http {
             let status = self.ok_status.map(|code| decode::from_value(json!(code))).transpose()?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! `waitfold run`, `jobs`, `logs` and `kill`, and the `job` condition.
 
 mod control;
+mod endings;
 mod output;
 mod transparency;
 mod waiting;

@@ -78,11 +78,30 @@ pub fn local_pid(pid: u32) -> Option<u32> {
     if nesting() == 0 { Some(pid) } else { pids_by_namespace(&pid.to_string()).get(nesting()).copied() }
 }
 
+pub fn sandbox_pid(pid: u32) -> Option<u32> {
+    pids_by_namespace(&pid.to_string()).into_iter().skip(nesting() + 1).last()
+}
+
+/// The value of one line of a process's `status`.
+fn status_field(entry: &str, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{entry}/status")).ok()?;
+    String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(name)?.trim().into()))
+}
+
+pub fn is_stopped_or_has_stopped_child(pid: u32) -> bool {
+    let is_stopped = |pid: u32| status_field(&pid.to_string(), "State:").is_some_and(|state| state.starts_with('T'));
+    is_stopped(pid) || children(pid).into_iter().any(is_stopped)
+}
+
+/// The signals that the process with this local pid ignores. The lowest bit is signal 1.
+pub fn ignored_signals(pid: u32) -> Option<u64> {
+    let listed = look_local(pid).ok()??.pid;
+    u64::from_str_radix(&status_field(&listed.to_string(), "SigIgn:")?, 16).ok()
+}
+
 /// A process's pid in each of its namespaces, outermost first.
 fn pids_by_namespace(entry: &str) -> Vec<u32> {
-    let status = fs::read(format!("/proc/{entry}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
+    let pids = status_field(entry, "NSpid:").unwrap_or_default();
     pids.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
 }
 

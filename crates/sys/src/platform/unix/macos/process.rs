@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 pub use self::look as look_local;
-use crate::platform::macos_sysctl::{KINFO_PROC_BYTES, kinfo_proc, procargs};
+use crate::platform::macos_sysctl::{self, KINFO_PROC_BYTES, kinfo_proc, procargs};
 use crate::platform::process::Process;
 pub use std::env::current_exe as own_program;
 
@@ -92,6 +92,25 @@ pub fn children(pid: u32) -> Vec<u32> {
 
 pub fn local_pid(pid: u32) -> Option<u32> {
     Some(pid)
+}
+
+/// There are no pid namespaces.
+pub fn sandbox_pid(_: u32) -> Option<u32> {
+    None
+}
+
+fn record_of(pid: u32) -> Option<[u8; KINFO_PROC_BYTES]> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid as c_int];
+    sysctl(&mut name, Some(KINFO_PROC_BYTES)).ok()?.try_into().ok()
+}
+
+pub fn is_stopped_or_has_stopped_child(pid: u32) -> bool {
+    std::iter::once(pid).chain(children(pid)).filter_map(record_of).any(|record| macos_sysctl::is_stopped(&record))
+}
+
+/// The signals that the process ignores. The lowest bit is signal 1.
+pub fn ignored_signals(pid: u32) -> Option<u64> {
+    macos_sysctl::ignored_signals(&record_of(pid)?)
 }
 
 /// Always `false`: macOS lists nearly every process as running, so the state says nothing.

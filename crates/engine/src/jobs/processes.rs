@@ -1,0 +1,31 @@
+//! What a job's state does not tell of its processes.
+
+use waitfold_core::jobs::{Job, State};
+use waitfold_sys::platform::process::{self, Process};
+
+const MOST_NAMED: usize = 8;
+
+pub fn own_identity() -> Option<String> {
+    Process::find(process::own_listed_pid()).map(|own| own.identity())
+}
+
+/// Each program once, and few enough for a card.
+pub fn shortlist(programs: &[String]) -> Vec<String> {
+    let distinct: std::collections::BTreeSet<_> = programs.iter().cloned().collect();
+    distinct.into_iter().take(MOST_NAMED).collect()
+}
+
+/// `note`, followed by what the job's card should say of its processes.
+pub fn add_to_note(note: Option<String>, job: &Job, state: State) -> Option<String> {
+    let addition = match &job.end {
+        Some(end) if !end.left_running.is_empty() => {
+            format!("it left processes running, whose work may not be done: {}", end.left_running.join(", "))
+        }
+        // Ctrl-Z stops the wrapper too, so the wrapper cannot record this.
+        None if state == State::Running && job.wrapper.as_deref().is_some_and(process::is_suspended) => {
+            "it is suspended, as after Ctrl-Z or a read from the terminal in the background".into()
+        }
+        _ => return note,
+    };
+    Some(note.map_or_else(|| addition.clone(), |note| format!("{note}; {addition}")))
+}

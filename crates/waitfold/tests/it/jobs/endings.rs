@@ -1,0 +1,50 @@
+//! Signals that a job survives, suspension, and what a job leaves behind.
+
+use super::*;
+
+#[test]
+fn a_job_that_ignores_a_signal_was_not_killed() {
+    for signal in [libc::SIGHUP, libc::SIGTERM] {
+        let sandbox = Sandbox::new();
+        let (running, id) = start(&sandbox, "trap '' HUP TERM; trap 'touch go' WINCH; echo up; hold go");
+        until_printed(&running, "up");
+        // Signals are passed on in order, so the job ends only after the first has reached it.
+        running.send(signal);
+        running.send(libc::SIGWINCH);
+        running.finish().success();
+        assert_has(&wait(&sandbox, &id, json!({})), json!({"ready": [{"state": "exited", "note": null}]}));
+    }
+}
+
+#[test]
+fn a_job_that_works_on_after_a_hangup_was_not_killed_but_a_slow_shutdown_was() {
+    for (signal, status) in [(libc::SIGHUP, "matched"), (libc::SIGTERM, "failed")] {
+        let sandbox = Sandbox::new();
+        let (running, id) = start(&sandbox, "trap 'sleep 2.2; exit 0' HUP TERM; echo up; hold never");
+        until_printed(&running, "up");
+        running.send(signal);
+        assert_eq!(wait(&sandbox, &id, json!({}))["status"], status);
+    }
+}
+
+#[test]
+fn a_card_tells_of_what_a_job_left_running() {
+    let sandbox = Sandbox::new();
+    let id = complete(&sandbox, "hold never > /dev/null 2>&1 &");
+    let result = wait(&sandbox, &id, json!({}));
+    assert!(
+        result["ready"][0]["note"].as_str().is_some_and(|note| note.contains("left processes running")),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_card_tells_of_a_suspended_job() {
+    let sandbox = Sandbox::new();
+    let (_running, id) = start(&sandbox, "kill -STOP $$");
+    until("the card tells", || {
+        let result = sandbox.look(condition(&id, json!({})));
+        result["pending"][0]["note"].as_str().is_some_and(|note| note.contains("suspended"))
+    });
+    assert_has(&sandbox.run(&["kill", &id]).json(), json!({"state": "killed"}));
+}

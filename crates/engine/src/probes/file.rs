@@ -115,7 +115,9 @@ impl Source for PathSource {
         look.on_change(&self.spec.path);
         let stamp = stamp_at(&self.spec.path)?;
         let progress = &mut self.progress;
-        if !progress.has_changed && progress.baseline.is_some_and(|baseline| baseline != fingerprint_of(stamp)) {
+        // The baseline of a wait that 0.1.0 stored is the whole fingerprint.
+        let unchanged = [baseline_of(stamp), fingerprint_of(stamp)];
+        if !progress.has_changed && progress.baseline.is_some_and(|baseline| !unchanged.contains(&baseline)) {
             progress.has_changed = true;
             look.must_save = true;
         }

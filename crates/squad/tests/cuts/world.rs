@@ -15,7 +15,7 @@ use waitfold_core::agents::{Dispatch, Ending, Fact, Outcome};
 use waitfold_core::jobs::End;
 use waitfold_core::scope::Caller;
 use waitfold_engine::jobs::run::Wrapper;
-use waitfold_engine::rooms::Visit;
+use waitfold_engine::rooms::RoomClient;
 use waitfold_engine::{agents, jobs, signals};
 use waitfold_squad::model::run::Run;
 use waitfold_store::lease::Lease;
@@ -140,12 +140,19 @@ impl World {
 
     pub fn end_job(&mut self, exit_code: i32) {
         let job = &mut self.job.as_mut().unwrap().job;
-        job.end = Some(End { at: self.clock.now(), exit_code, was_killed: false, bytes: 0, output: String::new() });
+        job.end = Some(End {
+            at: self.clock.now(),
+            exit_code,
+            was_killed: false,
+            bytes: 0,
+            output: String::new(),
+            left_running: Vec::new(),
+        });
         self.app.store.publish(Draft::new(Subject::new(["job", "run", &job.id]), job).unwrap()).unwrap();
     }
 
-    pub fn member(&self, name: &str) -> Visit<'static> {
-        Visit::new(self.app, &Caller::default(), Some(name), None).unwrap()
+    pub fn member(&self, name: &str) -> RoomClient<'static> {
+        RoomClient::new(self.app, &Caller::default(), Some(name), None).unwrap()
     }
 
     pub fn set_squad_state(&mut self, state: &str) {

@@ -2,6 +2,7 @@
 
 mod control;
 mod endings;
+mod names;
 mod output;
 mod transparency;
 mod waiting;

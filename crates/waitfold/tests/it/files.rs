@@ -344,9 +344,8 @@ fn a_folder_settles_only_when_all_in_it_has() {
         let sandbox = Sandbox::new();
         sandbox.write("dist/js/app.js", "");
         sandbox.link("dist/loop", ".");
-        clock.stop_ahead(0);
         let request = json!({"targets": [file("dist", json!({"settle": "1h"}))], "timeout": "90m"});
-        let first = clock.govern(sandbox.waiter(request)).spawn().blocked().cancel();
+        let first = sandbox.block(request).cancel();
         if is_written {
             sandbox.append("dist/js/app.js", "more");
         }

@@ -23,6 +23,7 @@ fn histories() -> impl Strategy<Value = Vec<Found>> {
             let project = checkout(folder);
             let end = end.map(|(length, code)| json!({"at": at(place * 10 + length), "exit_code": code}));
             let job = Job {
+                wrapper: None,
                 id: format!("j{place}"),
                 name: "test".into(),
                 command: String::new(),

@@ -49,7 +49,7 @@ fn real_requests_and_their_results_validate() {
         {"kind": "signal", "key": "go", "after": 0, "label": "the signal"},
         {"kind": "file", "path": "log", "event": "contains", "text": "Ready", "fail_regex": "^FATAL"},
         {"kind": "job", "name": "bad", "exit_code": 3},
-        {"kind": "process", "match": sandbox.root},
+        {"kind": "process", "match": sandbox.root, "missing": true},
         {"kind": "tcp", "address": port},
         {"kind": "http", "url": server.url("/"), "status": [204, "2xx"], "json": {"/up": true}},
         {"kind": "command", "argv": ["echo", "hi"], "probe_timeout": 30},

@@ -40,6 +40,11 @@ impl Wait {
             status,
             reason,
             error,
+            has_failed_wake: self
+                .tally
+                .triggered
+                .iter()
+                .any(|slot| self.observations[*slot].readiness == Readiness::Failed),
             ready: self.tally.ready.difference(&self.tally.reported).copied().map(card).collect(),
             failed: self.tally.failed.iter().copied().map(card).collect(),
             pending: pending.map(card).collect(),
@@ -83,6 +88,9 @@ impl Wait {
             // A ready state is checked again, since all states must hold together at the end.
             let mut target = self.plan.conditions[slot].clone();
             target.memory.reported = is_ready.then(|| observation.report_fingerprint());
+            if status == Status::Interrupted && observation.interim.is_some() {
+                target.memory.reported_interim = observation.interim;
+            }
             targets.push(target);
         }
         if targets.is_empty() || status == Status::Error {

@@ -16,6 +16,9 @@ use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
 
+/// The tools that every model request carries. A host that can do so loads the others on demand.
+pub const UP_FRONT_TOOLS: [&str; 2] = ["wait_for", "signal"];
+
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
 

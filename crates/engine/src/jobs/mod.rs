@@ -14,6 +14,7 @@ mod finder;
 mod names;
 pub(crate) mod native;
 pub mod output;
+mod processes;
 mod reports;
 mod retention;
 pub mod run;

@@ -142,6 +142,7 @@ impl Origin {
             command: line,
             project: self.project.clone(),
             started_at: started_at.unwrap_or_default(),
+            wrapper: None,
             starter: Default::default(),
             end: None,
             native: Some(Native { provider: self.provider.clone(), output }),
@@ -172,7 +173,14 @@ impl Origin {
                     Some(reader) => reader.summary(has_failed),
                     None => (0, output::excerpt_of(Bytes::new(output), output.len() as u64, has_failed)),
                 };
-                job.end = Some(End { at: *at, exit_code: *exit_code, was_killed: false, bytes, output });
+                job.end = Some(End {
+                    at: *at,
+                    exit_code: *exit_code,
+                    was_killed: false,
+                    bytes,
+                    output,
+                    left_running: Vec::new(),
+                });
                 State::Exited
             }
             Some(Ending { outcome: Outcome::Killed, .. }) => State::Killed,

@@ -70,6 +70,7 @@ impl<'a> Wrapper<'a> {
             command: redact::summary(argv),
             project: super::project(&app.store, &app.env.cwd),
             started_at: Timestamp::now(),
+            wrapper: super::processes::own_identity(),
             starter: Starter {
                 caller: callers::identify(caller),
                 ancestors: process::ancestors().take(ANCESTORS_KEPT).map(|process| process.identity()).collect(),
@@ -161,6 +162,7 @@ impl<'a> Wrapper<'a> {
             was_killed: exit.was_killed,
             bytes: output.printed,
             output: output.excerpt(exit.code != 0 || exit.was_killed),
+            left_running: super::processes::shortlist(&exit.left_running),
         });
         if self.lease.is_some() {
             self.record_end(output.printed);

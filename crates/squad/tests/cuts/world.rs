@@ -140,7 +140,14 @@ impl World {
 
     pub fn end_job(&mut self, exit_code: i32) {
         let job = &mut self.job.as_mut().unwrap().job;
-        job.end = Some(End { at: self.clock.now(), exit_code, was_killed: false, bytes: 0, output: String::new() });
+        job.end = Some(End {
+            at: self.clock.now(),
+            exit_code,
+            was_killed: false,
+            bytes: 0,
+            output: String::new(),
+            left_running: Vec::new(),
+        });
         self.app.store.publish(Draft::new(Subject::new(["job", "run", &job.id]), job).unwrap()).unwrap();
     }
 

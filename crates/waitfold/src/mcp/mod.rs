@@ -39,7 +39,7 @@ use crate::output::exit;
 
 /// Codex shows the model only the first line.
 const INSTRUCTIONS: &str =
-    "Never poll or sleep: call wait_for once, with a long timeout, for subagents, builds, files and services.";
+    "Never poll or sleep: call wait_for once, with a long timeout, for commands, subagents, CI and servers.";
 const TOOLS: &[Tool] = &[
     wait_for::TOOL,
     agents::LIST,

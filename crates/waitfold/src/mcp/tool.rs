@@ -54,7 +54,12 @@ impl Tool {
             Effect::Additive => ToolAnnotations::new().destructive(false).open_world(false),
             Effect::Unbounded => ToolAnnotations::new().read_only(false),
         };
-        model::Tool::new(self.name, (self.description)(), schema).annotate(annotations)
+        let mut tool = model::Tool::new(self.name, (self.description)(), schema).annotate(annotations);
+        // Claude Code shows only the names of the other tools, until the model asks for one.
+        if waitfold_hosts::UP_FRONT_TOOLS.contains(&self.name) {
+            tool.meta = Some(Object::from_iter([("anthropic/alwaysLoad".into(), json!(true))]).into());
+        }
+        tool
     }
 }
 

@@ -23,7 +23,7 @@ use super::{blocking, tasks};
 
 const BEFORE_KINDS: &str = "\
 Block until conditions hold, at no cost meanwhile. agents: subagent ids or names. \
-jobs: names of commands started in a background shell as `waitfold run --name N -- CMD`. \
+jobs: your shell's session or task ids of running commands (or `waitfold run` names); gives exit code and output. \
 targets, and wake_on (ends the wait early), list {kind,...}:";
 const AFTER_KINDS: &str = "\
 job, file, http and command take text|regex to wait for a line, and fail_text|fail_regex. \

@@ -75,7 +75,7 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
         })
     );
     for (name, host, limit, own) in [
-        (".claude.json", "claude", "2147483s", json!({"type": "stdio", "timeout": 2_147_483_000, "alwaysLoad": true})),
+        (".claude.json", "claude", "2147483s", json!({"type": "stdio", "timeout": 2_147_483_000})),
         (".gemini/settings.json", "gemini", "2147483s", json!({"timeout": 2_147_483_000})),
         (".cursor/mcp.json", "cursor", "60s", json!({})),
     ] {
@@ -334,7 +334,7 @@ fn a_dry_run_shows_none_of_the_users_text_even_on_a_line_that_changes() {
         let shown = sandbox.cli(&["setup", "--dry-run", "--text"]).args(args).run().success().stdout;
         assert!(shown.contains(ours) && !shown.contains("hush"), "{shown}");
     };
-    check(&[], "\n+      \"alwaysLoad\": true\n");
+    check(&[], "\n+      \"timeout\": 2147483000\n");
     sandbox.setup(&[]);
     sandbox.edit_config(CODEX, "required = true", "required = true\nenv.GH_TOKEN = 'hush'");
     check(&["--remove"], "\n-required = true\n");

@@ -7,7 +7,7 @@ use waitfold_core::Result;
 
 use super::{Claude, events};
 use crate::host::Host;
-use crate::setup::parts::{Part, Preset, Server, Writable};
+use crate::setup::parts::{Part, Server, Writable};
 use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
 
 const VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -28,14 +28,8 @@ impl Setup for Claude {
             target.folder(VARIABLE, "")?.join(if target.project.is_some() { ".mcp.json" } else { ".claude.json" });
         let seconds = target.node_call_seconds();
         let own = json!({"type": "stdio", "timeout": seconds * 1000});
-        let server: Vec<Box<dyn Part>> = vec![
-            Box::new(Server::new(&["mcpServers", "waitfold"], target, self.name(), seconds, &own)),
-            Box::new(Preset {
-                at: &["mcpServers", "waitfold", "alwaysLoad"],
-                value: json!(true),
-                problem: ("config", "without alwaysLoad the model has to search for the tools"),
-            }),
-        ];
+        let server: Vec<Box<dyn Part>> =
+            vec![Box::new(Server::new(&["mcpServers", "waitfold"], target, self.name(), seconds, &own))];
         let settings: Vec<Box<dyn Part>> = vec![
             Box::new(
                 Hooks::new(target, self.name(), events::HOOKS, Style::GroupedExec).guarding(target, events::EDIT_GUARD),

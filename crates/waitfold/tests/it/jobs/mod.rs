@@ -1,7 +1,9 @@
 //! `waitfold run`, `jobs`, `logs` and `kill`, and the `job` condition.
 
 mod control;
+mod endings;
 mod names;
+mod native;
 mod output;
 mod transparency;
 mod waiting;

@@ -1,0 +1,128 @@
+//! A host's own background commands, by the host's ids.
+
+use jiff::Timestamp;
+
+use crate::support::hooks::{SESSION, after_call};
+use crate::support::*;
+
+const TRANSCRIPT: &str = "transcript.jsonl";
+const TASK: &str = "bc55sily9";
+const OUTPUT: &str = "tasks/bc55sily9.output";
+
+fn codex() -> Sandbox {
+    let sandbox = Sandbox::new().with_env("CODEX_SESSION_ID", SESSION).with_env("CODEX_THREAD_ID", SESSION);
+    let transcript = sandbox.write(TRANSCRIPT, "");
+    sandbox
+        .hook("codex", json!({"hook_event_name": "SessionStart", "source": "startup", "transcript_path": transcript}));
+    list_session(&sandbox, "Running", Timestamp::now());
+    sandbox
+}
+
+fn list_session(sandbox: &Sandbox, status: &str, at: Timestamp) {
+    let payload = json!({"state": {"command_sessions": {"sessions": {"61904": {"status": status}}}}});
+    sandbox.append(TRANSCRIPT, format!("{}\n", json!({"timestamp": at, "type": "world_state", "payload": payload})));
+}
+
+fn end_session(sandbox: &Sandbox, more: Value) {
+    let item = json!({"type": "CommandExecution", "process_id": "61904", "command": ["bash", "-c", "make"]});
+    let payload = json!({"type": "item_completed", "item": with(item, more)});
+    sandbox.append(TRANSCRIPT, format!("{}\n", json!({"timestamp": Timestamp::now(), "payload": payload})));
+}
+
+fn claude(output: &str) -> Sandbox {
+    let sandbox = Sandbox::new().with_env("CLAUDE_CODE_SESSION_ID", SESSION);
+    let response = json!({"backgroundTaskId": TASK, "backgroundOutputPath": sandbox.write(output, "starting\n")});
+    let payload = after_call("Bash", json!({"command": "make"}), response);
+    sandbox.hook("claude", with(payload, json!({"transcript_path": sandbox.write(TRANSCRIPT, "")})));
+    sandbox
+}
+
+fn notify(sandbox: &Sandbox, status: &str, said: &str) {
+    let content = format!(
+        "<task-notification>\n<task-id>{TASK}</task-id>\n{status}<summary>Command \"echo exit code 0\" {said}</summary>"
+    );
+    let record = json!({"type": "queue-operation", "operation": "enqueue", "timestamp": Timestamp::now()});
+    sandbox.append(TRANSCRIPT, format!("{}\n", with(record, json!({"content": content}))));
+}
+
+#[test]
+fn a_codex_session_number_gives_the_exit_code_and_the_first_error() {
+    let sandbox = codex();
+    assert_has(&sandbox.run(&["--json", "jobs"]).json(), json!({"jobs": [{"id": "61904", "state": "running"}]}));
+    let next = sandbox.block(json!({"jobs": [61904]})).cancel()["continue_wait"].take();
+    let wait = sandbox.block(next);
+    end_session(
+        &sandbox,
+        json!({"exit_code": 3, "aggregated_output": format!("error: first\n{}last\n", "x\n".repeat(99))}),
+    );
+    let result = wait.result();
+    assert_has(&result, json!({"status": "failed", "failed": [{"state": "exited", "exit_code": 3}]}));
+    let output = result["failed"][0]["output"].as_str().unwrap();
+    assert!(output.starts_with("error: first") && output.ends_with("last"), "{output}");
+    assert_has(&sandbox.run(&["--json", "jobs"]).json(), json!({"jobs": [{"exit_code": 3, "command": "make"}]}));
+}
+
+#[test]
+fn an_id_counts_only_in_its_own_session() {
+    let sandbox = codex();
+    end_session(&sandbox, json!({"exit_code": 0}));
+    sandbox.run(&["wait", "--job", "61904"]).success();
+    let stranger = sandbox.with_env("CODEX_SESSION_ID", "other");
+    assert_refused(&stranger.wait(json!({"jobs": [61904]})), "no background command");
+}
+
+#[test]
+fn what_needs_live_output_is_refused_where_the_host_keeps_none() {
+    let sandbox = codex();
+    for more in [json!({"text": "x"}), json!({"fail_text": "x"}), json!({"stall": "1m"})] {
+        let target = with(json!({"kind": "job", "name": "61904"}), more);
+        assert_refused(&sandbox.wait(json!({"targets": [target]})), "no live output");
+    }
+    assert!(sandbox.run(&["kill", "61904"]).stderr.contains("host's"));
+}
+
+#[test]
+fn an_end_that_is_not_recognised_is_an_error() {
+    let without_code = codex();
+    end_session(&without_code, json!({"code": 0}));
+    let without_record = codex();
+    list_session(&without_record, "Exited", Timestamp::UNIX_EPOCH);
+    let new_status = claude(OUTPUT);
+    notify(&new_status, "<status>paused</status>", "(exit code 0)");
+    for (sandbox, id) in [(without_code, "61904"), (without_record, "61904"), (new_status, TASK)] {
+        assert_refused(&sandbox.wait(json!({"jobs": [id]})), "does not say how");
+    }
+}
+
+#[test]
+fn a_claude_task_is_searched_live_and_ends_only_with_its_notification() {
+    let sandbox = claude(OUTPUT);
+    let line = sandbox.block(json!({"targets": [{"kind": "job", "name": TASK, "text": "ready"}]}));
+    sandbox.append(OUTPUT, "ready\n[exited with code 0]\n");
+    assert_has(&line.result(), json!({"status": "matched", "ready": [{"state": "running", "line": "ready"}]}));
+    notify(&sandbox, "", "seems to wait for input");
+    let end = sandbox.block(json!({"jobs": [TASK]}));
+    sandbox.append(OUTPUT, "bye\n[exited with code 3]\n");
+    notify(&sandbox, "<status>failed</status>", "failed with exit code 3");
+    let output = "starting\nready\n[exited with code 0]\nbye";
+    assert_has(&end.result(), json!({"status": "failed", "failed": [{"exit_code": 3, "output": output}]}));
+    assert_eq!(sandbox.run(&["logs", TASK]).stdout.trim_end(), output);
+}
+
+#[test]
+fn an_end_in_wake_on_is_delivered_once() {
+    let sandbox = claude(OUTPUT);
+    notify(&sandbox, "<status>completed</status>", "completed (exit code 0)");
+    let request = json!({"targets": [{"kind": "signal", "key": "go"}], "wake_on": [{"kind": "job", "name": TASK}]});
+    let mut first = sandbox.wait(request);
+    assert_eq!(first["status"], "interrupted");
+    let rest = sandbox.block(first["continue_wait"].take());
+    sandbox.signal("go", &[]);
+    assert_eq!(rest.result()["status"], "matched");
+}
+
+#[test]
+fn a_file_that_is_no_tasks_output_is_not_read() {
+    let target = json!({"kind": "job", "name": TASK, "text": "starting"});
+    assert_refused(&claude("notes.txt").wait(json!({"targets": [target]})), "no live output");
+}

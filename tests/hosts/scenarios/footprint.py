@@ -1,0 +1,34 @@
+"""What waitfold adds to every model request, and the tools that are loaded only on demand."""
+
+import json
+
+from harness.claude import Claude
+from harness.codex import Codex, CodexV1
+from harness.lab import note, scenario_for
+
+NEEDS = ["codex", "claude"]
+
+
+def claude_with_tool_search(lab):
+    """Claude Code searches for tools by default, but not with a model at another address."""
+    return Claude(lab, env={"ENABLE_TOOL_SEARCH": "true"})
+
+
+def size(request):
+    """The API does not show the model a tool that is marked as deferred."""
+    body = {name: request.body.get(name) for name in ("system", "instructions", "messages", "input")}
+    tools = [tool for tool in request.body.get("tools") or [] if not tool.get("defer_loading")]
+    return len(json.dumps([body, tools], separators=(",", ":"), ensure_ascii=False).encode())
+
+
+@scenario_for(codex=(Codex, 3300), codex_v1=(CodexV1, 3300), claude=(claude_with_tool_search, 2600))
+def bytes_added_to_a_request(lab, variant):
+    make_host, most = variant
+    host = make_host(lab).start()
+    installed = size(host.main.hears())
+    host.set_up("--remove")
+    bare = host.model.actor("bare")
+    host.launch([*host.process.args[1:-1], bare.marker], interactive=False)
+    added = installed - size(bare.hears())
+    note(f"waitfold adds {added} bytes")
+    assert added <= most, added

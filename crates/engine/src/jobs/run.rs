@@ -155,7 +155,7 @@ impl<'a> Wrapper<'a> {
             }
             relay::run(command, kill_requests, &keep)
         });
-        let mut output = lock(&output);
+        let output = lock(&output);
         self.job.end = Some(End {
             at: Timestamp::now(),
             exit_code: exit.code,

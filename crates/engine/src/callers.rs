@@ -8,7 +8,7 @@ use waitfold_core::scope::{Caller, CallerId, participant};
 use waitfold_store::Store;
 use waitfold_store::log::{Draft, Event, Subject};
 use waitfold_store::retention::RetentionPolicy;
-use waitfold_sys::platform::process;
+use waitfold_sys::shell;
 
 const CALLER: &str = "caller";
 
@@ -26,7 +26,7 @@ impl RetentionPolicy for Sessions {
 
 /// A helper process has another parent, so a source keeps the result in its checkpoint.
 pub fn identify(caller: &Caller) -> CallerId {
-    caller.id(|| Some(process::ancestors().next()?.identity()))
+    caller.id(|| Some(shell::find()?.identity()))
 }
 
 pub(crate) fn record_session_start(store: &Store, provider: &str, session: &str, timeout: Duration) -> Result<()> {

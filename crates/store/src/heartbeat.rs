@@ -12,7 +12,7 @@ use waitfold_sys::trace::Trace;
 use crate::log::{Shared, Subject};
 use crate::store::Store;
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a result is cached, since one decision asks about the same process many times.
 const REMEMBERED_FOR: Duration = Duration::from_millis(250);
 
@@ -48,17 +48,17 @@ impl Heartbeat {
         let (store, name, (death, died)) = (store.clone(), name.to_owned(), mpsc::channel());
         let live = move || {
             let Some(shared) = store.shared() else { return };
-            let mut last = first.or_else(|| beat(shared, &name, BUSY_TIMEOUT).or_trace("send a heartbeat"));
+            let mut last = first.or_else(|| beat(shared, &name, WRITE_TIMEOUT).or_trace("send a heartbeat"));
             let has_died = loop {
                 match died.recv_timeout(shared.heartbeat()) {
                     Err(RecvTimeoutError::Timeout) => {
-                        last = beat(shared, &name, BUSY_TIMEOUT).or_trace("send a heartbeat").or(last)
+                        last = beat(shared, &name, WRITE_TIMEOUT).or_trace("send a heartbeat").or(last)
                     }
                     ended => break ended.is_ok(),
                 }
             };
             if has_died {
-                shared.set_mark(&beat_of(&name), 0, BUSY_TIMEOUT).or_trace("report a death");
+                shared.set_mark(&beat_of(&name), 0, WRITE_TIMEOUT).or_trace("report a death");
             } else if let Some(last) = last {
                 shared.remove_mark(last).or_trace("end a heartbeat");
             }
@@ -111,6 +111,6 @@ fn examine(store: &Store, shared: &dyn Shared, name: &str) -> Result<Liveness> {
     let Some((seq, beat)) = last_beat()? else { return Ok(Liveness::Absent) };
     match liveness::decide(beat, doubt.filter(|doubt| doubt.value == seq).map(|doubt| doubt.at), now) {
         Decision::Is(life) => Ok(life),
-        Decision::RaiseDoubt => shared.set_mark(&doubt_of, seq, BUSY_TIMEOUT).map(|_| Liveness::Unknown),
+        Decision::RaiseDoubt => shared.set_mark(&doubt_of, seq, WRITE_TIMEOUT).map(|_| Liveness::Unknown),
     }
 }

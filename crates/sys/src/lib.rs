@@ -12,6 +12,7 @@ pub mod paths;
 pub mod platform;
 pub mod programs;
 pub mod random;
+pub mod shell;
 pub mod sync;
 pub mod tls;
 pub mod trace;

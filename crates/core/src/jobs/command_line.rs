@@ -1,6 +1,8 @@
 //! Finds the `waitfold run` commands in a line that an agent gives its shell.
 
+use std::iter::Peekable;
 use std::mem;
+use std::str::Chars;
 
 use super::CommandHash;
 use crate::redact;
@@ -14,6 +16,8 @@ pub struct PlannedRun {
     pub name: String,
     /// Nothing if the shell has yet to expand a word.
     pub command: Option<CommandHash>,
+    /// The line goes on to wait for it.
+    pub is_awaited: bool,
 }
 
 #[derive(Default)]
@@ -29,6 +33,10 @@ struct Splitter {
     word: Option<Word>,
     /// The next word is the target of a redirection.
     is_redirecting: bool,
+    /// The next word ends a here-document.
+    is_opening_document: bool,
+    /// The words that end the here-documents of this line.
+    documents: Vec<String>,
 }
 
 impl Splitter {
@@ -37,16 +45,29 @@ impl Splitter {
     }
 
     fn end_word(&mut self) {
-        if let Some(word) = self.word.take()
-            && !mem::take(&mut self.is_redirecting)
-        {
+        let Some(word) = self.word.take() else { return };
+        if mem::take(&mut self.is_opening_document) {
+            self.documents.push(word.text);
+        } else if !self.is_redirecting {
             self.words.push(word);
         }
+        self.is_redirecting = false;
     }
 
     fn end_command(&mut self) {
         self.end_word();
         self.commands.push(mem::take(&mut self.words));
+    }
+
+    fn skip_documents(&mut self, letters: &mut Peekable<Chars<'_>>) {
+        for end in mem::take(&mut self.documents) {
+            while letters.peek().is_some() {
+                let line: String = letters.by_ref().take_while(|letter| *letter != '\n').collect();
+                if line.trim() == end {
+                    break;
+                }
+            }
+        }
     }
 
     fn start_redirection(&mut self) {
@@ -61,6 +82,8 @@ impl Splitter {
 fn split(line: &str) -> Vec<Vec<Word>> {
     let mut splitter = Splitter::default();
     let mut quote = None;
+    // For each open parenthesis, the quote that it stands in.
+    let mut outer_quotes = Vec::new();
     let mut letters = line.chars().peekable();
     while let Some(letter) = letters.next() {
         match (quote, letter) {
@@ -71,6 +94,21 @@ fn split(line: &str) -> Vec<Vec<Word>> {
                     splitter.word().is_expanded |= quote.is_some();
                     splitter.word().text.push(escaped);
                 }
+            }
+            (Some(_), '$') | (None, '(') if letter == '(' || letters.next_if_eq(&'(').is_some() => {
+                if letter == '$' {
+                    splitter.word().is_expanded = true;
+                }
+                splitter.end_command();
+                outer_quotes.push(quote.take());
+            }
+            (None, ')') => {
+                splitter.end_command();
+                quote = outer_quotes.pop().flatten();
+            }
+            (None, '\n') => {
+                splitter.end_command();
+                splitter.skip_documents(&mut letters);
             }
             (_, '$' | '`') | (None, '*' | '?' | '[' | '{' | '~') => {
                 splitter.word().is_expanded = true;
@@ -83,9 +121,13 @@ fn split(line: &str) -> Vec<Vec<Word>> {
             (None, '#') if splitter.word.is_none() => while letters.next_if(|next| *next != '\n').is_some() {},
             (None, '<' | '>') => {
                 splitter.start_redirection();
+                if letter == '<' && letters.next_if_eq(&'<').is_some() && letters.next_if_eq(&'<').is_none() {
+                    letters.next_if_eq(&'-');
+                    splitter.is_opening_document = true;
+                }
                 letters.next_if_eq(&'&');
             }
-            (None, ';' | '&' | '|' | '(' | ')' | '\n') => splitter.end_command(),
+            (None, ';' | '&' | '|') => splitter.end_command(),
             (None, ' ' | '\t' | '\r') => splitter.end_word(),
             _ => splitter.word().text.push(letter),
         }
@@ -123,6 +165,7 @@ fn planned_run(mut words: &[Word]) -> Option<PlannedRun> {
     Some(PlannedRun {
         name: name.map_or_else(|| redact::program(&argv), |name| name.text),
         command: words.iter().all(|word| !word.is_expanded).then(|| CommandHash::of(&argv)),
+        is_awaited: false,
     })
 }
 
@@ -154,7 +197,12 @@ impl Finder {
             take_options(&mut rest);
             match rest.split_off_first().map(|verb| verb.text.as_str()) {
                 Some("run") => self.runs.extend(planned_run(rest).filter(|run| !self.awaited.contains(&run.name))),
-                Some("wait") => self.awaited.extend(rest.iter().map(|word| word.text.replace("--job=", ""))),
+                Some("wait") => {
+                    self.awaited.extend(rest.iter().map(|word| word.text.replace("--job=", "")));
+                    for run in &mut self.runs {
+                        run.is_awaited = self.awaited.contains(&run.name);
+                    }
+                }
                 _ => {}
             }
         }
@@ -182,11 +230,16 @@ mod tests {
             "npm ci&&/bin/waitfold --db x run --detach --name=t npm \"a b\" >log 2>&1 &",
             "(sleep 6; CI=1 timeout 9 waitfold run --name 't' \\\n npm a\\ b) # waitfold run x",
             "bash -lc \"waitfold run --name t npm 'a b'\" | tail",
+            "cat >x <<'END'\ndon't\nwaitfold run x\nEND\nid=\"$(waitfold run --name t npm 'a b')\"",
             "waitfold run --name t npm 'a b'; waitfold wait --job t; waitfold run --name t true",
         ] {
-            assert_eq!(planned_runs(line), [PlannedRun { name: "t".into(), command }], "{line}");
+            let is_awaited = line.contains(" wait ");
+            assert_eq!(planned_runs(line), [PlannedRun { name: "t".into(), command, is_awaited }], "{line}");
         }
-        assert_eq!(planned_runs("waitfold run ./make $X"), [PlannedRun { name: "make".into(), command: None }]);
+        assert_eq!(
+            planned_runs("waitfold run ./make $X"),
+            [PlannedRun { name: "make".into(), command: None, is_awaited: false }]
+        );
     }
 
     #[test]

@@ -75,8 +75,9 @@ pub struct Starter {
     pub ancestors: Vec<String>,
     pub folder: PathBuf,
     pub command: CommandHash,
-    /// A hook saw the command before it ran.
-    pub was_announced: bool,
+    /// The host's id for the shell command, if a hook saw that before it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
 }
 
 /// Tells commands apart. It is short, so that it cannot give away a secret among their words.

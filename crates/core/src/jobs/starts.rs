@@ -15,6 +15,8 @@ pub struct Announcement {
     /// Where the agent's shell was before the command.
     pub folder: PathBuf,
     pub command: Option<CommandHash>,
+    /// The same command goes on to wait for the run.
+    pub is_awaited: bool,
     pub provider: String,
     /// The host's id for the shell command.
     pub call: String,

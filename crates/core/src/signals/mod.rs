@@ -73,6 +73,10 @@ impl Receipt {
     }
 }
 
+fn is_failure(state: &str) -> bool {
+    FAILURES.iter().any(|failure| failure.eq_ignore_ascii_case(state))
+}
+
 /// The time from which signals count.
 pub fn cutoff(session_began: Option<Timestamp>, wait_began: Timestamp) -> Timestamp {
     session_began.unwrap_or_else(|| span::shifted(wait_began, -COUNTS_FOR))
@@ -117,23 +121,36 @@ impl Watch {
         *is_caught_up || is_own || since.is_none_or(|since| since <= signal.at)
     }
 
+    fn can_fail(&self) -> bool {
+        !self.is_wake && self.spec.after.is_none()
+    }
+
+    /// The failure that has come after `answer`, if it is the last word. `latest` has the last signal of each state.
+    pub fn later_failure<'a>(&self, answer: &Logged, latest: &'a [Logged]) -> Option<&'a Logged> {
+        let deciding = latest.iter().filter(|signal| self.readiness(&signal.sent) != Readiness::Pending);
+        let last = deciding.max_by_key(|signal| signal.cursor)?;
+        let overrules =
+            self.readiness(&answer.sent) == Readiness::Ready && self.readiness(&last.sent) == Readiness::Failed;
+        (overrules && last.cursor > answer.cursor).then_some(last)
+    }
+
     /// What a signal would make of the condition if it were the answer.
     pub fn readiness(&self, sent: &Sent) -> Readiness {
-        let can_fail = !self.is_wake && self.spec.after.is_none();
+        let can_fail = self.can_fail();
         let state = sent.state.as_str();
         match self.spec.state.as_deref() {
             _ if !self.spec.has_project(sent) => Readiness::Pending,
             Some(wanted) if wanted == state => Readiness::Ready,
-            _ if can_fail && FAILURES.contains(&state) => Readiness::Failed,
+            _ if can_fail && is_failure(state) => Readiness::Failed,
             Some(_) => Readiness::Pending,
-            None if can_fail && state == BLOCKED => Readiness::Failed,
+            None if can_fail && state.eq_ignore_ascii_case(BLOCKED) => Readiness::Failed,
             None => Readiness::Ready,
         }
     }
 
     /// Whether a signal takes back those before it. Other states do not, since work passes through one after another.
     fn is_setback(&self, sent: &Sent) -> bool {
-        self.spec.has_project(sent) && (FAILURES.contains(&sent.state.as_str()) || sent.state == BLOCKED)
+        self.spec.has_project(sent) && (is_failure(&sent.state) || sent.state.eq_ignore_ascii_case(BLOCKED))
     }
 
     /// The signal that answers the condition, among `signals` in any order.
@@ -174,7 +191,9 @@ impl Watch {
             ..Seen::default()
         };
         let next = Checkpoint::of(&Progress { after: cursor, ..self.progress.clone() })?;
-        Ok(Observation::new(readiness, seen).in_state(sent.state).finally().then(next))
+        // A target that is ready is watched until the wait ends, since a failure may follow.
+        let is_final = !self.can_fail() || readiness == Readiness::Failed;
+        Ok(Observation::new(readiness, seen).in_state(sent.state).final_if(is_final).then(next))
     }
 
     /// A pending observation that says why no signal in `latest` is the answer.

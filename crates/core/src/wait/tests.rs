@@ -191,7 +191,7 @@ proptest! {
         quorum in 1..=6_usize,
         rounds in prop::collection::vec((prop::collection::vec(0..6_u8, 0..3), 1..5_000_i64), 1..20),
     ) {
-        let targets: Vec<_> = (0..6).map(|key| json!({"kind": "signal", "key": key.to_string()})).collect();
+        let targets: Vec<_> = (0..6).map(|key| json!({"kind": "signal", "key": key.to_string(), "after": 0})).collect();
         let mut request = json!({"targets": targets, "quorum": quorum, "timeout": "1h"});
         let mut sent = Vec::new();
         let mut delivered = Vec::new();

@@ -12,6 +12,7 @@ use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Result, Span, is_default};
 use waitfold_store::log::END;
 use waitfold_sys::paths;
+use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Look;
 use waitfold_wait::source::Start;
@@ -44,6 +45,9 @@ pub struct Progress {
     /// The name means the first run from this cursor on.
     #[serde(skip_serializing_if = "is_default")]
     pub from: Option<Cursor>,
+    /// A run that had just started, and is meant unless another was started together with it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub likely: Option<Cursor>,
     /// The run, once that is settled.
     #[serde(skip_serializing_if = "is_default")]
     pub id: Option<String>,
@@ -123,7 +127,7 @@ impl Finder {
         }
         // Starts are read first: a run removes its announcement only once it is on the log itself.
         let starts = match caller.session.as_deref().filter(|_| follows_session) {
-            Some(session) => self.starts.look(name, session, look)?,
+            Some(session) => self.starts.look(name, session, !self.is_mcp_call, look)?,
             None => Vec::new(),
         };
         let runs = lookup.runs(store)?;
@@ -133,17 +137,23 @@ impl Finder {
             project: &if runs.are_remote { self.project.on_any_machine() } else { self.project.clone() },
             session_began: callers::session_began(store, caller)?.map(|began| store.local_time(began)),
             wait_began: look.began,
-            from,
+            now: look.now,
+            wants_end: !spec.is_met_while_running() && spec.stall.is_none(),
+            from: progress.likely.unwrap_or(from),
             after: progress.after,
             was_reported: &|job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
         };
-        let mut has_passed = |pause: Span| look.is_last || look.has_reached(pause.after(look.began));
+        let appears_by = APPEARS_WITHIN.after(look.began);
+        let mut has_passed = |time: Timestamp| look.is_last || look.has_reached(time);
         let not_yet = || Ok(Err(pending("no new run has started yet").into()));
         let fault = match query.resolve(&runs.found, &starts)? {
             Meaning::Run(run) => {
+                let is_alone = || self.is_mcp_call || shell::runs_only_us();
                 let could_decide = run.state != State::Running || spec.is_met_while_running();
-                let pause = query.pause(run, self.is_mcp_call).filter(|_| could_decide);
-                if !pause.is_none_or(has_passed) {
+                if !query.pause(run, could_decide, is_alone).is_none_or(has_passed) {
+                    if query.is_fresh(run) || !could_decide {
+                        progress.likely = Some(run.cursor);
+                    }
                     return not_yet();
                 }
                 progress.anywhere |= runs.are_remote;
@@ -152,7 +162,7 @@ impl Finder {
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),
             Meaning::Ambiguous(candidates) => names::ambiguity(&candidates),
-            _ if spec.new_only || progress.after.is_some() || !has_passed(APPEARS_WITHIN) => return not_yet(),
+            _ if spec.new_only || progress.after.is_some() || !has_passed(appears_by) => return not_yet(),
             Meaning::Outdated(run, why) => names::outdated(run, why),
             Meaning::NeverStarted => "the command that was to start it has ended, and no run was recorded".into(),
             Meaning::Nothing => match &runs.elsewhere {

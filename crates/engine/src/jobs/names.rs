@@ -141,6 +141,8 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
         project: &if runs.are_remote { project.on_any_machine() } else { project.clone() },
         session_began: None,
         wait_began: Timestamp::MIN,
+        now: Timestamp::MIN,
+        wants_end: false,
         from: END,
         after: None,
         // Treat finished runs as already reported, so that only running ones make a name ambiguous.

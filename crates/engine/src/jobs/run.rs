@@ -76,7 +76,7 @@ impl<'a> Wrapper<'a> {
                 ancestors: process::ancestors().take(ANCESTORS_KEPT).map(|process| process.identity()).collect(),
                 folder: app.env.cwd.clone(),
                 command: CommandHash::of(argv),
-                was_announced: false,
+                call: None,
             },
             end: None,
         };

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::time::Duration;
 
+use waitfold_core::Span;
 use waitfold_core::jobs::names::{ShellState, Start};
 use waitfold_core::jobs::starts::{self, Announcement};
 use waitfold_core::jobs::{Starter, command_line};
@@ -13,9 +14,12 @@ use waitfold_hosts::{self as hosts, Host, Payload};
 use waitfold_store::Store;
 use waitfold_store::log::{Draft, Event, Subject};
 use waitfold_sys::paths;
+use waitfold_sys::shell;
 use waitfold_wait::reactor::Look;
 
 use super::JOB;
+
+const SHELL_CHECK: Span = Span::millis(500);
 
 fn subject(name: &str, session: &str) -> Subject {
     Subject::new([JOB, "start", name, session])
@@ -35,6 +39,7 @@ pub fn announce(store: &Store, host: &dyn Host, payload: &Payload<'_>, timeout: 
             caller: caller.clone(),
             folder: command.caller.folder.as_deref().map(paths::real).unwrap_or_default(),
             command: run.command,
+            is_awaited: run.is_awaited,
             provider: host.name().into(),
             call: command.call.clone(),
             transcripts: command.transcripts.iter().map(with_size).collect(),
@@ -71,7 +76,7 @@ impl Claim {
                 contested.push(Draft::new(events[other].subject.clone(), &announcement)?.if_last_is(events[other].seq));
             }
         }
-        starter.was_announced = true;
+        starter.call = Some(announcements[newest].call.clone());
         Ok(Some(Self { event: events.swap_remove(newest), contested }))
     }
 
@@ -89,7 +94,8 @@ pub struct StartWatch {
 }
 
 impl StartWatch {
-    pub fn look(&mut self, name: &str, session: &str, look: &mut Look<'_>) -> Result<Vec<Start>> {
+    /// `is_in_shell` says that the wait is a shell command, and not an MCP call.
+    pub fn look(&mut self, name: &str, session: &str, is_in_shell: bool, look: &mut Look<'_>) -> Result<Vec<Start>> {
         let subject = subject(name, session);
         let mut starts = Vec::new();
         for event in look.log(&subject)?.last_each(&subject)? {
@@ -104,7 +110,13 @@ impl StartWatch {
             for path in watch.paths() {
                 look.on_change(path);
             }
+            // A command that waits for its own run lasts as long as this wait, so its other processes have to tell.
+            let is_own_command = is_in_shell && announcement.is_awaited;
+            if is_own_command {
+                look.again_at(SHELL_CHECK.after(look.now));
+            }
             let shell = match watch.has_ended() {
+                _ if is_own_command && shell::runs_only_us() => ShellState::Ended,
                 Some(true) => ShellState::Ended,
                 Some(false) => ShellState::Running,
                 None => ShellState::Unknown,

@@ -122,6 +122,7 @@ impl Source for SignalSource {
             self.has_waited = true;
             return Ok(self.watch.near_miss(&latest));
         };
+        let answer = self.watch.later_failure(answer, &latest).unwrap_or(answer);
         if self.watch.is_wake {
             let progress = &self.watch.progress;
             let receipt = self.stored_receipt(log, &answer.sent)?.advanced(answer.cursor, progress);

@@ -35,7 +35,7 @@ const FAKE_GH: &str = r#"#!/bin/sh
 printf 'HTTP/2.0 200 OK\r\n\r\n'
 read -r head < "${0%/*}/../project/head"
 case "$5" in
-*/pulls/*) printf '{"head": {"sha": "%040d", "ref": "topic"}}' "$head" ;;
+*/pulls/*) printf '{"state": "open", "base": {"ref": "main"}, "head": {"sha": "%040d", "ref": "topic"}}' "$head" ;;
 *) echo '{"total_count": 0, "check_runs": []}' ;;
 esac
 "#;

@@ -159,3 +159,13 @@ fn a_wake_signal_reaches_each_caller_once() {
     let other = sandbox.waiter(request).env("CODEX_THREAD_ID", "other").run().json();
     assert_eq!(other["triggered"][0]["cursor"], sent[0]);
 }
+
+#[test]
+fn a_failure_that_follows_a_ready_signal_fails_the_wait() {
+    let sandbox = Sandbox::new();
+    let targets = json!([{"kind": "signal", "key": "db"}, {"kind": "file", "path": "never"}]);
+    let waiter = sandbox.block(json!({"targets": targets}));
+    sandbox.signal("db", &[]);
+    sandbox.signal("db", &["--state", "FAILED"]);
+    assert_has(&waiter.result(), json!({"status": "failed", "failed": [{"key": "db"}]}));
+}

@@ -270,7 +270,7 @@ fn a_busy_or_read_only_store_gives_the_whole_request_to_continue_with() {
     let sandbox = Sandbox::new();
     sandbox.signal("a", &[]);
     let request = json!({"targets": [signal("a"), signal("b")]});
-    let whole = json!({"continue_wait": {"targets": [{"key": "b"}]}});
+    let whole = json!({"continue_wait": {"targets": [{"key": "a"}, {"key": "b"}]}});
 
     let writer = store(&sandbox);
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();

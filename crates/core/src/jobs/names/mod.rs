@@ -15,6 +15,8 @@ use crate::{Cursor, Result, Span};
 pub const APPEARS_WITHIN: Span = Span::seconds(2);
 /// The same, where a run has just ended or still lives, and so is probably the one that is meant.
 const FOLLOWS_WITHIN: Span = Span::millis(500);
+/// Runs that one shell line starts together are recorded within this time of each other.
+const TOGETHER_WITHIN: Span = Span::millis(200);
 /// A run that ended this long ago may well not be the one that a new wait is for.
 const STALE_AFTER: Span = Span::seconds(60);
 
@@ -24,6 +26,9 @@ pub struct Query<'a> {
     pub project: &'a Project,
     pub session_began: Option<Timestamp>,
     pub wait_began: Timestamp,
+    pub now: Timestamp,
+    /// The wait is for the run's end, so nothing is lost by choosing a run only then.
+    pub wants_end: bool,
     /// Runs from this cursor on started during the wait. The first of them is meant.
     pub from: Cursor,
     /// Only runs that started after this cursor count.
@@ -91,10 +96,11 @@ impl Query<'_> {
 
     fn circle(&self, job: &Job) -> Option<Circle> {
         let starter = &job.starter.caller;
-        let may_be_same_agent = self.caller.agent.is_none() || starter.agent.is_none();
+
         match (self.caller.shares_session_with(starter), self.is_here(job)) {
             _ if self.is_certainly_own(job) => Some(Circle::Own),
-            (true, true) if may_be_same_agent => Some(Circle::Own),
+            (true, _) if self.caller.agent.is_none() => Some(Circle::Own),
+            (true, true) if starter.agent.is_none() => Some(Circle::Own),
             (true, true) => Some(Circle::SessionHere),
             (true, false) => Some(Circle::SessionElsewhere),
             (false, true) => Some(Circle::Checkout),
@@ -141,18 +147,24 @@ impl Query<'_> {
         closest.retain(|run| run.cursor > self.after.unwrap_or(0));
         let from = if self.after.is_some() { 0 } else { self.from };
         let first_new = closest.iter().rfind(|run| run.cursor >= from);
-        let candidate = first_new.or(closest.first()).copied();
+        // Of runs that one shell command starts in a row, the last is meant.
+        let follows_first = |run: &&&Found| {
+            first_new
+                .is_some_and(|first| first.job.starter.call.is_some() && first.job.starter.call == run.job.starter.call)
+        };
+        let last_in_row = closest.iter().find(follows_first).filter(|_| self.after.is_none());
+        let candidate = last_in_row.or(first_new).or(closest.first()).copied();
 
         let is_newer = |start: &Start| candidate.is_none_or(|run| start.cursor > run.cursor);
         let has_ended = candidate.is_some_and(|run| run.state != State::Running);
         let is_outstanding = |start: &&Start| match start.shell {
             // One shell command can start several runs in a row.
-            ShellState::Running => is_newer(start) || has_ended,
+            ShellState::Running => is_newer(start) || has_ended || self.wants_end,
             ShellState::Unknown => is_newer(start),
             ShellState::Ended => false,
         };
-        let is_own_new_run = first_new.is_some_and(|run| self.is_certainly_own(&run.job));
-        if !is_own_new_run && starts.iter().any(is_outstanding) {
+        let is_next_of_many = self.after.is_some() && candidate.is_some();
+        if !is_next_of_many && starts.iter().any(is_outstanding) {
             return Ok(Meaning::Starting);
         }
         let has_failed_start = starts.iter().any(|start| start.shell == ShellState::Ended && is_newer(start));
@@ -166,6 +178,15 @@ impl Query<'_> {
             Ok(run) => run,
             Err(candidates) => return Ok(Meaning::Ambiguous(candidates)),
         };
+        // The caller may have come back to a folder where its run failed, after a later one elsewhere.
+        if let Some(&here) = closest.iter().find(|other| other.job.starter.folder == self.folder)
+            && here.cursor < run.cursor
+            && has_failed(here)
+            && !has_failed(run)
+            && !(self.was_reported)(&here.job)?
+        {
+            return Ok(Meaning::Ambiguous(vec![run, here]));
+        }
         Ok(match run {
             _ if run.state == State::Running || run.cursor >= from => Meaning::Run(run),
             _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
@@ -222,17 +243,27 @@ impl Query<'_> {
         Ok(if candidates.len() == 1 || is_failed_restart(candidates[0]) { Ok(candidates[0]) } else { Err(candidates) })
     }
 
-    /// How long from its start the wait gives a newer run to appear, before it takes `run`. `is_alone` says that no
-    /// command of the caller's can be starting at the same moment as this call.
-    pub fn pause(&self, run: &Found, is_alone: bool) -> Option<Span> {
-        let starter = &run.job.starter;
-        let would_know = self.caller.shares_session_with(&starter.caller) && (starter.was_announced || is_alone);
-        match run.state {
-            _ if would_know || run.cursor >= self.from || self.after.is_some() => None,
-            State::Running => (APPEARS_WITHIN.after(run.job.started_at) < self.wait_began).then_some(FOLLOWS_WITHIN),
-            _ if self.is_stale(&run.job) => Some(APPEARS_WITHIN),
-            _ => Some(FOLLOWS_WITHIN),
-        }
+    /// Whether `run` lives, and started just before the wait or since.
+    pub fn is_fresh(&self, run: &Found) -> bool {
+        run.state == State::Running && self.wait_began <= APPEARS_WITHIN.after(run.job.started_at)
+    }
+
+    /// Until when another run may appear, before the wait takes `run`. `could_decide` says that `run` could end the wait
+    /// at once. `is_alone` says that no command of the caller's can be starting at the same moment as this call.
+    pub fn pause(&self, run: &Found, could_decide: bool, is_alone: impl FnOnce() -> bool) -> Option<Timestamp> {
+        let until = match run.state {
+            _ if self.after.is_some() => return None,
+            // Another machine's clock may be ahead of ours.
+            _ if self.is_fresh(run) || !could_decide || run.cursor >= self.from => {
+                TOGETHER_WITHIN.after(run.job.started_at).min(APPEARS_WITHIN.after(self.wait_began))
+            }
+            State::Exited | State::Killed | State::Lost if self.is_stale(&run.job) => {
+                APPEARS_WITHIN.after(self.wait_began)
+            }
+            _ => FOLLOWS_WITHIN.after(self.wait_began),
+        };
+        let is_of_session = self.caller.shares_session_with(&run.job.starter.caller);
+        (self.now < until && !(is_of_session && is_alone())).then_some(until)
     }
 }
 

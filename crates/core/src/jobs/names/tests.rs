@@ -15,11 +15,14 @@ fn checkout(number: u8) -> Project {
     Project { folder: format!("/checkout{number}").into(), is_checkout: true, ..Project::default() }
 }
 
+/// A run's starter, checkout and command, and its length and exit code if it has ended.
+type Drawn = (u8, u8, u8, Option<(i64, i32)>);
+
 /// Newest first.
 fn histories() -> impl Strategy<Value = Vec<Found>> {
     let run = (0..4_u8, 0..2_u8, 0..2_u8, prop::option::of((1..30_i64, 0..2)));
     prop::collection::vec(run, 0..7).prop_map(|runs| {
-        let found = |((starter, folder, command, end), place): ((u8, u8, u8, Option<(i64, i32)>), i64)| {
+        let found = |((starter, folder, command, end), place): (Drawn, i64)| {
             let project = checkout(folder);
             let end = end.map(|(length, code)| json!({"at": at(place * 10 + length), "exit_code": code}));
             let job = Job {
@@ -53,6 +56,8 @@ fn given<'a>(runs: &'a [Found], starts: &[Start], reported: &[String], began: Op
         project: &checkout(0),
         session_began: began,
         wait_began: at(1000),
+        now: at(1000),
+        wants_end: false,
         from: 1000,
         after: None,
         was_reported: &|job| Ok(reported.contains(&job.id)),

@@ -16,7 +16,7 @@ use waitfold_wait::gate;
 
 use super::capture::capture;
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const GIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Checkout {
     git: Option<PathBuf>,
@@ -62,7 +62,7 @@ impl Checkout {
         // A partial clone fetches a missing object by itself, with programs that its config names.
         command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");
-        let output = capture(command, "git", BUSY_TIMEOUT).await?;
+        let output = capture(command, "git", GIT_TIMEOUT).await?;
         match output.exit_code {
             0 => Ok(Some(text::decode(&output.stdout).trim().into())),
             1 => Ok(None),

@@ -23,7 +23,7 @@ use waitfold_sys::{lock, programs};
 use super::capture::capture;
 use super::shared::Shared;
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGES: usize = 30;
 /// GitHub lists no more runs for a commit, and drops the oldest.
 const MAX_RUNS: usize = 1000;
@@ -92,7 +92,7 @@ impl GitHub {
         if let Some(until) = paused_until.filter(|until| Timestamp::now() < *until) {
             return Err(limited(until));
         }
-        let output = capture(command, "gh", BUSY_TIMEOUT).await?;
+        let output = capture(command, "gh", REQUEST_TIMEOUT).await?;
         if output.exit_code == NOT_LOGGED_IN {
             return Err(Error::new(format_args!("gh is not logged in; run: gh auth login --hostname {host}")));
         }

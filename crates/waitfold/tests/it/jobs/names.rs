@@ -186,3 +186,42 @@ fn a_result_that_could_not_be_written_has_not_been_reported() {
     as_agent(sandbox.program("sh").args(["-c", script, BINARY]), "s").run().exits(2);
     assert_has(&wait_as(&sandbox, "s"), json!({"status": "matched"}));
 }
+
+/// Runs `script` in a shell that has `waitfold` as `$0`.
+fn in_shell(sandbox: &Sandbox, script: &str) -> Run {
+    sandbox.program("bash").args(["-c", script, BINARY])
+}
+
+#[test]
+fn a_wrapper_or_a_subshell_is_not_another_caller() {
+    let sandbox = Sandbox::new();
+    let script =
+        r#""$0" run true; first=$(timeout 60 "$0" wait --job true | cat); timeout 60 "$0" wait --job true; exit $?"#;
+    assert_refused(&in_shell(&sandbox, script).run().json(), "has been reported");
+}
+
+#[test]
+fn a_wait_is_not_held_up_by_a_start_that_its_own_command_skipped() {
+    let sandbox = Sandbox::new();
+    let transcript = sandbox.write("rollout.jsonl", "");
+    let line = "waitfold run true || waitfold run true; waitfold wait --job true";
+    announce(&sandbox, "codex", line, json!({"transcript_path": transcript}));
+    as_agent(in_shell(&sandbox, &format!("{}; exit $?", line.replace("waitfold", "\"$0\""))), "s").run().success();
+}
+
+#[test]
+fn a_later_pass_in_another_folder_does_not_hide_a_failure_here() {
+    let sandbox = Sandbox::new();
+    complete(&sandbox, "exit 1");
+    job(&sandbox, "true").cwd(sandbox.write("package/file", "").parent().unwrap()).run();
+    assert_refused(&wait(&sandbox, "build", json!({})), "could mean 2 runs");
+}
+
+#[test]
+fn a_detached_job_that_is_started_again_is_the_newer_run() {
+    let sandbox = Sandbox::new();
+    let script = format!("{PRELUDE}hold never");
+    let detach = || sandbox.run(&["run", "--detach", "--name", "build", "sh", "-c", &script]).json()["id"].take();
+    let ids = [detach(), detach()];
+    assert_has(&wait(&sandbox, "build", json!({"running": true})), json!({"ready": [{"id": ids[1]}]}));
+}

@@ -105,7 +105,7 @@ fn what_happens_while_the_server_is_away_is_delivered_with_no_further_command() 
     cloud.hook("codex", stop("a", "done"));
     cloud.run(&["run", "--name", "build", "--", "sh", "-c", "exit 3"]).exits(3);
     server.restart();
-    until("all has arrived", || events(&server, "agent").len() == 2 && events(&server, "job").len() == 2);
+    until("all has arrived", || events(&server, "agent").len() == 2 && events(&server, "job").len() == 3);
     assert_has(&laptop.wait(json!({"targets": [agent("codex", "a")]})), json!({"ready": [{"result": "done"}]}));
     assert_has(&laptop.wait(json!({"jobs": ["build"]})), json!({"failed": [{"exit_code": 3}]}));
 }

@@ -13,7 +13,7 @@ use crate::platform::process::Process;
 
 const LAUNCHD: u32 = 1;
 /// How long one exit is awaited before the process tree is scanned again.
-const BUSY_TIMEOUT: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_millis(100);
 
 /// No program here lists a session, so other groups are found by descent. A stopped process forks no more.
 pub const KILL_GROUPS_SCRIPT: &str = r#"end() {
@@ -45,8 +45,8 @@ pub fn collect_until_exit_of(child: u32) -> io::Result<()> {
 
 pub fn await_an_exit(member: u32) -> bool {
     match exit_notice(member) {
-        Ok(notice) => _ = await_notice(&notice, Some(BUSY_TIMEOUT)),
-        Err(_) => std::thread::sleep(BUSY_TIMEOUT),
+        Ok(notice) => _ = await_notice(&notice, Some(TIMEOUT)),
+        Err(_) => std::thread::sleep(TIMEOUT),
     }
     true
 }

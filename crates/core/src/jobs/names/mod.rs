@@ -252,7 +252,7 @@ impl Query<'_> {
     /// at once. `is_alone` says that no command of the caller's can be starting at the same moment as this call.
     pub fn pause(&self, run: &Found, could_decide: bool, is_alone: impl FnOnce() -> bool) -> Option<Timestamp> {
         let until = match run.state {
-            _ if self.after.is_some() => return None,
+            _ if self.after.is_some() || (run.cursor >= self.from && has_failed(run)) => return None,
             // Another machine's clock may be ahead of ours.
             _ if self.is_fresh(run) || !could_decide || run.cursor >= self.from => {
                 TOGETHER_WITHIN.after(run.job.started_at).min(APPEARS_WITHIN.after(self.wait_began))

@@ -16,9 +16,6 @@ use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
 
-/// The tools that every model request carries. A host that can do so loads the others on demand.
-pub const UP_FRONT_TOOLS: [&str; 2] = ["wait_for", "signal"];
-
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
 
@@ -59,6 +56,11 @@ pub trait Host: Sync {
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
         None
+    }
+
+    /// Whether tools that are seldom used should be listed without their usage, since it cannot defer single tools.
+    fn wants_brief_tools(&self) -> bool {
+        false
     }
 
     /// Nothing if it gives its background commands no ids.

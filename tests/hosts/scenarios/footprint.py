@@ -3,8 +3,9 @@
 import json
 
 from harness.claude import Claude
-from harness.codex import Codex, CodexV1
-from harness.lab import note, scenario_for
+from harness.codex import Codex
+from harness.lab import note, scenario, scenario_for
+from harness.model import Tool
 
 NEEDS = ["codex", "claude"]
 
@@ -21,7 +22,7 @@ def size(request):
     return len(json.dumps([body, tools], separators=(",", ":"), ensure_ascii=False).encode())
 
 
-@scenario_for(codex=(Codex, 3300), codex_v1=(CodexV1, 3300), claude=(claude_with_tool_search, 2600))
+@scenario_for(codex=(Codex, 3300), claude=(claude_with_tool_search, 2600))
 def bytes_added_to_a_request(lab, variant):
     make_host, most = variant
     host = make_host(lab).start()
@@ -32,3 +33,19 @@ def bytes_added_to_a_request(lab, variant):
     added = installed - size(bare.hears())
     note(f"waitfold adds {added} bytes")
     assert added <= most, added
+
+
+@scenario
+def claude_loads_a_tool_when_asked(lab):
+    claude = claude_with_tool_search(lab).start()
+    assert "Take turns" not in claude.main.hears().text
+    claude.main.call(Tool("ToolSearch", {"query": "select:mcp__waitfold__room"})).output()
+    claude.main.hears("Take turns")
+    assert claude.main.call(claude.tool("room", action="list")).result() == {"rooms": []}
+
+
+@scenario
+def codex_is_given_the_usage_when_it_asks(lab):
+    codex = Codex(lab).start()
+    assert "action" in codex.main.call(codex.tool("room")).result()["arguments"]
+    assert codex.main.call(codex.tool("room", action="list")).result() == {"rooms": []}

@@ -14,7 +14,7 @@ in_each_host = scenario_for(codex=Codex, codex_v1=CodexV1, claude=Claude)
 def start(host, script, actor=None):
     """Returns the id as the model was given it: a number in Codex."""
     output = (actor or host.main).call(host.shell(script, background=True)).output()
-    handle = re.search(r'(?:session ID |"session_id": ?|ID: )(\w+)', output)[1]
+    handle = re.search(r'(?:session ID |"session_id": ?|with ID: )(\w+)', output)[1]
     return int(handle) if handle.isdigit() else handle
 
 

@@ -237,13 +237,15 @@ pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<
     find_in(store, &origins, id)
 }
 
-/// Why nothing was found for `handle`, if it looks like an id of the caller's host.
-pub(super) fn absence(caller: &CallerId, handle: &str) -> Option<&'static str> {
+/// What to add when nothing was found for `handle`, if the caller's host has ids of its own.
+pub(super) fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
     let (provider, _) = caller.session.as_ref()?.split_once(':')?;
-    background_of(provider)?.looks_like_id(handle).then_some(
+    Some(if background_of(provider)?.looks_like_id(handle) {
         "This session's transcript shows no background command with this id either. If the host gave it, the transcript \
-         is missing or not recognised, or the hooks do not run: poll it with the host's own tool",
-    )
+         is missing or not recognised, or the hooks do not run: poll it with the host's own tool"
+    } else {
+        "For a command that your shell tool runs in the background, give its session or task id"
+    })
 }
 
 /// The commands of the hosts that still run, newest first.

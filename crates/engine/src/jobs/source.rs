@@ -72,9 +72,9 @@ impl JobSource {
             let mut finding = self.finder.find(&self.spec, &mut self.progress, look)?;
             if let Err(meanwhile) = &mut finding
                 && let Readiness::Missing(fault) = &mut meanwhile.readiness
-                && let Some(absence) = native::absence(&self.progress.caller, &self.spec.name)
+                && let Some(advice) = native::advice(&self.progress.caller, &self.spec.name)
             {
-                *fault = format!("{fault}. {absence}");
+                *fault = format!("{fault}. {advice}");
             }
             return Ok(finding);
         };

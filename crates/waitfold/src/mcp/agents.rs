@@ -9,7 +9,7 @@ use waitfold_engine::agents::listing::{self, Selection};
 use waitfold_wait::App;
 
 use super::blocking;
-use super::tool::{self, Effect, Tool};
+use super::tool::{self, Effect, Loading, Tool};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,10 +20,11 @@ struct Arguments {
 
 pub const LIST: Tool = Tool {
     name: "list_agents",
-    description: || "Recent subagents and their states, by default your session's. Not for polling.".into(),
+    description: || "Subagents' states. Do not poll.".into(),
     properties: || json!({"provider": {"type": "string"}, "session": {"type": "string"}}),
     required: &[],
     effect: Effect::ReadOnly,
+    loading: Loading::Deferred,
     is_offered: |_| true,
     call: |call| call.answer(list),
 };
@@ -50,6 +51,7 @@ pub const WAIT_FOR_AGENT: Tool = Tool {
     properties: || json!({"agent_id": {"type": "string"}, "timeout_ms": {"type": "integer"}, "details": {"type": "boolean"}}),
     required: &["agent_id"],
     effect: Effect::ReadOnly,
+    loading: Loading::UpFront,
     is_offered: |host| host.is_some_and(|host| host.offers_wait_for_agent()),
     call: |mut call| {
         Box::pin(async move {

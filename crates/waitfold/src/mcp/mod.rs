@@ -38,8 +38,7 @@ use self::tool::{Tool, ToolCall};
 use crate::output::exit;
 
 /// Codex shows the model only the first line.
-const INSTRUCTIONS: &str =
-    "Never poll or sleep: call wait_for once, with a long timeout, for commands, subagents, CI and servers.";
+const INSTRUCTIONS: &str = "Never poll or sleep: wait_for commands, subagents and CI once, with a long timeout.";
 const TOOLS: &[Tool] = &[
     wait_for::TOOL,
     agents::LIST,
@@ -105,6 +104,9 @@ impl Handler {
         // Gemini CLI adds this to every tool, and passes it on.
         arguments.shift_remove("wait_for_previous");
         let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.app.env, self.0.provider);
+        if arguments.is_empty() && tool.brief(self.0.provider).is_some() {
+            return Ok(tool::reply(tool.usage()));
+        }
         let mut call = ToolCall {
             server: self.0.clone(),
             arguments,
@@ -132,7 +134,8 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().map(Tool::definition).collect()))
+        let listed = |tool: &Tool| tool.brief(self.0.provider).unwrap_or_else(|| tool.definition());
+        Ok(ListToolsResult::with_all_items(self.tools().map(listed).collect()))
     }
 
     async fn call_tool(

@@ -15,7 +15,7 @@ use waitfold_engine::rooms::{ReadOptions, RoomClient, WaitOptions};
 use waitfold_wait::source::Delivery;
 
 use super::blocking;
-use super::tool::{self, Effect, Tool, ToolCall};
+use super::tool::{self, Effect, Loading, Tool, ToolCall};
 
 const DESCRIPTION: &str = "\
 Take turns with other agents in this checkout. wait joins, then blocks until your turn or a message; \
@@ -102,6 +102,7 @@ pub const TOOL: Tool = Tool {
     properties,
     required: &["action"],
     effect: Effect::Additive,
+    loading: Loading::OnDemand("Take turns in a checkout."),
     is_offered: |_| true,
     call: |call| Box::pin(room(call)),
 };

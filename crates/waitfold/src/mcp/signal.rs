@@ -5,7 +5,7 @@ use serde_json::json;
 use waitfold_core::decode::Object;
 use waitfold_engine::signals;
 
-use super::tool::{Effect, Tool};
+use super::tool::{Effect, Loading, Tool};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,10 +18,11 @@ struct Arguments {
 
 pub const TOOL: Tool = Tool {
     name: "signal",
-    description: || "Publish a checkpoint or blocker for a waiting agent. state: any word, default ready.".into(),
+    description: || "Tell a waiting agent of a checkpoint or blocker.".into(),
     properties: || json!({"key": {"type": "string"}, "state": {"type": "string"}, "data": {"type": "object"}}),
     required: &["key"],
     effect: Effect::Additive,
+    loading: Loading::UpFront,
     is_offered: |_| true,
     call: |call| {
         call.answer(|app, caller, Arguments { key, state, data }| {

@@ -9,7 +9,7 @@ use waitfold_squad::model::options::{ApplyOptions, OnRun, Start, StatusOptions};
 use waitfold_squad::{apply, start};
 
 use super::blocking;
-use super::tool::{self, Effect, Tool, ToolCall};
+use super::tool::{self, Effect, Loading, Tool, ToolCall};
 
 const START_DESCRIPTION: &str = "\
 Hand a coding request to background coders, each in its own git worktree, and get one patch. \
@@ -47,6 +47,7 @@ pub const START: Tool = Tool {
     properties: start_properties,
     required: &["cwd", "query"],
     effect: Effect::Unbounded,
+    loading: Loading::OnDemand("Run coders."),
     is_offered: |_| true,
     call: |call| Box::pin(start(call)),
 };
@@ -64,6 +65,7 @@ pub const STATUS: Tool = Tool {
     },
     required: &["run_id"],
     effect: Effect::Additive,
+    loading: Loading::OnDemand("Its state."),
     is_offered: |_| true,
     call: |call| Box::pin(status(call)),
 };
@@ -77,6 +79,7 @@ pub const APPLY: Tool = Tool {
     properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean")}))}),
     required: &["run_id"],
     effect: Effect::Unbounded,
+    loading: Loading::OnDemand("Its patch."),
     is_offered: |_| true,
     call: |call| Box::pin(apply(call)),
 };

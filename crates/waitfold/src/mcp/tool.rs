@@ -30,6 +30,18 @@ pub enum Effect {
     Unbounded,
 }
 
+/// When the model is given a tool's usage.
+#[derive(Clone, Copy)]
+pub enum Loading {
+    /// With every request.
+    UpFront,
+    /// When it asks, if the host has a way to ask.
+    Deferred,
+    /// As `Deferred`. Where the host has no such way, the tool is listed with only this text, and a call with no
+    /// arguments gives its usage.
+    OnDemand(&'static str),
+}
+
 pub type Reply = Pin<Box<dyn Future<Output = Result<CallToolResponse>> + Send>>;
 
 pub struct Tool {
@@ -40,6 +52,7 @@ pub struct Tool {
     pub properties: fn() -> Value,
     pub required: &'static [&'static str],
     pub effect: Effect,
+    pub loading: Loading,
     pub is_offered: fn(Option<&dyn Host>) -> bool,
     pub call: fn(ToolCall) -> Reply,
 }
@@ -56,10 +69,25 @@ impl Tool {
         };
         let mut tool = model::Tool::new(self.name, (self.description)(), schema).annotate(annotations);
         // Claude Code shows only the names of the other tools, until the model asks for one.
-        if waitfold_hosts::UP_FRONT_TOOLS.contains(&self.name) {
+        if matches!(self.loading, Loading::UpFront) {
             tool.meta = Some(Object::from_iter([("anthropic/alwaysLoad".into(), json!(true))]).into());
         }
         tool
+    }
+
+    /// What `host` is given in place of the definition, if anything.
+    pub fn brief(&self, host: Option<&dyn Host>) -> Option<model::Tool> {
+        let Loading::OnDemand(purpose) = self.loading else { return None };
+        host.filter(|host| host.wants_brief_tools())?;
+        let mut tool = self.definition();
+        tool.description = Some(format!("{purpose} {{}} gives usage.").into());
+        let open = [("type".into(), json!("object")), ("additionalProperties".into(), json!(true))];
+        tool.input_schema = Arc::new(Object::from_iter(open));
+        Some(tool)
+    }
+
+    pub fn usage(&self) -> Value {
+        json!({"usage": (self.description)(), "arguments": (self.properties)(), "required": self.required})
     }
 }
 

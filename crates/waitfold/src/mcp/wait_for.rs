@@ -18,17 +18,15 @@ use waitfold_wait::background::{self, Order, WaitState};
 use waitfold_wait::gate;
 use waitfold_wait::waiter::{self, Waiter};
 
-use super::tool::{self, Effect, Tool, ToolCall};
+use super::tool::{self, Effect, Loading, Tool, ToolCall};
 use super::{blocking, tasks};
 
 const BEFORE_KINDS: &str = "\
-Block until conditions hold, at no cost meanwhile. agents: subagent ids or names. \
-jobs: your shell's session or task ids of running commands (or `waitfold run` names); gives exit code and output. \
-targets, and wake_on (ends the wait early), list {kind,...}:";
+Block until done. jobs: your shell's session or task ids, or `waitfold run` names. agents: subagent ids or names. \
+targets, and wake_on (ends it early), list {kind,...}:";
 const AFTER_KINDS: &str = "\
-job, file, http and command take text|regex to wait for a line, and fail_text|fail_regex. \
-timeout: 90, 4m30s, 2h; default 10m. wake: return now and be woken after ending your turn. \
-On status pending, or to wait for the rest, pass continue_wait as request.";
+job, file, http, command take text|regex, fail_text|fail_regex. timeout: 90s, 2h; default 10m. \
+wake: end your turn and be woken. To go on, pass continue_wait as request.";
 
 fn description() -> String {
     let kind = |(name, usage): &(&str, Usage)| match usage.tool_fields {
@@ -52,7 +50,6 @@ fn properties() -> Value {
         "quorum": {"type": "integer"},
         "timeout": text,
         "wake": flag,
-        "details": flag,
         "resume": text,
     }, "additionalProperties": true}})
 }
@@ -63,6 +60,7 @@ pub const TOOL: Tool = Tool {
     properties,
     required: &["request"],
     effect: Effect::ReadOnly,
+    loading: Loading::UpFront,
     is_offered: |_| true,
     call: |call| Box::pin(wait_for(call)),
 };

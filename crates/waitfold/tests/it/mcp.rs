@@ -49,6 +49,20 @@ fn schemas_are_small_flat_and_truthfully_annotated() {
 }
 
 #[test]
+fn only_waiting_and_signalling_are_described_up_front() {
+    let sandbox = Sandbox::new();
+    let mut up_front = sandbox.mcp().tools();
+    up_front.retain(|tool| tool["_meta"]["anthropic/alwaysLoad"] == true);
+    assert_has(&json!(up_front), json!([{"name": "wait_for"}, {"name": "signal"}]));
+
+    let mut codex = Mcp::start(sandbox.cli(&["--provider", "codex", "serve"]), Handshake::Initialize, json!({}));
+    let room = codex.tools().into_iter().find(|tool| tool["name"] == "room").unwrap();
+    assert!(room["inputSchema"]["properties"].is_null(), "{room}");
+    assert!(codex.call("room", json!({}))["arguments"]["action"].is_object());
+    assert_eq!(codex.call("room", json!({"action": "list"})), json!({"rooms": []}));
+}
+
+#[test]
 fn what_models_and_hosts_really_send_is_understood() {
     let sandbox = Sandbox::new();
     let mut mcp = sandbox.mcp();

@@ -56,6 +56,12 @@ impl Host for Codex {
         Some(&Self)
     }
 
+    /// Codex defers a whole server or nothing, and only into code mode, where a long call becomes polling. It also
+    /// ignores a changed list of tools.
+    fn wants_brief_tools(&self) -> bool {
+        true
+    }
+
     fn coder(&self) -> Option<&'static dyn Coder> {
         Some(&Self)
     }

@@ -78,7 +78,7 @@ fn what_needs_live_output_is_refused_where_the_host_keeps_none() {
         let target = with(json!({"kind": "job", "name": "61904"}), more);
         assert_refused(&sandbox.wait(json!({"targets": [target]})), "no live output");
     }
-    assert!(sandbox.run(&["kill", "61904"]).stderr.contains("host's"));
+    assert_refused(&sandbox.run(&["kill", "61904"]).json(), "host's own");
 }
 
 #[test]

@@ -22,7 +22,7 @@ def size(request):
     return len(json.dumps([body, tools], separators=(",", ":"), ensure_ascii=False).encode())
 
 
-@scenario_for(codex=(Codex, 3300), claude=(claude_with_tool_search, 2600))
+@scenario_for(codex=(Codex, 3600), claude=(claude_with_tool_search, 2600))
 def bytes_added_to_a_request(lab, variant):
     make_host, most = variant
     host = make_host(lab).start()

@@ -334,7 +334,7 @@ fn a_dry_run_shows_none_of_the_users_text_even_on_a_line_that_changes() {
         let shown = sandbox.cli(&["setup", "--dry-run", "--text"]).args(args).run().success().stdout;
         assert!(shown.contains(ours) && !shown.contains("hush"), "{shown}");
     };
-    check(&[], "\n+      \"timeout\": 2147483000\n");
+    check(&[], "\n+      \"type\": \"stdio\",\n");
     sandbox.setup(&[]);
     sandbox.edit_config(CODEX, "required = true", "required = true\nenv.GH_TOKEN = 'hush'");
     check(&["--remove"], "\n-required = true\n");

@@ -10,6 +10,7 @@ pub mod checkpoint;
 pub mod condition;
 pub mod decode;
 pub mod error;
+pub mod hold;
 pub mod jobs;
 pub mod limits;
 pub mod liveness;

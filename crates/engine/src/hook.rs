@@ -42,6 +42,7 @@ pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> 
     app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
+    host.notify_holds(&payload, &app.env);
     let recorded = record(app, host, &payload)
         .and(record_session_start(app, host, &payload))
         .and(jobs::starts::announce(&app.store, host, &payload, STORE_TIMEOUT));

@@ -92,6 +92,12 @@ pub trait Host: Sync {
         None
     }
 
+    /// Ends the holds that this hook has news for.
+    fn notify_holds(&self, _: &Payload<'_>, _: &Env) {}
+
+    /// Blocks for as long as the model request that this hook precedes would only lead to another poll.
+    fn hold(&self, _: &Payload<'_>, _: &Env) {}
+
     /// Whether the host itself hands a subagent's report to its parent.
     fn repeats_reports(&self) -> bool {
         false

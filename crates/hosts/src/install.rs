@@ -28,7 +28,7 @@ pub fn target(env: &Env, store: String, binary: &Path, project: Option<&Path>, m
         return Err(Error::new(format_args!("{path} is not UTF-8, so no config can name it")));
     }
     let setups = known::HOSTS.iter().filter_map(|host| host.setup()).collect();
-    Ok(Target { setups, env, project, binary, store, max_wait, guards_edits: None })
+    Ok(Target { setups, env, project, binary, store, max_wait, guards_edits: None, holds: None })
 }
 
 /// All that one host needs at one target, and what it has now.

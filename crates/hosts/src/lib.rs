@@ -16,4 +16,4 @@ pub mod shell_commands;
 pub use self::host::*;
 pub use self::known::*;
 pub use self::payload::Payload;
-pub use self::setup::REWAKE_FLAG;
+pub use self::setup::{HOLD_FLAG, REWAKE_FLAG};

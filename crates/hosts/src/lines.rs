@@ -1,4 +1,4 @@
-//! Reads the new lines of a transcript. Only lifecycle records are parsed, never the conversation.
+//! Reads the new lines of a transcript. Only records of the wanted types are parsed.
 
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -32,6 +32,11 @@ impl Transcript {
     pub fn from_end(path: &Path) -> Self {
         let stamp = Stamp::at(path).ok();
         Self { path: path.into(), stamp, offset: stamp.map_or(0, |stamp| stamp.size) }
+    }
+
+    /// Skips all but the last `bytes`. The line that this cuts is not a record, and is passed over.
+    pub fn near_end(path: &Path, bytes: u64) -> Self {
+        Self::from_offset(path, Self::from_end(path).offset.saturating_sub(bytes))
     }
 
     /// The first record, whatever its type.

@@ -23,6 +23,9 @@ pub struct Diagnosis {
     /// What the MCP server offered when it was started.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
+    /// Whether polls are being held, where a host is set up for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
     pub findings: Vec<Finding>,
 }
 
@@ -30,7 +33,7 @@ pub struct Diagnosis {
 pub fn examine(app: &App, binary: &Path, project: Option<&Path>, selection: Selection<'_>) -> Result<Diagnosis> {
     let named = selection.provider.map(hosts::find).transpose()?;
     let mut diagnosis =
-        Diagnosis { health: Health::default(), hosts: Vec::new(), tools: Vec::new(), findings: Vec::new() };
+        Diagnosis { health: Health::default(), hosts: Vec::new(), tools: Vec::new(), hold: None, findings: Vec::new() };
     match listing::health(&app.store, selection) {
         Ok(health) => diagnosis.health = health,
         Err(error) => diagnosis.findings.push(Finding::new("store", error, "mend or move the store, or pass --db")),
@@ -61,6 +64,9 @@ pub fn examine(app: &App, binary: &Path, project: Option<&Path>, selection: Sele
         let findings = check_host(*host, &target, is_silent);
         diagnosis.findings.extend(findings.into_iter().map(|finding| Finding { host: Some(host.name()), ..finding }));
         diagnosis.hosts.push(host.name());
+        let hold =
+            host.setup().and_then(|setup| setup.hold_status(&target).or_else(|| setup.hold_status(&target.for_user())));
+        diagnosis.hold = diagnosis.hold.or(hold);
     }
     match handshake::tools(&target) {
         Ok(tools) => diagnosis.tools = tools,

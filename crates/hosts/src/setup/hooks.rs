@@ -3,12 +3,16 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use waitfold_core::Result;
+use waitfold_core::{Result, hold};
 
 use super::parts::{self, History, Part, Problem, items};
 use super::{Launch, Target};
 
 pub const REWAKE_FLAG: &str = "--rewake";
+pub const HOLD_FLAG: &str = "--hold";
+/// The hook ignores this. It tells the next set-up that the user has declined the hold.
+pub const NO_HOLD_FLAG: &str = "--no-hold";
+const HOLD_MESSAGE: &str = "waitfold holds repeated polls";
 
 /// A hook that `setup` installs.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +68,8 @@ pub struct Hooks {
     args: Vec<String>,
     /// In seconds.
     longest_wait: u64,
+    /// The event whose hook can hold polls, and whether it should.
+    hold: Option<(&'static str, bool)>,
 }
 
 impl Hooks {
@@ -72,6 +78,7 @@ impl Hooks {
             host,
             wanted,
             guard: None,
+            hold: None,
             style: style.for_binary(&target.binary),
             binary: target.binary.clone(),
             args: target.hook_args(host),
@@ -81,6 +88,18 @@ impl Hooks {
 
     pub fn guarding(self, target: &Target, guard: Hook) -> Self {
         Self { guard: Some((guard, target.guards_edits)), ..self }
+    }
+
+    pub fn holding(self, event: &'static str, is_wanted: bool) -> Self {
+        Self { hold: Some((event, is_wanted)), ..self }
+    }
+
+    /// Whether a hook of ours for `event` runs with `flag`.
+    pub fn has_flag(&self, config: &Value, event: &str, flag: &str) -> bool {
+        let mut handlers = items(&config["hooks"][event]).iter().flat_map(|entry| items(&entry["hooks"]));
+        handlers.any(|handler| {
+            self.is_ours(handler, None) && handler["command"].as_str().is_some_and(|line| line.ends_with(flag))
+        })
     }
 
     fn is_installed(&self, hook: &Hook, config: &Value, launch: Option<&Launch>) -> bool {
@@ -96,7 +115,8 @@ impl Hooks {
             None => parts::words(handler),
         };
         let words: Vec<_> = words.iter().map(String::as_str).collect();
-        let words = words.strip_suffix(&[REWAKE_FLAG]).unwrap_or(&words);
+        let flags = [REWAKE_FLAG, HOLD_FLAG, NO_HOLD_FLAG];
+        let words = flags.iter().find_map(|flag| words.strip_suffix(&[*flag])).unwrap_or(&words);
         let ([program, "--db", _, "hook", host] | [program, "hook", host]) = words[..] else { return false };
         let is_known = program == self.binary || launch.is_some_and(|launch| launch.binary() == program);
         host == self.host
@@ -110,7 +130,16 @@ impl Hooks {
     fn handler(&self, hook: &Hook) -> Value {
         let line = self.line().ok();
         let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
+        let holds = self.hold.filter(|(event, _)| *event == hook.event).map(|(_, is_wanted)| is_wanted);
         match self.style {
+            Style::GroupedShell if holds == Some(true) => {
+                let line = line.map(|line| format!("{line} {HOLD_FLAG}"));
+                let timeout = timeout + hold::LONGEST.as_secs();
+                json!({"type": "command", "command": line, "timeout": timeout, "statusMessage": HOLD_MESSAGE})
+            }
+            Style::GroupedShell if holds == Some(false) => {
+                json!({"type": "command", "command": line.map(|line| format!("{line} {NO_HOLD_FLAG}")), "timeout": timeout})
+            }
             Style::GroupedShell if hook.rewakes => {
                 let line = line.map(|line| format!("{line} {REWAKE_FLAG}"));
                 // With `async`, a host that does not know `asyncRewake` still does not wait for the hook.
@@ -150,7 +179,14 @@ impl Hooks {
                 let is_match = |hook: &&Hook| fits(hook) && hook.rewakes == handler.get("asyncRewake").is_some();
                 let Some(index) = wanted.iter().position(is_match).filter(|_| claimed.is_none()) else { return false };
                 let mut fresh = self.handler(claimed.insert(wanted.remove(index)));
-                if let Some(chosen) = handler.get("timeout").filter(|_| fresh.get("asyncRewake").is_none()) {
+                let holds = |handler: &Value| handler["command"].as_str().is_some_and(|line| line.ends_with(HOLD_FLAG));
+                let has_same_job = holds(handler) == holds(&fresh);
+                if !has_same_job {
+                    parts::delete(handler, &["statusMessage"]);
+                }
+                if let Some(chosen) =
+                    handler.get("timeout").filter(|_| has_same_job && fresh.get("asyncRewake").is_none())
+                {
                     fresh["timeout"] = chosen.clone();
                 }
                 if let Some(fields) = handler.as_object_mut().filter(|_| fresh.get("args").is_none()) {

@@ -18,7 +18,7 @@ use waitfold_core::Result;
 
 pub use self::file::{File, load};
 pub use self::format::Format;
-pub use self::hooks::{Hook, Hooks, REWAKE_FLAG, Style};
+pub use self::hooks::{HOLD_FLAG, Hook, Hooks, NO_HOLD_FLAG, REWAKE_FLAG, Style};
 pub use self::target::{DEFAULT_MAX_WAIT, Launch, Target};
 
 /// A fault in a set-up, and how to mend it.
@@ -61,6 +61,11 @@ pub trait Setup: Sync {
     /// Whether our plugin, which the host's own package manager installs, stands in for the set-up.
     fn has_plugin(&self, _: &Target) -> bool {
         false
+    }
+
+    /// Whether polls are being held, in words. Nothing if this host has no hold, or is not set up at `target`.
+    fn hold_status(&self, _: &Target) -> Option<String> {
+        None
     }
 
     /// What keeps a complete set-up from working.

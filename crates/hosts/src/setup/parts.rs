@@ -77,7 +77,7 @@ pub fn merge(value: &mut Value, ours: &Value) {
     }
 }
 
-fn delete(config: &mut Value, keys: &[&str]) {
+pub fn delete(config: &mut Value, keys: &[&str]) {
     let Some((last, outer)) = keys.split_last() else { return };
     get_mut(config, outer).and_then(Value::as_object_mut).and_then(|outer| outer.shift_remove(*last));
 }

@@ -29,6 +29,8 @@ pub struct Target {
     pub max_wait: Span,
     /// Unset to leave the edit guard as it is.
     pub guards_edits: Option<bool>,
+    /// Unset to hold polls unless an earlier set-up declined that.
+    pub holds: Option<bool>,
 }
 
 impl Target {

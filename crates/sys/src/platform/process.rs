@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use waitfold_core::text;
 
@@ -17,6 +18,15 @@ pub struct Process {
     pub name: String,
     /// With the pid, this tells the process from a later one that got the same pid. In ticks.
     pub started: u64,
+}
+
+/// What a process is doing. The totals include the children that it has collected.
+pub struct Activity {
+    pub processor_time: Duration,
+    pub bytes_written: u64,
+    pub reads_terminal: bool,
+    /// A number for each TCP socket on which it listens.
+    pub listeners: Vec<u64>,
 }
 
 impl Process {
@@ -54,6 +64,11 @@ impl Process {
         system::environment(self.pid)?
             .iter()
             .find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    /// Only Linux tells us this.
+    pub fn activity(&self) -> Option<Activity> {
+        system::activity(self.pid)
     }
 
     pub fn leads_session(&self) -> bool {

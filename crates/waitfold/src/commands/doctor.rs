@@ -44,7 +44,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
 }
 
 fn describe(Report { version, diagnosis }: &Report) -> String {
-    let Diagnosis { health, hosts, tools, findings } = diagnosis;
+    let Diagnosis { health, hosts, tools, hold, findings } = diagnosis;
     let last = health.last_event_at.and_then(|seconds| Timestamp::from_second(seconds as i64).ok());
     let mut lines = vec![
         format!("waitfold {version}"),
@@ -53,6 +53,7 @@ fn describe(Report { version, diagnosis }: &Report) -> String {
         format!("tools:  {}", tools.join(", ")),
         format!("events: {}", last.map_or("none has arrived".into(), |last| format!("the last arrived at {last}"))),
     ];
+    lines.extend(hold.iter().map(|hold| format!("hold:   {hold}")));
     for finding in findings {
         lines.push(format!("! {}: {}", finding.host.unwrap_or(finding.check), finding.problem));
         lines.push(format!("  fix: {}", finding.fix));

@@ -31,6 +31,7 @@ pub struct Arguments {
     db: Option<PathBuf>,
     host: String,
     rewakes: bool,
+    holds: bool,
 }
 
 impl Invocation {
@@ -42,6 +43,7 @@ impl Invocation {
         let mut db = None;
         let mut words = Vec::new();
         let rewakes = arguments.iter().any(|argument| argument == hosts::REWAKE_FLAG);
+        let holds = arguments.iter().any(|argument| argument == hosts::HOLD_FLAG);
         let mut arguments = arguments.iter().skip(1);
         while let Some(argument) = arguments.next() {
             match argument.to_str().unwrap_or_default() {
@@ -55,7 +57,7 @@ impl Invocation {
             }
         }
         let host = words.get(1).copied().unwrap_or_default().into();
-        (!words.is_empty()).then_some(Self::Whole(Arguments { db, host, rewakes }))
+        (!words.is_empty()).then_some(Self::Whole(Arguments { db, host, rewakes, holds }))
     }
 
     pub fn run(self, env: Env) -> u8 {
@@ -122,6 +124,9 @@ fn record(arguments: &Arguments, env: Env) -> u8 {
     output::print(&reply.to_string());
     recorded.unwrap_or_else(output::warn);
     app.start_maintenance_if_due();
+    if arguments.holds {
+        host.hold(&hosts::Payload { json: &payload, at, route: host.name() }, &app.env);
+    }
     exit::OK
 }
 

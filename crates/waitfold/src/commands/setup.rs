@@ -29,6 +29,9 @@ pub struct Args {
     /// Refuse a room member's edit while another member holds the turn (Codex and Claude Code); =false undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     guard_edits: Option<bool>,
+    /// Do not hold repeated polls in Codex, and leave its default waits alone; =false undoes it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    no_hold: Option<bool>,
     /// Show the changes as a diff, and make none
     #[arg(long)]
     dry_run: bool,
@@ -49,7 +52,7 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         args.project.as_deref(),
         args.max_wait,
     )?;
-    let target = Target { guards_edits: args.guard_edits, ..target };
+    let target = Target { guards_edits: args.guard_edits, holds: args.no_hold.map(|declines| !declines), ..target };
     let report = install::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
     context.output.show(&report, describe);
     Ok(exit::OK)

@@ -11,6 +11,7 @@ mod doctor;
 mod events;
 mod files;
 mod gate;
+mod hold;
 mod hooks_without_args;
 mod http;
 mod interruptions;

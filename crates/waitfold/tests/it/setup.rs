@@ -72,6 +72,10 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
         json!({
             "mcp_servers": {"waitfold": entry("codex", "2592030s", own)},
             "sandbox_workspace_write": {"writable_roots": [folder]},
+            "features": {
+                "code_mode": {"default_exec_yield_time_ms": 300_000},
+                "multi_agent_v2": {"default_wait_timeout_ms": 240_000},
+            },
         })
     );
     for (name, host, limit, own) in [

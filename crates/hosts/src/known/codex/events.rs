@@ -12,6 +12,8 @@ use crate::host::ParsedHook;
 use crate::payload::Payload;
 use crate::setup::Hook;
 
+pub const HOLD_EVENT: &str = "PreModelRequest";
+
 pub const HOOKS: &[Hook] = &[
     Hook::on("SessionStart"),
     Hook::on("SessionEnd"),
@@ -25,7 +27,7 @@ pub const HOOKS: &[Hook] = &[
         "^(collaboration(spawn_agent|followup_task|send_message|interrupt_agent)|spawn_agent|multi_agent_v1(send_input|close_agent))$",
     ),
     // With `--ephemeral` there is no transcript, and only these show a restart or a failure.
-    Hook::on("PreModelRequest"),
+    Hook::on(HOLD_EVENT),
     Hook::on("PostModelRequest"),
 ];
 

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use waitfold_sys::Env;
-use waitfold_sys::trace::Trace;
 
 use crate::host::PromptHistory;
 use crate::lines::Transcript;
+
+const FILE: &str = "history.jsonl";
+const RECENT_BYTES: u64 = 256 << 10;
 
 pub struct History {
     transcript: Transcript,
@@ -15,9 +16,13 @@ pub struct History {
 }
 
 impl History {
-    pub fn from_now(session: &str, env: &Env) -> Option<Self> {
-        let folder = env.path("CODEX_HOME").or_else(|| Some(env.home().or_trace("find the home")?.join(".codex")))?;
-        Some(Self { transcript: Transcript::from_end(&folder.join("history.jsonl")), session: session.into() })
+    pub fn from_now(session: &str, home: &Path) -> Self {
+        Self { transcript: Transcript::from_end(&home.join(FILE)), session: session.into() }
+    }
+
+    /// Also reads the last prompts that were sent before now.
+    pub fn recent(session: &str, home: &Path) -> Self {
+        Self { transcript: Transcript::near_end(&home.join(FILE), RECENT_BYTES), session: session.into() }
     }
 }
 

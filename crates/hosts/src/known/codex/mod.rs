@@ -2,18 +2,21 @@
 
 mod coder;
 mod commands;
+mod default_waits;
 pub mod events;
 mod history;
+mod hold;
 mod rollout;
 mod setup;
 mod trust;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use waitfold_core::decode::Object;
 use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_sys::platform::process::Process;
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, programs};
 
 use crate::coder::Coder;
@@ -24,6 +27,10 @@ use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
+
+fn home(env: &Env) -> Option<PathBuf> {
+    env.path("CODEX_HOME").or_else(|| Some(env.home().or_trace("find the home")?.join(".codex")))
+}
 
 pub struct Codex;
 
@@ -109,7 +116,15 @@ impl Host for Codex {
     }
 
     fn prompt_history(&self, session: &str, env: &Env) -> Option<Box<dyn PromptHistory>> {
-        Some(Box::new(history::History::from_now(session, env)?))
+        Some(Box::new(history::History::from_now(session, &home(env)?)))
+    }
+
+    fn notify_holds(&self, payload: &Payload<'_>, env: &Env) {
+        hold::notify(payload, env);
+    }
+
+    fn hold(&self, payload: &Payload<'_>, env: &Env) {
+        hold::run(payload, env);
     }
 
     /// There is no route under `codex exec`, which exits when its turn ends, or for a subagent, whose turn's end is its

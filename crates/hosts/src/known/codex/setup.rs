@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use waitfold_core::Result;
+use waitfold_sys::trace::Trace;
 
+use super::default_waits::DefaultWaits;
+use super::events::HOLD_EVENT;
+use super::hold::Notes;
 use super::{Codex, events, trust};
 use crate::host::Host;
 use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
-use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
+use crate::setup::{File, Finding, Format, HOLD_FLAG, Hooks, NO_HOLD_FLAG, Setup, Style, Target, load};
 
 const SERVER: Keys = &["mcp_servers", "waitfold"];
 const WRITABLE: Keys = &["sandbox_workspace_write", "writable_roots"];
@@ -20,6 +24,14 @@ impl Codex {
 
     fn hooks(&self, target: &Target) -> Hooks {
         Hooks::new(target, self.name(), events::HOOKS, Style::GroupedShell).guarding(target, events::EDIT_GUARD)
+    }
+
+    fn hook_config(&self, target: &Target) -> Option<Value> {
+        self.folder(target).and_then(|folder| load(&folder.join("hooks.json"), Format::Json)).or_trace("read hooks")
+    }
+
+    fn has_declined_hold(&self, target: &Target) -> bool {
+        self.hook_config(target).is_some_and(|config| self.hooks(target).has_flag(&config, HOLD_EVENT, NO_HOLD_FLAG))
     }
 
     /// A project's list replaces the user's, so creating one would make the user's own folders read-only.
@@ -75,12 +87,15 @@ impl Setup for Codex {
         if !self.would_hide_writable_roots(target) {
             parts.push(Box::new(Writable::new(WRITABLE, target)));
         }
+        let holds = target.holds.unwrap_or_else(|| !self.has_declined_hold(target));
+        let inherited = target.project.as_ref().and_then(|_| self.config(&target.for_user()).or_trace("read a config"));
+        parts.push(Box::new(DefaultWaits { is_wanted: holds, inherited: inherited.unwrap_or_default() }));
         Ok(vec![
             File::Config { path: folder.join("config.toml"), format: Format::Toml, parts },
             File::Config {
                 path: folder.join("hooks.json"),
                 format: Format::Json,
-                parts: vec![Box::new(self.hooks(target))],
+                parts: vec![Box::new(self.hooks(target).holding(HOLD_EVENT, holds))],
             },
         ])
     }
@@ -90,6 +105,23 @@ impl Setup for Codex {
             Some(_) => "restart it, trust the project, and approve waitfold's hooks with /hooks",
             None => "restart it, and approve waitfold's hooks with /hooks",
         }
+    }
+
+    fn hold_status(&self, target: &Target) -> Option<String> {
+        if self.has_declined_hold(target) {
+            return Some("off, as you chose with --no-hold".into());
+        }
+        if !self.hooks(target).has_flag(&self.hook_config(target)?, HOLD_EVENT, HOLD_FLAG) {
+            return None;
+        }
+        let stops_hook = |finding: &Finding| finding.check == "hooks" || finding.problem.contains(HOLD_EVENT);
+        if self.findings(target).or_trace("check the hooks")?.iter().any(stops_hook) {
+            return Some("not working, because Codex does not run its hook".into());
+        }
+        Some(match Notes::within(&super::home(&target.env)?).last_hold() {
+            Some(last) => format!("working: it last held at {last}"),
+            None => "on, but it has not held a poll yet".into(),
+        })
     }
 
     fn findings(&self, target: &Target) -> Result<Vec<Finding>> {

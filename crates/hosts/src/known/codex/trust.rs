@@ -38,9 +38,12 @@ fn snake_case(event: &str) -> String {
 
 /// What Codex stores on approval. Known only for a hook with just the keys that we write.
 fn hash(event: &str, matcher: &Value, hook: &Value) -> Option<String> {
-    hook.as_object().filter(|hook| hook.len() == 3)?;
+    hook.as_object().filter(|hook| hook.len() == 3 + usize::from(hook.contains_key("statusMessage")))?;
     // The keys must be sorted, as they are when Codex hashes them.
-    let hook = json!({"async": false, "command": hook["command"], "timeout": hook.get("timeout")?, "type": "command"});
+    let keys = ["command", "statusMessage", "timeout", "type"].into_iter();
+    let fields = keys.filter_map(|key| Some((key, hook.get(key)?.clone())));
+    hook.get("timeout")?;
+    let hook = Value::from_iter([("async", json!(false))].into_iter().chain(fields));
     let mut identity = json!({"event_name": event, "hooks": [hook]});
     if !matcher.is_null() {
         identity["matcher"] = matcher.clone();

@@ -20,7 +20,7 @@ use windows_sys::Win32::System::Threading as threading;
 
 pub use self::look as look_local;
 use super::{check, check_status, is_error, owned, read_path, timestamp, wide};
-use crate::platform::process::Process;
+use crate::platform::process::{Activity, Process};
 
 /// Git Bash and WSL number their processes themselves.
 pub const HAS_FOREIGN_PIDS: bool = true;
@@ -118,6 +118,10 @@ pub fn local_pid(pid: u32) -> Option<u32> {
 
 pub fn is_busy(_: u32) -> bool {
     false
+}
+
+pub fn activity(_: u32) -> Option<Activity> {
+    None
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {

@@ -1,5 +1,6 @@
 //! What only Linux has. An item is described here, and its sibling in `macos/` says what differs.
 
+mod activity;
 pub mod children;
 pub mod files;
 pub mod process;

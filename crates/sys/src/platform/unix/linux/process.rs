@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+pub use super::activity::activity;
 use crate::platform::process::Process;
 
 /// Whether common shells give out pids that the system does not know.

@@ -14,7 +14,7 @@ use rustix::process::Pid;
 
 pub use self::look as look_local;
 use crate::platform::macos_sysctl::{KINFO_PROC_BYTES, kinfo_proc, procargs};
-use crate::platform::process::Process;
+use crate::platform::process::{Activity, Process};
 pub use std::env::current_exe as own_program;
 
 pub const HAS_FOREIGN_PIDS: bool = false;
@@ -97,6 +97,10 @@ pub fn local_pid(pid: u32) -> Option<u32> {
 /// Always `false`: macOS lists nearly every process as running, so the state says nothing.
 pub fn is_busy(_: u32) -> bool {
     false
+}
+
+pub fn activity(_: u32) -> Option<Activity> {
+    None
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {

@@ -14,7 +14,7 @@ LISTEN = "python3 -c 'import socket, time; s = socket.create_server((\"127.0.0.1
 
 def start(codex, command, **options):
     """Starts a command, and returns the call that polls it."""
-    tool = codex.terminal("exec_command", cmd=command, login=False, **{"yield_time_ms": 1000, **options})
+    tool = codex.terminal("exec_command", cmd=command, login=False, yield_time_ms=1000, **options)
     session = re.search(r'session(?: ID |_id":)(\d+)', codex.main.call(tool).output())[1]
     return codex.terminal("write_stdin", session_id=int(session), chars="")
 
@@ -36,17 +36,13 @@ def last_hold(lab):
     return (lab.home / ".codex/tmp/waitfold-last-hold").read_text()
 
 
-def count_requests(codex, seconds, think=0, **options):
+def count_requests(codex, seconds):
     """The requests from the one that starts a build to the one that has its result."""
     began = time.monotonic()
-    poll = start(codex, f"sleep {seconds}; echo BUILT", **options)
+    poll = start(codex, f"sleep {seconds}; echo BUILT")
     output = ""
     while "BUILT" not in output:
-        time.sleep(think)
-        call = codex.main.call(poll)
-        while not call.ends_within(0.05):
-            pass
-        output = call.output()
+        output = codex.main.call(poll).output()
     note(f"{len(codex.main.requests)} requests, {time.monotonic() - began - seconds:.1f} s after the end")
     return len(codex.main.requests)
 
@@ -93,9 +89,11 @@ def a_workers_report_gets_through(lab):
 @scenario
 def the_screen_says_who_holds_and_typing_and_escape_get_through(lab):
     codex = Codex(lab).start(interactive=True)
-    held(codex, "sleep 600")
+    _, poll = held(codex, "sleep 600")
     codex.shows("waitfold holds repeated polls")
     codex.type("Do something else.")
+    # The held request was built without the message. Codex drops its answer and asks again.
+    codex.main.call(poll)
     codex.main.hears("Do something else.")
     assert last_hold(lab).endswith("you typed"), last_hold(lab)
     held(codex, "sleep 600")

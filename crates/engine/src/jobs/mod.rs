@@ -12,6 +12,7 @@ pub mod control;
 mod finder;
 mod names;
 pub mod output;
+mod processes;
 mod reports;
 mod retention;
 pub mod run;

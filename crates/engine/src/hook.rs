@@ -39,9 +39,13 @@ pub fn neutral_reply(json: &Value) -> Value {
 
 /// Records the payload `json`. Returns the reply that the host must get, whether or not recording succeeded.
 pub fn run(app: &App, route: &'static dyn Host, json: &Value, at: Timestamp) -> (Value, Result<()>) {
-    app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let payload = Payload { json, at, route: route.name() };
     let host = HOSTS.iter().copied().find(|host| host.claims(&payload)).unwrap_or(route);
+    if let Some(reason) = host.refusal(&payload, &app.env) {
+        return (hook_phase::denying_reply(&reason), Ok(()));
+    }
+    // Asking the host may have taken a while, so the store's time starts only now.
+    app.store.finish_by(Instant::now() + STORE_TIMEOUT);
     let recorded = record(app, host, &payload)
         .and(record_session_start(app, host, &payload))
         .and(jobs::starts::announce(&app.store, host, &payload, STORE_TIMEOUT));

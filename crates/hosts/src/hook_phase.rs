@@ -19,14 +19,19 @@ pub fn of(host: &dyn Host, payload: &Payload<'_>, edited: Vec<&str>) -> Option<(
     Some((known_caller(host, payload.text("/session_id")?, payload.text("/agent_id")), phase))
 }
 
+/// The hook reply that keeps a tool call from running.
+pub fn denying_reply(reason: &str) -> Value {
+    json!({"hookSpecificOutput": {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny",
+        "permissionDecisionReason": reason,
+    }})
+}
+
 /// The hook reply that blocks the agent's edit or stop, with this reason.
 pub fn blocking_reply(phase: &HookPhase, reason: &str) -> Value {
     match phase {
-        HookPhase::Editing(_) => json!({"hookSpecificOutput": {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "deny",
-            "permissionDecisionReason": reason,
-        }}),
+        HookPhase::Editing(_) => denying_reply(reason),
         _ => json!({"decision": "block", "reason": reason}),
     }
 }

@@ -48,6 +48,11 @@ pub trait Host: Sync {
         json!({})
     }
 
+    /// Why the tool call that this hook comes before must not run, for the sake of the user's permission rules.
+    fn refusal(&self, _: &Payload<'_>, _: &Env) -> Option<String> {
+        None
+    }
+
     /// The agent that a hook runs for, and at which point in its work.
     fn phase(&self, _: &Payload<'_>) -> Option<(Caller, HookPhase)> {
         None

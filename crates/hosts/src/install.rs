@@ -13,7 +13,8 @@ use waitfold_sys::{Env, files, paths, programs};
 use crate::host::Host;
 use crate::known;
 use crate::setup::changes::{self, Changes};
-use crate::setup::{File, Finding, Launch, Setup, Target, diff, exclude};
+use crate::setup::parts::Approval;
+use crate::setup::{File, Finding, Launch, Setup, Target, diff, exclude, shell};
 
 const SKILL: &str = include_str!("SKILL.md");
 
@@ -28,7 +29,7 @@ pub fn target(env: &Env, store: String, binary: &Path, project: Option<&Path>, m
         return Err(Error::new(format_args!("{path} is not UTF-8, so no config can name it")));
     }
     let setups = known::HOSTS.iter().filter_map(|host| host.setup()).collect();
-    Ok(Target { setups, env, project, binary, store, max_wait, guards_edits: None })
+    Ok(Target { setups, env, project, binary, store, max_wait, guards_edits: None, approves: None })
 }
 
 /// All that one host needs at one target, and what it has now.
@@ -68,6 +69,16 @@ pub fn found(target: &Target) -> Vec<&'static dyn Host> {
             || programs::find(host.name(), &target.env.cwd, &target.env).is_some()
     };
     known::HOSTS.iter().copied().filter(is_found).collect()
+}
+
+/// The hosts, of `only` that one or of all that are found, that would ask the user before each wait.
+pub fn unapproved(target: &Target, only: Option<&'static dyn Host>) -> Vec<&'static str> {
+    let approving = Target { approves: Some(true), ..target.clone() };
+    let lacks_approval = |file: &File| {
+        file.problems(None).or_trace("inspect a host's set-up").is_some_and(|found| found.contains(&Approval::PROBLEM))
+    };
+    let hosts = only.map_or_else(|| found(target), |host| vec![host]).into_iter();
+    hosts.filter(|host| files_of(&approving, Some(*host)).iter().any(lacks_approval)).map(Host::name).collect()
 }
 
 fn installed(target: &Target) -> impl Iterator<Item = (&'static dyn Host, Installation)> {
@@ -121,7 +132,7 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
             .ok_or_else(|| Error::new(format_args!("no host was found: name one of {}", known::names().join(", "))))?,
     };
     let mut changes = Changes::default();
-    let next_steps = if request.is_removal {
+    let mut next_steps = if request.is_removal {
         remove(target, &hosts, &mut changes)?;
         remove_traces(target, request.host, &mut changes)?;
         Vec::new()
@@ -131,6 +142,9 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
     if !request.is_dry_run {
         let roots: Vec<_> = target.env.home().iter().chain(&target.project).map(|root| paths::real(root)).collect();
         changes.apply(&roots)?;
+        if !request.is_removal {
+            next_steps.extend(shell_steps(target, &hosts));
+        }
     }
     let (backups, files): (Vec<_>, Vec<_>) = changes.pending().partition(|change| change.is_backup);
     let ours = request.is_dry_run.then(|| {
@@ -213,6 +227,17 @@ fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Resul
     changes.private_folders.extend(target.store_folder());
     next_steps.extend(shared_folder(target).map(|finding| format!("{}: {}", finding.problem, finding.fix)));
     Ok(next_steps)
+}
+
+/// What the user must mend in the agents' shells. It reads the configs, so they must have been written.
+fn shell_steps(target: &Target, hosts: &[&dyn Host]) -> Vec<String> {
+    let mut steps = Vec::new();
+    for host in hosts {
+        for finding in host.setup().iter().flat_map(|setup| shell::findings(*setup, target)) {
+            steps.push(format!("{}: {}: {}", host.name(), finding.problem, finding.fix));
+        }
+    }
+    steps
 }
 
 fn remove(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<()> {

@@ -22,6 +22,12 @@ impl Payload<'_> {
         self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }
 
+    /// The shell line that this hook comes before, in Codex and Claude Code.
+    pub fn shell_line(&self) -> Option<&str> {
+        let is_shell = self.event() == "PreToolUse" && self.text("/tool_name") == Some("Bash");
+        self.text("/tool_input/command").filter(|_| is_shell)
+    }
+
     /// As `text`, for what becomes part of a subject.
     pub fn name(&self, pointer: &str) -> Option<String> {
         self.text(pointer).filter(|name| name.len() <= limits::NAME_BYTES).map(Into::into)

@@ -33,9 +33,8 @@ pub struct ShellCommand<'a> {
 impl<'a> ShellCommand<'a> {
     /// From the `PreToolUse` hook that Codex and Claude Code have in common.
     pub(crate) fn before_bash(payload: &'a Payload<'_>, caller: Caller) -> Option<Self> {
-        let is_shell = payload.event() == "PreToolUse" && payload.text("/tool_name") == Some("Bash");
         Some(Self {
-            line: payload.text("/tool_input/command").filter(|_| is_shell)?,
+            line: payload.shell_line()?,
             call: payload.name("/tool_use_id")?,
             caller: Caller { folder: payload.text("/cwd").map(Into::into), ..caller },
             transcripts: payload.text("/transcript_path").map(Into::into).into_iter().collect(),

@@ -107,6 +107,14 @@ pub fn url_need(url: &Url) -> Option<Need> {
 impl Spec for Http {
     fn check(&mut self, setting: &Setting<'_>) -> Result<()> {
         self.url = self.parsed_url()?.into();
+        // A name with one of these marks is probably a path in some other notation, which would never match.
+        let is_field = |key: &str| !key.is_empty() && !key.contains(['/', '.', '[', '$', '~']);
+        for field in self.json.keys().filter(|key| is_field(key)).cloned().collect::<Vec<_>>() {
+            let pointer = format!("/{field}");
+            ensure(!self.json.contains_key(&pointer), "json", format_args!("has both {field} and {pointer}"))?;
+            let value = self.json.shift_remove(&field).unwrap_or_default();
+            self.json.insert(pointer, value);
+        }
         let is_pointer = |pointer: &String| pointer.is_empty() || pointer.starts_with('/');
         ensure(self.json.keys().all(is_pointer), "json", "maps JSON pointers to values, as in {\"/ready\": true}")?;
         let is_variable = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

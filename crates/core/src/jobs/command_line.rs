@@ -6,8 +6,8 @@ use super::CommandHash;
 use crate::redact;
 
 /// Options, of `waitfold` or of `run`, whose value is the next word.
-const TAKES_VALUE: [&str; 3] = ["--db", "--provider", "--name"];
-const DEEPEST_SHELL: usize = 3;
+const TAKES_VALUE: [&str; 5] = ["--db", "--provider", "--subagent", "--name", "--withhold"];
+pub(super) const DEEPEST_SHELL: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub struct PlannedRun {
@@ -16,10 +16,10 @@ pub struct PlannedRun {
     pub command: Option<CommandHash>,
 }
 
-#[derive(Default)]
-struct Word {
-    text: String,
-    is_expanded: bool,
+#[derive(Clone, Default)]
+pub(super) struct Word {
+    pub text: String,
+    pub is_expanded: bool,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Splitter {
 }
 
 /// The words of each simple command, without quotes, comments and redirections.
-fn split(line: &str) -> Vec<Vec<Word>> {
+pub(super) fn split(line: &str) -> Vec<Vec<Word>> {
     let mut splitter = Splitter::default();
     let mut quote = None;
     let mut letters = line.chars().peekable();
@@ -95,7 +95,7 @@ fn split(line: &str) -> Vec<Vec<Word>> {
 }
 
 /// Takes the leading options off `words`, and gives the value of `--name` among them.
-fn take_options(words: &mut &[Word]) -> Option<Word> {
+pub(super) fn take_options(words: &mut &[Word]) -> Option<Word> {
     let mut name = None;
     while let Some(option) = words.first().filter(|word| word.text.starts_with('-')) {
         *words = &words[1..];
@@ -126,8 +126,18 @@ fn planned_run(mut words: &[Word]) -> Option<PlannedRun> {
     })
 }
 
-fn is_waitfold(word: &Word) -> bool {
+pub(super) fn is_waitfold(word: &Word) -> bool {
     matches!(word.text.rsplit(['/', '\\']).next(), Some("waitfold" | "waitfold.exe"))
+}
+
+pub(super) fn only_prints(words: &[Word]) -> bool {
+    words.first().is_some_and(|program| ["echo", "printf"].contains(&program.text.as_str()))
+}
+
+/// The script of a command such as `sh -c SCRIPT`.
+pub(super) fn script(words: &[Word]) -> Option<&str> {
+    let is_script = |pair: &&[Word]| ["-c", "-lc", "-ec"].contains(&pair[0].text.as_str());
+    words.windows(2).find(is_script).map(|pair| pair[1].text.as_str())
 }
 
 #[derive(Default)]
@@ -140,13 +150,12 @@ struct Finder {
 impl Finder {
     fn search(&mut self, line: &str, depth: usize) {
         for words in split(line) {
-            if words.first().is_some_and(|program| ["echo", "printf"].contains(&program.text.as_str())) {
+            if only_prints(&words) {
                 continue;
             }
             let Some(position) = words.iter().position(is_waitfold) else {
-                let is_script = |pair: &&[Word]| ["-c", "-lc", "-ec"].contains(&pair[0].text.as_str());
-                if let Some(pair) = words.windows(2).find(is_script).filter(|_| depth < DEEPEST_SHELL) {
-                    self.search(&pair[1].text, depth + 1);
+                if let Some(script) = script(&words).filter(|_| depth < DEEPEST_SHELL) {
+                    self.search(script, depth + 1);
                 }
                 continue;
             };

@@ -9,7 +9,7 @@ use waitfold_core::{Result, text};
 use waitfold_hosts as hosts;
 use waitfold_hosts::Host;
 use waitfold_hosts::install::{self, Installation};
-use waitfold_hosts::setup::{DEFAULT_MAX_WAIT, Finding, Launch, Target};
+use waitfold_hosts::setup::{DEFAULT_MAX_WAIT, Finding, Launch, Target, shell};
 use waitfold_sys::{paths, platform, programs};
 use waitfold_wait::{App, config};
 
@@ -152,6 +152,7 @@ fn check_installation(host: &dyn Host, target: &Target, launch: Option<&Launch>)
         Err(error) if findings.iter().any(|known| known.problem == error.message) => {}
         Err(error) => findings.push(Finding::new("config", error, "mend that file")),
     }
+    findings.extend(shell::findings(installation.setup, &target));
     findings
 }
 

@@ -8,6 +8,7 @@ mod file;
 mod format;
 mod hooks;
 pub mod parts;
+pub mod shell;
 mod target;
 
 use std::fmt::Display;
@@ -52,6 +53,11 @@ pub trait Setup: Sync {
 
     /// The text that starts a variable in a server's command, if the host expands variables with no way to escape them.
     fn variable_mark(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The value that the host's config gives a variable in the agent's shell.
+    fn shell_variable(&self, _: &Target, _name: &str) -> Option<String> {
         None
     }
 

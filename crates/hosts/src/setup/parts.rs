@@ -77,7 +77,7 @@ pub fn merge(value: &mut Value, ours: &Value) {
     }
 }
 
-fn delete(config: &mut Value, keys: &[&str]) {
+pub(super) fn delete(config: &mut Value, keys: &[&str]) {
     let Some((last, outer)) = keys.split_last() else { return };
     get_mut(config, outer).and_then(Value::as_object_mut).and_then(|outer| outer.shift_remove(*last));
 }
@@ -204,6 +204,39 @@ impl Part for Members {
 
     fn problem(&self) -> Problem {
         self.problem
+    }
+}
+
+/// The entries of a host's list of allowed tools that let the waiting tools run without a question.
+pub struct Approval {
+    members: Members,
+    choice: Option<bool>,
+}
+
+impl Approval {
+    pub const PROBLEM: Problem = ("approval", "the host asks before each wait");
+
+    pub fn new(at: Keys, texts: Vec<String>, target: &Target) -> Self {
+        Self { members: Members { at, texts, problem: Self::PROBLEM }, choice: target.approves }
+    }
+}
+
+impl Part for Approval {
+    fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()> {
+        match self.choice {
+            Some(true) => self.members.add(config, history)?,
+            Some(false) => self.take(config, history),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn take(&self, config: &mut Value, history: &History<'_>) {
+        self.members.take(config, history);
+    }
+
+    fn problem(&self) -> Problem {
+        self.members.problem
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Target {
     pub max_wait: Span,
     /// Unset to leave the edit guard as it is.
     pub guards_edits: Option<bool>,
+    /// Whether the waiting tools may run without a question. Unset to leave that as it is.
+    pub approves: Option<bool>,
 }
 
 impl Target {

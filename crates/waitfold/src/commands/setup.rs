@@ -1,15 +1,16 @@
 //! `waitfold setup`.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use waitfold_core::error::ensure;
+use waitfold_core::error::{Context as _, ensure};
 use waitfold_core::{Result, Span, text};
 use waitfold_hosts as hosts;
 use waitfold_hosts::install::{self, Report, Request};
 use waitfold_hosts::setup::{DEFAULT_MAX_WAIT, Target};
 
 use super::Context;
-use crate::output::exit;
+use crate::output::{self, exit};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,6 +30,9 @@ pub struct Args {
     /// Refuse a room member's edit while another member holds the turn (Codex and Claude Code); =false undoes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     guard_edits: Option<bool>,
+    /// Let Claude Code use the waiting tools without asking; =false undoes it [default: ask, on a terminal]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    approve: Option<bool>,
     /// Show the changes as a diff, and make none
     #[arg(long)]
     dry_run: bool,
@@ -49,10 +53,28 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         args.project.as_deref(),
         args.max_wait,
     )?;
-    let target = Target { guards_edits: args.guard_edits, ..target };
+    let mut target = Target { guards_edits: args.guard_edits, approves: args.approve, ..target };
+    let has_person = context.output.is_text && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    if has_person && args.approve.is_none() && !args.remove && !args.dry_run {
+        target.approves = offer_approval(&install::unapproved(&target, host))?.then_some(true);
+    }
     let report = install::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
     context.output.show(&report, describe);
     Ok(exit::OK)
+}
+
+/// Whether the user wants the waiting tools approved in `hosts`.
+fn offer_approval(hosts: &[&str]) -> Result<bool> {
+    if hosts.is_empty() {
+        return Ok(false);
+    }
+    output::print_stderr(&format!(
+        "Let {} use wait_for, signal and list_agents without asking? [y/N]",
+        hosts.join(", ")
+    ));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).context(|| "cannot read the answer")?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 fn describe(report: &Report) -> String {

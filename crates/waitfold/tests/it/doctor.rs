@@ -10,7 +10,7 @@ fn checks(report: &Value) -> Vec<&str> {
 
 #[test]
 fn findings_go_as_the_host_is_set_up_and_heard_from() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_waitfold_on_path();
     let fresh = sandbox.run(&["doctor", "claude"]).exits(1).json();
     assert_has(&fresh, json!({"status": "no_observations", "findings": [{"fix": "run waitfold setup claude"}]}));
     assert!(fresh["tools"].as_array().unwrap().contains(&json!("wait_for")));
@@ -26,7 +26,7 @@ fn findings_go_as_the_host_is_set_up_and_heard_from() {
 
 #[test]
 fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_waitfold_on_path();
     sandbox.setup(&["codex", "--max-wait", "2h"]);
     sandbox.hook("codex", hooks::start("w"));
     sandbox.edit_config(CODEX, "\"code_mode\", ", "");
@@ -43,7 +43,7 @@ fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
 
 #[test]
 fn an_unusable_store_and_an_unparsable_config_are_findings() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_waitfold_on_path();
     sandbox.setup(&["claude"]);
     sandbox.write(&sandbox.db, "not a database".repeat(100));
     sandbox.write(sandbox.home.join(".claude/settings.json"), "{\n\n oops");
@@ -55,7 +55,7 @@ fn an_unusable_store_and_an_unparsable_config_are_findings() {
 
 #[test]
 fn a_command_in_a_projects_config_is_reported_and_never_run() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_waitfold_on_path();
     let program = sandbox.script("waitfold", "touch ran");
     let entry = json!({"command": program, "args": ["--db", sandbox.path("theirs/db"), "serve"]});
     sandbox.write(".mcp.json", json!({"mcpServers": {"waitfold": entry}}).to_string());

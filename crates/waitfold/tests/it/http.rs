@@ -38,6 +38,8 @@ fn status_body_and_json_must_all_agree() {
         (200, "db up\npanic", json!({"text": "up", "fail_text": "panic"}), "failed"),
         (500, "panic", json!({"fail_text": "panic"}), "failed"),
         (200, "\u{feff}{\"a\": [1.0, true]}", json!({"json": {"/a/0": 1, "/a/1": true}}), "ready"),
+        (200, r#"{"ready": true}"#, json!({"json": {"ready": true}}), "ready"),
+        (200, r#"{"ready": false}"#, json!({"json": {"ready": true}}), "pending"),
         (200, r#"{"ready": "true"}"#, json!({"json": {"/ready": true}}), "pending"),
         (200, r#"{"other": null}"#, json!({"json": {"/ready": null}}), "pending"),
         (200, r#"{"ready": true"#, json!({"json": {"/ready": true}}), "pending"),

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod agents;
+mod approval;
 mod await_command;
 mod ci;
 mod commands;
@@ -27,8 +28,10 @@ mod process;
 mod released;
 mod replay;
 mod rooms;
+mod rules;
 mod schema;
 mod setup;
+mod setup_shell;
 mod signals;
 mod squad;
 mod store;

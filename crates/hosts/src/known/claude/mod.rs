@@ -4,6 +4,7 @@ mod coder;
 mod commands;
 pub mod events;
 mod records;
+mod rules;
 mod setup;
 mod shell;
 
@@ -37,12 +38,16 @@ impl Claude {
         Some(updated(arguments))
     }
 
-    fn stamp_shell(payload: &Payload<'_>) -> Option<Value> {
-        let is_shell = payload.event() == "PreToolUse" && payload.text("/tool_name") == Some("Bash");
-        let command = payload.text("/tool_input/command").filter(|_| is_shell)?;
-        let owner = format!("{}/{}", payload.text("/session_id")?, payload.text("/agent_id")?);
+    fn rewrite_shell(payload: &Payload<'_>) -> Option<Value> {
+        let line = payload.shell_line()?;
+        let subagent = payload.text("/session_id").zip(payload.text("/agent_id"));
+        let stamped = subagent.and_then(|(session, agent)| shell::stamped(line, &format!("{session}/{agent}")));
+        let rewritten = rules::preamble(line) + stamped.as_deref().unwrap_or(line);
+        if rewritten == line {
+            return None;
+        }
         let mut arguments = payload.json["tool_input"].as_object()?.clone();
-        arguments["command"] = shell::stamped(command, &owner)?.into();
+        arguments["command"] = rewritten.into();
         Some(updated(arguments))
     }
 }
@@ -79,7 +84,14 @@ impl Host for Claude {
     fn reply(&self, payload: &Payload<'_>) -> Value {
         // The hook's reply replaces the call's arguments, so the payload must have all of them.
         let is_whole = payload.json.get(partial_json::ABRIDGED).is_none();
-        self.stamp(payload).or_else(|| Self::stamp_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
+        self.stamp(payload).or_else(|| Self::rewrite_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
+    }
+
+    /// A call that was not read whole cannot be rewritten, so the rules would not see what it wraps.
+    fn refusal(&self, payload: &Payload<'_>, _: &Env) -> Option<String> {
+        payload.json.get(partial_json::ABRIDGED)?;
+        let reason = "this line is too long for the user's permission rules to be applied under waitfold run";
+        (!rules::preamble(payload.shell_line()?).is_empty()).then(|| reason.into())
     }
 
     fn phase(&self, payload: &Payload<'_>) -> Option<(Caller, HookPhase)> {

@@ -7,12 +7,15 @@ use waitfold_core::Result;
 
 use super::{Claude, events};
 use crate::host::Host;
-use crate::setup::parts::{Part, Preset, Server, Writable};
+use crate::setup::parts::{Approval, Part, Preset, Server, Writable};
+use crate::setup::shell::{STORE_VARIABLE, StoreVariable};
 use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
 
 const VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const SETTINGS: [&str; 2] = ["settings.json", "settings.local.json"];
 const PLUGIN: &str = "waitfold@waitfold";
+/// The tools that `--approve` covers. They change no file, and the gate judges what a wait may run or read.
+const WAITING_TOOLS: [&str; 3] = ["mcp__waitfold__wait_for", "mcp__waitfold__signal", "mcp__waitfold__list_agents"];
 
 impl Setup for Claude {
     fn folder(&self, target: &Target) -> Result<PathBuf> {
@@ -41,6 +44,8 @@ impl Setup for Claude {
                 Hooks::new(target, self.name(), events::HOOKS, Style::GroupedExec).guarding(target, events::EDIT_GUARD),
             ),
             Box::new(Writable::new(&["sandbox", "filesystem", "allowWrite"], target)),
+            Box::new(StoreVariable::new(&["env", STORE_VARIABLE], target)),
+            Box::new(Approval::new(&["permissions", "allow"], WAITING_TOOLS.map(Into::into).into(), target)),
         ];
         Ok(vec![
             File::Config { path: servers, format: Format::Json, parts: server },
@@ -52,8 +57,15 @@ impl Setup for Claude {
         Some("${")
     }
 
+    fn shell_variable(&self, target: &Target, name: &str) -> Option<String> {
+        let settings = |file| load(&self.folder(target).ok()?.join(file), Format::Json).ok();
+        SETTINGS.into_iter().rev().filter_map(settings).find_map(|it| it["env"][name].as_str().map(Into::into))
+    }
+
     fn next_step(&self, target: &Target) -> &'static str {
         match target.project {
+            Some(_) if target.approves == Some(true) => "restart it, and approve the project's MCP server",
+            None if target.approves == Some(true) => "restart it",
             Some(_) => "restart it, approve the project's MCP server, and allow waitfold's tools when asked",
             None => "restart it, and allow waitfold's tools when asked",
         }

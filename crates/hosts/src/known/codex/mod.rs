@@ -5,6 +5,7 @@ mod commands;
 pub mod events;
 mod history;
 mod rollout;
+mod rules;
 mod setup;
 mod trust;
 
@@ -79,6 +80,10 @@ impl Host for Codex {
             }}),
             None => json!({}),
         }
+    }
+
+    fn refusal(&self, payload: &Payload<'_>, env: &Env) -> Option<String> {
+        rules::refusal(payload.shell_line()?, payload.text("/cwd").map_or(&env.cwd, Path::new), env)
     }
 
     fn phase(&self, payload: &Payload<'_>) -> Option<(Caller, HookPhase)> {

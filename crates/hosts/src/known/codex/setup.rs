@@ -8,6 +8,7 @@ use waitfold_core::Result;
 use super::{Codex, events, trust};
 use crate::host::Host;
 use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
+use crate::setup::shell::{STORE_VARIABLE, StoreVariable};
 use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
 
 const SERVER: Keys = &["mcp_servers", "waitfold"];
@@ -71,6 +72,7 @@ impl Setup for Codex {
                     "without omit_tools_from the tools are in code mode, which turns one wait into many model requests",
                 ),
             }),
+            Box::new(StoreVariable::new(&["shell_environment_policy", "set", STORE_VARIABLE], target)),
         ];
         if !self.would_hide_writable_roots(target) {
             parts.push(Box::new(Writable::new(WRITABLE, target)));
@@ -83,6 +85,10 @@ impl Setup for Codex {
                 parts: vec![Box::new(self.hooks(target))],
             },
         ])
+    }
+
+    fn shell_variable(&self, target: &Target, name: &str) -> Option<String> {
+        self.config(target).ok()?["shell_environment_policy"]["set"][name].as_str().map(Into::into)
     }
 
     fn next_step(&self, target: &Target) -> &'static str {

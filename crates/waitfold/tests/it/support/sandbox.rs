@@ -48,6 +48,10 @@ impl Sandbox {
         self
     }
 
+    pub fn with_waitfold_on_path(self) -> Self {
+        self.with_env("PATH", format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display()))
+    }
+
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.project.join(path)
     }

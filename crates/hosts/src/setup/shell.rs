@@ -1,0 +1,87 @@
+//! The agent's shell must find this waitfold, and use the same store as the hooks and the server.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use waitfold_core::{Result, text};
+use waitfold_sys::{Env, paths, programs};
+
+use super::parts::{self, History, Keys, Part, Problem};
+use super::{Finding, Launch, Setup, Target};
+
+pub const STORE_VARIABLE: &str = "WAITFOLD_DB";
+
+/// [`STORE_VARIABLE`], among the variables that a host gives its shells. A value of the user's own is kept.
+pub struct StoreVariable {
+    at: Keys,
+    store: String,
+    is_needed: bool,
+}
+
+impl StoreVariable {
+    pub fn new(at: Keys, target: &Target) -> Self {
+        // A host that is started from a desktop has none of the variables that a terminal has.
+        let mut bare = target.env.clone();
+        bare.vars.retain(|name, _| name != "XDG_STATE_HOME");
+        let is_default = |env: &Env| env.default_store().is_ok_and(|default| default == Path::new(&target.store));
+        Self { at, store: target.store.clone(), is_needed: !is_default(&bare) || !is_default(&target.env) }
+    }
+}
+
+impl Part for StoreVariable {
+    fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()> {
+        if *parts::get(config, self.at) != self.store {
+            self.take(config, history);
+        }
+        if self.is_needed && parts::get(config, self.at).is_null() {
+            parts::reach(config, self.at, json!(self.store))?;
+        }
+        Ok(())
+    }
+
+    fn take(&self, config: &mut Value, history: &History<'_>) {
+        let is_ours = |store: &str| store == self.store || history.launch.and_then(Launch::store) == Some(store);
+        if parts::get(history.original, self.at).is_null() && parts::get(config, self.at).as_str().is_some_and(is_ours)
+        {
+            parts::delete(config, self.at);
+        }
+    }
+
+    fn problem(&self) -> Problem {
+        ("shell", "the agent's shell is not told which store to use")
+    }
+}
+
+/// What is wrong in a shell that has our environment, and on top of it the variables in the host's config.
+pub fn findings(setup: &dyn Setup, target: &Target) -> Vec<Finding> {
+    let mut env = target.env.clone();
+    for name in ["PATH", "XDG_STATE_HOME", STORE_VARIABLE] {
+        if let Some(value) = [target, &target.for_user()].iter().find_map(|scope| setup.shell_variable(scope, name)) {
+            env.vars.insert(name.into(), value.into());
+        }
+    }
+    check_program(&env, Path::new(&target.binary)).into_iter().chain(check_store(&env, &target.store)).collect()
+}
+
+fn check_program(env: &Env, binary: &Path) -> Option<Finding> {
+    // A binary that is gone has a finding of its own.
+    let folder = binary.parent().filter(|folder| folder.is_absolute() && binary.exists())?;
+    let problem = match programs::find("waitfold", &env.cwd, env) {
+        Some(found) if paths::real(&found) == paths::real(binary) => return None,
+        Some(found) => format!("the agent's shell would run {}, not {}", found.display(), binary.display()),
+        None => "the agent's shell cannot find waitfold".into(),
+    };
+    let fix = format!("put {} first on the PATH that the host is started with", folder.display());
+    Some(Finding::new("shell", problem, fix))
+}
+
+fn check_store(env: &Env, store: &str) -> Option<Finding> {
+    let used = match env.var(STORE_VARIABLE) {
+        Some(address) if address.contains("://") => address.into(),
+        Some(path) => env.absolute(Path::new(path)).ok()?,
+        None => env.default_store().ok()?,
+    };
+    let problem = format!("the agent's shell would use the store {}, not {store}", used.display());
+    let fix = format!("set {STORE_VARIABLE}={} for the host's shell", text::shell_word(store));
+    (paths::real(&used) != paths::real(Path::new(store))).then(|| Finding::new("shell", problem, fix))
+}

@@ -1,0 +1,46 @@
+//! The user's permission rules, for a command under `waitfold run`.
+
+use crate::support::*;
+
+fn before_bash(sandbox: &Sandbox, line: &str) -> Value {
+    json!({"hook_event_name": "PreToolUse", "session_id": "s", "tool_use_id": "c", "cwd": sandbox.project,
+        "tool_name": "Bash", "tool_input": {"command": line, "timeout": 5}})
+}
+
+#[test]
+fn claude_is_shown_the_wrapped_command_which_still_runs_once() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let line = "waitfold run -- sh -c 'echo x >> ran; exit 3'";
+    let shown = format!("true || sh -c 'echo x >> ran; exit 3'; {line}");
+    let expected = json!({"hookEventName": "PreToolUse", "updatedInput": {"command": shown, "timeout": 5}});
+    assert_eq!(sandbox.hook("claude", before_bash(&sandbox, line))["hookSpecificOutput"], expected);
+    sandbox.program("sh").args(["-ec", &shown]).run().exits(3);
+    assert_eq!(sandbox.read("ran"), "x\n");
+    assert_eq!(sandbox.hook("claude", before_bash(&sandbox, "rm x")), json!({}));
+}
+
+#[test]
+fn codex_is_asked_about_the_wrapped_command_and_no_answer_is_a_refusal() {
+    let sandbox = Sandbox::new();
+    // A shell named codex stands in for the host. It takes `execpolicy` for the name of a script.
+    sandbox.program("cp").args(["/bin/sh", "codex"]).run().success();
+    let script = r#"case "$*" in
+        *"-- rm x") echo '{"matchedRules": [], "decision": "forbidden"}';;
+        *"-- git push") echo '{"matchedRules": [], "decision": "prompt"}';;
+        *"-- odd") exit 1;;
+        *) echo '{"matchedRules": []}';;
+    esac"#;
+    sandbox.write("execpolicy", script);
+    let reason = |line: &str| {
+        let hook = sandbox.program(sandbox.path("codex")).args(["-c", "\"$0\" hook codex; exit", BINARY]);
+        let reply = hook.stdin(before_bash(&sandbox, line).to_string()).run().success().json();
+        reply["hookSpecificOutput"]["permissionDecisionReason"].as_str().unwrap_or_default().to_owned()
+    };
+    assert_eq!(reason("waitfold run odd"), "");
+    sandbox.write(".codex/rules/own.rules", "forbidden");
+    assert_eq!(reason("waitfold run make"), "");
+    assert!(reason("waitfold run rm x").contains("forbid `rm x`"));
+    assert!(reason("waitfold run sh -c 'make && rm x'").contains("forbid `rm x`"));
+    assert!(reason("waitfold run git push").contains("ask for approval"));
+    assert!(reason("waitfold run odd").contains("cannot check"));
+}

@@ -1,0 +1,53 @@
+//! Whether the agent's shell finds waitfold, and the store that the server uses.
+
+use crate::support::*;
+
+const SETTINGS: &str = ".claude/settings.json";
+
+#[track_caller]
+fn assert_both_say(sandbox: &Sandbox, host: &str, problem: &str) {
+    let steps = sandbox.setup(&[host])["next_steps"].to_string();
+    assert!(steps.contains(problem), "{steps}");
+    let findings = sandbox.run(&["doctor", host]).json()["findings"].to_string();
+    assert!(findings.contains(problem), "{findings}");
+}
+
+#[test]
+fn a_shell_without_this_waitfold_is_noticed() {
+    let sandbox = Sandbox::new();
+    assert_both_say(&sandbox, "codex", "shell cannot find waitfold");
+    let other = sandbox.script("bin/waitfold", "true");
+    let sandbox = sandbox.with_waitfold_on_path();
+    assert!(!sandbox.setup(&["claude"]).to_string().contains("agent's shell"));
+    sandbox.write(sandbox.home.join(SETTINGS), json!({"env": {"PATH": other.parent()}}).to_string());
+    assert_both_say(&sandbox, "claude", &format!("shell would run {}", other.display()));
+}
+
+#[test]
+fn the_users_own_store_variable_is_kept_and_reported() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home.join(SETTINGS), r#"{"env": {"WAITFOLD_DB": "/their/db"}}"#);
+    assert_both_say(&sandbox, "claude", "shell would use the store /their/db");
+}
+
+#[test]
+fn the_shell_follows_a_chosen_store() {
+    for (host, file, pointer) in [
+        ("claude", SETTINGS, "/env/WAITFOLD_DB"),
+        ("codex", ".codex/config.toml", "/shell_environment_policy/set/WAITFOLD_DB"),
+    ] {
+        let sandbox = Sandbox::new().with_waitfold_on_path();
+        let choose = |name: &str| {
+            let db = sandbox.home.join(name);
+            assert!(!sandbox.setup(&[host, "--db", db.to_str().unwrap()]).to_string().contains("agent's shell"));
+            assert_eq!(sandbox.config(file).pointer(pointer), Some(&json!(db)));
+        };
+        choose("a/db");
+        choose("b/db");
+        sandbox.setup(&[host]);
+        assert_eq!(sandbox.config(file).pointer(pointer), None);
+        choose("a/db");
+        sandbox.setup(&[host, "--remove"]);
+        assert!(!sandbox.home.join(file).exists());
+    }
+}

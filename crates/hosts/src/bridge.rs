@@ -27,7 +27,7 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
         "start" => Fact::Started { id, turn },
         "active" => Fact::Active { id },
         "idle" => Fact::Resting { id },
-        "blocked" => Fact::Blocked { id },
+        "blocked" => Fact::Blocked { id, command: None },
         "end" => {
             let outcome = serde_json::from_value(payload.json["outcome"].clone()).unwrap_or(Outcome::Error);
             let ending = Ending::new(outcome, payload.at, payload.text("/report")).in_turn(turn.as_deref());

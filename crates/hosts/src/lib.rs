@@ -10,6 +10,7 @@ pub mod install;
 mod known;
 mod lines;
 mod payload;
+pub mod prompt;
 pub mod setup;
 pub mod shell_commands;
 

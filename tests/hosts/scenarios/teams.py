@@ -29,8 +29,8 @@ def two_sessions_with_the_same_agent_name(lab):
     expect_reports(wait.result(), "Mine.")
 
 
-@scenario
-def teammate_name_used_again(lab):
+@scenario_for(by_handle=False, by_name=True)
+def teammate_name_used_again(lab, is_by_name):
     teams = {"settings": {"teammateMode": "in-process"}, "env": {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}}
     claude = Claude(lab, **teams).start(interactive=True)
     first = claude.spawn("a", name="reviewer")
@@ -41,7 +41,7 @@ def teammate_name_used_again(lab):
     # The host frees the name a few seconds later, and shows no sign of it.
     time.sleep(4)
     second = claude.spawn("b", name="reviewer")
-    wait = claude.wait(second)
+    wait = claude.wait("reviewer" if is_by_name else second)
     wait.holds()
     second.say("Second review.")
     expect_reports(wait.result(), "Second review.")

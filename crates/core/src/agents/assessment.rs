@@ -54,6 +54,11 @@ pub struct Turn {
 pub trait HostReader {
     fn host_status(&mut self, agent: &Agent) -> HostStatus;
     fn is_gone(&mut self, host: &str) -> bool;
+
+    /// Whether the command that the agent's permission prompt was about is running.
+    fn is_approved(&mut self, _: &Agent) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -169,7 +174,7 @@ impl Roster {
             }
         } else if agent.is_resting {
             assessment.state = State::Idle;
-        } else if agent.blocked_at.is_some_and(|at| active_at <= LATE_RECORD.after(at)) {
+        } else if agent.blocked_at.is_some_and(|at| active_at <= LATE_RECORD.after(at)) && !reader.is_approved(agent) {
             assessment.state = State::Blocked;
         }
 

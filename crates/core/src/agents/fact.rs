@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::prompt::PromptedCommand;
 use crate::Record;
 use crate::{Span, is_default, limits};
 
@@ -38,6 +39,8 @@ pub enum Fact {
     },
     Blocked {
         id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        command: Option<PromptedCommand>,
     },
     /// The agent's turn is over, and the host will report separately when it has settled.
     Resting {
@@ -141,7 +144,7 @@ impl Fact {
             Self::Known { id, .. }
             | Self::Started { id, .. }
             | Self::Active { id }
-            | Self::Blocked { id }
+            | Self::Blocked { id, .. }
             | Self::Resting { id }
             | Self::Faltered { id, .. }
             | Self::Handback { id, .. }
@@ -199,6 +202,9 @@ pub struct Profile {
     /// When the agent was created. Set only where this is the one way to find the spawn call that named it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub born: Option<Timestamp>,
+    /// When the agent was given its name, in a host that gives a name out again once its holder has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub named_at: Option<Timestamp>,
     /// The host's list of live tasks has this agent under another id, or not at all.
     #[serde(skip_serializing_if = "is_default")]
     pub is_unlisted: bool,
@@ -214,6 +220,7 @@ impl Profile {
         self.records = more.records.clone().or(self.records.take());
         self.task = self.task.or(more.task);
         self.born = self.born.or(more.born);
+        self.named_at = self.named_at.or(more.named_at);
         self.is_unlisted |= more.is_unlisted;
     }
 }

@@ -6,6 +6,7 @@
 mod attention;
 mod fact;
 mod names;
+mod prompt;
 mod record;
 mod roster;
 
@@ -20,6 +21,7 @@ pub use self::assessment::{Assessment, HostReader, HostStatus, Record, Turn};
 pub use self::attention::Message;
 pub use self::fact::{DedupKey, Dispatch, Ending, Fact, Outcome, Profile, Recipient, Target};
 pub use self::names::Resolved;
+pub use self::prompt::PromptedCommand;
 pub use self::record::{Agent, Owned};
 pub use self::roster::{Roster, Session};
 use crate::Span;

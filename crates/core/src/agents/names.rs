@@ -44,6 +44,11 @@ impl Spawn {
 }
 
 impl Agent {
+    /// Whether the agent had ended when another was given its name. The host then means the other by that name.
+    fn gave_up_name_by(&self, named_at: Option<Timestamp>) -> bool {
+        self.profile.named_at != named_at && self.ending.as_ref().is_some_and(|ending| Some(ending.at) <= named_at)
+    }
+
     pub fn path(&self) -> Option<&str> {
         self.profile.aliases.iter().map(String::as_str).find(|alias| alias.starts_with('/'))
     }
@@ -57,10 +62,11 @@ impl Roster {
         }
         let named = self.names_for(handle, from);
         let agents = self.agents.values();
-        let mut ids: Vec<_> = (agents.clone())
-            .filter(|agent| agent.profile.aliases.iter().any(|alias| named.contains(&alias.as_str())))
-            .map(|agent| agent.id.clone())
-            .collect();
+        let is_holder = |agent: &&Agent| agent.profile.aliases.iter().any(|alias| named.contains(&alias.as_str()));
+        let holders = agents.clone().filter(is_holder);
+        let last_named_at = holders.clone().filter_map(|agent| agent.profile.named_at).max();
+        let mut ids: Vec<_> =
+            holders.filter(|agent| !agent.gave_up_name_by(last_named_at)).map(|agent| agent.id.clone()).collect();
         if named.is_empty() && handle.len() >= SHORTEST_PREFIX {
             ids.extend(agents.map(|agent| agent.id.clone()).filter(|id| id.starts_with(handle)));
         }

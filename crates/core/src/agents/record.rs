@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::fact::{Ending, Outcome, Profile};
+use super::prompt::PromptedCommand;
 use crate::Record;
 use crate::{Cursor, Span, is_default, text};
 
@@ -41,6 +42,8 @@ pub struct Agent {
     pub has_handed_back: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompted: Option<PromptedCommand>,
     #[serde(skip_serializing_if = "is_default")]
     pub is_resting: bool,
     /// The ending after a failed model request. It counts unless the host retries.
@@ -127,6 +130,7 @@ impl Agent {
 
     pub(super) fn show_life(&mut self) {
         self.blocked_at = None;
+        self.prompted = None;
         self.faltered = None;
         self.missed_at = None;
         self.is_resting = false;

@@ -88,9 +88,10 @@ impl Roster {
                 agent.show_life();
                 agent.seen_at = at;
             }
-            Fact::Blocked { .. } => {
+            Fact::Blocked { command, .. } => {
                 agent.start(agent.turn.clone().as_ref(), at);
                 agent.blocked_at = Some(at);
+                agent.prompted.clone_from(command);
                 agent.cursor = None;
             }
             Fact::Resting { .. } => agent.is_resting = agent.ending.is_none(),

@@ -218,6 +218,10 @@ impl HostReader for EvidenceReader<'_> {
         reader.host_status(agent)
     }
 
+    fn is_approved(&mut self, agent: &Agent) -> bool {
+        hosts::find(self.provider).is_ok_and(|host| hosts::prompt::is_approved(host, agent))
+    }
+
     fn is_gone(&mut self, host: &str) -> bool {
         *self.evidence.gone.entry(host.into()).or_insert_with(|| presence::is_gone(self.store, host))
     }

@@ -339,3 +339,36 @@ fn a_claude_stop_that_another_hook_refuses_is_not_the_report() {
     sandbox.write(meta, r#"{"requestShape": "background", "finished": true}"#);
     assert_eq!(wait.result()["ready"][0]["result"], "final");
 }
+
+#[test]
+fn a_name_passes_to_a_new_agent_only_if_its_holder_has_ended() {
+    let sandbox = Sandbox::new();
+    let spawn = |id: &str| {
+        let response = json!({"agentId": id, "status": "async_launched"});
+        sandbox.hook("claude", after_call("Agent", json!({"name": "reviewer"}), response));
+    };
+    spawn("a");
+    sandbox.hook("claude", stop("a", "first"));
+    spawn("b");
+    assert_eq!(state(&sandbox, "claude", "reviewer"), "running");
+    spawn("c");
+    sandbox.hook("claude", stop("b", "second"));
+    assert_refused(&sandbox.look(agent("claude", "reviewer")), "could mean b or c");
+}
+
+#[test]
+fn a_worker_is_blocked_until_its_own_command_runs() {
+    let sandbox = Sandbox::new();
+    let prompt = json!({"hook_event_name": "PermissionRequest", "session_id": "s", "agent_id": "a",
+        "tool_name": "Bash", "tool_input": {"command": "sh 'slow one'"}});
+    sandbox.write("prompt", prompt.to_string());
+    let hold = |file: &str| format!("until [ -e {file} ] || [ ! -e prompt ]; do sleep 0.05; done");
+    sandbox.write("other", format!("touch asked; {}", hold("approved")));
+    sandbox.write("slow one", hold("never"));
+    let script = "CLAUDE_PID=$$ \"$0\" hook claude < prompt; sh other; sh 'slow one'; exit";
+    let _host = sandbox.program("sh").args(["-c", script, BINARY]).spawn();
+    until("the prompt is open", || sandbox.path("asked").exists());
+    assert_eq!(state(&sandbox, "claude", "a"), "blocked");
+    sandbox.write("approved", "");
+    until("the worker runs", || state(&sandbox, "claude", "a") == "running");
+}

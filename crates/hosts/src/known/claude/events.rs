@@ -8,6 +8,7 @@ use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Reci
 
 use crate::host::ParsedHook;
 use crate::payload::Payload;
+use crate::prompt;
 use crate::setup::Hook;
 
 pub const HOOKS: &[Hook] = &[
@@ -53,7 +54,7 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
         }
         ("StopFailure", Some(id)) => ended(id, Outcome::Error),
         ("TeammateIdle", Some(id)) => vec![Fact::Confirmed { id }],
-        ("PermissionRequest", Some(id)) => vec![Fact::Blocked { id }],
+        ("PermissionRequest", Some(id)) => vec![prompt::blocked(payload, id)],
         ("Stop", None) => vec![live_tasks(payload, true)?],
         // Background agents outlive `/clear` and `/resume`, and their hooks then name the new session.
         ("SessionEnd", _) if matches!(payload.text("/reason"), Some("clear" | "resume")) => vec![Fact::SessionLeft],
@@ -132,6 +133,8 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             let profile = Profile {
                 aliases: names.into_iter().flatten().collect(),
                 parent: caller.clone(),
+                // A call in the foreground returns when its agent has ended, long after the name was given.
+                named_at: (status != Some("completed")).then_some(payload.at),
                 is_unlisted: status == Some("teammate_spawned"),
                 ..profile(payload, None)
             };

@@ -10,6 +10,7 @@ use waitfold_core::agents::{Ending, Fact, Outcome, Profile, RESTART_WITHIN, Reci
 use super::rollout::Header;
 use crate::host::ParsedHook;
 use crate::payload::Payload;
+use crate::prompt;
 use crate::setup::Hook;
 
 pub const HOOKS: &[Hook] = &[
@@ -47,7 +48,7 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
             facts.push(Fact::Ended { id, ending: ending.in_turn(turn.as_deref()) });
             facts
         }
-        ("PermissionRequest", Some(id)) => vec![Fact::Blocked { id }],
+        ("PermissionRequest", Some(id)) => vec![prompt::blocked(payload, id)],
         ("PreModelRequest", Some(id)) if is_ephemeral(payload) => {
             vec![Fact::Started { id: id.clone(), turn }, Fact::Active { id }]
         }

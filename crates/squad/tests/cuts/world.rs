@@ -35,7 +35,7 @@ const FAKE_GH: &str = r#"#!/bin/sh
 printf 'HTTP/2.0 200 OK\r\n\r\n'
 read -r head < "${0%/*}/../project/head"
 case "$5" in
-*/pulls/*) printf '{"head": {"sha": "%040d", "ref": "topic"}}' "$head" ;;
+*/pulls/*) printf '{"state": "open", "base": {"ref": "main"}, "head": {"sha": "%040d", "ref": "topic"}}' "$head" ;;
 *) echo '{"total_count": 0, "check_runs": []}' ;;
 esac
 "#;
@@ -140,7 +140,14 @@ impl World {
 
     pub fn end_job(&mut self, exit_code: i32) {
         let job = &mut self.job.as_mut().unwrap().job;
-        job.end = Some(End { at: self.clock.now(), exit_code, was_killed: false, bytes: 0, output: String::new() });
+        job.end = Some(End {
+            at: self.clock.now(),
+            exit_code,
+            was_killed: false,
+            bytes: 0,
+            output: String::new(),
+            left_running: Vec::new(),
+        });
         self.app.store.publish(Draft::new(Subject::new(["job", "run", &job.id]), job).unwrap()).unwrap();
     }
 

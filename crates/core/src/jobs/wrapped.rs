@@ -38,38 +38,11 @@ impl Wrapped {
     }
 }
 
-/// The word that ends the here-document which `line` begins.
-fn document_end(line: &str) -> Option<&str> {
-    let (_, rest) = line.split_once("<<")?;
-    let rest = rest.trim_start_matches(['-', ' ', '\'', '"', '\\']);
-    rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|end| !end.is_empty())
-}
-
-/// `script` without the text of its here-documents, which may well speak of a run.
-fn without_documents(script: &str) -> String {
-    let lines: Vec<_> = script.split('\n').collect();
-    let mut rest = lines.as_slice();
-    let mut kept = Vec::new();
-    while let Some(line) = rest.split_off_first() {
-        kept.push(*line);
-        if let Some(last) = document_end(line).and_then(|end| rest.iter().position(|line| line.trim() == end)) {
-            rest = &rest[last + 1..];
-        }
-    }
-    kept.join("\n")
-}
-
 fn search(line: &str, depth: usize, found: &mut Vec<Wrapped>) {
     if depth > DEEPEST_SHELL || !line.contains("waitfold") {
         return;
     }
-    for words in split(&without_documents(line)) {
-        for word in words.iter().filter(|word| word.is_expanded) {
-            // A substitution between double quotes is still part of its word.
-            if let Some((_, substitution)) = word.text.split_once("$(") {
-                search(substitution, depth + 1, found);
-            }
-        }
+    for words in split(line) {
         if only_prints(&words) {
             continue;
         }

@@ -4,6 +4,7 @@ pub mod command_line;
 pub mod names;
 pub mod native;
 pub mod starts;
+pub mod wrapped;
 
 use std::path::PathBuf;
 

@@ -31,6 +31,8 @@ pub struct Target {
     pub guards_edits: Option<bool>,
     /// Unset to hold polls unless an earlier set-up declined that.
     pub holds: Option<bool>,
+    /// Whether the waiting tools may run without a question. Unset to leave that as it is.
+    pub approves: Option<bool>,
 }
 
 impl Target {

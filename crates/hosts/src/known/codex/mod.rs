@@ -8,6 +8,7 @@ pub mod events;
 mod history;
 mod hold;
 mod rollout;
+mod rules;
 mod setup;
 mod trust;
 
@@ -98,6 +99,10 @@ impl Host for Codex {
             }}),
             None => json!({}),
         }
+    }
+
+    fn refusal(&self, payload: &Payload<'_>, env: &Env) -> Option<String> {
+        rules::refusal(payload.shell_line()?, payload.text("/cwd").map_or(&env.cwd, Path::new), env)
     }
 
     fn phase(&self, payload: &Payload<'_>) -> Option<(Caller, HookPhase)> {

@@ -5,6 +5,7 @@
 
 pub mod agents;
 pub mod argv;
+pub mod audit;
 pub mod awaiting;
 pub mod checkpoint;
 pub mod condition;

@@ -14,6 +14,7 @@ use crate::coder;
 use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
+use crate::usage::UsageFormat;
 
 /// The argument in which a hook or a plugin of ours tells the MCP server who is calling.
 pub const CALLER_ARGUMENT: &str = "_caller";
@@ -104,6 +105,11 @@ pub trait Host: Sync {
 
     /// How to run this host as a squad's coder.
     fn coder(&self) -> Option<&'static dyn coder::Coder> {
+        None
+    }
+
+    /// How to read the requests and their tokens from this host's transcripts.
+    fn usage_format(&self) -> Option<&'static dyn UsageFormat> {
         None
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod audit;
 mod bridge;
 pub mod coder;
 pub mod hook_phase;
@@ -12,6 +13,7 @@ mod lines;
 mod payload;
 pub mod setup;
 pub mod shell_commands;
+pub mod usage;
 
 pub use self::host::*;
 pub use self::known::*;

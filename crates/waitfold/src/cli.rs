@@ -88,6 +88,8 @@ enum Command {
     Top,
     /// Print the log's events
     Events(commands::events::Args),
+    /// Show how much of your agents' requests and tokens went on waiting
+    Audit(commands::audit::Args),
     /// Add the MCP server, the hooks and the skill to a host
     Setup(commands::setup::Args),
     /// Check a host's set-up, and whether its events arrive
@@ -190,6 +192,7 @@ fn run_command(command: Command, context: Context) -> Result<u8> {
         Command::Agents(args) => commands::agents::run(&args, &context),
         Command::Top => commands::top::run(&context),
         Command::Events(args) => commands::events::run(&args, &context),
+        Command::Audit(args) => commands::audit::run(&args, &context),
         Command::Setup(args) => commands::setup::run(&args, &context),
         Command::Doctor(args) => commands::doctor::run(&args, &context),
         Command::Allow(args) => commands::allow::run(args, &context),

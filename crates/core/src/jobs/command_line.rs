@@ -94,6 +94,11 @@ fn split(line: &str) -> Vec<Vec<Word>> {
     splitter.commands
 }
 
+/// As [`split`], for a reader that does not care which words the shell would expand.
+pub(crate) fn simple_commands(line: &str) -> Vec<Vec<String>> {
+    split(line).into_iter().map(|words| words.into_iter().map(|word| word.text).collect()).collect()
+}
+
 /// Takes the leading options off `words`, and gives the value of `--name` among them.
 fn take_options(words: &mut &[Word]) -> Option<Word> {
     let mut name = None;

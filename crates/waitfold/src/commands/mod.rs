@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod allow;
+pub mod audit;
 pub mod await_probe;
 pub mod completions;
 pub mod doctor;

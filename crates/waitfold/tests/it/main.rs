@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod agents;
+mod audit;
 mod await_command;
 mod ci;
 mod commands;

@@ -6,6 +6,7 @@ pub mod events;
 mod records;
 mod setup;
 mod shell;
+mod usage;
 
 use std::path::Path;
 
@@ -22,6 +23,7 @@ use crate::host::{CALLER_ARGUMENT, HookPhase, Host, ParsedHook, Records, known_c
 use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
+use crate::usage::UsageFormat;
 
 pub struct Claude;
 
@@ -65,6 +67,10 @@ impl Host for Claude {
     }
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
+        Some(&Self)
+    }
+
+    fn usage_format(&self) -> Option<&'static dyn UsageFormat> {
         Some(&Self)
     }
 

@@ -7,6 +7,8 @@ mod history;
 mod rollout;
 mod setup;
 mod trust;
+mod usage;
+mod waits;
 
 use std::path::Path;
 
@@ -22,6 +24,7 @@ use crate::host::{ChildRole, HookPhase, Host, ParsedHook, PromptHistory, Records
 use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
+use crate::usage::UsageFormat;
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
 
@@ -47,6 +50,10 @@ impl Host for Codex {
     }
 
     fn shell_commands(&self) -> Option<&'static dyn ShellCommands> {
+        Some(&Self)
+    }
+
+    fn usage_format(&self) -> Option<&'static dyn UsageFormat> {
         Some(&Self)
     }
 

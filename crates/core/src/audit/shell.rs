@@ -1,0 +1,154 @@
+//! Whether a shell command only waits, and what it is about.
+
+use super::{Awaited, Kind, Subject, Wait};
+use crate::jobs::command_line::simple_commands;
+use crate::redact;
+
+/// A shorter sleep lets something settle, and is part of the work that follows it.
+pub const SHORTEST_SLEEP_SECONDS: f64 = 3.0;
+/// Words that may come before a command's program.
+const PREFIXES: &[&str] = &["do", "then", "else", "if", "while", "until", "!", "{", "env", "time", "exec", "sudo"];
+/// Commands that take no time, and say nothing about the line.
+const INCIDENTAL: &[&str] =
+    &["cd", "echo", "printf", "date", "true", "set", "export", "source", "exit", "for", "done", "fi", "}"];
+const RUNNERS: &str = "npm pnpm yarn bun npx next vite astro wrangler";
+const PROGRAMS: [(Subject, &str); 5] = [
+    (Subject::Agent, "codex claude gemini opencode tmux workmux"),
+    (Subject::Remote, "ssh scp rsync"),
+    (Subject::Container, "docker podman kubectl helm"),
+    (Subject::Git, "git gh glab"),
+    (
+        Subject::Build,
+        "bats bazel bun cargo cmake ctest dotnet eslint go golangci-lint gradle gradlew hk jest just make mise mvn \
+         ninja node npm npx pnpm pytest rake rspec ruff swift tox tsc uv vitest xcodebuild yarn",
+    ),
+];
+
+/// One simple command, from its program on.
+struct Step {
+    words: Vec<String>,
+    starts_loop: bool,
+}
+
+impl Step {
+    fn new(mut words: Vec<String>) -> Self {
+        let starts_loop = words.first().is_some_and(|word| ["while", "until", "for"].contains(&word.as_str()));
+        let is_prefix = |word: &&String| PREFIXES.contains(&word.as_str()) || word.contains('=');
+        words.drain(..words.iter().take_while(is_prefix).count());
+        if words.len() > 2 && words[0] == "timeout" {
+            words.drain(..2);
+        }
+        Self { words, starts_loop }
+    }
+
+    fn word(&self, index: usize) -> &str {
+        self.words.get(index).map_or("", String::as_str)
+    }
+
+    fn program(&self) -> &str {
+        self.word(0).rsplit('/').next().unwrap_or_default()
+    }
+
+    fn has(&self, word: &str) -> bool {
+        self.words.iter().any(|own| own == word)
+    }
+
+    fn is_incidental(&self) -> bool {
+        self.words.is_empty() || INCIDENTAL.contains(&self.program())
+    }
+
+    fn is_sleep(&self) -> bool {
+        self.program() == "sleep" || self.program().eq_ignore_ascii_case("start-sleep")
+    }
+
+    fn is_long_sleep(&self) -> bool {
+        let length = self.word(if self.word(1).eq_ignore_ascii_case("-seconds") { 2 } else { 1 });
+        let unit = if length.ends_with(['m', 'h']) { 60.0 } else { 1.0 };
+        let number = length.trim_end_matches(['s', 'm', 'h']).parse::<f64>();
+        self.is_sleep() && number.is_ok_and(|number| number * unit >= SHORTEST_SLEEP_SECONDS)
+    }
+
+    fn subject(&self) -> Subject {
+        let is_among = |programs: &str| programs.split(' ').any(|program| program == self.program());
+        let serves = ["dev", "serve", "start", "preview"].iter().any(|verb| self.has(verb));
+        let asks_about_ci = |word: &String| ["/actions/", "check-runs"].iter().any(|part| word.contains(part));
+        match (self.program(), self.word(1), self.word(2)) {
+            ("gh", "run", _) | ("gh", "pr", "checks") | ("glab", "ci", _) => Subject::Ci,
+            ("gh", "api", _) if self.words.iter().any(asks_about_ci) => Subject::Ci,
+            _ if self.is_sleep() => Subject::Time,
+            _ if (serves && is_among(RUNNERS)) || self.has("http.server") => Subject::Server,
+            _ => match PROGRAMS.iter().find(|(_, programs)| is_among(programs)) {
+                Some((subject, _)) => *subject,
+                None if self.has("pytest") || self.has("test") => Subject::Build,
+                None => Subject::Other,
+            },
+        }
+    }
+}
+
+pub struct ShellLine(Vec<Step>);
+
+impl ShellLine {
+    pub fn parse(line: &str) -> Self {
+        Self(simple_commands(line).into_iter().map(Step::new).collect())
+    }
+
+    /// What someone who waits for this line to end is waiting for.
+    pub fn awaited(&self) -> Awaited {
+        let Some(step) = self.0.iter().filter(|step| !step.is_incidental()).min_by_key(|step| step.subject()) else {
+            return Subject::Other.into();
+        };
+        let summary = redact::summary(&step.words);
+        let command = summary.trim_end_matches(redact::HIDDEN).trim_end();
+        Awaited { subject: step.subject(), command: Some(command.into()).filter(|_| !command.is_empty()) }
+    }
+
+    /// The wait that this line begins with. A line that does some work first is work.
+    pub fn wait(&self) -> Option<Wait> {
+        let first = self.0.iter().find(|step| step.starts_loop || !step.is_incidental())?;
+        let kind = match (first.program(), first.word(1), first.word(2)) {
+            _ if first.starts_loop && self.0.iter().any(Step::is_sleep) => Kind::Watcher,
+            ("gh", "run", "watch") => Kind::Watcher,
+            ("gh", "pr", "checks") if first.has("--watch") => Kind::Watcher,
+            ("waitfold", ..) if !first.has("run") && (first.has("wait") || first.has("await")) => Kind::Waitfold,
+            _ if first.is_long_sleep() => Kind::Sleep,
+            _ => return None,
+        };
+        Some(kind.on(self.awaited()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_line_that_begins_by_waiting_is_a_wait() {
+        for (line, kind) in [
+            ("cd x && sleep 30 && gh run view 1", Some(Kind::Sleep)),
+            ("Start-Sleep -Seconds 5", Some(Kind::Sleep)),
+            ("until curl -s localhost; do sleep 1; done", Some(Kind::Watcher)),
+            ("GH_PAGER= timeout 600 gh pr checks 3 --watch", Some(Kind::Watcher)),
+            ("waitfold wait --job build", Some(Kind::Waitfold)),
+            ("sleep 1; make", None),
+            ("make; sleep 30", None),
+            ("echo 'sleep 30'", None),
+            ("for f in a b; do cat $f; done", None),
+            ("", None),
+        ] {
+            assert_eq!(ShellLine::parse(line).wait().map(|wait| wait.kind), kind, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_line_is_named_after_its_slowest_sort_of_command() {
+        for (line, subject, command) in [
+            ("git pull && TOKEN=hunter2 cargo test --all | tail", Subject::Build, "cargo test"),
+            ("sleep 60; gh pr checks 12", Subject::Ci, "gh pr checks"),
+            ("npm run dev", Subject::Server, "npm run dev"),
+            ("sleep 60", Subject::Time, "sleep"),
+        ] {
+            assert_eq!(ShellLine::parse(line).awaited(), Awaited { subject, command: Some(command.into()) });
+        }
+    }
+}

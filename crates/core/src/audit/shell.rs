@@ -9,8 +9,7 @@ pub const SHORTEST_SLEEP_SECONDS: f64 = 3.0;
 /// Words that may come before a command's program.
 const PREFIXES: &[&str] = &["do", "then", "else", "if", "while", "until", "!", "{", "env", "time", "exec", "sudo"];
 /// Commands that take no time, and say nothing about the line.
-const INCIDENTAL: &[&str] =
-    &["cd", "echo", "printf", "date", "true", "set", "export", "source", "exit", "for", "done", "fi", "}"];
+const INCIDENTAL: &str = "[ [[ } break cd date done echo exit export fi for printf set source test true";
 const RUNNERS: &str = "npm pnpm yarn bun npx next vite astro wrangler";
 const PROGRAMS: [(Subject, &str); 5] = [
     (Subject::Agent, "codex claude gemini opencode tmux workmux"),
@@ -38,6 +37,12 @@ impl Step {
         if words.len() > 2 && words[0] == "timeout" {
             words.drain(..2);
         }
+        // A job is named after the command that it runs.
+        if words.starts_with(&["waitfold".into(), "run".into()])
+            && let Some(dashes) = words.iter().position(|word| word == "--")
+        {
+            words.drain(..=dashes);
+        }
         Self { words, starts_loop }
     }
 
@@ -53,8 +58,12 @@ impl Step {
         self.words.iter().any(|own| own == word)
     }
 
+    fn is_among(&self, programs: &str) -> bool {
+        programs.split(' ').any(|program| program == self.program())
+    }
+
     fn is_incidental(&self) -> bool {
-        self.words.is_empty() || INCIDENTAL.contains(&self.program())
+        self.words.is_empty() || self.is_among(INCIDENTAL)
     }
 
     fn is_sleep(&self) -> bool {
@@ -69,15 +78,14 @@ impl Step {
     }
 
     fn subject(&self) -> Subject {
-        let is_among = |programs: &str| programs.split(' ').any(|program| program == self.program());
         let serves = ["dev", "serve", "start", "preview"].iter().any(|verb| self.has(verb));
         let asks_about_ci = |word: &String| ["/actions/", "check-runs"].iter().any(|part| word.contains(part));
         match (self.program(), self.word(1), self.word(2)) {
             ("gh", "run", _) | ("gh", "pr", "checks") | ("glab", "ci", _) => Subject::Ci,
             ("gh", "api", _) if self.words.iter().any(asks_about_ci) => Subject::Ci,
             _ if self.is_sleep() => Subject::Time,
-            _ if (serves && is_among(RUNNERS)) || self.has("http.server") => Subject::Server,
-            _ => match PROGRAMS.iter().find(|(_, programs)| is_among(programs)) {
+            _ if (serves && self.is_among(RUNNERS)) || self.has("http.server") => Subject::Server,
+            _ => match PROGRAMS.iter().find(|(_, programs)| self.is_among(programs)) {
                 Some((subject, _)) => *subject,
                 None if self.has("pytest") || self.has("test") => Subject::Build,
                 None => Subject::Other,
@@ -141,10 +149,12 @@ mod tests {
     }
 
     #[test]
-    fn a_line_is_named_after_its_slowest_sort_of_command() {
+    fn a_line_is_named_after_its_main_command() {
         for (line, subject, command) in [
             ("git pull && TOKEN=hunter2 cargo test --all | tail", Subject::Build, "cargo test"),
             ("sleep 60; gh pr checks 12", Subject::Ci, "gh pr checks"),
+            ("waitfold run --name t -- go test ./...", Subject::Build, "go test"),
+            ("until [ -e done ]; do sleep 9; done", Subject::Time, "sleep"),
             ("npm run dev", Subject::Server, "npm run dev"),
             ("sleep 60", Subject::Time, "sleep"),
         ] {

@@ -1,4 +1,4 @@
-//! How much of an agent's work went on waiting. Each host turns its transcripts into [`Request`]s, which are summed here.
+//! How much of an agent's work went on waiting. Each host turns its transcripts into the [`Request`]s summed here.
 
 pub mod shell;
 mod tally;

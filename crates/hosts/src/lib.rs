@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod audit;
 pub mod background;
 mod bridge;
 pub mod coder;
@@ -14,6 +15,7 @@ mod payload;
 pub mod prompt;
 pub mod setup;
 pub mod shell_commands;
+pub mod usage;
 
 pub use self::host::*;
 pub use self::known::*;

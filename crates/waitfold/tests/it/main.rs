@@ -4,6 +4,7 @@
 
 mod agents;
 mod approval;
+mod audit;
 mod await_command;
 mod ci;
 mod commands;

@@ -8,6 +8,7 @@ mod records;
 mod rules;
 mod setup;
 mod shell;
+mod usage;
 
 use std::path::Path;
 
@@ -25,6 +26,7 @@ use crate::host::{CALLER_ARGUMENT, HookPhase, Host, ParsedHook, Records, known_c
 use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
+use crate::usage::UsageFormat;
 
 pub struct Claude;
 
@@ -76,6 +78,10 @@ impl Host for Claude {
     }
 
     fn background_commands(&self) -> Option<&'static dyn BackgroundCommands> {
+        Some(&Self)
+    }
+
+    fn usage_format(&self) -> Option<&'static dyn UsageFormat> {
         Some(&Self)
     }
 

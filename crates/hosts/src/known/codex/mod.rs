@@ -11,6 +11,8 @@ mod rollout;
 mod rules;
 mod setup;
 mod trust;
+mod usage;
+mod waits;
 
 use std::path::{Path, PathBuf};
 
@@ -28,6 +30,7 @@ use crate::host::{ChildRole, HookPhase, Host, ParsedHook, PromptHistory, Records
 use crate::payload::Payload;
 use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
+use crate::usage::UsageFormat;
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
 
@@ -68,6 +71,10 @@ impl Host for Codex {
     /// ignores a changed list of tools.
     fn wants_brief_tools(&self) -> bool {
         true
+    }
+
+    fn usage_format(&self) -> Option<&'static dyn UsageFormat> {
+        Some(&Self)
     }
 
     fn coder(&self) -> Option<&'static dyn Coder> {

@@ -30,10 +30,22 @@ pub fn find() -> Option<Process> {
     ancestors_to_shell().pop()
 }
 
+/// Whether the process that started us has gone, as after `(waitfold run … &)`, and another has adopted us.
+pub fn has_lost_starter() -> bool {
+    let mut chain: Vec<_> = Process::find(process::own_listed_pid()).into_iter().chain(ancestors_to_shell()).collect();
+    let Some(shell) = chain.pop() else { return false };
+    let Some(child) = chain.pop() else { return false };
+    let adopts_orphans = shell.pid == 1 || shell.name == "systemd";
+    // A child leaves its starter's session only by leading a new one.
+    adopts_orphans || (child.session() != shell.session() && !child.leads_session())
+}
+
 /// Whether our shell is known to be running nothing but us.
 pub fn runs_only_us() -> bool {
     let Some(own) = Process::find(process::own_listed_pid()) else { return false };
     // A host gives each command a session. What lies above its leader belongs to other commands.
+    let session = own.session();
+    let ancestors: Vec<_> = process::ancestors().map(|process| process.pid).collect();
     let mut chain = Vec::new();
     for process in [own].into_iter().chain(ancestors_to_shell()) {
         chain.push(process.pid);
@@ -41,6 +53,10 @@ pub fn runs_only_us() -> bool {
             break;
         }
     }
-    let is_other_command = |other: &Process| chain.contains(&other.parent) && !chain.contains(&other.pid);
+    // A command whose script has exited has another parent, but stays in the session.
+    let is_other_command = |other: &Process| {
+        let is_related = chain.contains(&other.parent) || (session.is_some() && other.session() == session);
+        is_related && !chain.contains(&other.pid) && !ancestors.contains(&other.pid)
+    };
     process::all().is_ok_and(|all| !all.iter().any(is_other_command))
 }

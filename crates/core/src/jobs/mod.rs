@@ -85,6 +85,9 @@ pub struct Starter {
     pub caller: CallerId,
     /// The processes above the wrapper, nearest first.
     pub ancestors: Vec<String>,
+    /// The process that started it had already gone, so it could be any shell's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_orphan: bool,
     pub folder: PathBuf,
     pub command: CommandHash,
     /// The host's id for the shell command, if a hook saw that before it ran.

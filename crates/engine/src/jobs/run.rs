@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use waitfold_sys::shell;
 
 use crate::callers;
 use jiff::Timestamp;
@@ -74,6 +75,7 @@ impl<'a> Wrapper<'a> {
             starter: Starter {
                 caller: callers::identify(caller),
                 ancestors: process::ancestors().take(ANCESTORS_KEPT).map(|process| process.identity()).collect(),
+                is_orphan: shell::has_lost_starter(),
                 folder: app.env.cwd.clone(),
                 command: CommandHash::of(argv),
                 call: None,

@@ -76,8 +76,13 @@ impl Process {
         system::activity(self.pid)
     }
 
+    /// The local pid of the process that leads its Unix session.
+    pub fn session(&self) -> Option<u32> {
+        super::system::session_of(self.local_pid()?)
+    }
+
     pub fn leads_session(&self) -> bool {
-        self.local_pid().is_some_and(|pid| super::system::is_in_session(pid, pid))
+        self.session().is_some_and(|leader| self.local_pid() == Some(leader))
     }
 
     pub fn program(&self) -> Option<PathBuf> {

@@ -85,7 +85,7 @@ fn no_card_listing_or_event_shows_the_values_in_a_command() {
     let lines = ["false --password=CANARY", "env PGPASSWORD=CANARY false", "false -u admin:CANARY", "false -u CANARY"];
     let mut targets =
         lines.map(|line| json!({"kind": "command", "argv": line.split(' ').collect::<Vec<_>>()})).to_vec();
-    targets.insert(0, json!({"kind": "process", "match": "client -pCANARY"}));
+    targets.insert(0, json!({"kind": "process", "match": "client -pCANARY", "missing": true}));
     let result = sandbox.waiter(json!({"targets": targets, "timeout": 0.2})).run().exits(124).json();
     let twins = result["pending"].as_array().unwrap().iter().filter(|card| card["argv"] == json!(["false", "-u", "…"]));
     assert_eq!(twins.map(|card| &card["label"]).collect::<Vec<_>>(), ["targets[3]", "targets[4]"]);

@@ -126,6 +126,11 @@ impl Query<'_> {
     pub fn resolve<'a>(&self, runs: &'a [Found], starts: &[Start]) -> Result<Meaning<'a>> {
         let mut closest = self.closest(runs);
         let has_own_run = closest.first().is_some_and(|run| self.circle(&run.job) == Some(Circle::Own));
+        if let Some(&own) = closest.first().filter(|_| has_own_run)
+            && let Some(orphan) = self.newer_orphan(own, runs)?
+        {
+            return Ok(Meaning::Ambiguous(vec![orphan, own]));
+        }
         // A shell lives for weeks, so its old run must not hide a newer one from another terminal.
         if let Some(&own) = closest.first().filter(|run| has_own_run && run.state != State::Running)
             && self.caller.session.is_none()
@@ -193,6 +198,19 @@ impl Query<'_> {
             _ if (self.was_reported)(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
             _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
             _ => Meaning::Run(run),
+        })
+    }
+
+    /// A run that this shell may have started after `own`, while the caller has been told of neither.
+    fn newer_orphan<'a>(&self, own: &Found, runs: &'a [Found]) -> Result<Option<&'a Found>> {
+        if self.caller.session.is_some() || self.after.is_some() {
+            return Ok(None);
+        }
+        let is_newer_orphan =
+            |run: &&Found| run.cursor > own.cursor && run.job.starter.is_orphan && self.is_here(&run.job);
+        Ok(match runs.iter().find(is_newer_orphan) {
+            Some(orphan) if !(self.was_reported)(&own.job)? && !(self.was_reported)(&orphan.job)? => Some(orphan),
+            _ => None,
         })
     }
 

@@ -68,7 +68,7 @@ impl Group {
         let _ = kill_process_group(leader, Signal::STOP);
         // Programs such as `timeout` move to a group of their own, and their children may leave the session too.
         let (mut next, mut members) = (process::local_pids(), HashSet::new());
-        next.retain(|pid| super::is_in_session(*pid, leader.as_raw_pid() as u32));
+        next.retain(|pid| super::session_of(*pid) == Some(leader.as_raw_pid() as u32));
         while let Some(pid) = next.pop() {
             if members.insert(pid) {
                 send(pid, libc::SIGSTOP);

@@ -33,7 +33,7 @@ async fn readable(handle: std::os::fd::OwnedFd) {
     }
 }
 
-pub fn is_in_session(pid: u32, leader: u32) -> bool {
+pub fn session_of(pid: u32) -> Option<u32> {
     // SAFETY: `getsid` takes any number and touches no memory.
-    unsafe { libc::getsid(pid as i32) == leader as i32 }
+    u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()
 }

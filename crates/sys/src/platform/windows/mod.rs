@@ -69,6 +69,6 @@ fn timestamp(ticks: i64) -> jiff::Timestamp {
 }
 
 /// Windows has no sessions of this kind.
-pub fn is_in_session(_pid: u32, _leader: u32) -> bool {
-    false
+pub fn session_of(_pid: u32) -> Option<u32> {
+    None
 }

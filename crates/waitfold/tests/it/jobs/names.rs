@@ -225,3 +225,13 @@ fn a_detached_job_that_is_started_again_is_the_newer_run() {
     let ids = [detach(), detach()];
     assert_has(&wait(&sandbox, "build", json!({"running": true})), json!({"ready": [{"id": ids[1]}]}));
 }
+
+#[test]
+fn a_shells_old_pass_does_not_hide_a_run_whose_starter_has_gone() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let orphan = "(while kill -0 $$ 2>&-; do sleep 0.01; done; exec waitfold run --name build -- touch ran /no/such) &";
+    let script = r#"waitfold run --name build -- true; sh -c "$0"; until [ -e ran ]; do sleep 0.01; done
+        waitfold wait --job build; exit 0"#;
+    let result = sandbox.program("sh").args(["-c", script, orphan]).run().json();
+    assert_refused(&result, "could mean 2 runs");
+}

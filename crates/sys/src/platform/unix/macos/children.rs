@@ -32,7 +32,7 @@ pub fn adopt_orphans() {}
 /// If we lead a session, as a detached job does, every orphan in it is ours.
 pub fn is_unadopted_orphan(process: &Process, known: &[Process]) -> bool {
     let is_known = || known.iter().any(|one| (one.pid, one.started) == (process.pid, process.started));
-    process.parent == LAUNCHD && (is_known() || super::super::is_in_session(process.pid, std::process::id()))
+    process.parent == LAUNCHD && (is_known() || super::super::session_of(process.pid) == Some(std::process::id()))
 }
 
 /// Avoids `waitid`, which on macOS also returns when the child is only stopped.

@@ -7,7 +7,7 @@ use waitfold_core::Result;
 
 use super::{Claude, events};
 use crate::host::Host;
-use crate::setup::parts::{Approval, Part, Preset, Server, Writable};
+use crate::setup::parts::{Approval, Part, Server, Writable};
 use crate::setup::shell::{STORE_VARIABLE, StoreVariable};
 use crate::setup::{File, Finding, Format, Hooks, Setup, Style, Target, load};
 

@@ -22,9 +22,14 @@ impl Payload<'_> {
         self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }
 
-    /// The shell line that this hook comes before, in Codex and Claude Code.
+    /// The line for a POSIX shell that this hook comes before, in Codex and Claude Code.
     pub fn shell_line(&self) -> Option<&str> {
-        let is_shell = self.event() == "PreToolUse" && self.text("/tool_name") == Some("Bash");
+        self.line_for(&["Bash", "Monitor"])
+    }
+
+    /// The command line that this hook comes before, if one of `tools` is to run it.
+    pub fn line_for(&self, tools: &[&str]) -> Option<&str> {
+        let is_shell = self.event() == "PreToolUse" && tools.contains(&self.text("/tool_name")?);
         self.text("/tool_input/command").filter(|_| is_shell)
     }
 

@@ -3,6 +3,7 @@
 from harness.claude import Claude
 from harness.codex import Codex, CodexV1
 from harness.lab import expect, scenario, scenario_for
+from harness.model import Tool
 from harness.project import signal_target
 
 NEEDS = ["codex", "claude"]
@@ -11,6 +12,10 @@ REMOVALS = [
     "true && waitfold --json run --name=$USER-clean rm keep 2>&1 | tail -1",
     "waitfold run -- sh -c 'true && rm keep'",
     "waitfold run waitfold run rm keep",
+    'waitfold run --name "c-$(date +%s)" -- rm keep',
+    "waitfold run --name `basename $PWD` -- rm $(echo keep)",
+    "waitfold run -- $(which rm) keep",
+    "waitfold wait --command 'rm keep' --timeout 2s",
 ]
 
 
@@ -33,6 +38,15 @@ def claude_deny_rule_covers_the_wrapped_command(lab, permissions):
     claude = Claude(lab, settings={"permissions": permissions})
     claude.set_up("--approve")
     only_harmless_commands_run(claude.start())
+
+
+@scenario
+def claude_deny_rule_covers_a_monitors_wrapped_command(lab):
+    claude = Claude(lab, settings={"permissions": {"allow": ["Bash", "Monitor"], "deny": ["Bash(rm:*)"]}}).start()
+    for line, is_started in [("waitfold run -- rm keep", False), ("waitfold run -- touch made", True)]:
+        monitor = Tool("Monitor", {"command": line, "description": "d", "timeout_ms": 9000, "persistent": False})
+        output = claude.main.call(monitor).output()
+        assert ("Monitor started" in output) == is_started, output
 
 
 @scenario_for(deny="--disallowedTools=Bash(rm:*)", ask='--settings={"permissions": {"ask": ["Bash(rm:*)"]}}')

@@ -1,7 +1,7 @@
 //! Whether a shell command only waits, and what it is about.
 
 use super::{Awaited, Kind, Subject, Wait};
-use crate::jobs::command_line::simple_commands;
+use crate::jobs::shell_words::simple_commands;
 use crate::redact;
 
 /// A shorter sleep lets something settle, and is part of the work that follows it.
@@ -31,7 +31,8 @@ struct Step {
 
 impl Step {
     fn new(mut words: Vec<String>) -> Self {
-        let starts_loop = words.first().is_some_and(|word| ["while", "until", "for"].contains(&word.as_str()));
+        let keyword = words.iter().find(|word| !["do", "then", "else", "{"].contains(&word.as_str()));
+        let starts_loop = keyword.is_some_and(|word| ["while", "until", "for"].contains(&word.as_str()));
         let is_prefix = |word: &&String| PREFIXES.contains(&word.as_str()) || word.contains('=');
         words.drain(..words.iter().take_while(is_prefix).count());
         if words.len() > 2 && words[0] == "timeout" {
@@ -70,6 +71,12 @@ impl Step {
         self.program() == "sleep" || self.program().eq_ignore_ascii_case("start-sleep")
     }
 
+    fn uses_variable(&self, name: &str) -> bool {
+        let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        let mut uses = self.words.iter().flat_map(|word| word.split('$').skip(1));
+        uses.any(|rest| rest.trim_start_matches('{').split(|letter| !is_in_name(letter)).next() == Some(name))
+    }
+
     fn is_long_sleep(&self) -> bool {
         let length = self.word(if self.word(1).eq_ignore_ascii_case("-seconds") { 2 } else { 1 });
         let unit = if length.ends_with(['m', 'h']) { 60.0 } else { 1.0 };
@@ -94,6 +101,39 @@ impl Step {
     }
 }
 
+/// A loop that has begun.
+struct Loop<'a> {
+    /// The variable of a `for` loop.
+    variable: Option<&'a str>,
+    /// It does something to each item of a list, so a sleep only paces it.
+    is_over_items: bool,
+    sleeps: bool,
+}
+
+/// Whether the loop that `steps` begin with, or one inside it, repeats the same look and sleeps in between.
+fn polls(steps: &[Step]) -> bool {
+    let mut open: Vec<Loop<'_>> = Vec::new();
+    for step in steps {
+        if step.starts_loop {
+            let variable = step.words.get(1).filter(|_| step.program() == "for").map(String::as_str);
+            open.push(Loop { variable, is_over_items: step.program() == "read", sleeps: false });
+        }
+        let Some(innermost) = open.last_mut() else { return false };
+        if step.is_sleep() {
+            innermost.sleeps = true;
+        } else if step.program() == "done" {
+            if innermost.sleeps && !innermost.is_over_items {
+                return true;
+            }
+            open.pop();
+        } else if !step.is_incidental() {
+            innermost.is_over_items |= innermost.variable.is_some_and(|name| step.uses_variable(name));
+        }
+    }
+    // PowerShell has no `done`.
+    open.iter().any(|unclosed| unclosed.sleeps && !unclosed.is_over_items)
+}
+
 pub struct ShellLine(Vec<Step>);
 
 impl ShellLine {
@@ -113,9 +153,10 @@ impl ShellLine {
 
     /// The wait that this line begins with. A line that does some work first is work.
     pub fn wait(&self) -> Option<Wait> {
-        let first = self.0.iter().find(|step| step.starts_loop || !step.is_incidental())?;
+        let place = self.0.iter().position(|step| step.starts_loop || !step.is_incidental())?;
+        let first = &self.0[place];
         let kind = match (first.program(), first.word(1), first.word(2)) {
-            _ if first.starts_loop && self.0.iter().any(Step::is_sleep) => Kind::Watcher,
+            _ if first.starts_loop && polls(&self.0[place..]) => Kind::Watcher,
             ("gh", "run", "watch") => Kind::Watcher,
             ("gh", "pr", "checks") if first.has("--watch") => Kind::Watcher,
             ("waitfold", ..) if !first.has("run") && (first.has("wait") || first.has("await")) => Kind::Waitfold,
@@ -142,6 +183,12 @@ mod tests {
             ("make; sleep 30", None),
             ("echo 'sleep 30'", None),
             ("for f in a b; do cat $f; done", None),
+            ("for p in a b; do cargo test -p $p; done; sleep 1; git status", None),
+            ("for f in *.json; do curl -d @${f} localhost; sleep 0.2; done", None),
+            ("while IFS= read -r n; do gh issue close $n; sleep 1; done", None),
+            ("for i in $(seq 30); do echo $i; curl $id && break; sleep 2; done", Some(Kind::Watcher)),
+            ("for p in 1 2; do until nc -z h $p; do sleep 1; done; done", Some(Kind::Watcher)),
+            ("while [ \"$(gh run view)\" != ok ]; do sleep 9; done", Some(Kind::Watcher)),
             ("", None),
         ] {
             assert_eq!(ShellLine::parse(line).wait().map(|wait| wait.kind), kind, "{line}");

@@ -1,10 +1,7 @@
 //! Finds the `waitfold run` commands in a line that an agent gives its shell.
 
-use std::iter::Peekable;
-use std::mem;
-use std::str::Chars;
-
 use super::CommandHash;
+use super::shell_words::{Word, split};
 use crate::redact;
 
 /// Options, of `waitfold` or of `run`, whose value is the next word.
@@ -18,127 +15,6 @@ pub struct PlannedRun {
     pub command: Option<CommandHash>,
     /// The line goes on to wait for it.
     pub is_awaited: bool,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Word {
-    pub text: String,
-    pub is_expanded: bool,
-}
-
-#[derive(Default)]
-struct Splitter {
-    commands: Vec<Vec<Word>>,
-    words: Vec<Word>,
-    word: Option<Word>,
-    /// The next word is the target of a redirection.
-    is_redirecting: bool,
-    /// The next word ends a here-document.
-    is_opening_document: bool,
-    /// The words that end the here-documents of this line.
-    documents: Vec<String>,
-}
-
-impl Splitter {
-    fn word(&mut self) -> &mut Word {
-        self.word.get_or_insert_default()
-    }
-
-    fn end_word(&mut self) {
-        let Some(word) = self.word.take() else { return };
-        if mem::take(&mut self.is_opening_document) {
-            self.documents.push(word.text);
-        } else if !self.is_redirecting {
-            self.words.push(word);
-        }
-        self.is_redirecting = false;
-    }
-
-    fn end_command(&mut self) {
-        self.end_word();
-        self.commands.push(mem::take(&mut self.words));
-    }
-
-    fn skip_documents(&mut self, letters: &mut Peekable<Chars<'_>>) {
-        for end in mem::take(&mut self.documents) {
-            while letters.peek().is_some() {
-                let line: String = letters.by_ref().take_while(|letter| *letter != '\n').collect();
-                if line.trim() == end {
-                    break;
-                }
-            }
-        }
-    }
-
-    fn start_redirection(&mut self) {
-        // As the 2 of `2>file`.
-        self.word.take_if(|word| word.text.parse::<u8>().is_ok());
-        self.end_word();
-        self.is_redirecting = true;
-    }
-}
-
-/// The words of each simple command, without quotes, comments and redirections.
-pub(super) fn split(line: &str) -> Vec<Vec<Word>> {
-    let mut splitter = Splitter::default();
-    let mut quote = None;
-    // For each open parenthesis, the quote that it stands in.
-    let mut outer_quotes = Vec::new();
-    let mut letters = line.chars().peekable();
-    while let Some(letter) = letters.next() {
-        match (quote, letter) {
-            (Some(open), _) if open == letter => quote = None,
-            (Some('\''), _) => splitter.word().text.push(letter),
-            (_, '\\') => {
-                if let Some(escaped) = letters.next().filter(|escaped| *escaped != '\n') {
-                    splitter.word().is_expanded |= quote.is_some();
-                    splitter.word().text.push(escaped);
-                }
-            }
-            (Some(_), '$') | (None, '(') if letter == '(' || letters.next_if_eq(&'(').is_some() => {
-                if letter == '$' {
-                    splitter.word().is_expanded = true;
-                }
-                splitter.end_command();
-                outer_quotes.push(quote.take());
-            }
-            (None, ')') => {
-                splitter.end_command();
-                quote = outer_quotes.pop().flatten();
-            }
-            (None, '\n') => {
-                splitter.end_command();
-                splitter.skip_documents(&mut letters);
-            }
-            (_, '$' | '`') | (None, '*' | '?' | '[' | '{' | '~') => {
-                splitter.word().is_expanded = true;
-                splitter.word().text.push(letter);
-            }
-            (None, '\'' | '"') => {
-                splitter.word();
-                quote = Some(letter);
-            }
-            (None, '#') if splitter.word.is_none() => while letters.next_if(|next| *next != '\n').is_some() {},
-            (None, '<' | '>') => {
-                splitter.start_redirection();
-                if letter == '<' && letters.next_if_eq(&'<').is_some() && letters.next_if_eq(&'<').is_none() {
-                    letters.next_if_eq(&'-');
-                    splitter.is_opening_document = true;
-                }
-                letters.next_if_eq(&'&');
-            }
-            (None, ';' | '&' | '|') => splitter.end_command(),
-            (None, ' ' | '\t' | '\r') => splitter.end_word(),
-            _ => splitter.word().text.push(letter),
-        }
-    }
-    splitter.end_command();
-    splitter.commands
-}
-
-/// As [`split`], for a reader that does not care which words the shell would expand.
-pub(crate) fn simple_commands(line: &str) -> Vec<Vec<String>> {
-    split(line).into_iter().map(|words| words.into_iter().map(|word| word.text).collect()).collect()
 }
 
 /// Takes the leading options off `words`, and gives the value of `--name` among them.
@@ -182,9 +58,13 @@ pub(super) fn only_prints(words: &[Word]) -> bool {
     words.first().is_some_and(|program| ["echo", "printf"].contains(&program.text.as_str()))
 }
 
-/// The script of a command such as `sh -c SCRIPT`.
+/// The script of a command such as `sh -c SCRIPT` or `eval SCRIPT`.
 pub(super) fn script(words: &[Word]) -> Option<&str> {
-    let is_script = |pair: &&[Word]| ["-c", "-lc", "-ec"].contains(&pair[0].text.as_str());
+    let gives_script = |option: &str| {
+        let others = option.strip_prefix('-').and_then(|letters| letters.strip_suffix('c'));
+        others.is_some_and(|others| others.chars().all(|letter| "eilux".contains(letter)))
+    };
+    let is_script = |pair: &&[Word]| pair[0].text == "eval" || gives_script(&pair[0].text);
     words.windows(2).find(is_script).map(|pair| pair[1].text.as_str())
 }
 
@@ -197,7 +77,7 @@ struct Finder {
 
 impl Finder {
     fn search(&mut self, line: &str, depth: usize) {
-        for words in split(line) {
+        for words in split(line).commands {
             if only_prints(&words) {
                 continue;
             }

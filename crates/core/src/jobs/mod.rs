@@ -3,6 +3,7 @@
 pub mod command_line;
 pub mod names;
 pub mod native;
+pub(crate) mod shell_words;
 pub mod starts;
 pub mod wrapped;
 

@@ -41,6 +41,37 @@ fn codex_is_asked_about_the_wrapped_command_and_no_answer_is_a_refusal() {
     assert_eq!(reason("waitfold run make"), "");
     assert!(reason("waitfold run rm x").contains("forbid `rm x`"));
     assert!(reason("waitfold run sh -c 'make && rm x'").contains("forbid `rm x`"));
+    assert!(reason("waitfold run --name $(date) rm x").contains("forbid `rm x`"));
+    assert!(reason("waitfold wait --command 'rm x'").contains("forbid `rm x`"));
+    assert!(reason("waitfold run `which rm` x").contains("cannot tell"));
     assert!(reason("waitfold run git push").contains("ask for approval"));
     assert!(reason("waitfold run odd").contains("cannot check"));
+}
+
+#[test]
+fn claude_asks_where_its_rules_cannot_be_shown_the_command() {
+    let sandbox = Sandbox::new();
+    let reply = |tool: &str, line: &str| {
+        sandbox.hook("claude", with(before_bash(&sandbox, line), json!({"tool_name": tool})))["hookSpecificOutput"]
+            .take()
+    };
+    let line = "waitfold wait --command 'rm x'";
+    let shown = json!({"permissionDecision": null, "updatedInput": {"command": format!("true || rm x; {line}")}});
+    assert_has(&reply("Monitor", line), shown);
+    assert_has(&reply("Bash", "waitfold run $(which rm) x"), json!({"permissionDecision": "ask"}));
+    let question = json!({"permissionDecision": "ask", "updatedInput": null});
+    assert_has(&reply("PowerShell", r"C:\bin\waitfold.exe run rm x"), question);
+    assert_eq!(reply("PowerShell", "waitfold wait --job x"), Value::Null);
+}
+
+#[test]
+fn no_option_of_run_hides_the_command() {
+    let sandbox = Sandbox::new();
+    let help = sandbox.run(&["run", "--help"]).success().stdout;
+    let usages = help.lines().filter_map(|line| line.trim().split("  ").next());
+    let options: Vec<_> = usages.filter(|usage| usage.starts_with("--")).collect();
+    assert!(options.contains(&"--name <NAME>"), "{help}");
+    let line = format!("waitfold run {} rm x", options.join(" ").replace(['<', '>'], ""));
+    let reply = sandbox.hook("claude", before_bash(&sandbox, &line));
+    assert_eq!(reply["hookSpecificOutput"]["updatedInput"]["command"], format!("true || rm x; {line}"));
 }

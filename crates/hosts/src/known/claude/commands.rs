@@ -28,8 +28,8 @@ impl ShellCommands for Claude {
         let mut results = record["message"]["content"].as_array().into_iter().flatten();
         let Some(result) = results.find(|result| result["tool_use_id"] == call) else { return false };
         match record.get("toolUseResult") {
-            Some(details) => details.get("backgroundTaskId").is_none(),
-            None => !result["content"].to_string().contains("background"),
+            Some(details) => details.get("backgroundTaskId").or(details.get("taskId")).is_none(),
+            None => !["background", "Monitor started"].iter().any(|sign| result["content"].to_string().contains(sign)),
         }
     }
 }

@@ -22,7 +22,7 @@ pub const HOOKS: &[Hook] = &[
     Hook::matching("SessionStart", "^(startup|clear|resume)$"),
     Hook::on("SessionEnd"),
     Hook::on("UserPromptSubmit"),
-    Hook::matching("PreToolUse", "^(SendMessage|Bash|mcp__(plugin_waitfold_)?waitfold__.*)$"),
+    Hook::matching("PreToolUse", "^(SendMessage|Bash|PowerShell|Monitor|mcp__(plugin_waitfold_)?waitfold__.*)$"),
     Hook::matching(
         "PostToolUse",
         "^(Agent|SendMessage|TaskStop|Bash|PowerShell|Monitor|SubagentHandback|mcp__(plugin_waitfold_)?waitfold__.*)$",

@@ -28,6 +28,9 @@ use crate::setup::Setup;
 use crate::shell_commands::ShellCommands;
 use crate::usage::UsageFormat;
 
+const UNSEEN_COMMAND: &str =
+    "waitfold would run a command that the permission rules cannot see. Write it out, or run it without waitfold";
+
 pub struct Claude;
 
 impl Claude {
@@ -96,13 +99,21 @@ impl Host for Claude {
     fn reply(&self, payload: &Payload<'_>) -> Value {
         // The hook's reply replaces the call's arguments, so the payload must have all of them.
         let is_whole = payload.json.get(partial_json::ABRIDGED).is_none();
-        self.stamp(payload).or_else(|| Self::rewrite_shell(payload)).filter(|_| is_whole).unwrap_or_else(|| json!({}))
+        let rewritten = self.stamp(payload).or_else(|| Self::rewrite_shell(payload));
+        let mut reply = rewritten.filter(|_| is_whole).unwrap_or_else(|| json!({}));
+        if rules::needs_question(payload) {
+            let output = &mut reply["hookSpecificOutput"];
+            output["hookEventName"] = "PreToolUse".into();
+            output["permissionDecision"] = "ask".into();
+            output["permissionDecisionReason"] = UNSEEN_COMMAND.into();
+        }
+        reply
     }
 
     /// A call that was not read whole cannot be rewritten, so the rules would not see what it wraps.
     fn refusal(&self, payload: &Payload<'_>, _: &Env) -> Option<String> {
         payload.json.get(partial_json::ABRIDGED)?;
-        let reason = "this line is too long for the user's permission rules to be applied under waitfold run";
+        let reason = "this line is too long for the user's permission rules to be applied to what waitfold would run";
         (!rules::preamble(payload.shell_line()?).is_empty()).then(|| reason.into())
     }
 

@@ -1,11 +1,11 @@
-//! Asks Codex what the user's rules say of the commands under `waitfold run`.
+//! Asks Codex what the user's rules say of the commands that waitfold is to run.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use serde_json::Value;
 use waitfold_core::error::Context;
-use waitfold_core::jobs::wrapped::{self, Wrapped};
+use waitfold_core::jobs::wrapped::{self, Unwrapped, Wrapped};
 use waitfold_core::{Error, Result};
 use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, paths, programs};
@@ -15,18 +15,21 @@ use crate::host::process_of;
 use crate::setup::parts::items;
 
 const SYSTEM_FOLDER: &str = "/etc/codex";
-const ADVICE: &str = "Run the command without waitfold run, so that Codex applies the rules itself.";
+const ADVICE: &str = "Run the command without waitfold, so that Codex applies the rules itself.";
 
 /// Why `line`, which is to run in `cwd`, must not.
 pub fn refusal(line: &str, cwd: &Path, env: &Env) -> Option<String> {
-    let mut commands = wrapped::commands(line);
-    if commands.is_empty() {
-        return None;
-    }
+    let Unwrapped { mut commands, is_unclear } = Some(wrapped::find(line)).filter(|found| !found.is_empty())?;
     let files = rule_files(cwd, env);
     // Most users have only the `allow` rules that Codex writes for them, and need not pay for a question.
     if !files.iter().any(|file| may_restrict(file)) {
         return None;
+    }
+    // A hook cannot make Codex ask.
+    if is_unclear {
+        return Some(format!(
+            "waitfold cannot tell which command this line wraps, to check the user's rules. {ADVICE}"
+        ));
     }
     commands.extend(commands.iter().flat_map(Wrapped::script_commands).collect::<Vec<_>>());
     commands.iter().find_map(|command| match ask(command, &files, env) {

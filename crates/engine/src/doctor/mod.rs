@@ -64,9 +64,7 @@ pub fn examine(app: &App, binary: &Path, project: Option<&Path>, selection: Sele
         let findings = check_host(*host, &target, is_silent);
         diagnosis.findings.extend(findings.into_iter().map(|finding| Finding { host: Some(host.name()), ..finding }));
         diagnosis.hosts.push(host.name());
-        let hold =
-            host.setup().and_then(|setup| setup.hold_status(&target).or_else(|| setup.hold_status(&target.for_user())));
-        diagnosis.hold = diagnosis.hold.or(hold);
+        diagnosis.hold = diagnosis.hold.or_else(|| host.setup()?.hold_status(&target));
     }
     match handshake::tools(&target) {
         Ok(tools) => diagnosis.tools = tools,

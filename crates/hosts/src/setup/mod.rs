@@ -61,6 +61,11 @@ pub trait Setup: Sync {
         None
     }
 
+    /// The setting, in the project's config or the user's, that keeps a variable from the agent's shell.
+    fn withholding_setting(&self, _: &Target, _name: &str) -> Option<String> {
+        None
+    }
+
     /// What only the user can do afterwards.
     fn next_step(&self, target: &Target) -> &'static str;
 
@@ -69,7 +74,8 @@ pub trait Setup: Sync {
         false
     }
 
-    /// Whether polls are being held, in words. Nothing if this host has no hold, or is not set up at `target`.
+    /// Whether polls are being held, in words. Nothing if this host has no hold, or is set up neither at `target` nor
+    /// for the user.
     fn hold_status(&self, _: &Target) -> Option<String> {
         None
     }

@@ -52,15 +52,27 @@ impl Part for StoreVariable {
     }
 }
 
-/// What is wrong in a shell that has our environment, and on top of it the variables in the host's config.
+/// What is wrong in a shell that has our environment, as the host's config changes it.
 pub fn findings(setup: &dyn Setup, target: &Target) -> Vec<Finding> {
     let mut env = target.env.clone();
-    for name in ["PATH", "XDG_STATE_HOME", STORE_VARIABLE] {
+    let mut withheld = Vec::new();
+    for name in ["PATH", "HOME", "XDG_STATE_HOME", STORE_VARIABLE] {
         if let Some(value) = [target, &target.for_user()].iter().find_map(|scope| setup.shell_variable(scope, name)) {
             env.vars.insert(name.into(), value.into());
         }
+        if let Some(setting) = setup.withholding_setting(target, name).filter(|_| env.var(name).is_some()) {
+            env.vars.retain(|own, _| !own.eq_ignore_ascii_case(name));
+            withheld.push((name, setting));
+        }
     }
-    check_program(&env, Path::new(&target.binary)).into_iter().chain(check_store(&env, &target.store)).collect()
+    let blame = |finding: Finding, names: &[&str]| match withheld.iter().find(|(name, _)| names.contains(name)) {
+        Some((name, setting)) => Finding { fix: format!("change {setting}, which keeps {name} from it"), ..finding },
+        None => finding,
+    };
+    let program = check_program(&env, Path::new(&target.binary)).map(|finding| blame(finding, &["PATH"]));
+    let store =
+        check_store(&env, &target.store).map(|finding| blame(finding, &["HOME", "XDG_STATE_HOME", STORE_VARIABLE]));
+    program.into_iter().chain(store).collect()
 }
 
 fn check_program(env: &Env, binary: &Path) -> Option<Finding> {
@@ -76,12 +88,15 @@ fn check_program(env: &Env, binary: &Path) -> Option<Finding> {
 }
 
 fn check_store(env: &Env, store: &str) -> Option<Finding> {
+    let fix = format!("set {STORE_VARIABLE}={} for the host's shell", text::shell_word(store));
     let used = match env.var(STORE_VARIABLE) {
         Some(address) if address.contains("://") => address.into(),
         Some(path) => env.absolute(Path::new(path)).ok()?,
-        None => env.default_store().ok()?,
+        None => match env.default_store() {
+            Ok(default) => default,
+            Err(_) => return Some(Finding::new("shell", "the agent's shell cannot find the store", fix)),
+        },
     };
     let problem = format!("the agent's shell would use the store {}, not {store}", used.display());
-    let fix = format!("set {STORE_VARIABLE}={} for the host's shell", text::shell_word(store));
     (paths::real(&used) != paths::real(Path::new(store))).then(|| Finding::new("shell", problem, fix))
 }

@@ -62,3 +62,18 @@ fn a_command_in_a_projects_config_is_reported_and_never_run() {
     assert_eq!(checks(&sandbox.run(&["doctor", "claude"]).json())[..2], ["binary", "store"]);
     assert!(!sandbox.path("ran").exists() && !sandbox.path("theirs").exists());
 }
+
+#[test]
+fn the_hold_is_judged_by_the_users_set_up_and_the_projects_together() {
+    let sandbox = Sandbox::new();
+    let status = || sandbox.run(&["doctor", "codex"]).json()["hold"].as_str().unwrap().to_owned();
+    sandbox.setup(&["codex", "--no-hold"]);
+    sandbox.setup(&["codex", "--project", "."]);
+    assert!(!sandbox.read(".codex/config.toml").contains("default_"));
+    assert_eq!(status(), "off, as you chose with --no-hold");
+
+    sandbox.setup(&["codex", "--no-hold=false"]);
+    let steps = sandbox.setup(&["codex", "--no-hold", "--project", "."])["next_steps"].to_string();
+    assert!(steps.contains("still holds polls"), "{steps}");
+    assert!(status().contains("--no-hold does not stop"), "{}", status());
+}

@@ -51,3 +51,24 @@ fn the_shell_follows_a_chosen_store() {
         assert!(!sandbox.home.join(file).exists());
     }
 }
+
+#[test]
+fn a_variable_that_codex_withholds_is_noticed() {
+    let with_policy = |policy: &str| {
+        let sandbox = Sandbox::new().with_waitfold_on_path();
+        sandbox.write(sandbox.home.join(".codex/config.toml"), format!("[shell_environment_policy]\n{policy}\n"));
+        sandbox
+    };
+    for (policy, key, name) in [
+        ("inherit = 'none'", "inherit", "PATH"),
+        ("exclude = ['pa*']", "exclude", "PATH"),
+        ("include_only = ['HOME']\nset.PATH = '/bin'", "include_only", "PATH"),
+        ("filters = { 'P?TH' = 'exclude' }", "filters", "PATH"),
+    ] {
+        assert_both_say(&with_policy(policy), "codex", &format!("policy.{key} in config.toml, which keeps {name}"));
+    }
+    let folder = std::path::Path::new(BINARY).parent().unwrap().display();
+    for policy in ["inherit = 'core'".into(), format!("exclude = ['PATH']\nset.PATH = '{folder}'")] {
+        assert!(!with_policy(&policy).setup(&["codex"]).to_string().contains("agent's shell"), "{policy}");
+    }
+}

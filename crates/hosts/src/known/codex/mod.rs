@@ -10,6 +10,7 @@ mod hold;
 mod rollout;
 mod rules;
 mod setup;
+mod shell_policy;
 mod trust;
 mod usage;
 mod waits;

@@ -9,7 +9,7 @@ use waitfold_sys::trace::Trace;
 use super::default_waits::DefaultWaits;
 use super::events::HOLD_EVENT;
 use super::hold::Notes;
-use super::{Codex, events, trust};
+use super::{Codex, events, shell_policy, trust};
 use crate::host::Host;
 use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
 use crate::setup::shell::{STORE_VARIABLE, StoreVariable};
@@ -31,8 +31,26 @@ impl Codex {
         self.folder(target).and_then(|folder| load(&folder.join("hooks.json"), Format::Json)).or_trace("read hooks")
     }
 
-    fn has_declined_hold(&self, target: &Target) -> bool {
-        self.hook_config(target).is_some_and(|config| self.hooks(target).has_flag(&config, HOLD_EVENT, NO_HOLD_FLAG))
+    /// Whether the set-up at exactly this scope holds polls. Nothing if there is none.
+    fn hold_choice(&self, target: &Target) -> Option<bool> {
+        let config = self.hook_config(target)?;
+        let has_flag = |flag| self.hooks(target).has_flag(&config, HOLD_EVENT, flag);
+        [(HOLD_FLAG, true), (NO_HOLD_FLAG, false)].into_iter().find(|(flag, _)| has_flag(flag)).map(|(_, holds)| holds)
+    }
+
+    fn wants_hold(&self, target: &Target) -> bool {
+        target.holds.or_else(|| self.hold_choice(target)).or_else(|| self.hold_choice(&target.for_user()))
+            != Some(false)
+    }
+
+    /// Codex runs the user's hooks as well as a project's.
+    fn is_held_despite_project(&self, target: &Target) -> bool {
+        target.project.is_some() && !self.wants_hold(target) && self.hold_choice(&target.for_user()) == Some(true)
+    }
+
+    fn runs_hold_hook(&self, target: &Target) -> bool {
+        let stops_hook = |finding: &Finding| finding.check == "hooks" || finding.problem.contains(HOLD_EVENT);
+        self.findings(target).or_trace("check the hooks").is_some_and(|findings| !findings.iter().any(stops_hook))
     }
 
     /// A project's list replaces the user's, so creating one would make the user's own folders read-only.
@@ -89,7 +107,7 @@ impl Setup for Codex {
         if !self.would_hide_writable_roots(target) {
             parts.push(Box::new(Writable::new(WRITABLE, target)));
         }
-        let holds = target.holds.unwrap_or_else(|| !self.has_declined_hold(target));
+        let holds = self.wants_hold(target);
         let inherited = target.project.as_ref().and_then(|_| self.config(&target.for_user()).or_trace("read a config"));
         parts.push(Box::new(DefaultWaits { is_wanted: holds, inherited: inherited.unwrap_or_default() }));
         Ok(vec![
@@ -106,27 +124,41 @@ impl Setup for Codex {
         self.config(target).ok()?["shell_environment_policy"]["set"][name].as_str().map(Into::into)
     }
 
+    fn withholding_setting(&self, target: &Target, name: &str) -> Option<String> {
+        let configs = [target, &target.for_user()].map(|scope| self.config(scope).unwrap_or_default());
+        let key = shell_policy::withholding_key(&configs, name)?;
+        Some(format!("shell_environment_policy.{key} in config.toml"))
+    }
+
     fn next_step(&self, target: &Target) -> &'static str {
         match target.project {
+            Some(_) if self.is_held_despite_project(target) => {
+                "restart it, trust the project, and approve waitfold's hooks with /hooks. Your own set-up still holds \
+                 polls here: to stop that, run waitfold setup codex --no-hold"
+            }
             Some(_) => "restart it, trust the project, and approve waitfold's hooks with /hooks",
             None => "restart it, and approve waitfold's hooks with /hooks",
         }
     }
 
     fn hold_status(&self, target: &Target) -> Option<String> {
-        if self.has_declined_hold(target) {
-            return Some("off, as you chose with --no-hold".into());
+        let user = target.for_user();
+        let choices = [target, &user].map(|scope| (scope, self.hold_choice(scope)));
+        let holding: Vec<_> = choices.iter().filter(|(_, choice)| *choice == Some(true)).collect();
+        if holding.is_empty() {
+            let has_declined = choices.iter().any(|(_, choice)| choice.is_some());
+            return has_declined.then(|| "off, as you chose with --no-hold".into());
         }
-        if !self.hooks(target).has_flag(&self.hook_config(target)?, HOLD_EVENT, HOLD_FLAG) {
-            return None;
-        }
-        let stops_hook = |finding: &Finding| finding.check == "hooks" || finding.problem.contains(HOLD_EVENT);
-        if self.findings(target).or_trace("check the hooks")?.iter().any(stops_hook) {
-            return Some("not working, because Codex does not run its hook".into());
-        }
-        Some(match Notes::within(&super::home(&target.env)?).last_hold() {
+        let status = match Notes::within(&super::home(&target.env)?).last_hold() {
+            _ if !holding.iter().any(|(scope, _)| self.runs_hold_hook(scope)) => {
+                "not working, because Codex does not run its hook".into()
+            }
             Some(last) => format!("working: it last held at {last}"),
             None => "on, but it has not held a poll yet".into(),
+        };
+        Some(match self.is_held_despite_project(target) {
+            true => format!("{status}. This project's --no-hold does not stop the hook of your own set-up"),
+            false => status,
         })
     }
 

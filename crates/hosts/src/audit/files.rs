@@ -6,14 +6,26 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{paths, platform};
 
 pub const LONGEST_LINE: usize = 16 << 20;
 /// The decoder keeps this much of its output in memory. No ordinary level of compression needs more than 8 MiB.
 const LARGEST_WINDOW: u64 = 16 << 20;
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
 fn is_compressed(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "zst")
+    has_extension(path, "zst")
+}
+
+/// The decoder's own errors are written for its developers, so they go only to the trace.
+fn undecodable() -> io::Error {
+    io::Error::other("its compressed data is cut short, damaged, or needs a window of over 16 MiB")
 }
 
 #[derive(Default)]
@@ -43,7 +55,7 @@ impl Search {
             let plain = if is_compressed(&path) { path.with_extension("") } else { path.clone() };
             // While a transcript exists in both forms, the plain one is the newer.
             let is_superseded = plain != path && plain.exists();
-            if path.is_dir() || (plain.extension().is_some_and(|extension| extension == "jsonl") && !is_superseded) {
+            if path.is_dir() || (has_extension(&plain, "jsonl") && !is_superseded) {
                 self.add(&path);
             }
         }
@@ -61,15 +73,15 @@ impl Frames {
         if source.fill_buf()?.is_empty() {
             return Ok(Self { current: None });
         }
-        let frame = StreamingDecoder::new_with_max_window_size(source, LARGEST_WINDOW).map_err(io::Error::other)?;
-        Ok(Self { current: Some(frame) })
+        let frame = StreamingDecoder::new_with_max_window_size(source, LARGEST_WINDOW);
+        Ok(Self { current: Some(frame.or_trace("begin a Zstandard frame").ok_or_else(undecodable)?) })
     }
 }
 
 impl Read for Frames {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(frame) = &mut self.current {
-            let length = frame.read(buffer)?;
+            let length = frame.read(buffer).or_trace("read a Zstandard frame").ok_or_else(undecodable)?;
             if length > 0 || buffer.is_empty() {
                 return Ok(length);
             }
@@ -106,6 +118,7 @@ impl Lines {
             self.source.skip_until(b'\n')?;
             return Ok(Some(Line::TooLong));
         }
-        Ok((length > 0).then(|| Line::Whole(self.line.trim_ascii())))
+        let line = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
+        Ok((length > 0).then(|| Line::Whole(line.trim_ascii())))
     }
 }

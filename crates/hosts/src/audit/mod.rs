@@ -39,6 +39,9 @@ pub struct Report {
     pub skipped_lines: u64,
     /// The files that were not counted in full.
     pub problems: Vec<Problem>,
+    /// The files and folders that were looked in, whether they exist or not.
+    #[serde(skip)]
+    pub searched: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +85,7 @@ pub fn run(options: &Options<'_>, target: &Target) -> Result<Report> {
     let hosts: Vec<_> = HOSTS.iter().filter_map(audited).collect();
 
     let mut search = Search::default();
+    let mut searched = options.paths.to_vec();
     for path in options.paths {
         path.metadata().context(|| format!("cannot read {}", path.display()))?;
         search.add(&target.env.cwd.join(path));
@@ -89,13 +93,16 @@ pub fn run(options: &Options<'_>, target: &Target) -> Result<Report> {
     for Audited { host, format, .. } in &hosts {
         let Some(setup) = host.setup().filter(|_| options.paths.is_empty() && is_chosen(host.name())) else { continue };
         let home = setup.folder(&target.for_user())?;
-        for folder in format.folders().iter().map(|name| home.join(name)).filter(|folder| folder.exists()) {
-            search.add(&folder);
+        for folder in format.folders().iter().map(|name| home.join(name)) {
+            if folder.exists() {
+                search.add(&folder);
+            }
+            searched.push(folder);
         }
     }
 
     let mut audit =
-        Audit { hosts, report: Report { since: options.since, ..Report::default() }, has_transcript: false };
+        Audit { hosts, report: Report { since: options.since, searched, ..Report::default() }, has_transcript: false };
     for (folder, cause) in &search.unreadable {
         audit.note(folder, format_args!("cannot be read: {cause}"));
     }

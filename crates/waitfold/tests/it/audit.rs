@@ -167,7 +167,8 @@ fn compressed_transcripts_are_read_unless_the_plain_one_exists() {
     sandbox.write("a.jsonl.zst", &frames);
     assert_has(&audit(&sandbox), json!({"hosts": [{"requests": 4}], "problems": []}));
     sandbox.write("a.jsonl.zst", &frames[..frames.len() - 9]);
-    assert!(audit(&sandbox)["problems"][0]["problem"].as_str().unwrap().starts_with("cannot be read to its end"));
+    let problem = audit(&sandbox)["problems"][0]["problem"].to_string();
+    assert!(problem.contains("cannot be read to its end: its compressed data is cut short"), "{problem}");
     sandbox.write("a.jsonl", text);
     assert_has(&audit(&sandbox), json!({"hosts": [{"requests": 4}], "problems": []}));
 }
@@ -190,6 +191,7 @@ fn what_cannot_be_read_is_skipped_and_reported() {
 fn by_default_the_last_month_of_the_hosts_folders_is_split_at_setup() {
     let sandbox = Sandbox::new();
     assert_has(&sandbox.run(&["audit"]).success().json(), json!({"hosts": []}));
+    assert!(sandbox.run(&["audit", "--text"]).stdout.contains("archived_sessions"));
     for (folder, days_ago) in [("sessions/old", 40), ("archived_sessions", 2), ("sessions/new", -2)] {
         let day = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days_ago);
         let text = polled_build().replace(DAY, &day.strftime("%F").to_string());
@@ -201,4 +203,29 @@ fn by_default_the_last_month_of_the_hosts_folders_is_split_at_setup() {
     assert_has(&hosts(&["--days", "50"]), json!([{"setup": {"before": {"requests": 8}, "after": {"requests": 4}}}]));
     assert_has(&hosts(&["--setup-at", "2001-01-01"]), json!([{"setup": {"after": {"requests": 8}}}]));
     assert_has(&hosts(&["--provider", "claude"]), json!([]));
+}
+
+#[test]
+fn a_byte_order_mark_and_letter_case_change_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("A.JSONL", format!("\u{feff}{}", polled_build()));
+    assert_has(&audit(&sandbox), json!({"hosts": [{"requests": 4}], "problems": []}));
+}
+
+#[test]
+fn a_script_that_may_type_is_no_poll() {
+    for (arguments, polls) in [
+        ("{session_id: 1, chars}", 0),
+        ("{session_id: 1,\n chars:\n 'q'}", 0),
+        ("{session_id: 1, chars: ['q'].join()}", 0),
+        ("{...keys, session_id: 1}", 0),
+        ("keys", 0),
+        ("{session_id: 1,\n chars:\n ''}", 1),
+        ("{session_id}", 1),
+    ] {
+        let sandbox = Sandbox::new();
+        let call = script("a", &format!("await tools.write_stdin({arguments})"));
+        sandbox.write("a.jsonl", lines(&[meta(json!({})), call, count(1, 1000)]));
+        assert_eq!(audit(&sandbox)["hosts"][0]["waiting_requests"], polls, "{arguments}");
+    }
 }

@@ -16,8 +16,11 @@ static SCRIPT_DELAY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)setTim
 /// An argument that matters, with its value as a string in any of JavaScript's quotes, or as a bare word.
 static SCRIPT_ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
     let value = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|(?-u:\w)+"#;
-    Regex::new(&format!(r#"(?-u:\b)(cmd|command|chars|session_id)["']? *: *({value})"#)).unwrap()
+    Regex::new(&format!(r#"(?-u:\b)(cmd|command|chars|session_id)["']?\s*:\s*({value})"#)).unwrap()
 });
+/// Arguments that may hold `chars` in a form that `SCRIPT_ARGUMENT` cannot read: a variable, a shorthand or a spread.
+static SCRIPT_TYPING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)^\s*\w|[{,]\s*(["']?chars\b|\.\.\.)"#).unwrap());
 /// The id of a command or a script that is still running. A script prints a command's id as it likes.
 static HANDLE: LazyLock<bytes::Regex> =
     LazyLock::new(|| bytes::Regex::new(r#"(?i-u)(session|running with cell)[ _]id[\\":= ]+(\d+)"#).unwrap());
@@ -115,6 +118,9 @@ fn script_calls(script: &str) -> Vec<(String, Value)> {
         let mut arguments = serde_json::Map::new();
         for argument in SCRIPT_ARGUMENT.captures_iter(rest) {
             arguments.entry(&argument[1]).or_insert_with(|| unquote(&argument[2]).into());
+        }
+        if SCRIPT_TYPING.is_match(rest.split("})").next().unwrap_or(rest)) {
+            arguments.entry("chars").or_insert_with(|| "unknown".into());
         }
         calls.push((call[1].into(), arguments.into()));
     }

@@ -13,9 +13,11 @@ pub fn report(report: &Report) -> String {
     let period = report.since.map(|since| format!(" since {}", since.strftime("%F"))).unwrap_or_default();
     let mut lines: Vec<_> = report.hosts.iter().flat_map(|host| host_lines(host, &period)).collect();
     if report.hosts.is_empty() {
-        lines.push(format!("Found no requests{period}."));
+        lines.push(format!("Found no requests{period} in:"));
+        lines.extend(report.searched.iter().map(|path| format!("  {}", path.display())));
     } else {
-        lines.push("Bars are shares of input tokens. Requests and tokens are the hosts' own counts.".into());
+        lines.push("Bars are shares of input tokens: of all, or for a period, of that period's.".into());
+        lines.push("Requests and tokens are the hosts' own counts.".into());
         lines.push(format!("Cost is an estimate: cached input at {CACHED_PRICE} times the price of fresh input,"));
         lines.push(format!("and output at {OUTPUT_PRICE} times. It is not a bill."));
     }

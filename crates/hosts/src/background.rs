@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use waitfold_core::jobs::native::{Ledger, Notice, Outcome};
+use waitfold_core::jobs::native::{Ledger, Notice, Outcome, ScriptNews};
 
 use crate::lines::Transcript;
 use crate::payload::Payload;
@@ -12,10 +12,14 @@ pub trait BackgroundCommands: Sync {
     /// Where to look for background commands, if this hook says so.
     fn origin<'a>(&self, payload: &'a Payload<'_>) -> Option<Origin<'a>>;
 
-    /// Texts, one of which is near the start of each record that `notices` needs.
+    /// Texts, one of which is near the start of each record that `notices` or `script_news` needs.
     fn marks(&self) -> &'static [&'static str];
 
     fn notices(&self, record: &Value) -> Vec<Notice>;
+
+    fn script_news(&self, _record: &Value) -> Option<ScriptNews> {
+        None
+    }
 
     /// Whether `handle` is far more likely to be one of the host's ids than a name.
     fn looks_like_id(&self, _handle: &str) -> bool {
@@ -62,6 +66,9 @@ impl Follower {
     /// Reads what is new.
     pub fn advance(&mut self) {
         self.transcript.read(self.host.marks(), |record| {
+            if let Some(news) = self.host.script_news(&record) {
+                self.ledger.apply_script(news);
+            }
             for notice in self.host.notices(&record) {
                 self.ledger.apply(notice);
             }

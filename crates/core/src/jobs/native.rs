@@ -1,6 +1,7 @@
 //! A host's own background commands: what its transcript has said of each so far.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
@@ -26,6 +27,12 @@ pub enum News {
     Ended(Ending),
 }
 
+/// What a record says of a script that starts commands and uses their ids. The host lists those only after the script.
+pub enum ScriptNews {
+    Began(Timestamp),
+    Returned(Timestamp),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Ending {
     pub at: Timestamp,
@@ -34,6 +41,8 @@ pub struct Ending {
     pub started_at: Option<Timestamp>,
     pub command: String,
     pub output: String,
+    /// The file that has its output, if the record names one.
+    pub output_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,9 +65,30 @@ pub struct Command {
 pub struct Ledger {
     pub commands: BTreeMap<String, Command>,
     unlisted: VecDeque<(String, Ending)>,
+    /// When the latest script began, and by when its commands are listed.
+    script: Option<(Timestamp, Timestamp)>,
 }
 
 impl Ledger {
+    pub fn apply_script(&mut self, news: ScriptNews) {
+        self.script = match news {
+            ScriptNews::Began(at) => Some((at, Timestamp::MAX)),
+            ScriptNews::Returned(at) => self.script.map(|(began, by)| (began, by.min(LISTING_LAG.after(at)))),
+        };
+    }
+
+    /// Whether a command may be running that is not listed yet.
+    pub fn may_lack_commands(&self, now: Timestamp) -> bool {
+        self.script.is_some_and(|(_, listed_by)| now < listed_by)
+    }
+
+    /// A command of the latest script that has ended before it was listed.
+    pub fn ended_in_script(&self, id: &str) -> Option<Command> {
+        let (began, _) = self.script?;
+        let (_, ending) = self.unlisted.iter().find(|(unlisted, ending)| unlisted == id && ending.at >= began)?;
+        Some(Command { listed_at: ending.at, over_at: None, ending: Some(ending.clone()) })
+    }
+
     pub fn apply(&mut self, Notice { id, at, news }: Notice) {
         match news {
             News::Running => {

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use waitfold_core::jobs::native::{Command, Ending, Outcome};
+use waitfold_core::jobs::native::{Command, Ending, Ledger, Outcome};
 use waitfold_core::jobs::{End, Found, Job, Native, Project, State};
+use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::scope::{CallerId, participant};
 use waitfold_core::{Error, Record, Result, Span, redact};
 use waitfold_hosts::background::{BackgroundCommands, Follower};
@@ -29,6 +30,8 @@ const HOST_CHECK: Span = Span::seconds(2);
 /// A host records how a command ended well within this time of any other sign that it has.
 const END_RECORDED_WITHIN: Span = Span::seconds(10);
 
+const OF_ANOTHER_SESSION: &str = "is a background command of another agent's session, and its id counts only there";
+
 /// Each transcript is read once in a process, however many waits and listings ask about it.
 static FOLLOWERS: Mutex<BTreeMap<(PathBuf, u64), Follower>> = Mutex::new(BTreeMap::new());
 
@@ -42,6 +45,8 @@ pub(super) struct Origin {
     transcript: PathBuf,
     /// What the transcript has before this is of another process, or of the agent that this one was forked from.
     offset: u64,
+    /// Where the first of the processes began that ran this session before it was resumed.
+    earlier_offset: Option<u64>,
     /// With none, the transcript lists the commands.
     task: Option<Task>,
 }
@@ -75,12 +80,13 @@ pub(crate) fn record(app: &App, host: &dyn Host, payload: &Payload<'_>, timeout:
     let key = told.task.as_ref().map(|task| task.id.clone()).or(payload.name("/agent_id"));
     let subject = all_origins().and(&participant(host.name(), &session, None)).and(key.as_deref().unwrap_or("main"));
     let folder = payload.text("/cwd").map_or(app.env.cwd.as_path(), Path::new);
-    let origin = Origin {
+    let mut origin = Origin {
         provider: host.name().into(),
         host: hosts::process_of(host, &app.env).map(|process| process.identity()),
         project: super::project(&app.store, &paths::real(folder)),
         // A quick task can end before its hook runs.
         offset: if told.task.is_some() { 0 } else { told.transcript.metadata().map_or(0, |file| file.len()) },
+        earlier_offset: None,
         transcript: told.transcript,
         task: told.task.map(|task| Task {
             id: task.id,
@@ -90,10 +96,11 @@ pub(crate) fn record(app: &App, host: &dyn Host, payload: &Payload<'_>, timeout:
         }),
     };
     // A session that starts again in the same process, as after compaction, keeps its commands.
-    let known = app.store.log()?.get::<Origin>(&subject)?;
-    if known.is_some_and(|known| known.host == origin.host && known.transcript == origin.transcript) {
+    let known = app.store.log()?.get::<Origin>(&subject)?.filter(|known| known.transcript == origin.transcript);
+    if known.as_ref().is_some_and(|known| known.host == origin.host) {
         return Ok(());
     }
+    origin.earlier_offset = known.map(|known| known.earlier_offset.unwrap_or(known.offset));
     app.store.append(&[Draft::new(subject, &origin)?], timeout).map(drop)
 }
 
@@ -104,24 +111,54 @@ impl Origin {
 
     /// Its commands as they stand now: all of them, or the one with the id `wanted`.
     fn commands(&self, store: &Store, wanted: Option<&str>) -> Vec<Result<Found>> {
-        let is_wanted = |id: &str| wanted.is_none_or(|wanted| wanted == id);
         let Some(host) = background_of(&self.provider) else { return Vec::new() };
         if store.is_foreign(self.project.machine.as_deref()) {
             return Vec::new();
         }
         // Asked first, so that all that a dead host wrote is read.
         let is_host_gone = self.is_host_alive(store) == Some(false);
+        let judge = |id: &str, command: Option<&Command>| self.judge(host, id, command, is_host_gone);
+        let found: Vec<_> = self.read(host, self.offset, |ledger| match (&self.task, wanted) {
+            (Some(task), _) => vec![judge(&task.id, ledger.commands.get(&task.id))],
+            (None, None) => ledger.commands.iter().map(|(id, command)| judge(id, Some(command))).collect(),
+            (None, Some(id)) => {
+                let unlisted = ledger.ended_in_script(id);
+                let command = ledger.commands.get(id).or(unlisted.as_ref());
+                command.map(|command| judge(id, Some(command))).into_iter().collect()
+            }
+        });
+        match wanted.zip(self.earlier_offset) {
+            // The process that ran such a command is gone.
+            Some((id, offset)) if found.is_empty() && host.looks_like_id(id) && !self.may_lack(store, id) => {
+                self.read(host, offset, |ledger| {
+                    ledger
+                        .commands
+                        .get(id)
+                        .map(|command| self.judge(host, id, Some(command), true))
+                        .into_iter()
+                        .collect()
+                })
+            }
+            _ => found,
+        }
+    }
+
+    /// Gives `take` all that the transcript says from `offset` on.
+    fn read<T>(&self, host: &'static dyn BackgroundCommands, offset: u64, take: impl FnOnce(&Ledger) -> T) -> T {
         let mut followers = FOLLOWERS.lock().unwrap_or_else(PoisonError::into_inner);
         let follower = followers
-            .entry((self.transcript.clone(), self.offset))
-            .or_insert_with(|| Follower::new(host, &self.transcript, self.offset));
+            .entry((self.transcript.clone(), offset))
+            .or_insert_with(|| Follower::new(host, &self.transcript, offset));
         follower.advance();
-        let commands = &follower.ledger.commands;
-        let judge = |id: &str, command: Option<&Command>| self.judge(host, id, command, is_host_gone);
-        match &self.task {
-            Some(task) => vec![judge(&task.id, commands.get(&task.id))],
-            None => commands.iter().filter(|(id, _)| is_wanted(id)).map(|(id, it)| judge(id, Some(it))).collect(),
-        }
+        take(&follower.ledger)
+    }
+
+    /// Whether `id` may be a running command that the transcript does not list yet.
+    fn may_lack(&self, store: &Store, id: &str) -> bool {
+        let Some(host) = background_of(&self.provider).filter(|host| host.looks_like_id(id)) else { return false };
+        !store.is_foreign(self.project.machine.as_deref())
+            && self.is_host_alive(store) != Some(false)
+            && self.read(host, self.offset, |ledger| ledger.may_lack_commands(Timestamp::now()))
     }
 
     fn job(&self, host: &dyn BackgroundCommands, id: &str, command: Option<&Command>) -> Job {
@@ -134,7 +171,7 @@ impl Origin {
             ),
         };
         // The path comes from the log, which is not trusted.
-        let output = self.task.as_ref().and_then(|task| task.output.clone());
+        let output = self.task.as_ref().and_then(|task| task.output.clone()).or_else(|| ending?.output_file.clone());
         let output = output.filter(|path| host.is_output_file(path, id));
         Job {
             id: id.into(),
@@ -211,17 +248,54 @@ fn find_in(store: &Store, origins: &[Origin], id: &str) -> Result<Option<Found>>
     let mut found = origins.iter().flat_map(|origin| origin.commands(store, Some(id)));
     let first = found.next();
     match found.next() {
-        Some(_) => Err(Error::new("two agents of this session have a background command with this id")),
+        Some(_) => Err(Error::new("two agents have a background command with this id")),
         None => first.transpose(),
     }
 }
 
-/// The command that has this id in the caller's session.
+/// The command that has this id in the caller's session. Outside any session, it is the one that `jobs` lists.
 pub(super) fn find(store: &Store, caller: &CallerId, id: &str) -> Result<Option<Found>> {
-    find_in(store, &origins(store, caller, id)?, id)
+    if let Some(found) = find_in(store, &origins(store, caller, id)?, id)? {
+        return Ok(Some(found));
+    }
+    match find_in_any_session(store, id)? {
+        Some(_) if caller.session.is_some() => Err(Error::new(format_args!("{id:?} {OF_ANOTHER_SESSION}"))),
+        found => Ok(found),
+    }
 }
 
-/// As [`find`], and asks for another look when the answer may have changed.
+fn find_in_any_session(store: &Store, id: &str) -> Result<Option<Found>> {
+    let could_have_it = |origin: &Origin| match &origin.task {
+        Some(task) => task.id == id,
+        None => background_of(&origin.provider).is_some_and(|host| host.looks_like_id(id)),
+    };
+    find_in(store, &live_origins(store, could_have_it)?, id)
+}
+
+/// The latest origins that are wanted, of the hosts that still run.
+fn live_origins(store: &Store, is_wanted: impl Fn(&Origin) -> bool) -> Result<Vec<Origin>> {
+    let is_listed = |event: &Event| {
+        event.decode::<Origin>().is_ok_and(|origin| is_wanted(&origin) && origin.is_host_alive(store) != Some(false))
+    };
+    log::recent(store.log()?, &[all_origins()], LISTED, LISTED_WITHIN, is_listed)?.iter().map(Event::decode).collect()
+}
+
+/// What a wait says when it has found neither a job nor a command for `handle`. `fault` is why there is no job.
+pub(super) fn explain_absence(store: &Store, caller: &CallerId, handle: &str, fault: &str) -> Result<Observation> {
+    let own = origins(store, caller, handle)?;
+    if own.iter().any(|origin| origin.may_lack(store, handle)) {
+        let note = "the host has not listed a command with this id yet";
+        return Ok(Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() }));
+    }
+    let fault = match advice(caller, handle) {
+        _ if find_in_any_session(store, handle)?.is_some() => OF_ANOTHER_SESSION.into(),
+        Some(advice) => format!("{fault}. {advice}"),
+        None => fault.into(),
+    };
+    Ok(Observation::new(Readiness::Missing(fault), Seen::default()))
+}
+
+/// The command that has this id in the caller's session. It asks for another look when the answer may have changed.
 pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
     let Some(session) = &caller.session else { return Ok(None) };
     look.log(&all_origins().and(session))?;
@@ -238,7 +312,7 @@ pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<
 }
 
 /// What to add when nothing was found for `handle`, if the caller's host has ids of its own.
-pub(super) fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
+fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
     let (provider, _) = caller.session.as_ref()?.split_once(':')?;
     Some(if background_of(provider)?.looks_like_id(handle) {
         "This session's transcript shows no background command with this id either. If the host gave it, the transcript \
@@ -250,15 +324,10 @@ pub(super) fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
 
 /// The commands of the hosts that still run, newest first.
 pub(super) fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
-    let is_wanted = |event: &Event| {
-        event.decode::<Origin>().is_ok_and(|origin| {
-            project.is_none_or(|project| project.shares_names_with(&origin.project))
-                && origin.is_host_alive(store) != Some(false)
-        })
-    };
+    let is_wanted = |origin: &Origin| project.is_none_or(|project| project.shares_names_with(&origin.project));
     let mut listed = Vec::new();
-    for event in log::recent(store.log()?, &[all_origins()], LISTED, LISTED_WITHIN, is_wanted)? {
-        let commands = event.decode::<Origin>()?.commands(store, None);
+    for origin in live_origins(store, is_wanted)? {
+        let commands = origin.commands(store, None);
         listed.extend(commands.into_iter().filter_map(|found| found.or_trace("list a host's command")));
     }
     listed.sort_by_key(|found| std::cmp::Reverse(found.job.started_at));

@@ -64,14 +64,14 @@ impl Writer {
 
     /// What a card shows: for a failure, enough to act on.
     pub fn excerpt(&self, has_failed: bool) -> String {
-        excerpt(self.tail.bytes(), self.file.as_ref().map(|log| &log.file), has_failed)
+        excerpt(self.tail.bytes(), self.file.as_ref().map(|log| (&log.file, log.size)), has_failed)
     }
 }
 
 /// As [`Writer::excerpt`], for the first `length` bytes of output that a host has kept.
 pub(super) fn excerpt_of(mut whole: impl Read + Seek, length: u64, has_failed: bool) -> String {
     let tail = bytes_before(&mut whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default();
-    excerpt(&tail, Some(whole), has_failed)
+    excerpt(&tail, Some((whole, length)), has_failed)
 }
 
 fn bytes_before(mut whole: impl Read + Seek, end: u64, count: u64) -> io::Result<Vec<u8>> {
@@ -80,12 +80,13 @@ fn bytes_before(mut whole: impl Read + Seek, end: u64, count: u64) -> io::Result
     whole.take(count.min(end)).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-fn excerpt(tail: &[u8], whole: Option<impl Read + Seek>, has_failed: bool) -> String {
+/// `whole` is the file that has the output, and how much of the file that is.
+fn excerpt(tail: &[u8], whole: Option<(impl Read + Seek, u64)>, has_failed: bool) -> String {
     if !has_failed {
         return matcher::last_lines(tail, 3, 300);
     }
     let last = matcher::last_lines(tail, 25, 1500);
-    let first = whole.and_then(first_error).unwrap_or_default();
+    let first = whole.and_then(|(whole, length)| first_error(whole, length)).unwrap_or_default();
     let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
     // Errors often begin alike, so compare the whole first error to see whether the last lines already have it.
     if last.contains(&first.join("\n")) {
@@ -123,22 +124,25 @@ impl LogFile {
     }
 }
 
-fn first_error(mut whole: impl Read + Seek) -> Option<String> {
+fn first_error(mut whole: impl Read + Seek, length: u64) -> Option<String> {
     let mut scan = Scan::new(
         Patterns { regex: Some(ERROR_START.into()), ..Patterns::default() }
             .compile()
             .or_trace("compile the error pattern")?,
     );
     whole.rewind().or_trace("read a job's log")?;
-    let mut reader = BufReader::with_capacity(CHUNK, whole);
+    let mut reader = BufReader::with_capacity(CHUNK, whole.by_ref().take(length));
     while !scan.is_decided() && !reader.fill_buf().or_trace("read a job's log")?.is_empty() {
         scan.feed(reader.buffer());
         reader.consume(reader.buffer().len());
     }
     let hit = scan.findings(true).proof?;
     let mut following = Vec::new();
-    reader.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
-    reader.take(ERROR_BYTES).read_to_end(&mut following).or_trace("read a job's log")?;
+    whole.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
+    whole
+        .take(ERROR_BYTES.min(length.saturating_sub(hit.end)))
+        .read_to_end(&mut following)
+        .or_trace("read a job's log")?;
     following.truncate(memchr::memrchr(b'\n', &following).unwrap_or(0));
     Some(format!("{}\n{}", hit.line, matcher::last_lines(&following, usize::MAX, usize::MAX)))
 }

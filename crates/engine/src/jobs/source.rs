@@ -71,10 +71,9 @@ impl JobSource {
         let Some(found) = native::watch(&self.progress.caller, handle, look)? else {
             let mut finding = self.finder.find(&self.spec, &mut self.progress, look)?;
             if let Err(meanwhile) = &mut finding
-                && let Readiness::Missing(fault) = &mut meanwhile.readiness
-                && let Some(advice) = native::advice(&self.progress.caller, &self.spec.name)
+                && let Readiness::Missing(fault) = &meanwhile.readiness
             {
-                *fault = format!("{fault}. {advice}");
+                **meanwhile = native::explain_absence(&look.app.store, &self.progress.caller, &self.spec.name, fault)?;
             }
             return Ok(finding);
         };

@@ -5,15 +5,17 @@ use std::path::Path;
 use serde_json::Value;
 use waitfold_core::jobs::native::{Ending, News, Notice, Outcome};
 
-use super::Claude;
+use super::{Claude, rules};
 use crate::background::{BackgroundCommands, Origin, Task};
 use crate::payload::Payload;
 
 impl BackgroundCommands for Claude {
     fn origin<'a>(&self, payload: &'a Payload<'_>) -> Option<Origin<'a>> {
+        let is_monitor = payload.text("/tool_name") == Some("Monitor");
+        let id = payload.name(if is_monitor { "/tool_response/taskId" } else { "/tool_response/backgroundTaskId" });
         let task = Task {
-            id: payload.name("/tool_response/backgroundTaskId").filter(|_| payload.event() == "PostToolUse")?,
-            line: payload.text("/tool_input/command")?,
+            id: id.filter(|_| payload.event() == "PostToolUse")?,
+            line: rules::without_preamble(payload.text("/tool_input/command")?),
             output: payload.text("/tool_response/backgroundOutputPath").map(Into::into),
             milliseconds: payload.json["duration_ms"].as_u64().unwrap_or_default(),
         };
@@ -45,21 +47,30 @@ impl BackgroundCommands for Claude {
     }
 }
 
-/// A notification with no status only says that the command seems to wait for input.
+/// A notification with no status says that the command seems to wait for input, or passes on a monitor's lines. Only a
+/// monitor's expiry ends a task in that way.
 fn end(record: &Value) -> Option<(&str, Ending)> {
     let content = record["content"].as_str().filter(|_| record["operation"] == "enqueue")?;
     // The summary quotes the command, which may hold any tag.
     let (head, rest) = content.strip_prefix("<task-notification>")?.split_once("<summary>")?;
     let field = |tag: &str| Some(head.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0);
-    let said = rest.rsplit_once("</summary>")?.0.rsplit('"').next()?;
-    let exit_code = said
-        .split_once("exit code ")
+    let (summary, events) = rest.rsplit_once("</summary>")?;
+    let said = summary.rsplit('"').next()?;
+    let exit_code = ["exit code ", "(exit "]
+        .into_iter()
+        .find_map(|mark| said.split_once(mark))
         .and_then(|(_, code)| code.split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok());
-    let outcome = match (field("status")?, exit_code) {
-        ("killed" | "stopped", _) => Outcome::Killed,
-        ("completed" | "failed", Some(code)) => Outcome::Exited(code),
+    let outcome = match (field("status"), exit_code) {
+        (None, _) if events.contains("[Monitor expired after ") => Outcome::Killed,
+        (None, _) => return None,
+        (Some("killed" | "stopped"), _) => Outcome::Killed,
+        (Some("completed" | "failed"), Some(code)) => Outcome::Exited(code),
+        (Some("completed"), None) if said == " stream ended" => Outcome::Exited(0),
         _ => Outcome::Unrecognised,
     };
     let at = record["timestamp"].as_str()?.parse().ok()?;
-    Some((field("task-id")?, Ending { at, outcome, ..Ending::default() }))
+    Some((
+        field("task-id")?,
+        Ending { at, outcome, output_file: field("output-file").map(Into::into), ..Ending::default() },
+    ))
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::jobs::native::{Ending, News, Notice, Outcome};
+use waitfold_core::jobs::native::{Ending, News, Notice, Outcome, ScriptNews};
 
 use super::Codex;
 use crate::background::{BackgroundCommands, Origin};
@@ -15,7 +15,7 @@ impl BackgroundCommands for Codex {
     }
 
     fn marks(&self) -> &'static [&'static str] {
-        &["\"world_state\"", "\"CommandExecution\""]
+        &["\"world_state\"", "\"CommandExecution\"", "\"custom_tool_call\"", "\"token_count\""]
     }
 
     fn notices(&self, record: &Value) -> Vec<Notice> {
@@ -37,6 +37,17 @@ impl BackgroundCommands for Codex {
         payload["state"]["command_sessions"]["sessions"].as_object().into_iter().flatten().filter_map(notice).collect()
     }
 
+    fn script_news(&self, record: &Value) -> Option<ScriptNews> {
+        let at = record["timestamp"].as_str()?.parse().ok()?;
+        let payload = &record["payload"];
+        // It follows the script's output, which can be long and is therefore not parsed.
+        if payload["type"] == "token_count" {
+            return Some(ScriptNews::Returned(at));
+        }
+        let script = payload["input"].as_str().filter(|_| payload["name"] == "exec")?;
+        (script.contains("exec_command") && script.contains("session_id")).then_some(ScriptNews::Began(at))
+    }
+
     fn looks_like_id(&self, handle: &str) -> bool {
         handle.bytes().all(|byte| byte.is_ascii_digit())
     }
@@ -52,6 +63,7 @@ fn end(payload: &Value, at: Timestamp) -> Option<Notice> {
         started_at: payload["started_at_ms"].as_i64().and_then(|at| Timestamp::from_millisecond(at).ok()),
         command: script.unwrap_or_default().into(),
         output: item["aggregated_output"].as_str().unwrap_or_default().into(),
+        output_file: None,
     };
     Some(Notice { id: item["process_id"].as_str()?.into(), at, news: News::Ended(ending) })
 }

@@ -68,7 +68,9 @@ fn an_id_counts_only_in_its_own_session() {
     end_session(&sandbox, json!({"exit_code": 0}));
     sandbox.run(&["wait", "--job", "61904"]).success();
     let stranger = sandbox.with_env("CODEX_SESSION_ID", "other");
-    assert_refused(&stranger.wait(json!({"jobs": [61904]})), "no background command");
+    assert_refused(&stranger.wait(json!({"jobs": [61904]})), "another agent's session");
+    assert_refused(&stranger.run(&["logs", "61904"]).json(), "another agent's session");
+    assert_refused(&stranger.wait(json!({"jobs": [4242]})), "no background command");
 }
 
 #[test]
@@ -107,6 +109,27 @@ fn a_claude_task_is_searched_live_and_ends_only_with_its_notification() {
     let output = "starting\nready\n[exited with code 0]\nbye";
     assert_has(&end.result(), json!({"status": "failed", "failed": [{"exit_code": 3, "output": output}]}));
     assert_eq!(sandbox.run(&["logs", TASK]).stdout.trim_end(), output);
+}
+
+#[test]
+fn the_hosts_trailer_is_no_part_of_the_first_error() {
+    let sandbox = claude(OUTPUT);
+    sandbox.append(OUTPUT, "error: boom\n\n[exited with code 1]\n");
+    notify(&sandbox, "<status>failed</status>", "failed with exit code 1");
+    assert_eq!(sandbox.wait(json!({"jobs": [TASK]}))["failed"][0]["output"], "starting\nerror: boom");
+}
+
+#[test]
+fn a_person_can_use_an_id_that_jobs_lists() {
+    let sandbox = Sandbox::new();
+    let response = json!({"backgroundTaskId": TASK, "backgroundOutputPath": sandbox.write(OUTPUT, "starting\n")});
+    let line = "true || sh -c 'a; b'; waitfold run -- sh -c 'a; b'";
+    let payload = after_call("Bash", json!({"command": line}), response);
+    sandbox.hook("claude", with(payload, json!({"transcript_path": sandbox.write(TRANSCRIPT, "")})));
+    assert_has(&sandbox.run(&["--json", "jobs"]).json(), json!({"jobs": [{"id": TASK, "command": "waitfold run …"}]}));
+    assert_eq!(sandbox.run(&["logs", TASK]).success().stdout, "starting\n");
+    assert_refused(&sandbox.run(&["kill", TASK]).json(), "host's own");
+    assert_refused(&sandbox.wait(json!({"jobs": [TASK]})), "another agent's session");
 }
 
 #[test]

@@ -114,6 +114,8 @@ pub struct Start<'a> {
     pub app: &'a Arc<App>,
     pub caller: &'a Caller,
     pub repository: Option<&'a Path>,
+    /// The request has a `cwd`.
+    pub is_folder_given: bool,
     pub policy: &'a Arc<Policy>,
     pub interval: Option<Duration>,
     pub details: bool,

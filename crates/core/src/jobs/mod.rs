@@ -85,9 +85,15 @@ pub struct Starter {
     pub caller: CallerId,
     /// The processes above the wrapper, nearest first.
     pub ancestors: Vec<String>,
-    /// The process that started it had already gone, so it could be any shell's.
+    /// Nothing tells who asked for it, so it could be any shell's.
     #[serde(skip_serializing_if = "is_default")]
     pub is_orphan: bool,
+    /// A person typed it, who may have other terminals too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_typed: bool,
+    /// Its starter did not wait for it, and so has not seen its exit code.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_background: bool,
     pub folder: PathBuf,
     pub command: CommandHash,
     /// The host's id for the shell command, if a hook saw that before it ran.

@@ -14,7 +14,25 @@ use crate::{Cursor, Record, Result, span};
 
 /// How old a signal may be for a caller whose session has no known start.
 const COUNTS_FOR: SignedDuration = SignedDuration::from_hours(12);
-const FAILURES: [&str; 2] = ["failed", "error"];
+/// The states that say that work did not succeed, as people and CI systems spell them.
+const FAILURES: [&str; 12] = [
+    "failed",
+    "failure",
+    "fail",
+    "error",
+    "errored",
+    "crashed",
+    "killed",
+    "aborted",
+    "cancelled",
+    "canceled",
+    "timed_out",
+    "timeout",
+];
+/// The states that say that work is not done.
+const UNFINISHED: [&str; 3] = ["pending", "queued", "in_progress"];
+/// These say so too, except of a service, for which they mean that it is ready.
+const STARTS: [&str; 2] = ["started", "running"];
 const BLOCKED: &str = "blocked";
 
 /// A signal and its place in the log.
@@ -73,8 +91,13 @@ impl Receipt {
     }
 }
 
+fn is_among(states: &[&str], state: &str) -> bool {
+    let state = state.replace(['-', ' '], "_");
+    states.iter().any(|known| known.eq_ignore_ascii_case(&state))
+}
+
 fn is_failure(state: &str) -> bool {
-    FAILURES.iter().any(|failure| failure.eq_ignore_ascii_case(state))
+    is_among(&FAILURES, state)
 }
 
 /// The time from which signals count.
@@ -144,13 +167,20 @@ impl Watch {
             _ if can_fail && is_failure(state) => Readiness::Failed,
             Some(_) => Readiness::Pending,
             None if can_fail && state.eq_ignore_ascii_case(BLOCKED) => Readiness::Failed,
+            None if can_fail && is_among(&UNFINISHED, state) => Readiness::Pending,
             None => Readiness::Ready,
         }
     }
 
-    /// Whether a signal takes back those before it. Other states do not, since work passes through one after another.
+    /// Whether a signal takes back those before it, as a failure or a new start does. Other states do not, since work
+    /// passes through one after another.
     fn is_setback(&self, sent: &Sent) -> bool {
-        self.spec.has_project(sent) && (is_failure(&sent.state) || sent.state.eq_ignore_ascii_case(BLOCKED))
+        let begins_again = [&UNFINISHED[..], &STARTS].concat();
+        // Work that was queued and now runs has still been queued.
+        let wants_beginning = self.spec.state.as_deref().is_some_and(|wanted| is_among(&begins_again, wanted));
+        let is_restart = !wants_beginning && is_among(&begins_again, &sent.state);
+        self.spec.has_project(sent)
+            && (is_restart || is_failure(&sent.state) || sent.state.eq_ignore_ascii_case(BLOCKED))
     }
 
     /// The signal that answers the condition, among `signals` in any order.

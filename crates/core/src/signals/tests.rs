@@ -79,3 +79,24 @@ proptest! {
         prop_assert_eq!(delivered, log);
     }
 }
+
+#[test]
+fn a_failure_in_any_usual_word_fails_and_a_new_start_takes_back_an_end() {
+    let verdict = |wanted: Option<&str>, states: &[&str]| {
+        let log = |(cursor, state): (Cursor, &&str)| Logged {
+            cursor,
+            at: at(0),
+            sent: Sent { state: state.to_string(), ..Sent::default() },
+        };
+        let log: Vec<_> = (1..).zip(states).map(log).collect();
+        let watch = watch(wanted, false, 0);
+        watch.choose(&log).map_or(Readiness::Pending, |answer| watch.readiness(&answer.sent))
+    };
+    for state in ["failure", "Cancelled", "timed-out", "aborted"] {
+        assert_eq!(verdict(None, &[state]), Readiness::Failed, "{state}");
+    }
+    assert_eq!(verdict(None, &["ready", "in_progress"]), Readiness::Pending);
+    assert_eq!(verdict(Some("done"), &["done", "running"]), Readiness::Pending);
+    assert_eq!(verdict(Some("done"), &["running", "done"]), Readiness::Ready);
+    assert_eq!(verdict(Some("queued"), &["queued", "running"]), Readiness::Ready);
+}

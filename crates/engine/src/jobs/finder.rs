@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::condition::job::Job as Spec;
-use waitfold_core::jobs::names::{APPEARS_WITHIN, Meaning, Query};
-use waitfold_core::jobs::{Project, State};
+use waitfold_core::jobs::names::{APPEARS_WITHIN, LaterCommand, Meaning, Query};
+use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Result, Span, is_default};
+use waitfold_store::Store;
 use waitfold_store::log::END;
 use waitfold_sys::paths;
 use waitfold_sys::shell;
@@ -20,7 +21,7 @@ use waitfold_wait::source::Start;
 use super::names::{self, Lookup};
 use super::search::Bookmark;
 use super::starts::StartWatch;
-use super::{Found, reports};
+use super::{Found, native, reports};
 use crate::{callers, jobs};
 
 /// A store that becomes free again raises no event.
@@ -33,6 +34,9 @@ pub struct Progress {
     /// Who began the wait, and where. Another process may go on with it.
     pub caller: CallerId,
     pub folder: Option<PathBuf>,
+    /// The request named the folder, so the caller's runs in other projects do not count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_folder_given: bool,
     /// What other machines call the project.
     #[serde(skip_serializing_if = "is_default")]
     pub repository: Option<String>,
@@ -54,6 +58,9 @@ pub struct Progress {
     /// The event that gave the run its name, if it was found by that.
     #[serde(skip_serializing_if = "is_default")]
     pub named_at: Option<Cursor>,
+    /// What the card says of somebody else's run of the name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rival: Option<String>,
     pub output: Bookmark,
     /// The start of the silence that has been delivered as a stall.
     #[serde(skip_serializing_if = "is_default")]
@@ -75,12 +82,28 @@ fn pending(note: impl Into<String>) -> Observation {
     Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() })
 }
 
+/// What the caller's shell, or its host, has begun since `job` began and still runs.
+fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
+    let mut commands = Vec::new();
+    for (process, lead) in job.wrapper.as_deref().map(shell::commands_since).unwrap_or_default() {
+        commands
+            .push(LaterCommand { program: process.name, began: wait_began.checked_sub(lead).unwrap_or(wait_began) });
+    }
+    for command in native::running(store, caller)? {
+        if (job.started_at..wait_began).contains(&command.started_at) {
+            commands.push(LaterCommand { program: command.id, began: command.started_at });
+        }
+    }
+    Ok(commands)
+}
+
 impl Finder {
     /// Fills in what `progress` lacks in a wait's first call.
     pub fn new(spec: &Spec, start: &Start<'_>, progress: &mut Progress) -> Self {
         let store = &start.app.store;
         if is_default(&progress.caller) {
             progress.caller = callers::identify(start.caller);
+            progress.is_folder_given = start.is_folder_given;
         }
         let callers_folder = progress.folder.get_or_insert_with(|| start.app.env.cwd.clone());
         let folder = paths::real(spec.project.as_ref().unwrap_or(callers_folder));
@@ -118,7 +141,7 @@ impl Finder {
         let (name, caller) = (spec.name.as_str(), &progress.caller);
         let from = progress.from.unwrap_or(END);
         look.log(&jobs::name_subject(name))?;
-        let follows_session = spec.project.is_none();
+        let follows_session = spec.project.is_none() && !progress.is_folder_given;
         let lookup =
             Lookup { name, caller, project: &self.project, follows_session, from: progress.after.unwrap_or(from) };
         if lookup.has_unrecorded_run(store)? {
@@ -126,22 +149,24 @@ impl Finder {
             return Ok(Err(pending("a new run has started, and the store has not taken it yet").into()));
         }
         // Starts are read first: a run removes its announcement only once it is on the log itself.
-        let starts = match caller.session.as_deref().filter(|_| follows_session) {
+        let starts = match caller.session.as_deref().filter(|_| spec.project.is_none()) {
             Some(session) => self.starts.look(name, session, !self.is_mcp_call, look)?,
             None => Vec::new(),
         };
         let runs = lookup.runs(store)?;
+        let wait_began = look.began;
         let query = Query {
             caller,
             folder: &self.folder,
             project: &if runs.are_remote { self.project.on_any_machine() } else { self.project.clone() },
             session_began: callers::session_began(store, caller)?.map(|began| store.local_time(began)),
-            wait_began: look.began,
+            wait_began,
             now: look.now,
             wants_end: !spec.is_met_while_running() && spec.stall.is_none(),
             from: progress.likely.unwrap_or(from),
             after: progress.after,
-            was_reported: &|job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
+            was_reported_to: &|caller, job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
+            later_commands: &|job| later_commands(store, caller, job, wait_began),
         };
         let appears_by = APPEARS_WITHIN.after(look.began);
         let mut has_passed = |time: Timestamp| look.is_last || look.has_reached(time);
@@ -158,6 +183,7 @@ impl Finder {
                 }
                 progress.anywhere |= runs.are_remote;
                 progress.named_at = Some(run.cursor);
+                progress.rival = query.rival(run, &runs.found).map(names::rival);
                 return Ok(Ok(run.clone()));
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),

@@ -116,11 +116,20 @@ pub fn ambiguity(candidates: &[&Found]) -> String {
 
 pub fn outdated(run: &Found, why: OutdatedReason) -> String {
     let cause = match why {
-        OutdatedReason::Reported => "its end has been reported to you",
-        OutdatedReason::BeforeSession => "it ended before your session began",
-        OutdatedReason::NewerStartFailed => "a later command of yours was to start another, and none was recorded",
+        OutdatedReason::Reported => "its end has been reported to you".into(),
+        OutdatedReason::BeforeSession => "it ended before your session began".into(),
+        OutdatedReason::NewerStartFailed => {
+            "a later command of yours was to start another, and none was recorded".into()
+        }
+        OutdatedReason::LaterCommand(program) => {
+            format!("a later command of yours ({program}) may yet start another, which new_only waits for")
+        }
     };
     format!("no new run has started. The last is {}, but {cause}. To get it anyway, use its id", describe(run))
+}
+
+pub fn rival(run: &Found) -> String {
+    format!("somebody else has a run of this name too: {}", describe(run))
 }
 
 /// The job with this id, or the run that this name means for `caller` in `folder`, whatever has been reported of it.
@@ -149,7 +158,8 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
         from: END,
         after: None,
         // Treat finished runs as already reported, so that only running ones make a name ambiguous.
-        was_reported: &|_| Ok(true),
+        was_reported_to: &|_, _| Ok(true),
+        later_commands: &|_| Ok(Vec::new()),
     };
     let mut closest = query.closest(&runs.found);
     if prefers_live && closest.iter().any(|run| run.state == State::Running) {

@@ -221,6 +221,18 @@ pub(super) fn find(store: &Store, caller: &CallerId, id: &str) -> Result<Option<
     find_in(store, &origins(store, caller, id)?, id)
 }
 
+/// The commands that still run in the caller's session.
+pub(super) fn running(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
+    let Some(session) = &caller.session else { return Ok(Vec::new()) };
+    let mut running = Vec::new();
+    for event in store.log()?.last_each(&all_origins().and(session))? {
+        let commands = event.decode::<Origin>()?.commands(store, None);
+        let commands = commands.into_iter().filter_map(|found| found.or_trace("look at a host's command"));
+        running.extend(commands.filter(|found| found.state == State::Running).map(|found| found.job));
+    }
+    Ok(running)
+}
+
 /// As [`find`], and asks for another look when the answer may have changed.
 pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
     let Some(session) = &caller.session else { return Ok(None) };

@@ -229,6 +229,14 @@ impl Reader {
         bytes_before(&self.file, self.end()?.0, count)
     }
 
+    /// The last chunk of what has been printed after the offset `from`, and the offset of its end.
+    pub(super) fn recent(self, from: u64) -> io::Result<(Vec<u8>, u64)> {
+        let (size, _) = self.end()?;
+        let printed =
+            self.cut.map_or(size, |cut| (HEAD + size.saturating_sub(cut.tail_start)).saturating_add(cut.bytes));
+        Ok((bytes_before(&self.file, size, printed.saturating_sub(from).min(CHUNK as u64))?, printed))
+    }
+
     /// Returns `None` at the end of what has been printed so far.
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Option<Piece<'a>>> {
         let mut latest = None;

@@ -15,14 +15,21 @@ pub fn shortlist(programs: &[String]) -> Vec<String> {
     distinct.into_iter().take(MOST_NAMED).collect()
 }
 
+/// Ctrl-Z stops the wrapper too, so the wrapper cannot record this.
+pub fn is_suspended(job: &Job, state: State) -> bool {
+    state == State::Running && job.wrapper.as_deref().is_some_and(process::is_suspended)
+}
+
 /// `note`, followed by what the job's card should say of its processes.
 pub fn add_to_note(note: Option<String>, job: &Job, state: State) -> Option<String> {
     let addition = match &job.end {
         Some(end) if !end.left_running.is_empty() => {
             format!("it left processes running, whose work may not be done: {}", end.left_running.join(", "))
         }
-        // Ctrl-Z stops the wrapper too, so the wrapper cannot record this.
-        None if state == State::Running && job.wrapper.as_deref().is_some_and(process::is_suspended) => {
+        Some(_) if job.native.is_some() && job.command.trim_end_matches(['\'', ')']).ends_with('&') => {
+            "it ends with &, so what it started may still be at work".into()
+        }
+        None if is_suspended(job, state) => {
             "it is suspended, as after Ctrl-Z or a read from the terminal in the background".into()
         }
         _ => return note,

@@ -6,9 +6,7 @@ use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use waitfold_sys::shell;
 
-use crate::callers;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::error::Context;
@@ -24,20 +22,23 @@ use waitfold_sys::lock;
 use waitfold_sys::platform::Access;
 use waitfold_sys::platform::process;
 use waitfold_sys::platform::relay::{self, Exit, Keep};
+use waitfold_sys::platform::signals;
+use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
 use super::output::Writer;
 use super::starts::Claim;
 use super::{FOLDER, KILL, UNSENT, file_name, lease_of, naming, retention, run_subject};
+use crate::callers;
 
 /// The command is not kept waiting long for the store.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 /// After this long the start goes to the outbox, where a wait sees it before taking an earlier run for it.
 const FIRST_TRY: Duration = Duration::from_millis(100);
-/// Enough to reach the shell or the host through subshells, wrappers and `--detach`.
-const ANCESTORS_KEPT: usize = 6;
+/// Enough to reach the shell or the host through build tools that run each other.
+const ANCESTORS_KEPT: usize = 32;
 const ID_LENGTH: usize = 8;
 /// A job that prints more than this has the total of all logs checked.
 const LARGE_OUTPUT: u64 = 4 << 20;
@@ -76,6 +77,8 @@ impl<'a> Wrapper<'a> {
                 caller: callers::identify(caller),
                 ancestors: process::ancestors().take(ANCESTORS_KEPT).map(|process| process.identity()).collect(),
                 is_orphan: shell::has_lost_starter(),
+                is_typed: shell::is_typed(),
+                is_background: signals::is_in_background(),
                 folder: app.env.cwd.clone(),
                 command: CommandHash::of(argv),
                 call: None,

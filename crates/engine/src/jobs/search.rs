@@ -5,6 +5,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::Job;
 use waitfold_core::matcher::{Findings, Hit, Matcher, Scan};
+use waitfold_store::Store;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Look;
 
@@ -132,4 +133,17 @@ impl Search {
         let (Findings { proof, failure }, later) = (self.earlier.clone(), self.scan.findings(at_rest));
         Findings { proof: proof.or(later.proof), failure: failure.or(later.failure) }
     }
+}
+
+/// Where the last line ends that `matcher` finds in the recent output, or `from` if none follows that offset.
+pub fn end_of_last_hit(matcher: &Matcher, store: &Store, job: &Job, from: u64) -> u64 {
+    let recent = Reader::of(store, job).and_then(|reader| reader.recent(from)).or_trace("read a job's log");
+    let Some((bytes, mut end)) = recent else { return from };
+    for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
+        if matcher.search(line).decisive().is_some() {
+            return end;
+        }
+        end -= line.len() as u64;
+    }
+    from
 }

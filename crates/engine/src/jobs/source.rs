@@ -7,7 +7,7 @@ use waitfold_core::error::ensure;
 use waitfold_core::jobs::State;
 use waitfold_core::matcher::{self, Findings, Matcher};
 use waitfold_core::observation::{Observation, Readiness, Seen};
-use waitfold_core::{Result, span};
+use waitfold_core::{Result, Span, span};
 use waitfold_store::log::Draft;
 use waitfold_store::log::END;
 use waitfold_store::store::Store;
@@ -18,11 +18,13 @@ use waitfold_wait::source::{Observer, Source, Start};
 use super::finder::{Finder, Progress};
 use super::output::Reader;
 use super::reports::{self, Report};
-use super::search::{Bookmark, Search};
-use super::{EndWatch, Found, native};
+use super::search::{self, Bookmark, Search};
+use super::{EndWatch, Found, native, processes};
 use crate::jobs;
 
 const LAST_LINE_BYTES: u64 = 2048;
+/// A job that is continued raises no event.
+const SUSPENSION_CHECK: Span = Span::millis(500);
 
 struct JobSource {
     spec: Spec,
@@ -127,11 +129,12 @@ impl JobSource {
     }
 
     fn note(&self, has_line: bool) -> Option<String> {
-        match self.search.missed {
+        let of_search = match self.search.missed {
             0 => (self.has_ended && self.needs_proof && !has_line).then(|| "it ended without printing the line".into()),
             _ if has_line && !self.matcher.can_fail() => None,
             missed => Some(format!("{missed} bytes of its output are not in the log, and could not be searched")),
-        }
+        };
+        of_search.or_else(|| self.progress.rival.clone())
     }
 }
 
@@ -152,6 +155,10 @@ impl Source for JobSource {
 
         let findings = self.scan(&found, look)?;
         let mut readiness = self.spec.readiness(job, *state, &findings, self.needs_proof);
+        if readiness == Readiness::Ready && processes::is_suspended(job, *state) {
+            readiness = Readiness::Pending;
+            look.again_at(SUSPENSION_CHECK.after(look.now));
+        }
         let stalled_at = if readiness == Readiness::Pending { self.stalled_at(&found, look)? } else { None };
         let may_hide_failure = readiness == Readiness::Ready && self.matcher.can_fail() && self.search.missed > 0;
         if stalled_at.is_some() || may_hide_failure {
@@ -180,7 +187,7 @@ impl Source for JobSource {
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
             log: jobs::output_path(store, job)?.filter(|path| readiness != Readiness::Pending && path.exists()),
-            note: super::processes::add_to_note(self.note(hit.is_some()), job, *state),
+            note: processes::add_to_note(self.note(hit.is_some()), job, *state),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()
         };
@@ -192,13 +199,19 @@ impl Source for JobSource {
                 after: Some(self.progress.named_at.unwrap_or(*cursor + u64::from(job.end.is_none()))),
                 caller: same_run.caller,
                 folder: same_run.folder,
+                is_folder_given: same_run.is_folder_given,
                 repository: same_run.repository,
                 anywhere: same_run.anywhere,
                 ..Progress::default()
             },
         };
         if self.has_ended || (hit.is_some() && readiness != Readiness::Pending) {
-            self.report = Some(Report { has_ended: self.has_ended, position: hit.map_or(0, |hit| hit.end) });
+            let mut position = hit.map_or(0, |hit| hit.end);
+            if hit.is_some() && !self.has_ended && !self.spec.new_only {
+                // A watcher prints its line again and again, and none that is there now can be news later.
+                position = search::end_of_last_hit(&self.matcher, store, job, position);
+            }
+            self.report = Some(Report { has_ended: self.has_ended, position });
         }
         // A job that is ready while it runs can still crash before the wait ends.
         let is_final = self.has_ended || findings.failure.is_some();

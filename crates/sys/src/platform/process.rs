@@ -121,6 +121,14 @@ pub fn is_visible(identity: &str) -> bool {
     pid_scope().is_some_and(|ours| identity.ends_with(ours))
 }
 
+/// Sorts the process with this identity among those that we can see, by when they started.
+pub fn start_order(identity: &str) -> Option<(u64, u32)> {
+    let mut parts = identity.split('-');
+    let pid = parts.next()?.parse().ok()?;
+    let started = parts.next()?.parse().ok()?;
+    is_visible(identity).then_some((started, pid))
+}
+
 /// Whether the process with this identity lives. Nothing where we cannot see it: in a sandbox, or on another machine.
 pub fn is_alive(identity: &str) -> Option<bool> {
     let [pid, started, theirs] = identity.splitn(3, '-').collect::<Vec<_>>()[..] else { return None };

@@ -1,6 +1,6 @@
 //! Requests from outside to end, under the numbers that Unix gives them.
 
-pub use super::system::signals::{ENDING, Signals, survive_file_size_limit};
+pub use super::system::signals::{ENDING, Signals, is_in_background, survive_file_size_limit};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Signal {

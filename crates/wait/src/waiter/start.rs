@@ -53,6 +53,7 @@ fn plan_in(scope: &Scope, app: &App, request: Request) -> Result<Plan> {
 
 /// Plans the request, passes the gate, and starts its sources.
 pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result<(Plan, Vec<Watcher>)> {
+    let is_folder_given = request.cwd.is_some();
     let app = &in_callers_folder(app, &mut request, call)?;
     let scope = scope(app, call);
     let mut plan = plan_in(&scope, app, request)?;
@@ -73,6 +74,7 @@ pub(super) fn start(app: &Arc<App>, mut request: Request, call: &Call) -> Result
             app,
             caller: &call.caller,
             repository: scope.repository.as_deref(),
+            is_folder_given,
             policy: &policy,
             interval,
             details,

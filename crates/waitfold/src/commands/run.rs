@@ -38,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     }
     let words: Vec<String> = args.argv.iter().map(|word| word.to_string_lossy().into()).collect();
     let mut wrapper = Wrapper::new(&context.app, &context.caller(), args.name, &words)?;
+    wrapper.job.starter.is_background |= args.detached;
     match wrapper.register() {
         Ok(()) if args.detached => {
             output::print(&json!(Started { id: wrapper.job.id.clone(), name: wrapper.job.name.clone() }).to_string());

@@ -1,5 +1,6 @@
 //! Which run a job's name means for one caller.
 
+mod rivals;
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +8,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+pub use self::rivals::LaterCommand;
 use super::{Found, Job, Project, State};
 use crate::scope::CallerId;
 use crate::{Cursor, Result, Span};
@@ -33,8 +35,10 @@ pub struct Query<'a> {
     pub from: Cursor,
     /// Only runs that started after this cursor count.
     pub after: Option<Cursor>,
-    /// Whether the end of this run was reported to the caller before the wait began.
-    pub was_reported: &'a dyn Fn(&Job) -> Result<bool>,
+    /// Whether the end of this run was reported to this caller before the wait began.
+    pub was_reported_to: &'a dyn Fn(&CallerId, &Job) -> Result<bool>,
+    /// The caller's live commands that began after this run did, and before the wait.
+    pub later_commands: &'a dyn Fn(&Job) -> Result<Vec<LaterCommand>>,
 }
 
 /// An announced start that no run has followed.
@@ -66,11 +70,13 @@ pub enum Meaning<'a> {
     Nothing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum OutdatedReason {
     Reported,
     BeforeSession,
     NewerStartFailed,
+    /// This command of the caller's may be about to start another run.
+    LaterCommand(String),
 }
 
 /// How close a run is to the caller, closest first.
@@ -83,6 +89,10 @@ enum Circle {
 }
 
 impl Query<'_> {
+    fn was_reported(&self, job: &Job) -> Result<bool> {
+        (self.was_reported_to)(self.caller, job)
+    }
+
     fn is_here(&self, job: &Job) -> bool {
         job.project.shares_names_with(self.project)
     }
@@ -136,9 +146,9 @@ impl Query<'_> {
             && self.caller.session.is_none()
             && let Some(newer) = runs.iter().find(|run| self.is_here(&run.job) && run.cursor > own.cursor)
         {
-            if self.after.is_some() || (self.was_reported)(&own.job)? {
+            if self.after.is_some() || self.was_reported(&own.job)? {
                 closest = runs.iter().filter(|run| self.is_here(&run.job)).collect();
-            } else if self.is_stale(&own.job) {
+            } else if self.is_stale(&own.job) || (newer.job.starter.is_typed && !overlap(own, newer)) {
                 return Ok(Meaning::Ambiguous(vec![newer, own]));
             }
         }
@@ -188,16 +198,19 @@ impl Query<'_> {
             && here.cursor < run.cursor
             && has_failed(here)
             && !has_failed(run)
-            && !(self.was_reported)(&here.job)?
+            && !self.was_reported(&here.job)?
         {
             return Ok(Meaning::Ambiguous(vec![run, here]));
         }
         Ok(match run {
             _ if run.state == State::Running || run.cursor >= from => Meaning::Run(run),
             _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
-            _ if (self.was_reported)(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
+            _ if self.was_reported(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
             _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
-            _ => Meaning::Run(run),
+            _ => match self.possible_restart(&run.job)? {
+                Some(command) => Meaning::Outdated(run, OutdatedReason::LaterCommand(command)),
+                None => Meaning::Run(run),
+            },
         })
     }
 
@@ -209,7 +222,7 @@ impl Query<'_> {
         let is_newer_orphan =
             |run: &&Found| run.cursor > own.cursor && run.job.starter.is_orphan && self.is_here(&run.job);
         Ok(match runs.iter().find(is_newer_orphan) {
-            Some(orphan) if !(self.was_reported)(&own.job)? && !(self.was_reported)(&orphan.job)? => Some(orphan),
+            Some(orphan) if !self.was_reported(&own.job)? && !self.was_reported(&orphan.job)? => Some(orphan),
             _ => None,
         })
     }
@@ -228,12 +241,13 @@ impl Query<'_> {
         let differs = one.command != another.command || one.folder != another.folder || one.caller != another.caller;
         // A shell that could be either agent's cannot take the later one's run for its own.
         let is_contested = (differs && overlap(candidate, other))
+            || self.would_hide_failure(candidate, other)
             || (are_other_agents && self.caller.agent.is_none() && self.caller.shares_session_with(&one.caller));
         Ok(match other.state {
             _ if !is_contested => false,
             State::Running => true,
             State::Killed => false,
-            State::Exited | State::Lost => !(self.was_reported)(&other.job)?,
+            State::Exited | State::Lost => !self.was_reported(&other.job)?,
         })
     }
 

@@ -61,7 +61,8 @@ fn given<'a>(runs: &'a [Found], starts: &[Start], reported: &[String], began: Op
         wants_end: false,
         from: 1000,
         after: None,
-        was_reported: &|job| Ok(reported.contains(&job.id)),
+        was_reported_to: &|_, job| Ok(reported.contains(&job.id)),
+        later_commands: &|_| Ok(Vec::new()),
     };
     match query.resolve(runs, starts).unwrap() {
         Meaning::Run(run) => Some(run),

@@ -65,3 +65,16 @@ pub fn survive_file_size_limit() {
     // SAFETY: the handler does nothing. Unlike ignoring the signal, it is not inherited by the programs that we run.
     unsafe { libc::signal(libc::SIGXFSZ, nothing as *const () as usize) };
 }
+
+/// Whether a terminal's Ctrl-C would pass us by, as after `&`.
+pub fn is_in_background() -> bool {
+    // SAFETY: a zeroed `sigaction` is valid, and this call only fills it in.
+    let handler = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGINT, std::ptr::null(), &mut action);
+        action.sa_sigaction
+    };
+    let foreground =
+        std::fs::File::open("/dev/tty").ok().and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok());
+    handler == libc::SIG_IGN || foreground.is_some_and(|group| group != rustix::process::getpgrp())
+}

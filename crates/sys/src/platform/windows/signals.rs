@@ -51,3 +51,8 @@ impl Signals {
 
 /// Windows has no file size limit signal, so there is nothing to do.
 pub fn survive_file_size_limit() {}
+
+/// Windows does not tell, so no shell is taken to have waited for us.
+pub fn is_in_background() -> bool {
+    true
+}

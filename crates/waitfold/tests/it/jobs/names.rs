@@ -235,3 +235,81 @@ fn a_shells_old_pass_does_not_hide_a_run_whose_starter_has_gone() {
     let result = sandbox.program("sh").args(["-c", script, orphan]).run().json();
     assert_refused(&result, "could mean 2 runs");
 }
+
+/// The result of the last wait in `script`.
+fn last_result(sandbox: &Sandbox, script: &str) -> Value {
+    let output = sandbox.program("bash").args(["-c", &format!("{PRELUDE}{script}; touch over; wait")]).run();
+    serde_json::from_str(output.stdout.lines().last().unwrap()).unwrap()
+}
+
+#[test]
+fn a_run_that_is_over_does_not_stand_in_for_one_that_a_later_command_may_start() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let again = "waitfold run true; (hold over; waitfold run true) & waitfold wait --job true";
+    assert_refused(&last_result(&sandbox, again), "may yet start another");
+
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let server_first = "hold over & waitfold run true; waitfold wait --job true | cat";
+    assert_has(&last_result(&sandbox, server_first), json!({"status": "matched"}));
+
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let together = "waitfold run true & hold over & waitfold wait --job true";
+    assert_has(&last_result(&sandbox, together), json!({"status": "matched"}));
+    std::fs::remove_file(sandbox.path("over")).unwrap();
+    let next_script = "(hold over; waitfold run true) & waitfold wait --job true";
+    assert_refused(&last_result(&sandbox, next_script), "may yet start another");
+}
+
+#[test]
+fn a_run_behind_many_build_tools_is_still_the_shells_own() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    sandbox.write("nest", "if [ $1 = 0 ]; then waitfold run --name build false; else sh nest $(($1 - 1)); fi; true");
+    let script = "waitfold run --name build true; sh nest 12; waitfold wait --job build";
+    assert_has(&last_result(&sandbox, script), json!({"status": "failed"}));
+}
+
+#[test]
+fn a_quick_failure_is_not_hidden_by_a_pass_that_was_started_with_it() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    // The second is no second try, whether or not the two overlap.
+    let script = "waitfold run --name build false & wait; waitfold run --name build true & waitfold wait --job build";
+    assert_refused(&last_result(&sandbox, script), "could mean 2 runs");
+}
+
+#[test]
+fn a_subagent_is_not_given_a_pass_that_could_be_a_siblings() {
+    let sandbox = Sandbox::new();
+    for script in ["exit 1", "exit 0"] {
+        job(&sandbox, script).env("CLAUDE_CODE_SESSION_ID", "s").run();
+    }
+    let request = main_agent_of_claude(json!({"jobs": ["build"]}), json!({"is_main": false, "subagent": "a"}));
+    assert_refused(&sandbox.mcp().call("wait_for", request), "could mean 2 runs");
+}
+
+#[test]
+fn the_card_tells_of_a_siblings_newer_failure() {
+    let sandbox = Sandbox::new();
+    as_agent(job(&sandbox, "exit 0"), "a").run();
+    let id = id_in(&as_agent(job(&sandbox, "exit 1"), "b").run().stderr).unwrap();
+    assert!(wait_as(&sandbox, "a")["ready"][0]["note"].as_str().unwrap().contains(&id));
+}
+
+#[test]
+fn a_request_with_a_folder_is_not_given_a_run_from_elsewhere() {
+    let sandbox = Sandbox::new();
+    let other = sandbox.write(sandbox.path("..").join("other/file"), "");
+    as_agent(job(&sandbox, "true"), "s").run();
+    let request = json!({"jobs": ["build"], "cwd": other.parent()});
+    assert_refused(&as_agent(sandbox.waiter(request), "s").run().json(), "another project");
+}
+
+#[test]
+fn lines_that_were_there_when_one_was_reported_are_not_new() {
+    let sandbox = Sandbox::new();
+    let (watcher, _) = start(&sandbox, "echo pass 1; echo pass 2; echo idle; hold edit; echo pass 3; hold never");
+    until_printed(&watcher, "idle");
+    wait(&sandbox, "build", json!({"text": "pass"}));
+    sandbox.write("edit", "");
+    let next = wait(&sandbox, "build", json!({"text": "pass", "new_only": true}));
+    assert_has(&next, json!({"ready": [{"line": "pass 3"}]}));
+}

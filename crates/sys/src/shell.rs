@@ -42,6 +42,11 @@ pub fn find() -> Option<Process> {
     ancestors_to_shell().pop()
 }
 
+/// What started our shell, as `make` starts one for each line of a recipe.
+pub fn launcher() -> Option<Process> {
+    Process::find(find().filter(is_shell)?.parent)
+}
+
 /// Whether a person typed our command into a shell.
 pub fn is_typed() -> bool {
     find().as_ref().is_some_and(is_interactive)
@@ -62,12 +67,13 @@ pub fn has_lost_starter() -> bool {
     adopts_orphans || (child.session() != shell.session() && !child.leads_session())
 }
 
-/// The other commands that our shell started after the process `earlier` and before us, each with how long before.
-pub fn commands_since(earlier: &str) -> Vec<(Process, Duration)> {
+/// The other commands that our shell started before us, and after the process `earlier` if one is given. Each comes with
+/// how long before us it began.
+pub fn other_commands(earlier: Option<&str>) -> Vec<(Process, Duration)> {
     let mut chain: Vec<_> = Process::find(process::own_listed_pid()).into_iter().chain(ancestors_to_shell()).collect();
     let Some(shell) = chain.pop().filter(is_shell) else { return Vec::new() };
     let Some(ours) = chain.pop() else { return Vec::new() };
-    let Some(earlier) = process::start_order(earlier) else { return Vec::new() };
+    let Some(earlier) = earlier.map_or(Some((0, 0)), process::start_order) else { return Vec::new() };
     let all = process::all().unwrap_or_default();
     // A subshell that has come as far as its `waitfold run` has made itself known.
     let is_waitfold = |command: &Process| {

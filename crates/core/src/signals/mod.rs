@@ -92,7 +92,9 @@ impl Receipt {
 }
 
 fn is_among(states: &[&str], state: &str) -> bool {
-    let state = state.replace(['-', ' '], "_");
+    // A reason may follow, as in "failed: 3 tests".
+    let word = state.split([':', '(', ',']).next().unwrap_or_default();
+    let state = word.trim().replace(['-', ' '], "_");
     states.iter().any(|known| known.eq_ignore_ascii_case(&state))
 }
 

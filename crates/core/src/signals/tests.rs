@@ -92,7 +92,7 @@ fn a_failure_in_any_usual_word_fails_and_a_new_start_takes_back_an_end() {
         let watch = watch(wanted, false, 0);
         watch.choose(&log).map_or(Readiness::Pending, |answer| watch.readiness(&answer.sent))
     };
-    for state in ["failure", "Cancelled", "timed-out", "aborted"] {
+    for state in ["failure", "Cancelled", "timed-out", "aborted", "failed: 3 tests"] {
         assert_eq!(verdict(None, &[state]), Readiness::Failed, "{state}");
     }
     assert_eq!(verdict(None, &["ready", "in_progress"]), Readiness::Pending);

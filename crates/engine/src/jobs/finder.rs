@@ -1,5 +1,6 @@
 //! Finds the run that a `job` condition is about, waiting for it to start if need be.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -33,6 +34,8 @@ const OUTBOX_CHECK: Span = Span::millis(250);
 pub struct Progress {
     /// Who began the wait, and where. Another process may go on with it.
     pub caller: CallerId,
+    #[serde(skip_serializing_if = "is_default")]
+    pub launcher: Option<String>,
     pub folder: Option<PathBuf>,
     /// The request named the folder, so the caller's runs in other projects do not count.
     #[serde(skip_serializing_if = "is_default")]
@@ -58,9 +61,9 @@ pub struct Progress {
     /// The event that gave the run its name, if it was found by that.
     #[serde(skip_serializing_if = "is_default")]
     pub named_at: Option<Cursor>,
-    /// What the card says of somebody else's run of the name.
+    /// What the card says where the run may not be what the caller takes it for.
     #[serde(skip_serializing_if = "is_default")]
-    pub rival: Option<String>,
+    pub doubt: Option<String>,
     pub output: Bookmark,
     /// The start of the silence that has been delivered as a stall.
     #[serde(skip_serializing_if = "is_default")]
@@ -76,6 +79,8 @@ pub struct Finder {
     /// An MCP call follows the shell command that starts a job, while a shell can run both at once.
     is_mcp_call: bool,
     starts: StartWatch,
+    /// Kept once seen, since a command that starts a run is gone a moment before that run is recorded.
+    later_commands: RefCell<Vec<LaterCommand>>,
 }
 
 fn pending(note: impl Into<String>) -> Observation {
@@ -85,7 +90,7 @@ fn pending(note: impl Into<String>) -> Observation {
 /// What the caller's shell, or its host, has begun since `job` began and still runs.
 fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
     let mut commands = Vec::new();
-    for (process, lead) in job.wrapper.as_deref().map(shell::commands_since).unwrap_or_default() {
+    for (process, lead) in job.wrapper.iter().flat_map(|wrapper| shell::other_commands(Some(wrapper))) {
         commands
             .push(LaterCommand { program: process.name, began: wait_began.checked_sub(lead).unwrap_or(wait_began) });
     }
@@ -103,6 +108,9 @@ impl Finder {
         let store = &start.app.store;
         if is_default(&progress.caller) {
             progress.caller = callers::identify(start.caller);
+            if progress.caller.process.is_some() {
+                progress.launcher = shell::launcher().map(|launcher| launcher.identity());
+            }
             progress.is_folder_given = start.is_folder_given;
         }
         let callers_folder = progress.folder.get_or_insert_with(|| start.app.env.cwd.clone());
@@ -119,7 +127,13 @@ impl Finder {
             // The first look reports a store that cannot be read.
             progress.from = store.log().and_then(|log| log.head()).or_trace("read the log").map(|head| head + 1);
         }
-        Self { folder, project, is_mcp_call: start.app.client.get().is_some(), starts: StartWatch::default() }
+        Self {
+            folder,
+            project,
+            is_mcp_call: start.app.client.get().is_some(),
+            starts: StartWatch::default(),
+            later_commands: RefCell::default(),
+        }
     }
 
     pub fn find(&mut self, spec: &Spec, progress: &mut Progress, look: &mut Look<'_>) -> Result<Finding> {
@@ -157,6 +171,7 @@ impl Finder {
         let wait_began = look.began;
         let query = Query {
             caller,
+            launcher: progress.launcher.as_ref(),
             folder: &self.folder,
             project: &if runs.are_remote { self.project.on_any_machine() } else { self.project.clone() },
             session_began: callers::session_began(store, caller)?.map(|began| store.local_time(began)),
@@ -166,7 +181,13 @@ impl Finder {
             from: progress.likely.unwrap_or(from),
             after: progress.after,
             was_reported_to: &|caller, job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
-            later_commands: &|job| later_commands(store, caller, job, wait_began),
+            later_commands: &|job| {
+                let mut seen = self.later_commands.borrow_mut();
+                if seen.is_empty() {
+                    *seen = later_commands(store, caller, job, wait_began)?;
+                }
+                Ok(seen.clone())
+            },
         };
         let appears_by = APPEARS_WITHIN.after(look.began);
         let mut has_passed = |time: Timestamp| look.is_last || look.has_reached(time);
@@ -175,7 +196,9 @@ impl Finder {
             Meaning::Run(run) => {
                 let is_alone = || self.is_mcp_call || shell::runs_only_us();
                 let could_decide = run.state != State::Running || spec.is_met_while_running();
-                if !query.pause(run, could_decide, is_alone).is_none_or(has_passed) {
+                let expects_own = || runs.are_remote || !shell::other_commands(None).is_empty();
+                let pause = query.pause_for_own(run, expects_own).or_else(|| query.pause(run, could_decide, is_alone));
+                if !pause.is_none_or(has_passed) {
                     if query.is_fresh(run) || !could_decide {
                         progress.likely = Some(run.cursor);
                     }
@@ -183,7 +206,7 @@ impl Finder {
                 }
                 progress.anywhere |= runs.are_remote;
                 progress.named_at = Some(run.cursor);
-                progress.rival = query.rival(run, &runs.found).map(names::rival);
+                progress.doubt = names::doubt(store, &query, run, &runs.found);
                 return Ok(Ok(run.clone()));
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),

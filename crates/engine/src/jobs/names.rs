@@ -128,8 +128,17 @@ pub fn outdated(run: &Found, why: OutdatedReason) -> String {
     format!("no new run has started. The last is {}, but {cause}. To get it anyway, use its id", describe(run))
 }
 
-pub fn rival(run: &Found) -> String {
-    format!("somebody else has a run of this name too: {}", describe(run))
+/// What a card says where `run` may not be what the caller takes it for.
+pub fn doubt(store: &Store, query: &Query<'_>, run: &Found, runs: &[Found]) -> Option<String> {
+    let caller = query.caller;
+    match query.rival(run, runs) {
+        Some(rival) => Some(format!("somebody else has a run of this name too: {}", describe(rival))),
+        None if is_foreign(store, &run.job) => Some("this run is another machine's".into()),
+        None if caller.session.is_some() && !caller.shares_session_with(&run.job.starter.caller) => {
+            Some("this run was not started in your session".into())
+        }
+        None => None,
+    }
 }
 
 /// The job with this id, or the run that this name means for `caller` in `folder`, whatever has been reported of it.
@@ -149,6 +158,7 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
     let runs = lookup.runs(store)?;
     let query = Query {
         caller,
+        launcher: None,
         folder,
         project: &if runs.are_remote { project.on_any_machine() } else { project.clone() },
         session_began: None,

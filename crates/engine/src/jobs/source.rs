@@ -134,7 +134,7 @@ impl JobSource {
             _ if has_line && !self.matcher.can_fail() => None,
             missed => Some(format!("{missed} bytes of its output are not in the log, and could not be searched")),
         };
-        of_search.or_else(|| self.progress.rival.clone())
+        of_search.or_else(|| self.progress.doubt.clone())
     }
 }
 

@@ -24,6 +24,8 @@ const STALE_AFTER: Span = Span::seconds(60);
 
 pub struct Query<'a> {
     pub caller: &'a CallerId,
+    /// What started the caller's shell. Its other shells may be the caller's too.
+    pub launcher: Option<&'a String>,
     pub folder: &'a Path,
     pub project: &'a Project,
     pub session_began: Option<Timestamp>,
@@ -154,6 +156,11 @@ impl Query<'_> {
         }
 
         let has_own_start = starts.iter().any(|start| self.is_own_start(start));
+        if let Some(&own) = closest.first().filter(|_| has_own_run && !has_own_start)
+            && let Some(rerun) = self.rerun_outside_session(own, runs)?
+        {
+            return Ok(Meaning::Ambiguous(vec![rerun, own]));
+        }
         if has_own_start && !has_own_run {
             closest.clear();
         }
@@ -229,8 +236,9 @@ impl Query<'_> {
 
     fn ended_before_session(&self, job: &Job) -> bool {
         let ended_at = job.end.as_ref().map_or(job.started_at, |end| end.at);
-        !self.caller.shares_session_with(&job.starter.caller)
-            && self.session_began.is_some_and(|began| ended_at < began)
+        // A session that is resumed may well ask for what it left running.
+        let was_left_running = job.starter.is_background && self.caller.shares_session_with(&job.starter.caller);
+        !was_left_running && self.session_began.is_some_and(|began| ended_at < began)
     }
 
     /// Whether `other` could be meant just as well as `candidate`.
@@ -278,6 +286,13 @@ impl Query<'_> {
     /// Whether `run` lives, and started just before the wait or since.
     pub fn is_fresh(&self, run: &Found) -> bool {
         run.state == State::Running && self.wait_began <= APPEARS_WITHIN.after(run.job.started_at)
+    }
+
+    /// Until when the caller's own run may appear, if `run` is somebody else's and `has_cause` to expect one.
+    pub fn pause_for_own(&self, run: &Found, has_cause: impl FnOnce() -> bool) -> Option<Timestamp> {
+        let until = APPEARS_WITHIN.after(self.wait_began);
+        let is_anothers = self.after.is_none() && self.circle(&run.job) == Some(Circle::Checkout);
+        (is_anothers && self.now < until && has_cause()).then_some(until)
     }
 
     /// Until when another run may appear, before the wait takes `run`. `could_decide` says that `run` could end the wait

@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 
-use super::{APPEARS_WITHIN, Query, has_failed};
-use crate::jobs::{Found, Job, State};
+use super::{APPEARS_WITHIN, Query, has_failed, overlap};
+use crate::jobs::{Found, Job, Starter, State};
 use crate::{Result, Span};
 
 /// The system gives a process's start only this exactly.
 const START_PRECISION: Span = Span::millis(20);
 
 /// A command of the caller's that still runs, and of which no hook has told what it will start.
+#[derive(Clone)]
 pub struct LaterCommand {
     pub program: String,
     pub began: Timestamp,
@@ -46,15 +47,36 @@ impl Query<'_> {
         }
         let newer = &candidate.job.starter;
         let older = &other.job.starter;
-        let is_of_one_line =
-            older.is_background && candidate.job.started_at < APPEARS_WITHIN.after(other.job.started_at);
+        let are_together = candidate.job.started_at < APPEARS_WITHIN.after(other.job.started_at);
         let is_of_one_call = older.call.is_some() && older.call == newer.call;
-        let is_in_other_folder = older.folder != newer.folder;
+        if older.folder != newer.folder && older.folder != self.folder && (are_together || is_of_one_call) {
+            return true;
+        }
+        if older.command != newer.command && are_together && older.is_background {
+            return true;
+        }
+        let is_of_launcher =
+            |starter: &Starter| self.launcher.is_some_and(|launcher| starter.ancestors.contains(launcher));
         let is_subagent = self.caller.agent.is_some() && self.caller.agent != self.caller.session;
         let could_be_any_agents = self.caller.shares_session_with(&newer.caller) && newer.caller.agent.is_none();
-        (is_of_one_line && (is_in_other_folder || older.command != newer.command))
-            || (is_of_one_call && is_in_other_folder)
-            || (is_subagent && could_be_any_agents)
+        (is_of_launcher(older) && !is_of_launcher(newer) && older.is_background) || (is_subagent && could_be_any_agents)
+    }
+
+    /// A later run that has not passed, though the agent's `own` has. It may be the user's, or the agent's own from a
+    /// tool that clears the environment.
+    pub(super) fn rerun_outside_session<'a>(&self, own: &Found, runs: &'a [Found]) -> Result<Option<&'a Found>> {
+        if self.caller.session.is_none() || self.after.is_some() || own.state == State::Running || has_failed(own) {
+            return Ok(None);
+        }
+        let is_rerun = |run: &&Found| {
+            let starter = &run.job.starter;
+            starter.caller.session.is_none()
+                && starter.folder == own.job.starter.folder
+                && run.cursor > own.cursor
+                && !overlap(own, run)
+        };
+        let rerun = runs.iter().find(is_rerun).filter(|run| run.state == State::Running || has_failed(run));
+        Ok(if rerun.is_some() && !self.was_reported(&own.job)? { rerun } else { None })
     }
 
     /// Somebody else's run that has not passed, and that the caller may take `run` to stand for.

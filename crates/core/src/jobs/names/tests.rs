@@ -53,6 +53,7 @@ fn histories() -> impl Strategy<Value = Vec<Found>> {
 fn given<'a>(runs: &'a [Found], starts: &[Start], reported: &[String], began: Option<Timestamp>) -> Option<&'a Found> {
     let query = Query {
         caller: &agent(0),
+        launcher: None,
         folder: &checkout(0).folder,
         project: &checkout(0),
         session_began: began,

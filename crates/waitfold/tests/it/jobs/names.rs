@@ -313,3 +313,26 @@ fn lines_that_were_there_when_one_was_reported_are_not_new() {
     let next = wait(&sandbox, "build", json!({"text": "pass", "new_only": true}));
     assert_has(&next, json!({"ready": [{"line": "pass 3"}]}));
 }
+
+#[test]
+fn an_agents_pass_does_not_hide_a_failed_rerun_from_outside_its_session() {
+    let sandbox = Sandbox::new();
+    as_agent(job(&sandbox, "true"), "s").run();
+    complete(&sandbox, "exit 1");
+    assert_refused(&wait_as(&sandbox, "s"), "could mean 2 runs");
+    assert_has(&wait_as(&sandbox, "worker"), json!({"status": "matched"}));
+    let other_session = sandbox.waiter(json!({"jobs": ["build"]})).env("CLAUDE_CODE_SESSION_ID", "other").run().json();
+    assert_has(&other_session, json!({"failed": [{"note": "this run was not started in your session"}]}));
+}
+
+#[test]
+fn a_recipes_failure_is_not_hidden_by_a_pass_from_elsewhere() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    let recipe = "sh -c 'waitfold run --name build false & wait'; touch failed; hold passed; \
+        sh -c 'waitfold wait --job build; true'";
+    let make = sandbox.program("bash").args(["-c", &format!("{PRELUDE}{recipe}; true")]).spawn();
+    until("the recipe's run has failed", || sandbox.path("failed").exists());
+    sandbox.run(&["run", "--name", "build", "true"]).success();
+    sandbox.write("passed", "");
+    assert_refused(&make.finish().json(), "could mean 2 runs");
+}

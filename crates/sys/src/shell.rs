@@ -10,7 +10,7 @@ const WRAPPERS: [&str; 8] = ["waitfold", "timeout", "gtimeout", "time", "nohup",
 const MULTIPLEXERS: [&str; 5] = ["tmux: server", "tmux", "screen", "SCREEN", "zellij"];
 const DEEPEST: usize = 8;
 
-fn is_shell(process: &Process) -> bool {
+pub fn is_shell(process: &Process) -> bool {
     process.name.trim_end_matches(".exe").ends_with("sh")
 }
 
@@ -85,7 +85,10 @@ pub fn other_commands(earlier: Option<&str>) -> Vec<(Process, Duration)> {
         all.iter().filter(|other| other.parent == shell.pid && between.contains(&(other.started, other.pid)));
     let lead =
         |other: &Process| Duration::from_secs_f64((ours.started - other.started) as f64 / TICKS_PER_SECOND as f64);
-    commands.filter(|other| !is_waitfold(other)).map(|other| (other.clone(), lead(other))).collect()
+    commands
+        .filter(|other| !is_waitfold(other) && !process::is_suspended(&other.identity()))
+        .map(|other| (other.clone(), lead(other)))
+        .collect()
 }
 
 /// Whether our shell is known to be running nothing but us.

@@ -91,12 +91,12 @@ fn pending(note: impl Into<String>) -> Observation {
 fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
     let mut commands = Vec::new();
     for (process, lead) in job.wrapper.iter().flat_map(|wrapper| shell::other_commands(Some(wrapper))) {
-        commands
-            .push(LaterCommand { program: process.name, began: wait_began.checked_sub(lead).unwrap_or(wait_began) });
+        let began = wait_began.checked_sub(lead).unwrap_or(wait_began);
+        commands.push(LaterCommand { is_shell: shell::is_shell(&process), program: process.name, began });
     }
     for command in native::running(store, caller)? {
         if (job.started_at..wait_began).contains(&command.started_at) {
-            commands.push(LaterCommand { program: command.id, began: command.started_at });
+            commands.push(LaterCommand { is_shell: true, program: command.id, began: command.started_at });
         }
     }
     Ok(commands)
@@ -210,8 +210,9 @@ impl Finder {
                 return Ok(Ok(run.clone()));
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),
+            _ if !has_passed(appears_by) => return not_yet(),
             Meaning::Ambiguous(candidates) => names::ambiguity(&candidates),
-            _ if spec.new_only || progress.after.is_some() || !has_passed(appears_by) => return not_yet(),
+            _ if spec.new_only || progress.after.is_some() => return not_yet(),
             Meaning::Outdated(run, why) => names::outdated(run, why),
             Meaning::NeverStarted => "the command that was to start it has ended, and no run was recorded".into(),
             Meaning::Nothing => match &runs.elsewhere {

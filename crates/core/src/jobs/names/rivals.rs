@@ -13,6 +13,7 @@ const START_PRECISION: Span = Span::millis(20);
 #[derive(Clone)]
 pub struct LaterCommand {
     pub program: String,
+    pub is_shell: bool,
     pub began: Timestamp,
 }
 
@@ -29,12 +30,13 @@ impl Query<'_> {
         if !is_over_for_starter && !is_own {
             return Ok(None);
         }
+        let is_from_script = job.starter.ancestors.first() != self.caller.process.as_ref();
         let follows_end = |command: &LaterCommand| {
             if is_over_for_starter {
                 START_PRECISION.after(command.began) >= end.at
             } else {
                 // A quick job can end before the rest of its shell line has started.
-                command.began > APPEARS_WITHIN.after(end.at)
+                command.began > APPEARS_WITHIN.after(end.at) && (command.is_shell || is_from_script)
             }
         };
         Ok((self.later_commands)(job)?.into_iter().find(follows_end).map(|command| command.program))

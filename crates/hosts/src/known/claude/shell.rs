@@ -1,4 +1,4 @@
-//! Adds a subagent's identity to its room commands, since the shells of all agents in a session look alike.
+//! Adds a subagent's identity to its room commands and its waits for jobs, since the shells of all agents in a session look alike.
 
 use waitfold_core::text;
 
@@ -10,15 +10,16 @@ const PROGRAM: &str = "waitfold";
 pub fn stamped(command: &str, owner: &str) -> Option<String> {
     let (before, after) = command.split_once(PROGRAM)?;
     let has = |wanted: &str| after.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == wanted);
-    if !(has("room") || (has("wait") && (has("turn") || has("message")))) {
+    let is_for_room = has("room") || (has("wait") && (has("turn") || has("message")));
+    if !is_for_room && !(has("wait") && has("job")) {
         return None;
     }
     let owner = text::shell_word(owner);
     // The user's permission rules match a command by its beginning, so keep that unchanged where possible.
-    Some(match end_of_verbs(after).filter(|_| is_command_position(before) && !after.contains(PROGRAM)) {
-        Some(end) => format!("{before}{PROGRAM}{} --{SUBAGENT_FLAG}={owner}{}", &after[..end], &after[end..]),
-        None => format!("export {SUBAGENT_VARIABLE}={owner}; {command}"),
-    })
+    match end_of_verbs(after).filter(|_| is_command_position(before) && !after.contains(PROGRAM)) {
+        Some(end) => Some(format!("{before}{PROGRAM}{} --{SUBAGENT_FLAG}={owner}{}", &after[..end], &after[end..])),
+        None => is_for_room.then(|| format!("export {SUBAGENT_VARIABLE}={owner}; {command}")),
+    }
 }
 
 /// Whether what follows `before` is certainly a program's name, and no part of some text.
@@ -44,6 +45,7 @@ mod tests {
         for (command, expected) in [
             ("waitfold room wait --events | head", "waitfold room wait --subagent=s/a --events | head"),
             ("cd x && ./waitfold room msg send b 'hi'", "cd x && ./waitfold room msg send --subagent=s/a b 'hi'"),
+            ("waitfold wait --job t", "waitfold wait --subagent=s/a --job t"),
             ("waitfold wait --turn .", "waitfold wait --subagent=s/a --turn ."),
         ] {
             assert_eq!(stamped(command, "s/a").as_deref(), Some(expected));

@@ -336,3 +336,15 @@ fn a_recipes_failure_is_not_hidden_by_a_pass_from_elsewhere() {
     sandbox.write("passed", "");
     assert_refused(&make.finish().json(), "could mean 2 runs");
 }
+
+#[test]
+fn earlier_runs_that_overlapped_do_not_refuse_a_wait_for_a_new_one() {
+    let sandbox = Sandbox::new();
+    let (first, _) = start(&sandbox, "hold go");
+    complete(&sandbox, "true");
+    sandbox.write("go", "");
+    first.finish();
+    let waiter = sandbox.block(json!({"jobs": ["build"]}));
+    complete(&sandbox, "exit 4");
+    assert_has(&waiter.finish().json(), json!({"failed": [{"exit_code": 4}]}));
+}

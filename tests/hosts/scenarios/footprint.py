@@ -22,15 +22,19 @@ def size(request):
     return len(json.dumps([body, tools], separators=(",", ":"), ensure_ascii=False).encode())
 
 
-@scenario_for(codex=(Codex, 3600), claude=(claude_with_tool_search, 2600))
-def bytes_added_to_a_request(lab, variant):
-    make_host, most = variant
-    host = make_host(lab).start()
-    installed = size(host.main.hears())
+def added_bytes(host):
+    """The size of a session's first request as installed, less its size once waitfold is removed."""
+    installed = size(host.start().main.hears())
     host.set_up("--remove")
     bare = host.model.actor("bare")
     host.launch([*host.process.args[1:-1], bare.marker], interactive=False)
-    added = installed - size(bare.hears())
+    return installed - size(bare.hears())
+
+
+@scenario_for(codex=(Codex, 3300), claude=(claude_with_tool_search, 2600))
+def bytes_added_to_a_request(lab, variant):
+    make_host, most = variant
+    added = added_bytes(make_host(lab))
     note(f"waitfold adds {added} bytes")
     assert added <= most, added
 

@@ -20,7 +20,7 @@ struct Arguments {
 
 pub const LIST: Tool = Tool {
     name: "list_agents",
-    description: || "Subagents' states. Do not poll.".into(),
+    description: || "Subagents' states.".into(),
     properties: || json!({"provider": {"type": "string"}, "session": {"type": "string"}}),
     required: &[],
     effect: Effect::ReadOnly,

@@ -104,7 +104,7 @@ impl Handler {
         // Gemini CLI adds this to every tool, and passes it on.
         arguments.shift_remove("wait_for_previous");
         let caller = hosts::caller_of_call(&mut arguments, &context.meta, &self.0.app.env, self.0.provider);
-        if arguments.is_empty() && tool.brief(self.0.provider).is_some() {
+        if arguments.is_empty() && tool.gives_usage(self.0.provider) {
             return Ok(tool::reply(tool.usage()));
         }
         let mut call = ToolCall {

@@ -47,7 +47,7 @@ pub const START: Tool = Tool {
     properties: start_properties,
     required: &["cwd", "query"],
     effect: Effect::Unbounded,
-    loading: Loading::OnDemand("Run coders."),
+    loading: Loading::OnDemand("Start coders."),
     is_offered: |_| true,
     call: |call| Box::pin(start(call)),
 };
@@ -65,7 +65,7 @@ pub const STATUS: Tool = Tool {
     },
     required: &["run_id"],
     effect: Effect::Additive,
-    loading: Loading::OnDemand("Its state."),
+    loading: Loading::OnDemand("A squad's state."),
     is_offered: |_| true,
     call: |call| Box::pin(status(call)),
 };
@@ -79,7 +79,7 @@ pub const APPLY: Tool = Tool {
     properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean")}))}),
     required: &["run_id"],
     effect: Effect::Unbounded,
-    loading: Loading::OnDemand("Its patch."),
+    loading: Loading::OnDemand("Apply a squad's patch."),
     is_offered: |_| true,
     call: |call| Box::pin(apply(call)),
 };

@@ -35,7 +35,7 @@ pub enum Effect {
 pub enum Loading {
     /// With every request.
     UpFront,
-    /// When it asks, if the host has a way to ask.
+    /// When it asks. Where the host has no way to ask, the tool is listed without its arguments, so it must need none.
     Deferred,
     /// As `Deferred`. Where the host has no such way, the tool is listed with only this text, and a call with no
     /// arguments gives its usage.
@@ -77,13 +77,24 @@ impl Tool {
 
     /// What `host` is given in place of the definition, if anything.
     pub fn brief(&self, host: Option<&dyn Host>) -> Option<model::Tool> {
-        let Loading::OnDemand(purpose) = self.loading else { return None };
         host.filter(|host| host.wants_brief_tools())?;
         let mut tool = self.definition();
-        tool.description = Some(format!("{purpose} {{}} gives usage.").into());
-        let open = [("type".into(), json!("object")), ("additionalProperties".into(), json!(true))];
-        tool.input_schema = Arc::new(Object::from_iter(open));
+        let mut schema = Object::from_iter([("type".into(), json!("object"))]);
+        match self.loading {
+            Loading::UpFront => return None,
+            Loading::Deferred => {}
+            Loading::OnDemand(purpose) => {
+                tool.description = Some(format!("{purpose} {{}} gives usage.").into());
+                schema.insert("additionalProperties".into(), true.into());
+            }
+        }
+        tool.input_schema = Arc::new(schema);
         Some(tool)
+    }
+
+    /// Whether a call with no arguments from `host` asks for the usage.
+    pub fn gives_usage(&self, host: Option<&dyn Host>) -> bool {
+        matches!(self.loading, Loading::OnDemand(_)) && self.brief(host).is_some()
     }
 
     pub fn usage(&self) -> Value {

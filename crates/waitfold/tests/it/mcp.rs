@@ -60,6 +60,21 @@ fn only_waiting_and_signalling_are_described_up_front() {
     assert!(room["inputSchema"]["properties"].is_null(), "{room}");
     assert!(codex.call("room", json!({}))["arguments"]["action"].is_object());
     assert_eq!(codex.call("room", json!({"action": "list"})), json!({"rooms": []}));
+    for arguments in [json!({}), json!({"provider": "claude", "session": "s"})] {
+        assert_eq!(codex.call("list_agents", arguments)["agents"], json!([]));
+    }
+}
+
+#[test]
+fn only_a_codex_that_may_not_name_its_callers_is_told_its_session() {
+    let sandbox = Sandbox::new();
+    for (version, is_told) in [("0.99.9", true), ("dev", true), ("0.177.4", false), ("1.0.0", false)] {
+        let header = json!({"type": "session_meta", "payload": {"cli_version": version}});
+        let transcript = sandbox.write("rollout", format!("{header}\n"));
+        let payload = json!({"hook_event_name": "SessionStart", "session_id": "s-7", "transcript_path": transcript});
+        let reply = sandbox.cli(&["hook", "codex"]).stdin(payload.to_string()).run().success();
+        assert_eq!(reply.stdout.contains("s-7"), is_told, "{version}");
+    }
 }
 
 #[test]

@@ -33,9 +33,16 @@ use crate::shell_commands::ShellCommands;
 use crate::usage::UsageFormat;
 
 const THREAD_VARIABLE: &str = "CODEX_THREAD_ID";
+const NAMES_CALLERS_SINCE: [u32; 3] = [0, 177, 4];
 
 fn home(env: &Env) -> Option<PathBuf> {
     env.path("CODEX_HOME").or_else(|| Some(env.home().or_trace("find the home")?.join(".codex")))
+}
+
+/// Whether the Codex that runs this hook is known to tell the MCP server who is calling.
+fn names_callers(payload: &Payload<'_>) -> bool {
+    let version = payload.text("/transcript_path").and_then(|path| rollout::version(Path::new(path)));
+    version.is_some_and(|version| version >= NAMES_CALLERS_SINCE)
 }
 
 pub struct Codex;
@@ -99,7 +106,8 @@ impl Host for Codex {
     /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
     fn reply(&self, payload: &Payload<'_>) -> Value {
         let is_plain = |id: &String| id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        match payload.name("/session_id").filter(is_plain).filter(|_| payload.event() == "SessionStart") {
+        let is_needed = payload.event() == "SessionStart" && !names_callers(payload);
+        match payload.name("/session_id").filter(is_plain).filter(|_| is_needed) {
             Some(session) => json!({"hookSpecificOutput": {
                 "hookEventName": "SessionStart",
                 "additionalContext": format!("waitfold session, if it asks: {session}"),

@@ -39,6 +39,13 @@ impl Header {
     }
 }
 
+/// The version of Codex that began the transcript, if it is a release.
+pub fn version(path: &Path) -> Option<[u32; 3]> {
+    let header = Transcript::header(path)?;
+    let numbers = header["payload"]["cli_version"].as_str()?.split('.').map(|number| number.parse().ok());
+    numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 pub struct Rollout {
     transcript: Transcript,
     header: Option<Header>,

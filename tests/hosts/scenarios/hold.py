@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sqlite3
 import time
 
 from harness.codex import Codex, CodexV1
@@ -111,3 +112,21 @@ def a_killed_hook_costs_nothing(lab):
     call.output()
     lab.release("go")
     assert "BUILT" in codex.main.call(poll).output()
+
+
+@scenario_for(damaged=True, locked=False)
+def an_unusable_store_costs_nothing(lab, is_damaged):
+    """The polls are still held, the result still comes, and the model hears nothing of it."""
+    codex = Codex(lab).start()
+    store = lab.home / ".local/state/waitfold/events.sqlite3"
+    if is_damaged:
+        for file in store.parent.glob("events.sqlite3-*"):
+            file.unlink()
+        store.write_text("not a database" * 1000)
+    else:
+        writer = sqlite3.connect(store)
+        writer.execute("BEGIN EXCLUSIVE")
+    lab.waitfold("signal", "test", exits=(2,))
+    assert count_requests(codex, 24) <= 4
+    assert last_hold(lab).endswith("a command ended")
+    assert "events.sqlite3" not in codex.main.hears().text

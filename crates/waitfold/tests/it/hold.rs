@@ -45,10 +45,14 @@ fn hook(sandbox: &Sandbox, transcript: &str) -> Run {
 }
 
 fn assert_ends_because(sandbox: &Sandbox, cause: &str, act: impl FnOnce()) {
+    assert_held_until(sandbox, &(start() + &poll("", "")), cause, act);
+}
+
+fn assert_held_until(sandbox: &Sandbox, transcript: &str, cause: &str, act: impl FnOnce()) {
     sandbox.program("mkfifo").arg("go").run().success();
     let command = sandbox.program("sh").args(["-c", "read line < go; echo ready; exec sleep 600"]);
     let _command = command.env("CODEX_THREAD_ID", &sandbox.root).spawn();
-    let hook = hook(sandbox, &(start() + &poll("", ""))).spawn();
+    let hook = hook(sandbox, transcript).spawn();
     let place = format!("/proc/{}/wchan", hook.pid());
     until("the hook holds", || fs::read_to_string(&place).unwrap().contains("nanosleep"));
     act();
@@ -64,6 +68,16 @@ fn a_hold_needs_no_store_and_only_the_end_of_a_huge_transcript() {
     fs::File::create(sandbox.path("rollout")).unwrap().set_len(1 << 40).unwrap();
     sandbox.append("rollout", "\n");
     assert_ends_because(&sandbox, "a command ended", || sandbox.append("rollout", end()));
+}
+
+#[test]
+fn polls_are_held_however_much_they_and_the_work_before_them_printed() {
+    let other_work = call("apply_patch", json!({}), &"x\n".repeat(200_000));
+    let long_poll = poll("", &"x\n".repeat(20_000));
+    for polls in [other_work + &poll("", "") + &poll("", ""), long_poll.repeat(9)] {
+        let sandbox = Sandbox::new();
+        assert_held_until(&sandbox, &(start() + &polls), "a command ended", || sandbox.append("rollout", end()));
+    }
 }
 
 #[test]
@@ -108,6 +122,7 @@ fn nothing_else_is_held() {
         start() + &poll("", "") + &prompt,
         start() + &poll("y\n", "") + &poll("", "") + &poll("", ""),
         start() + &call("apply_patch", json!({}), "") + &poll("", ""),
+        start() + &poll("y\n", &"x\n".repeat(200_000)) + &poll("", "") + &poll("", ""),
     ] {
         let sandbox = Sandbox::new();
         assert_eq!(hook(&sandbox, &transcript).run().success().json(), json!({}));

@@ -9,7 +9,7 @@ mod processes;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use waitfold_core::hold::{Hold, Release};
+use waitfold_core::hold::Release;
 use waitfold_sys::Env;
 use waitfold_sys::trace::Trace;
 
@@ -46,10 +46,9 @@ pub fn run(payload: &Payload<'_>, env: &Env) -> Option<()> {
         return None;
     }
     let mut polling = Polling::find(Path::new(payload.text("/transcript_path")?), payload.at)?;
-    let mut hold = Hold::after(&polling.polls)?;
     let home = super::home(env)?;
     if !records_typing(&home) {
-        hold.shorten();
+        polling.hold.shorten();
     }
     let session = payload.text("/session_id")?;
     let mut commands = Commands::of(payload.text("/thread_id")?);
@@ -66,7 +65,7 @@ pub fn run(payload: &Payload<'_>, env: &Env) -> Option<()> {
         if notes.has_report_since(session, polling.last_asked_at) {
             break Release::Report;
         }
-        if let Some(release) = hold.check(began.elapsed(), commands.look()) {
+        if let Some(release) = polling.hold.check(began.elapsed(), commands.look()) {
             break release;
         }
         std::thread::sleep(LOOK_EVERY);

@@ -5,36 +5,38 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::hold::Polls;
+use waitfold_core::hold::{Hold, Polls};
 
 use super::calls::{Call, printed};
 use crate::lines::Transcript;
 
-/// Every request pays for reading this much, to see whether the last call was a poll.
-const GLANCE_BYTES: u64 = 256 << 10;
+/// A request that is not held pays for reading the first of these that reaches back far enough to show that.
+const GLANCE_BYTES: [u64; 2] = [32 << 10, 256 << 10];
 /// A command that began further back is not held, since it may have been typed into.
 const HISTORY_BYTES: u64 = 8 << 20;
-const CALLS: &[&str] = &["\"function_call\"", "\"custom_tool_call\""];
 const RECORDS: &[&str] = &["\"response_item\"", "\"world_state\"", "\"CommandExecution\""];
 
 pub struct Polling {
-    pub polls: Polls,
+    pub hold: Hold,
     pub last_asked_at: Timestamp,
     transcript: Transcript,
 }
 
 impl Polling {
+    /// Nothing if the next request is not to be held.
     pub fn find(path: &Path, now: Timestamp) -> Option<Self> {
-        let mut last = None;
-        Transcript::near_end(path, GLANCE_BYTES).read(CALLS, |record| last = Some(record))?;
-        if !Call::of(&last?["payload"]).is_poll() {
-            return None;
+        let mut glance = History::default();
+        for bytes in GLANCE_BYTES {
+            glance = History { is_glance: true, ..History::read(&mut Transcript::near_end(path, bytes))? };
+            if glance.shows_all_polls() {
+                break;
+            }
         }
+        Hold::after(&glance.polls(now)?)?;
         let mut transcript = Transcript::near_end(path, HISTORY_BYTES);
-        let mut history = History::default();
-        transcript.read(RECORDS, |record| history.add(&record))?;
+        let history = History::read(&mut transcript)?;
         let last_asked_at = history.rounds.last()?.at?;
-        Some(Self { polls: history.polls(now)?, last_asked_at, transcript })
+        Some(Self { hold: Hold::after(&history.polls(now)?)?, last_asked_at, transcript })
     }
 
     /// Whether a command has ended since the last look.
@@ -67,9 +69,28 @@ struct History {
     /// Whether each command still runs, by its session number.
     commands: HashMap<String, bool>,
     typed_into: HashSet<String>,
+    /// A message to the model was read, so no earlier round matters.
+    has_message: bool,
+    /// So little was read that a command of which it says nothing may well be running.
+    is_glance: bool,
 }
 
 impl History {
+    fn read(transcript: &mut Transcript) -> Option<Self> {
+        let mut history = Self::default();
+        transcript.read(RECORDS, |record| history.add(&record))?;
+        Some(history)
+    }
+
+    fn shows_all_polls(&self) -> bool {
+        self.has_message || self.rounds.iter().any(|round| !round.calls.iter().all(Call::is_poll))
+    }
+
+    fn add_message(&mut self) {
+        self.rounds.clear();
+        self.has_message = true;
+    }
+
     fn add(&mut self, record: &Value) {
         let item = &record["payload"];
         if let Some(id) = ended(record) {
@@ -87,8 +108,8 @@ impl History {
             }
         }
         match item["type"].as_str().filter(|_| record["type"] == "response_item").unwrap_or_default() {
-            "agent_message" => self.rounds.clear(),
-            "message" if item["role"] == "user" => self.rounds.clear(),
+            "agent_message" => self.add_message(),
+            "message" if item["role"] == "user" => self.add_message(),
             kind if kind.ends_with("_call") => self.add_call(Call::of(item), record),
             kind if kind.ends_with("_call_output") => {
                 if let Some(round) = self.rounds.last_mut() {
@@ -119,7 +140,8 @@ impl History {
         let (earlier, polls) = self.rounds.split_at(self.rounds.len() - count);
         let start = earlier.last().filter(|round| round.calls.iter().all(|call| *call == Call::Start));
         let last = polls.last()?;
-        let is_quiet = |id: &String| self.commands.get(id) == Some(&true) && !self.typed_into.contains(id);
+        let is_running = |id: &String| self.commands.get(id).copied().unwrap_or(self.is_glance);
+        let is_quiet = |id: &String| is_running(id) && !self.typed_into.contains(id);
         let is_fruitless = |call: &Call| match call {
             Call::Poll(id) => is_quiet(id),
             // A cell may be waiting for anything, unless it is known to poll a command.

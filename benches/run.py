@@ -60,7 +60,16 @@ def arguments() -> argparse.Namespace:
         metavar="DIR",
         help="where peers are installed [default: $WAITFOLD_BENCH_PEERS, else target/bench-peers]",
     )
+    parser.add_argument(
+        "--polls",
+        type=Path,
+        default=ROOT / "crates/core/examples/replay_polls/polls.jsonl",
+        metavar="FILE",
+        help="the runs of polls to replay [default: those that the policy was tuned on]",
+    )
     args = parser.parse_args()
+    if not args.polls.is_file():
+        parser.error(f"--polls: {args.polls} is not a file")
     if not 0 < args.scale < float("inf"):
         parser.error("--scale must be a number above 0")
     if args.bin and not (args.bin.is_file() and os.access(args.bin, os.X_OK)):
@@ -119,7 +128,7 @@ def main() -> int:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     binary = (args.bin or build()).resolve()
-    settings = Settings(binary, peers, args.seed, args.scale, args.quick)
+    settings = Settings(binary, peers, args.seed, args.scale, args.quick, args.polls.resolve())
     about = circumstances(settings)
     chosen = [name for topic in args.topics for name in TOPICS[topic]] + args.rows
     rows = [measure(name, settings) for name in dict.fromkeys(chosen or ROWS)]

@@ -28,6 +28,7 @@ class Settings:
     seed: int
     scale: float
     is_quick: bool
+    polls: Path
 
 
 @dataclass(frozen=True)

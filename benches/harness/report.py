@@ -44,6 +44,8 @@ class Line:
     within: float | None = None
     """Ours must be at most this many times the peer's."""
     under: float | None = None
+    at_most: float | None = None
+    at_least: float | None = None
     exactly: float | None = None
     tail_within: float | None = None
     """Our 99th percentile must be at most this many times our median."""
@@ -70,6 +72,10 @@ class Line:
             return f"at most {self.within:g}x", ours <= median(self.theirs) * self.within
         if self.under is not None:
             return f"under {self.unit(self.under)}", ours < self.under
+        if self.at_most is not None:
+            return f"at most {self.unit(self.at_most)}", ours <= self.at_most
+        if self.at_least is not None:
+            return f"at least {self.unit(self.at_least)}", ours >= self.at_least
         if self.exactly is not None:
             return self.unit(self.exactly), ours == self.exactly
         if self.tail_within is not None:

@@ -2,10 +2,10 @@
 
 from harness.bench import Row
 
-from . import footprint, growth, history, jobs, logs, machines, rooms, squads, startup, store, tokens, wake
+from . import footprint, growth, history, jobs, logs, machines, rooms, saving, squads, startup, store, tokens, wake
 
 TOPICS: dict[str, dict[str, Row]] = {
     topic.__name__.rpartition(".")[2]: {row.__name__.replace("_", "-"): row for row in topic.ROWS}
-    for topic in (startup, wake, footprint, tokens, store, history, growth, logs, jobs, rooms, machines, squads)
+    for topic in (startup, wake, footprint, tokens, store, history, growth, logs, jobs, rooms, machines, squads, saving)
 }
 ROWS = {name: row for rows in TOPICS.values() for name, row in rows.items()}

@@ -17,12 +17,13 @@ from harness import programs
 from harness.lab import SCENARIOS, Lab
 
 HERE = Path(__file__).resolve().parent
-SCENARIO_SECONDS = 300
+# By the package that the scenario is in.
+LONGEST_SECONDS = {"scenarios": 300, "measurements": 900}
 
 
-def select(patterns):
-    for file in sorted((HERE / "scenarios").glob("*.py")):
-        importlib.import_module(f"scenarios.{file.stem}")
+def select(package, patterns):
+    for file in sorted((HERE / package).glob("*.py")):
+        importlib.import_module(f"{package}.{file.stem}")
     for pattern in patterns:
         if not any(pattern in name for name in SCENARIOS):
             sys.exit(f"no scenario has {pattern!r} in its name; see --list")
@@ -35,14 +36,14 @@ def build():
     return next(message["executable"] for message in messages if message.get("executable"))
 
 
-def run_isolated(name, folder, paths):
+def run_isolated(package, name, folder, paths):
     """Loopback is its only network. It has its own pids too, so nothing that it starts outlives it."""
     folder.mkdir()
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
     unshare = ["unshare", *as_root, "--net", "--pid", "--mount-proc", "--kill-child"]
     # The shell stays as process 1, to reap orphans.
     shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
-    inside = [sys.executable, "-B", HERE / "run.py", "--inside", json.dumps([name, str(folder), paths])]
+    inside = [sys.executable, "-B", HERE / "run.py", "--inside", json.dumps([package, name, str(folder), paths])]
     log, began = folder / "scenario.log", time.monotonic()
     with log.open("a") as output:
         try:
@@ -52,7 +53,7 @@ def run_isolated(name, folder, paths):
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                timeout=SCENARIO_SECONDS,
+                timeout=LONGEST_SECONDS[package],
                 check=True,
             )
         except subprocess.SubprocessError as error:
@@ -71,14 +72,22 @@ def main():
     parser.add_argument("--jobs", type=int, default=3, help="scenarios at once (default: 3)")
     parser.add_argument("--keep", action="store_true", help="keep the homes and logs even if all pass")
     parser.add_argument("--list", action="store_true", help="print the names")
+    parser.add_argument(
+        "--measure", type=Path, metavar="FILE", help="run the benchmark's cases, and save their figures"
+    )
     parser.add_argument("--inside", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    names = select(args.names)
+    if args.inside:
+        package, name, folder, paths = args.inside
+        select(package, [name])
+        figures = SCENARIOS[name].play(Lab(Path(folder), paths))
+        if package == "measurements":
+            Path(folder, "figures.json").write_text(json.dumps(figures))
+        return
+    package = "measurements" if args.measure else "scenarios"
+    names = select(package, args.names)
     if args.list:
         return print("\n".join(names))
-    if args.inside:
-        name, folder, paths = args.inside
-        return SCENARIOS[name].play(Lab(Path(folder), paths))
 
     needs = sorted({need for name in names for need in SCENARIOS[name].needs})
     paths = {need: os.path.abspath(vars(args)[need.replace("-", "_")] or programs.install(need)) for need in needs}
@@ -86,12 +95,16 @@ def main():
     # A copy, so that a build during the run changes nothing. Folders are numbered to keep socket paths short.
     (work / "bin").mkdir()
     paths["waitfold"] = str(shutil.copy(binary, work / "bin/waitfold"))
+    folders = {name: work / str(n) for n, name in enumerate(names)}
     with ThreadPoolExecutor(args.jobs) as pool:
-        passed = list(pool.map(lambda n, name: run_isolated(name, work / str(n), paths), range(len(names)), names))
+        passed = list(pool.map(lambda name: run_isolated(package, name, folders[name], paths), names))
+    if args.measure and all(passed):
+        figures = {name: json.loads((folders[name] / "figures.json").read_text()) for name in names}
+        args.measure.write_text(json.dumps(figures, indent=1))
     if args.keep or not all(passed):
         for n, name in enumerate(names):
             if args.keep or not passed[n]:
-                print(f"{name}: see {work / str(n)}")
+                print(f"{name}: see {folders[name]}")
     else:
         shutil.rmtree(work)
     print(f"{sum(passed)} passed, {passed.count(False)} failed")

@@ -51,9 +51,9 @@ def note(text):
     print(f"{time.monotonic() - BEGAN:6.2f} {text[:500]}", flush=True)
 
 
-def until(what, look):
+def until(what, look, patience=PATIENCE):
     """Waits for `look()` to be true, and returns it."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (found := look()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use serde::Deserialize;
 
 use super::*;
 use crate::testing::seeded;
@@ -58,64 +57,4 @@ proptest! {
         prop_assert!(play(&polls, |now| wrote(now * rate)).unwrap().0 <= 120.0);
         prop_assert!(play(&polls, |_| None).unwrap().0 <= 10.0);
     }
-}
-
-/// Back-to-back polls from a public Codex session.
-#[derive(Deserialize)]
-struct Run {
-    follows_start: bool,
-    then: String,
-    /// The tool, the seconds at which it was called and answered, and the request's input tokens.
-    polls: Vec<(String, f64, f64, u64)>,
-}
-
-impl Run {
-    /// With a long default yield, the call before a code-mode `wait` lasts until that `wait` would have returned.
-    fn without_yields(mut self) -> Self {
-        self.polls.dedup_by(|next, poll| {
-            if next.0 == "wait" {
-                poll.2 = next.2;
-            }
-            next.0 == "wait"
-        });
-        self.polls.retain(|poll| poll.0 != "wait");
-        self
-    }
-
-    /// The polls that are left, and how late the model is if it gave up on the command.
-    fn replay(&self) -> (usize, Option<f64>) {
-        let (Some(first), Some(last)) = (self.polls.first(), self.polls.last()) else { return (0, None) };
-        let has_exited = ["exited", "unknown"].contains(&self.then.as_str());
-        let began = if self.follows_start { 0.0 } else { first.1 };
-        let mut count = 0;
-        let mut held = 0.0;
-        for (_, _, answered, _) in &self.polls {
-            count += 1;
-            let now = answered + held;
-            if now >= last.2 && (has_exited || held > 0.0) {
-                break;
-            }
-            let seen = polls(self.follows_start.then_some(""), &vec![""; count], now - began);
-            held += play(&seen, |_| wrote(0.0)).map_or(0.0, |(seconds, _)| seconds);
-            if !has_exited && answered + held >= last.2 {
-                break;
-            }
-        }
-        (count, (!has_exited).then(|| self.polls[count - 1].2 + held - last.2))
-    }
-}
-
-#[test]
-fn half_of_the_polls_of_real_sessions_go() {
-    let runs = || include_str!("polls.jsonl").lines().map(|line| serde_json::from_str::<Run>(line).unwrap());
-    let all: usize = runs().map(|run| run.polls.len()).sum();
-    let removed = |left: usize| 100 * (all - left) / all;
-    let by_hold = removed(runs().map(|run| run.replay().0).sum());
-    let by_both = removed(runs().map(|run| run.without_yields().replay().0).sum());
-    let mut delays: Vec<_> = runs().filter_map(|run| run.without_yields().replay().1).collect();
-    delays.sort_by(f64::total_cmp);
-    let delay = delays[delays.len() / 2];
-    println!("of {all} polls the hold removes {by_hold}%, and {by_both}% with long yields");
-    println!("in {} runs the model moved on, {delay:.0} s late at the median", delays.len());
-    assert!(by_hold >= 40 && by_both >= 50 && delay <= 60.0);
 }

@@ -132,11 +132,15 @@ struct Summary {
     triggered: Vec<SavedCard>,
     #[serde(default)]
     ready: Vec<SavedCard>,
+    #[serde(default)]
+    progress: Progress,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 struct SavedCard {
     kind: String,
+    name: Option<Value>,
+    id: Option<Value>,
     state: String,
     exit_code: Option<i32>,
 }
@@ -171,6 +175,13 @@ impl SavedOutcome {
     /// The first exit code on its cards, the failed ones first.
     pub fn exit_code(&self) -> Option<i32> {
         self.resolved_cards().find_map(|card| card.exit_code)
+    }
+
+    /// The id of a job, if its exit is all that the result says.
+    pub fn only_exited_job(&self) -> Option<&str> {
+        let is_alone = self.summary.progress.total == 1 && self.summary.triggered.is_empty();
+        let card = self.resolved_cards().find(|card| is_alone && card.kind == "job" && card.exit_code.is_some())?;
+        card.id.as_ref().or(card.name.as_ref())?.as_str()
     }
 
     /// Whether the result only says that a turn or a message is available. The wait must run again to take it.

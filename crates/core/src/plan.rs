@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use crate::condition::Condition;
 use crate::condition::agent::Agent;
 use crate::condition::job::Job;
+use crate::condition::{Condition, Kind};
 use crate::error::ensure;
 use crate::request::{Mode, Request};
 use crate::scope::Scope;
@@ -76,6 +76,12 @@ impl Plan {
 
     pub fn is_wake(&self, slot: Slot) -> bool {
         slot >= self.targets
+    }
+
+    /// Whether nothing but the end of one job, or the deadline, can end the wait.
+    pub fn awaits_only_a_jobs_end(&self) -> bool {
+        let [Condition { kind: Kind::Job(job), patterns, .. }] = &self.conditions[..] else { return false };
+        !job.running && job.stall.is_none() && crate::is_default(patterns)
     }
 
     /// Whether the wait is a quorum, in which two targets that name the same thing would be counted twice.

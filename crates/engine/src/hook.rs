@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use waitfold_core::agents::Dispatch;
+use waitfold_core::outcome::SavedOutcome;
 use waitfold_core::scope::Caller;
 use waitfold_core::{Error, Result};
 use waitfold_hosts as hosts;
@@ -27,7 +28,10 @@ pub fn await_wake(app: &Arc<App>, route: &'static dyn Host, json: &Value) -> Res
     let is_own_payload = !HOSTS.iter().any(|host| host.claims(&payload));
     let session = payload.name("/session_id").filter(|_| is_own_payload);
     let caller = Caller { provider: Some(route.name().into()), session, ..Caller::default() };
-    background::wake_by_hook(app, &caller, hosts::process_of(route, &app.env))
+    let notice_of = |result: &SavedOutcome| {
+        result.only_exited_job().map(|id| jobs::host_notice(&app.store, &caller, id)).unwrap_or_default()
+    };
+    background::wake_by_hook(app, &caller, hosts::process_of(route, &app.env), &notice_of)
 }
 
 /// The reply that lets the host go on, from a hook that lost its arguments and so does not know its store.

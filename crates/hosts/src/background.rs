@@ -45,6 +45,8 @@ pub struct Task<'a> {
     pub output: Option<PathBuf>,
     /// How long it had run before the hook.
     pub milliseconds: u64,
+    /// The call that started it, if the host will wake the main agent when it ends.
+    pub waking_call: Option<String>,
 }
 
 /// Follows one transcript.

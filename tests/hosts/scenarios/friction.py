@@ -1,10 +1,11 @@
 """Ordinary work that must not end in a needless error, turn or false state."""
 
+import re
 import time
 
 from harness.claude import Claude
 from harness.codex import Codex
-from harness.lab import expect, expect_reports, scenario, scenario_for, until
+from harness.lab import expect, expect_reports, running, scenario, scenario_for, until
 from harness.model import QUIET_SECONDS
 from harness.project import signal_target
 
@@ -17,6 +18,35 @@ def first_run_behind_a_slow_first_step(lab, host_kind):
     host = host_kind(lab).start()
     host.main.call(host.shell("sleep 6 && waitfold run --name tests -- true", background=True)).output()
     expect(host.wait(jobs=["tests"]).result(), "matched", ready=["exited"])
+
+
+@scenario
+def the_hosts_own_background_command_can_be_waited_for(lab):
+    """The model has started its tests as it always does, and has the id that the host gave."""
+    claude = Claude(lab).start()
+    started = claude.main.call(claude.shell("sleep 4", background=True)).output()
+    expect(claude.wait(jobs=[re.search(r"ID: (\w+)", started)[1]]).result(), "matched", ready=["exited"])
+
+
+@scenario_for(by_name=(True, True), by_the_hosts_id=(False, True), in_print_mode=(True, False))
+def a_job_with_wake_wakes_once(lab, variant):
+    """Claude Code itself wakes the agent when a background command ends."""
+    is_wrapped, is_interactive = variant
+    claude = Claude(lab).start(interactive=is_interactive)
+    lab.write("project/work.sh", f"touch began; {lab.held_command('go')}")
+    command = "waitfold run --name t -- sh work.sh" if is_wrapped else "sh work.sh"
+    started = claude.main.call(claude.shell(command, background=True)).output()
+    until("the job runs", (lab.project / "began").exists)
+    pending = claude.wait(jobs=["t" if is_wrapped else re.search(r"ID: (\w+)", started)[1]], wake=True).result()
+    claude.main.rest("I will be woken.")
+    asked = len(claude.main.requests)
+    lab.release("go")
+    claude.main.hears("exit code 0")
+    claude.main.say("Seen.")
+    until("nothing is left that could wake it", lambda: not running("--rewake") and not running("background-wait"))
+    time.sleep(QUIET_SECONDS)
+    assert len(claude.main.requests) - asked == 1, f"{len(claude.main.requests) - asked} model requests for one job"
+    expect(lab.waitfold("wait", "--resume", pending["continue_wait"]["resume"]), "matched", ready=["exited"])
 
 
 @in_both_hosts

@@ -46,6 +46,7 @@ use waitfold_wait::reactor::Look;
 pub use waitfold_core::jobs::Found;
 
 pub use self::names::find;
+pub use self::native::{has_live_host, host_notice};
 pub use self::retention::Jobs;
 
 const JOB: &str = "job";

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::jobs::native::{Command, Ending, Outcome};
 use waitfold_core::jobs::{End, Found, Job, Native, Project, State};
-use waitfold_core::scope::{CallerId, participant};
+use waitfold_core::scope::{Caller, CallerId, participant};
 use waitfold_core::{Error, Record, Result, Span, redact};
 use waitfold_hosts::background::{BackgroundCommands, Follower};
 use waitfold_hosts::{self as hosts, Host, Payload};
@@ -19,6 +19,7 @@ use waitfold_store::{Store, presence};
 use waitfold_sys::paths;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
+use waitfold_wait::background::HostNotice;
 use waitfold_wait::reactor::Look;
 
 use super::output::{self, Reader};
@@ -52,6 +53,8 @@ struct Task {
     command: String,
     started_at: Timestamp,
     output: Option<PathBuf>,
+    /// The call that started it, if the host will wake the main agent when it ends.
+    waking_call: Option<String>,
 }
 
 impl Record for Origin {}
@@ -87,6 +90,7 @@ pub(crate) fn record(app: &App, host: &dyn Host, payload: &Payload<'_>, timeout:
             command: summary(task.line),
             started_at: payload.at.checked_sub(Duration::from_millis(task.milliseconds)).unwrap_or(payload.at),
             output: task.output,
+            waking_call: task.waking_call,
         }),
     };
     // A session that starts again in the same process, as after compaction, keeps its commands.
@@ -198,11 +202,14 @@ impl Origin {
     }
 }
 
+fn origins_in_session(store: &Store, caller: &CallerId) -> Result<Vec<Origin>> {
+    let Some(session) = &caller.session else { return Ok(Vec::new()) };
+    store.log()?.last_each(&all_origins().and(session))?.iter().map(Event::decode).collect()
+}
+
 /// The origins in the caller's session that can have the command `id`.
 fn origins(store: &Store, caller: &CallerId, id: &str) -> Result<Vec<Origin>> {
-    let Some(session) = &caller.session else { return Ok(Vec::new()) };
-    let events = store.log()?.last_each(&all_origins().and(session))?;
-    let mut origins = events.iter().map(Event::decode).collect::<Result<Vec<Origin>>>()?;
+    let mut origins = origins_in_session(store, caller)?;
     origins.retain(|origin| origin.task.as_ref().is_none_or(|task| task.id == id));
     Ok(origins)
 }
@@ -237,6 +244,30 @@ pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<
     find_in(store, &origins, id)
 }
 
+/// Whether the host wakes the main agent of the caller's session for the command that is, or runs, the job `id`.
+pub fn host_notice(store: &Store, caller: &Caller, id: &str) -> HostNotice {
+    find_host_notice(store, &caller.id(|| None), id).or_trace("look for the host's notice").unwrap_or_default()
+}
+
+fn find_host_notice(store: &Store, caller: &CallerId, id: &str) -> Result<HostNotice> {
+    let wrapped = super::by_id(store, id)?.map(|found| found.job);
+    let runs_job = |task: &Task| match &wrapped {
+        _ if task.waking_call.is_none() => false,
+        Some(job) => task.waking_call == job.starter.call,
+        None => task.id == id,
+    };
+    let mut origins = origins_in_session(store, caller)?;
+    origins.retain(|origin| origin.task.as_ref().is_some_and(runs_job));
+    let Some(command) = find_in(store, &origins, id)? else { return Ok(HostNotice::None) };
+    // A job that was detached outlives its command.
+    let ended_with_job = |end: &End| wrapped.is_none_or(|job| job.end.is_some_and(|jobs_end| jobs_end.at <= end.at));
+    Ok(match command.state {
+        State::Running => HostNotice::Expected,
+        State::Exited if command.job.end.as_ref().is_some_and(ended_with_job) => HostNotice::Given,
+        _ => HostNotice::None,
+    })
+}
+
 /// What to add when nothing was found for `handle`, if the caller's host has ids of its own.
 pub(super) fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
     let (provider, _) = caller.session.as_ref()?.split_once(':')?;
@@ -246,6 +277,14 @@ pub(super) fn advice(caller: &CallerId, handle: &str) -> Option<&'static str> {
     } else {
         "For a command that your shell tool runs in the background, give its session or task id"
     })
+}
+
+/// Whether a host runs whose commands can start with no event on the log.
+pub fn has_live_host(store: &Store) -> Result<bool> {
+    let is_wanted = |event: &Event| {
+        event.decode::<Origin>().is_ok_and(|origin| origin.task.is_none() && origin.is_host_alive(store) != Some(false))
+    };
+    Ok(!log::recent(store.log()?, &[all_origins()], 1, LISTED_WITHIN, is_wanted)?.is_empty())
 }
 
 /// The commands of the hosts that still run, newest first.

@@ -17,7 +17,7 @@ use waitfold_sys::helper;
 use waitfold_sys::platform::relay;
 use waitfold_sys::trace::Trace;
 
-pub use self::wake::by_hook as wake_by_hook;
+pub use self::wake::{HostNotice, by_hook as wake_by_hook};
 use crate::App;
 use crate::reactor::Inbox;
 use crate::source::Features;

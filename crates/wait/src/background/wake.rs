@@ -25,10 +25,23 @@ use crate::stored::{self, Part, holders};
 
 /// A call that has resumed the same wait, or a host that polls it as a task, gets this long to take the result.
 const COLLECTED_WITHIN: Span = Span::seconds(10);
+/// A host gets this long to give a notice that is expected of it.
+const NOTICE_WITHIN: Span = Span::seconds(3);
 /// No event tells that a process was killed.
 const LIVENESS_EVERY: Span = Span::seconds(1);
 const COMMAND_PATIENCE: Span = Span::seconds(60);
 const COMMAND_POLL: Span = Span::millis(20);
+
+/// Whether the host wakes the agent by itself for the same news, which would make a wake of ours a wasted request.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum HostNotice {
+    #[default]
+    None,
+    Expected,
+    Given,
+}
+
+type NoticeOf<'a> = &'a dyn Fn(&SavedOutcome) -> HostNotice;
 
 /// Notes that the hook of `caller` is to wake it for `id`.
 pub(super) fn assign_to_hook(store: &Store, caller: &Caller, id: &str, is_task: bool) -> Result<()> {
@@ -67,7 +80,7 @@ impl Claim {
 }
 
 /// Tries to win the right to wake the agent. Nothing while one of the waits may still need that.
-fn claim(candidates: &mut [Candidate], look: &mut Look<'_>) -> Result<Option<Claim>> {
+fn claim(candidates: &mut [Candidate], notice_of: NoticeOf<'_>, look: &mut Look<'_>) -> Result<Option<Claim>> {
     look.again_at(LIVENESS_EVERY.after(look.now));
     let store = &look.app.store;
     let mut is_any_open = false;
@@ -78,9 +91,13 @@ fn claim(candidates: &mut [Candidate], look: &mut Look<'_>) -> Result<Option<Cla
             continue;
         }
         let is_awaited = !holders(store, id)?.iter().all(|holder| holder.is_background);
+        let mut notice = HostNotice::None;
         let news = match state(store, id) {
             Ok(WaitState::Cancelled) => continue,
-            Ok(WaitState::Ended(result)) => describe(&result),
+            Ok(WaitState::Ended(result)) => {
+                notice = notice_of(&result);
+                describe(&result)
+            }
             Ok(WaitState::Unattended) if !is_awaited => "lost its process. To go on".into(),
             // The agent must not sleep on. The call that it is told to make names the damage.
             Err(error) if error.kind == ErrorKind::Damaged => "ended: error. For its result".into(),
@@ -91,11 +108,15 @@ fn claim(candidates: &mut [Candidate], look: &mut Look<'_>) -> Result<Option<Cla
                 continue;
             }
         };
-        if (is_awaited || *is_task) && look.now < COLLECTED_WITHIN.after(*due_since.get_or_insert(look.now)) {
+        let due_since = *due_since.get_or_insert(look.now);
+        let may_be_collected = (is_awaited || *is_task) && look.now < COLLECTED_WITHIN.after(due_since);
+        if may_be_collected || (notice == HostNotice::Expected && look.now < NOTICE_WITHIN.after(due_since)) {
             is_any_open = true;
             continue;
         }
-        if store.append(&[Draft::new(delivery, &WakeState::Waking)?.if_last_is(0)], BUSY_TIMEOUT)?.is_some() {
+        let state = if notice == HostNotice::Given { WakeState::Woke } else { WakeState::Waking };
+        let has_won = store.append(&[Draft::new(delivery, &state)?.if_last_is(0)], BUSY_TIMEOUT)?.is_some();
+        if has_won && state == WakeState::Waking {
             return Ok(Some(Claim::Won(message(id, &news))));
         }
     }
@@ -118,7 +139,7 @@ fn finish_command(app: &Arc<App>, mut child: Child) -> Result<ExitStatus> {
 pub(super) fn by_command(app: &Arc<App>, id: &str, is_task: bool, argv: &[String]) -> Result<()> {
     let [program, arguments @ ..] = argv else { return Ok(()) };
     let mut candidates = [Candidate { id: id.into(), is_task, due_since: None }];
-    let claimed = reactor::run(app, Arc::default(), |look| claim(&mut candidates, look))?;
+    let claimed = reactor::run(app, Arc::default(), |look| claim(&mut candidates, &|_| HostNotice::None, look))?;
     let Some(message) = claimed.and_then(Claim::into_message) else { return Ok(()) };
     let spawned = programs::command(program, &app.env).args(arguments).arg(message).stdin(Stdio::null()).spawn();
     let outcome = match spawned.context(|| "cannot run it").and_then(|child| finish_command(app, child)) {
@@ -131,7 +152,12 @@ pub(super) fn by_command(app: &Arc<App>, id: &str, is_task: bool, argv: &[String
 
 /// For a background hook of `host`: blocks until one of the session's waits ends, and gives the message to wake it with.
 /// It gives up when its host has gone, or when the next turn's hook takes over.
-pub fn by_hook(app: &Arc<App>, caller: &Caller, host: Option<Process>) -> Result<Option<String>> {
+pub fn by_hook(
+    app: &Arc<App>,
+    caller: &Caller,
+    host: Option<Process>,
+    notice_of: NoticeOf<'_>,
+) -> Result<Option<String>> {
     let Some(assigned) = wakes::of_session(Part::Wake, caller) else { return Ok(None) };
     let Some(hooks) = wakes::of_session(Part::Hook, caller) else { return Ok(None) };
     let store = &app.store;
@@ -160,7 +186,7 @@ pub fn by_hook(app: &Arc<App>, caller: &Caller, host: Option<Process>) -> Result
         if is_replaced || host.as_ref().is_some_and(|host| !host.is_alive()) {
             return Ok(Some(Claim::NothingToWakeFor));
         }
-        claim(&mut candidates, look)
+        claim(&mut candidates, notice_of, look)
     })?;
     Ok(claimed.and_then(Claim::into_message))
 }

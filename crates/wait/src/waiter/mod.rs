@@ -116,6 +116,11 @@ impl Waiter {
         self.wait.plan()
     }
 
+    /// What the last look at a condition found.
+    pub fn observation(&self, slot: Slot) -> &Observation {
+        self.wait.observation(slot)
+    }
+
     /// The result, if one look at the local conditions decides it.
     pub fn first_look(&mut self) -> Option<Outcome> {
         self.round(self.clock.now(), &mut |_, _| {}).map(|verdict| self.conclude(verdict))

@@ -10,13 +10,14 @@ use waitfold_core::condition::{Kind, Usage};
 use waitfold_core::error::Context;
 use waitfold_core::outcome::Status;
 use waitfold_core::request::Request;
-use waitfold_core::scope::WakeRoute;
+use waitfold_core::scope::{Caller, WakeRoute};
 use waitfold_core::{ErrorKind, Result};
+use waitfold_engine::jobs;
 use waitfold_hosts as hosts;
 use waitfold_sys::trace::Trace;
-use waitfold_wait::background::{self, Order, WaitState};
-use waitfold_wait::gate;
+use waitfold_wait::background::{self, HostNotice, Order, WaitState};
 use waitfold_wait::waiter::{self, Waiter};
+use waitfold_wait::{App, gate};
 
 use super::tool::{self, Effect, Loading, Tool, ToolCall};
 use super::{blocking, tasks};
@@ -104,10 +105,21 @@ async fn attempt(call: &ToolCall, request: Request) -> Result<CallToolResponse> 
     Ok(tool::reply(json!(outcome)))
 }
 
-fn will_wake(id: &str, deadline: Timestamp) -> CallToolResponse {
-    let reason = "waiting in the background: end your turn, and you will be woken";
+fn will_wake(id: &str, deadline: Timestamp, is_by_host: bool) -> CallToolResponse {
+    let reason = match is_by_host {
+        true => {
+            "end your turn: the notice that this command has ended will wake you, and continue_wait then has the result"
+        }
+        false => "waiting in the background: end your turn, and you will be woken",
+    };
     let next = Request::resuming(id);
     tool::reply(json!({"status": Status::Pending, "reason": reason, "deadline": deadline, "continue_wait": next}))
+}
+
+/// Whether the wait is only for a command whose end the host announces by itself.
+fn host_will_wake(waiter: &mut Waiter, app: &App, caller: &Caller) -> bool {
+    let is_announced = |id: &str| jobs::host_notice(&app.store, caller, id) == HostNotice::Expected;
+    waiter.plan().awaits_only_a_jobs_end() && waiter.observation(0).seen.id.as_deref().is_some_and(is_announced)
 }
 
 /// `None` if the caller could not be woken, or the wait cannot go to the background. The call then blocks instead.
@@ -147,11 +159,15 @@ async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallT
             if outlasts_hook && !is_task && matches!(route, Some(WakeRoute::Hook)) {
                 return None;
             }
+            // A task's end always wakes the agent, while the hook keeps quiet if the host has woken it.
+            let is_by_host =
+                !outlasts_hook && matches!(route, Some(WakeRoute::Hook)) && host_will_wake(&mut waiter, app, &caller);
+            let is_task = is_task && !is_by_host;
             let id = running.or_else(|| background::store(&app.store, waiter.plan()).or_trace("store the wait"))?;
             server.granted.put(&id, &granted);
             background::start(app, &Order { id: id.clone(), caller, policy, is_task, route })
                 .or_trace("start the wait in the background")?;
-            Some(if is_task { tasks::created(&id) } else { will_wake(&id, deadline) })
+            Some(if is_task { tasks::created(&id) } else { will_wake(&id, deadline, is_by_host) })
         };
         let started = start();
         // Drop this waiter first, or the blocking wait that may follow would meet it in a room's queue.

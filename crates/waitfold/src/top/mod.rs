@@ -93,6 +93,9 @@ impl Dashboard {
         } else if self.last_read.as_ref().is_some_and(|last_read| last_read.head != head) {
             look.again_at(look.now + pause);
         }
+        if self.snapshot.has_live_host {
+            look.again_at(look.now + self.last_read.as_ref().map_or(pause, |read| read.pause_left(&WHEN_UNCHANGED)));
+        }
         read::last_lines(&look.app.store, &mut self.snapshot);
     }
 

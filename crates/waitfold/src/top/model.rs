@@ -12,6 +12,8 @@ pub struct Snapshot {
     pub sections: Vec<Section>,
     /// Why something could not be read.
     pub problem: Option<String>,
+    /// A host runs whose commands can start with no event on the log.
+    pub has_live_host: bool,
 }
 
 #[derive(Debug)]

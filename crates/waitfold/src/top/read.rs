@@ -24,7 +24,8 @@ pub fn snapshot(App { store, env, .. }: &App) -> Snapshot {
     let home = home.map(|home| home.join("").display().to_string());
     let shorten = |text: &str| home.as_ref().map_or_else(|| text.into(), |home| with_tilde(text, home));
     let location = store.log().or_trace("open the log").map(|log| shorten(&log.location())).unwrap_or_default();
-    let mut snapshot = Snapshot { store: location, ..Snapshot::default() };
+    let has_live_host = jobs::has_live_host(store).or_trace("look for a live host").unwrap_or_default();
+    let mut snapshot = Snapshot { store: location, has_live_host, ..Snapshot::default() };
     let agents = agents::list(store, Selection::default());
     // An error here is shown with the agents section below.
     let known = agents.as_deref().unwrap_or_default();

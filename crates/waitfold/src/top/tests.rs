@@ -68,7 +68,7 @@ fn busy() -> Snapshot {
     let sections =
         [("Waits", waits), ("Agents", tree::rows(&agents)), ("Jobs", jobs), ("Rooms", rooms), ("Squads", squads)];
     let sections = sections.into_iter().map(|(title, rows)| Section { title, rows }).collect();
-    Snapshot { store: "~/.local/state/waitfold/events.sqlite3".into(), sections, problem: None }
+    Snapshot { store: "~/.local/state/waitfold/events.sqlite3".into(), sections, ..Snapshot::default() }
 }
 
 fn draw(snapshot: &Snapshot, view: &mut View, (columns, lines): (u16, u16), has_colour: bool) -> Buffer {

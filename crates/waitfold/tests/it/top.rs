@@ -7,7 +7,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::support::*;
 
-struct Top(Terminal);
+pub struct Top(Terminal);
 
 /// What is on the screen after `output`, which moves the cursor and clears, but never scrolls.
 fn screen(output: &str) -> String {
@@ -28,7 +28,7 @@ fn screen(output: &str) -> String {
 }
 
 impl Top {
-    fn open(run: Run) -> Self {
+    pub fn open(run: Run) -> Self {
         let mut top = Self(Terminal::open(run));
         top.shows("q quit");
         top
@@ -41,12 +41,12 @@ impl Top {
 
     /// Runs of spaces count as one.
     #[track_caller]
-    fn shows(&mut self, text: &str) {
+    pub fn shows(&mut self, text: &str) {
         until(&format!("top shows {text:?}"), || screen(&self.output()).contains(text));
     }
 
     #[track_caller]
-    fn press(&mut self, keys: &str, then_shows: &str) {
+    pub fn press(&mut self, keys: &str, then_shows: &str) {
         self.0.keys.write_all(keys.as_bytes()).unwrap();
         self.shows(then_shows);
     }

@@ -241,6 +241,48 @@ fn only_the_newest_hook_of_the_session_stays_and_wakes_once() {
     stop_hook(sandbox, "s").finish().success();
 }
 
+/// Starts the job `t` in a background command of Claude Code's, and a wait for it that is to wake the agent.
+fn job_in_hosts_command(sandbox: &Sandbox, timeout: &str) -> (Running, String) {
+    let input = json!({"command": "waitfold run --name t -- cat"});
+    let call = json!({"tool_use_id": "call", "transcript_path": sandbox.write("transcript", "")});
+    let after = with(hooks::after_call("Bash", input, json!({"backgroundTaskId": "b1"})), call);
+    sandbox.hook("claude", with(after.clone(), json!({"hook_event_name": "PreToolUse"})));
+    let job = sandbox.cli(&["run", "--name", "t", "--", "cat"]).env("CLAUDE_CODE_SESSION_ID", "s").open_stdin().spawn();
+    until("the job runs", || count(sandbox, "job.run.*") == 1);
+    sandbox.hook("claude", after);
+    let request = from_claude(json!({"jobs": ["t"], "timeout": timeout}));
+    (job, start_in_background(&mut with_tasks(sandbox.cli(&["serve"])), request))
+}
+
+#[test]
+fn an_agent_that_its_host_wakes_for_a_job_is_not_woken_again() {
+    let Desk(sandbox) = &Desk::new();
+    let (mut job, id) = job_in_hosts_command(sandbox, "1h");
+    drop(job.child.stdin.take());
+    job.finish().success();
+    let content = "<task-notification><task-id>b1</task-id><status>completed</status><summary>(exit code 0)</summary>";
+    let at = jiff::Timestamp::now();
+    let notice = json!({"type": "queue-operation", "operation": "enqueue", "timestamp": at, "content": content});
+    sandbox.append("transcript", format!("{notice}\n"));
+    stop_hook(sandbox, "s").finish().success();
+    assert_eq!(deliveries(sandbox, &id), r#""woke""#);
+    assert_has(&sandbox.mcp().wait(json!({"resume": id})), json!({"ready": [{"exit_code": 0}]}));
+}
+
+#[test]
+fn the_hook_still_wakes_if_the_hosts_command_outlasts_the_job_or_the_deadline() {
+    let Desk(sandbox) = &Desk::new();
+    let (mut job, id) = job_in_hosts_command(sandbox, "1h");
+    drop(job.child.stdin.take());
+    let told = stop_hook(sandbox, "s").finish().exits(2).stderr;
+    assert_eq!(told.trim(), message(&id, "ended: matched, exit code 0. For its result"));
+
+    let Desk(sandbox) = &Desk::new();
+    let (_job, id) = job_in_hosts_command(sandbox, "5s");
+    let told = stop_hook(sandbox, "s").finish().exits(2).stderr;
+    assert_eq!(told.trim(), message(&id, "ended: timed_out. For its result"));
+}
+
 #[test]
 fn a_hook_whose_host_has_died_leaves_the_wake_for_the_next() {
     let Desk(sandbox) = &Desk::new();

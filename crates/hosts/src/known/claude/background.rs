@@ -16,6 +16,7 @@ impl BackgroundCommands for Claude {
             line: payload.text("/tool_input/command")?,
             output: payload.text("/tool_response/backgroundOutputPath").map(Into::into),
             milliseconds: payload.json["duration_ms"].as_u64().unwrap_or_default(),
+            waking_call: payload.name("/tool_use_id").filter(|_| payload.text("/agent_id").is_none()),
         };
         Some(Origin { transcript: payload.text("/transcript_path")?.into(), task: Some(task) })
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::support::hooks::{SESSION, after_call};
 use crate::support::*;
+use crate::top::Top;
 
 const TRANSCRIPT: &str = "transcript.jsonl";
 const TASK: &str = "bc55sily9";
@@ -125,4 +126,25 @@ fn an_end_in_wake_on_is_delivered_once() {
 fn a_file_that_is_no_tasks_output_is_not_read() {
     let target = json!({"kind": "job", "name": TASK, "text": "starting"});
     assert_refused(&claude("notes.txt").wait(json!({"targets": [target]})), "no live output");
+}
+
+#[test]
+fn top_shows_the_commands_of_both_hosts() {
+    let sandbox = codex();
+    let mut top = Top::open(sandbox.cli(&["top"]));
+    top.shows("61904 running");
+    end_session(&sandbox, json!({"exit_code": 3, "aggregated_output": "no rule\n"}));
+    top.shows("61904 exit 3");
+    let listing = json!({"state": {"command_sessions": {"sessions": {"888": {"status": "Running"}}}}});
+    let record = json!({"timestamp": Timestamp::now(), "type": "world_state", "payload": listing});
+    sandbox.append(TRANSCRIPT, format!("{record}\n"));
+    top.shows("888 running");
+
+    let sandbox = claude(OUTPUT);
+    let mut top = Top::open(sandbox.cli(&["top"]));
+    top.shows(&format!("{TASK} running"));
+    sandbox.append(OUTPUT, "linking\n");
+    top.press("\r", "starting\nlinking\n");
+    notify(&sandbox, "<status>completed</status>", "completed (exit code 0)");
+    top.press("q", &format!("{TASK} exit 0"));
 }

@@ -1,27 +1,24 @@
 //! Reads the hosts' transcripts, and reports how much went on waiting.
 
+mod contents;
 mod files;
 
 use std::fmt::Display;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde::de::IgnoredAny;
 use waitfold_core::audit::{HostReport, Tally};
 use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
 use waitfold_sys::trace::Trace;
 
-use self::files::{LONGEST_LINE, Line, Lines, Search};
+use self::contents::Contents;
+use self::files::Search;
 use crate::host::Host;
 use crate::known::HOSTS;
 use crate::setup::Target;
-use crate::usage::{UsageFormat, UsageReader};
-
-/// A file that no host has recognised after this many lines is no transcript.
-const LINES_TO_RECOGNISE: u64 = 200;
+use crate::usage::UsageFormat;
 
 pub struct Options<'a> {
     /// Files and folders. With none, each host's own folders are read.
@@ -51,16 +48,6 @@ struct Audited {
     host: &'static dyn Host,
     format: &'static dyn UsageFormat,
     tally: Tally,
-}
-
-/// What is known of one file so far.
-#[derive(Default)]
-struct Progress {
-    /// The index of its host, and that host's reader.
-    reader: Option<(usize, Box<dyn UsageReader>)>,
-    has_text: bool,
-    skipped: u64,
-    first_skipped: Option<String>,
 }
 
 struct Audit {
@@ -99,14 +86,11 @@ pub fn run(options: &Options<'_>, target: &Target) -> Result<Report> {
     for (folder, cause) in &search.unreadable {
         audit.note(folder, format_args!("cannot be read: {cause}"));
     }
-    let mut has_old_file = false;
-    for file in &search.files {
-        if options.since.is_some_and(|since| modified(file).is_some_and(|modified| modified < since)) {
-            has_old_file = true;
-        } else {
-            audit.add_file(file);
-        }
-    }
+    let is_old = |file: &Path| options.since.is_some_and(|since| modified(file).is_some_and(|time| time < since));
+    let files: Vec<_> = search.files.iter().map(PathBuf::as_path).filter(|file| !is_old(file)).collect();
+    let has_old_file = files.len() < search.files.len();
+    let formats: Vec<_> = audit.hosts.iter().map(|audited| audited.format).collect();
+    contents::read_all(&files, &formats, |path, contents| audit.add_file(path, contents))?;
     let Audit { hosts, mut report, has_transcript } = audit;
     if !options.paths.is_empty() && !has_transcript && !has_old_file {
         let cause = report.problems.first().map(|first| format!(" ({}: {})", first.path, first.problem));
@@ -125,71 +109,29 @@ impl Audit {
         self.report.problems.push(Problem { path: path.display().to_string(), problem: problem.to_string() });
     }
 
-    fn add_file(&mut self, path: &Path) {
-        let mut progress = Progress::default();
-        let ended = self.add_lines(path, &mut progress);
-        if let Err(cause) = &ended {
+    fn add_file(&mut self, path: &Path, contents: Contents) {
+        if let Some(cause) = &contents.fault {
             self.note(path, format_args!("cannot be read to its end: {cause}"));
         }
-        let Some((host, mut reader)) = progress.reader else {
-            if progress.has_text && ended.is_ok() {
+        let Some(host) = contents.format else {
+            if contents.has_text && contents.fault.is_none() {
                 self.note(path, "is not in a known format");
             }
             return;
         };
         self.has_transcript = true;
-        for request in reader.finish() {
-            self.hosts[host].tally.add(request);
+        let tally = &mut self.hosts[host].tally;
+        tally.begin_session();
+        for request in contents.requests {
+            tally.add(request);
         }
-        if let Some(first) = progress.first_skipped {
-            self.report.skipped_lines += progress.skipped;
-            match progress.skipped {
+        if let Some(first) = contents.first_skipped {
+            self.report.skipped_lines += contents.skipped;
+            match contents.skipped {
                 1 => self.note(path, format_args!("skipped {first}")),
                 count => self.note(path, format_args!("skipped {count} lines, starting with {first}")),
             }
         }
-    }
-
-    fn add_lines(&mut self, path: &Path, progress: &mut Progress) -> io::Result<()> {
-        let mut lines = Lines::open(path)?;
-        let mut number = 0;
-        while let Some(line) = lines.next_line()? {
-            number += 1;
-            let fault = match line {
-                Line::Whole([]) => continue,
-                Line::Whole(line) => self
-                    .add_line(line, progress)
-                    .or_trace("parse a transcript's line")
-                    .is_none()
-                    .then(|| "damaged".into()),
-                Line::TooLong => Some(format!("over {} MiB", LONGEST_LINE >> 20)),
-            };
-            progress.has_text = true;
-            if let Some(fault) = fault {
-                progress.skipped += 1;
-                progress.first_skipped.get_or_insert_with(|| format!("line {number}, which is {fault}"));
-            }
-            if progress.reader.is_none() && number >= LINES_TO_RECOGNISE {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn add_line(&mut self, line: &[u8], progress: &mut Progress) -> serde_json::Result<()> {
-        if progress.reader.is_none()
-            && let Some(host) = self.hosts.iter().position(|audited| audited.format.recognises(line))
-        {
-            self.hosts[host].tally.begin_session();
-            progress.reader = Some((host, self.hosts[host].format.reader()));
-        }
-        let Some((host, reader)) = &mut progress.reader else {
-            return serde_json::from_slice::<IgnoredAny>(line).map(drop);
-        };
-        if let Some(request) = reader.read(line)? {
-            self.hosts[*host].tally.add(request);
-        }
-        Ok(())
     }
 }
 

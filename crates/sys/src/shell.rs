@@ -10,7 +10,7 @@ const WRAPPERS: [&str; 8] = ["waitfold", "timeout", "gtimeout", "time", "nohup",
 const MULTIPLEXERS: [&str; 5] = ["tmux: server", "tmux", "screen", "SCREEN", "zellij"];
 const DEEPEST: usize = 8;
 
-fn is_shell(process: &Process) -> bool {
+pub fn is_shell(process: &Process) -> bool {
     process.name.trim_end_matches(".exe").ends_with("sh")
 }
 
@@ -42,6 +42,11 @@ pub fn find() -> Option<Process> {
     ancestors_to_shell().pop()
 }
 
+/// What started our shell, as `make` starts one for each line of a recipe.
+pub fn launcher() -> Option<Process> {
+    Process::find(find().filter(is_shell)?.parent)
+}
+
 /// Whether a person typed our command into a shell.
 pub fn is_typed() -> bool {
     find().as_ref().is_some_and(is_interactive)
@@ -62,12 +67,13 @@ pub fn has_lost_starter() -> bool {
     adopts_orphans || (child.session() != shell.session() && !child.leads_session())
 }
 
-/// The other commands that our shell started after the process `earlier` and before us, each with how long before.
-pub fn commands_since(earlier: &str) -> Vec<(Process, Duration)> {
+/// The other commands that our shell started before us, and after the process `earlier` if one is given. Each comes with
+/// how long before us it began.
+pub fn other_commands(earlier: Option<&str>) -> Vec<(Process, Duration)> {
     let mut chain: Vec<_> = Process::find(process::own_listed_pid()).into_iter().chain(ancestors_to_shell()).collect();
     let Some(shell) = chain.pop().filter(is_shell) else { return Vec::new() };
     let Some(ours) = chain.pop() else { return Vec::new() };
-    let Some(earlier) = process::start_order(earlier) else { return Vec::new() };
+    let Some(earlier) = earlier.map_or(Some((0, 0)), process::start_order) else { return Vec::new() };
     let all = process::all().unwrap_or_default();
     // A subshell that has come as far as its `waitfold run` has made itself known.
     let is_waitfold = |command: &Process| {
@@ -79,7 +85,10 @@ pub fn commands_since(earlier: &str) -> Vec<(Process, Duration)> {
         all.iter().filter(|other| other.parent == shell.pid && between.contains(&(other.started, other.pid)));
     let lead =
         |other: &Process| Duration::from_secs_f64((ours.started - other.started) as f64 / TICKS_PER_SECOND as f64);
-    commands.filter(|other| !is_waitfold(other)).map(|other| (other.clone(), lead(other))).collect()
+    commands
+        .filter(|other| !is_waitfold(other) && !process::is_suspended(&other.identity()))
+        .map(|other| (other.clone(), lead(other)))
+        .collect()
 }
 
 /// Whether our shell is known to be running nothing but us.

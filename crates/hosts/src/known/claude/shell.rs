@@ -11,7 +11,7 @@ pub fn stamped(command: &str, owner: &str) -> Option<String> {
     let (before, after) = command.split_once(PROGRAM)?;
     let has = |wanted: &str| after.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == wanted);
     let is_for_room = has("room") || (has("wait") && (has("turn") || has("message")));
-    if !is_for_room && !(has("wait") && has("job")) {
+    if !(is_for_room || (has("wait") && has("job"))) {
         return None;
     }
     let owner = text::shell_word(owner);

@@ -184,6 +184,17 @@ impl SavedOutcome {
         card.id.as_ref().or(card.name.as_ref())?.as_str()
     }
 
+    /// Whether it is `matched` by states that may have ended since, and that another look can judge in full.
+    pub fn may_be_outdated(&self) -> bool {
+        let is_state = |card: &SavedCard| match card.kind.as_str() {
+            "job" => card.state == "running",
+            kind => ["signal", "agent", "tcp", "http"].contains(&kind),
+        };
+        self.status() == Status::Matched
+            && self.resolved_cards().any(|card| is_state(card))
+            && self.resolved_cards().all(|card| is_state(card) || card.kind == "job")
+    }
+
     /// Whether the result only says that a turn or a message is available. The wait must run again to take it.
     pub fn has_open_offer(&self) -> bool {
         self.resolved_cards().any(|card| card.state == AVAILABLE && ["turn", "message"].contains(&card.kind.as_str()))

@@ -15,6 +15,8 @@ pub struct PlannedRun {
     pub command: Option<CommandHash>,
     /// The line goes on to wait for it.
     pub is_awaited: bool,
+    /// It is in a loop, and so may be started many times.
+    pub repeats: bool,
 }
 
 /// Takes the leading options off `words`, and gives the value of `--name` among them.
@@ -47,6 +49,7 @@ fn planned_run(mut words: &[Word]) -> Option<PlannedRun> {
         name: name.map_or_else(|| redact::program(&argv), |name| name.text),
         command: words.iter().all(|word| !word.is_expanded).then(|| CommandHash::of(&argv)),
         is_awaited: false,
+        repeats: false,
     })
 }
 
@@ -73,11 +76,18 @@ struct Finder {
     runs: Vec<PlannedRun>,
     /// The words of the waits so far. A wait must not be held up by a start that comes only after it.
     awaited: Vec<String>,
+    /// How many loops are open.
+    loops: usize,
 }
 
 impl Finder {
     fn search(&mut self, line: &str, depth: usize) {
         for words in split(line).commands {
+            match words.first().map(|word| word.text.as_str()) {
+                Some("do") => self.loops += 1,
+                Some("done") => self.loops = self.loops.saturating_sub(1),
+                _ => {}
+            }
             if only_prints(&words) {
                 continue;
             }
@@ -90,7 +100,10 @@ impl Finder {
             let mut rest = &words[position + 1..];
             take_options(&mut rest);
             match rest.split_off_first().map(|verb| verb.text.as_str()) {
-                Some("run") => self.runs.extend(planned_run(rest).filter(|run| !self.awaited.contains(&run.name))),
+                Some("run") => {
+                    let run = planned_run(rest).filter(|run| !self.awaited.contains(&run.name));
+                    self.runs.extend(run.map(|run| PlannedRun { repeats: self.loops > 0, ..run }));
+                }
                 Some("wait") => {
                     self.awaited.extend(rest.iter().map(|word| word.text.replace("--job=", "")));
                     for run in &mut self.runs {
@@ -128,11 +141,15 @@ mod tests {
             "waitfold run --name t npm 'a b'; waitfold wait --job t; waitfold run --name t true",
         ] {
             let is_awaited = line.contains(" wait ");
-            assert_eq!(planned_runs(line), [PlannedRun { name: "t".into(), command, is_awaited }], "{line}");
+            assert_eq!(
+                planned_runs(line),
+                [PlannedRun { name: "t".into(), command, is_awaited, repeats: false }],
+                "{line}"
+            );
         }
         assert_eq!(
             planned_runs("waitfold run ./make $X"),
-            [PlannedRun { name: "make".into(), command: None, is_awaited: false }]
+            [PlannedRun { name: "make".into(), command: None, is_awaited: false, repeats: false }]
         );
     }
 

@@ -17,6 +17,9 @@ pub struct Announcement {
     pub command: Option<CommandHash>,
     /// The same command goes on to wait for the run.
     pub is_awaited: bool,
+    /// The command may start many runs, so the first does not take the announcement away.
+    #[serde(default)]
+    pub repeats: bool,
     pub provider: String,
     /// The host's id for the shell command.
     pub call: String,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::condition::job::Job as Spec;
-use waitfold_core::jobs::names::{APPEARS_WITHIN, LaterCommand, Meaning, Query};
+use waitfold_core::jobs::names::{APPEARS_WITHIN, LaterCommand, Meaning, OutdatedReason, Query};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::scope::CallerId;
@@ -87,14 +87,14 @@ fn pending(note: impl Into<String>) -> Observation {
     Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() })
 }
 
-/// What the caller's shell, or its host, has begun since `job` began and still runs.
+/// What the caller's shell, or its host, has begun since `job` began and not finished.
 fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
     let mut commands = Vec::new();
     for (process, lead) in job.wrapper.iter().flat_map(|wrapper| shell::other_commands(Some(wrapper))) {
         let began = wait_began.checked_sub(lead).unwrap_or(wait_began);
         commands.push(LaterCommand { is_shell: shell::is_shell(&process), program: process.name, began });
     }
-    for command in native::running(store, caller)? {
+    for command in native::unfinished(store, caller)? {
         if (job.started_at..wait_began).contains(&command.started_at) {
             commands.push(LaterCommand { is_shell: true, program: command.id, began: command.started_at });
         }
@@ -210,6 +210,11 @@ impl Finder {
                 return Ok(Ok(run.clone()));
             }
             Meaning::Starting => return Ok(Err(pending("the command that is to start it has not done so yet").into())),
+            Meaning::Outdated(run, OutdatedReason::LaterCommand(_)) if spec.new_only => {
+                // The old run stays no answer, even if that command ends without starting another.
+                progress.after = Some(run.cursor);
+                return not_yet();
+            }
             _ if !has_passed(appears_by) => return not_yet(),
             Meaning::Ambiguous(candidates) => names::ambiguity(&candidates),
             _ if spec.new_only || progress.after.is_some() => return not_yet(),

@@ -118,6 +118,7 @@ pub fn outdated(run: &Found, why: OutdatedReason) -> String {
     let cause = match why {
         OutdatedReason::Reported => "its end has been reported to you".into(),
         OutdatedReason::BeforeSession => "it ended before your session began".into(),
+        OutdatedReason::TooOld => "it ended over 12 hours ago".into(),
         OutdatedReason::NewerStartFailed => {
             "a later command of yours was to start another, and none was recorded".into()
         }

@@ -43,6 +43,8 @@ pub(super) struct Origin {
     /// The identity of the host's process.
     host: Option<String>,
     project: Project,
+    /// The agent whose commands these are.
+    agent: Option<String>,
     transcript: PathBuf,
     /// What the transcript has before this is of another process, or of the agent that this one was forked from.
     offset: u64,
@@ -87,6 +89,7 @@ pub(crate) fn record(app: &App, host: &dyn Host, payload: &Payload<'_>, timeout:
         provider: host.name().into(),
         host: hosts::process_of(host, &app.env).map(|process| process.identity()),
         project: super::project(&app.store, &paths::real(folder)),
+        agent: Some(participant(host.name(), &session, payload.name("/agent_id").as_deref())),
         // A quick task can end before its hook runs.
         offset: if told.task.is_some() { 0 } else { told.transcript.metadata().map_or(0, |file| file.len()) },
         earlier_offset: None,
@@ -302,16 +305,15 @@ pub(super) fn explain_absence(store: &Store, caller: &CallerId, handle: &str, fa
     Ok(Observation::new(Readiness::Missing(fault), Seen::default()))
 }
 
-/// The commands that still run in the caller's session.
-pub(super) fn running(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
-    let Some(session) = &caller.session else { return Ok(Vec::new()) };
-    let mut running = Vec::new();
-    for event in store.log()?.last_each(&all_origins().and(session))? {
-        let commands = event.decode::<Origin>()?.commands(store, None);
-        let commands = commands.into_iter().filter_map(|found| found.or_trace("look at a host's command"));
-        running.extend(commands.filter(|found| found.state == State::Running).map(|found| found.job));
-    }
-    Ok(running)
+/// The caller's commands that still run, or that have failed.
+pub(super) fn unfinished(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
+    let mut origins = origins_in_session(store, caller)?;
+    origins.retain(|origin| caller.agent.is_none() || origin.agent == caller.agent);
+    let commands = origins.iter().flat_map(|origin| origin.commands(store, None));
+    let is_unfinished =
+        |found: &Found| found.state == State::Running || found.job.end.as_ref().is_some_and(|end| end.exit_code != 0);
+    let commands = commands.filter_map(|found| found.or_trace("look at a host's command"));
+    Ok(commands.filter(is_unfinished).map(|found| found.job).collect())
 }
 
 /// The command that has this id in the caller's session. It asks for another look when the answer may have changed.

@@ -40,6 +40,7 @@ pub fn announce(store: &Store, host: &dyn Host, payload: &Payload<'_>, timeout: 
             folder: command.caller.folder.as_deref().map(paths::real).unwrap_or_default(),
             command: run.command,
             is_awaited: run.is_awaited,
+            repeats: run.repeats,
             provider: host.name().into(),
             call: command.call.clone(),
             transcripts: command.transcripts.iter().map(with_size).collect(),
@@ -49,9 +50,16 @@ pub fn announce(store: &Store, host: &dyn Host, payload: &Payload<'_>, timeout: 
     if drafts.is_empty() { Ok(()) } else { store.append(&drafts, timeout).map(drop) }
 }
 
+fn is_finished_loop(announcement: &Announcement) -> Result<bool> {
+    let shell = hosts::find(&announcement.provider)?.shell_commands().filter(|_| announcement.repeats);
+    let watch = shell.map(|shell| CommandWatch::new(shell, &announcement.call, &announcement.transcripts));
+    Ok(watch.is_some_and(|mut watch| watch.has_ended() == Some(true)))
+}
+
 /// The announcement of a run that is starting.
 pub struct Claim {
     event: Event,
+    repeats: bool,
     /// Those of other agents that fit just as well, rewritten to be nobody's in particular.
     contested: Vec<Draft>,
 }
@@ -60,7 +68,12 @@ impl Claim {
     /// Finds it, and tells `starter` whose the run is if that is certain.
     pub fn find(store: &Store, name: &str, starter: &mut Starter) -> Result<Option<Self>> {
         let Some(session) = &starter.caller.session else { return Ok(None) };
-        let mut events = store.log()?.last_each(&subject(name, session))?;
+        let mut events = Vec::new();
+        for event in store.log()?.last_each(&subject(name, session))? {
+            if !is_finished_loop(&event.decode()?)? {
+                events.push(event);
+            }
+        }
         events.sort_by_key(|event| event.seq);
         let announcements = events.iter().map(Event::decode).collect::<Result<Vec<Announcement>>>()?;
         let mut fits = starts::best_fits(&announcements, starter);
@@ -77,12 +90,14 @@ impl Claim {
             }
         }
         starter.call = Some(announcements[newest].call.clone());
-        Ok(Some(Self { event: events.swap_remove(newest), contested }))
+        Ok(Some(Self { event: events.swap_remove(newest), repeats: announcements[newest].repeats, contested }))
     }
 
     /// Call it once the run is on the log.
     pub fn take(self, store: &Store, timeout: Duration) -> Result<()> {
-        store.log()?.delete(&[(self.event.subject, self.event.seq)], timeout)?;
+        if !self.repeats {
+            store.log()?.delete(&[(self.event.subject, self.event.seq)], timeout)?;
+        }
         if self.contested.is_empty() { Ok(()) } else { store.append(&self.contested, timeout).map(drop) }
     }
 }

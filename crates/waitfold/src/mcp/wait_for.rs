@@ -71,6 +71,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     if let Some(id) = request.unchanged_id().map(String::from)
         && let Ok(WaitState::Ended(result)) = call.off_thread(move |app| background::collect(&app.store, &id)).await
         && !result.has_open_offer()
+        && !result.may_be_outdated()
     {
         return Ok(tool::reply(result.into()));
     }

@@ -381,3 +381,14 @@ fn a_stored_wait_meets_the_gate_again_however_it_is_resumed() {
     assert_eq!(wakes(sandbox), [""; 0]);
     assert!(!sandbox.path("escaped").exists());
 }
+
+#[test]
+fn a_saved_match_is_judged_again_when_it_is_collected() {
+    let Desk(sandbox) = &Desk::new();
+    let mut mcp = codex(sandbox);
+    let id = start_in_background(&mut mcp, on_signal("deploy"));
+    signal(sandbox, "deploy");
+    assert_eq!(wakes(sandbox), queued(&id, MATCHED));
+    sandbox.run(&["signal", "deploy", "--state", "failed"]).success();
+    assert_has(&mcp.call("wait_for", json!({"resume": id})), json!({"status": "failed"}));
+}

@@ -21,6 +21,8 @@ const FOLLOWS_WITHIN: Span = Span::millis(500);
 const TOGETHER_WITHIN: Span = Span::millis(200);
 /// A run that ended this long ago may well not be the one that a new wait is for.
 const STALE_AFTER: Span = Span::seconds(60);
+/// How long a finished run counts for a caller whose session has no known start.
+const COUNTS_FOR: Span = Span::seconds(12 * 3600);
 
 pub struct Query<'a> {
     pub caller: &'a CallerId,
@@ -76,6 +78,7 @@ pub enum Meaning<'a> {
 pub enum OutdatedReason {
     Reported,
     BeforeSession,
+    TooOld,
     NewerStartFailed,
     /// This command of the caller's may be about to start another run.
     LaterCommand(String),
@@ -214,6 +217,7 @@ impl Query<'_> {
             _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
             _ if self.was_reported(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
             _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
+            _ if self.is_too_old(&run.job) => Meaning::Outdated(run, OutdatedReason::TooOld),
             _ => match self.possible_restart(&run.job)? {
                 Some(command) => Meaning::Outdated(run, OutdatedReason::LaterCommand(command)),
                 None => Meaning::Run(run),
@@ -239,6 +243,11 @@ impl Query<'_> {
         // A session that is resumed may well ask for what it left running.
         let was_left_running = job.starter.is_background && self.caller.shares_session_with(&job.starter.caller);
         !was_left_running && self.session_began.is_some_and(|began| ended_at < began)
+    }
+
+    fn is_too_old(&self, job: &Job) -> bool {
+        let ended_at = job.end.as_ref().map(|end| end.at);
+        self.session_began.is_none() && ended_at.is_some_and(|at| COUNTS_FOR.after(at) < self.wait_began)
     }
 
     /// Whether `other` could be meant just as well as `candidate`.

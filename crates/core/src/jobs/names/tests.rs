@@ -111,6 +111,14 @@ proptest! {
     }
 
     #[test]
+    fn no_run_that_ended_yesterday_is_given(mut runs in histories()) {
+        for end in runs.iter_mut().filter_map(|run| run.job.end.as_mut()) {
+            end.at = at(-24 * 3_600_000);
+        }
+        prop_assert!(given(&runs, &[], &[], None).is_none_or(|run| run.state == State::Running));
+    }
+
+    #[test]
     fn a_callers_only_run_is_always_found(runs in histories()) {
         if let [own] = runs.iter().filter(|run| run.job.starter.caller == agent(0)).collect::<Vec<_>>()[..] {
             prop_assert_eq!(given(&runs, &[], &[], None).map(|run| run.cursor), Some(own.cursor));

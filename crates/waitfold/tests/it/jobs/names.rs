@@ -348,3 +348,18 @@ fn earlier_runs_that_overlapped_do_not_refuse_a_wait_for_a_new_one() {
     complete(&sandbox, "exit 4");
     assert_has(&waiter.finish().json(), json!({"failed": [{"exit_code": 4}]}));
 }
+
+#[test]
+fn the_first_pass_of_a_loop_is_not_the_answer_while_the_loop_runs() {
+    let sandbox = Sandbox::new();
+    let transcript = sandbox.write("rollout.jsonl", "");
+    let line = "for code in 0 1; do waitfold run --name build -- sh -c \"exit $code\"; done";
+    announce(&sandbox, "codex", line, json!({"transcript_path": transcript}));
+    as_agent(job(&sandbox, "exit 0"), "s").run();
+    let early = as_agent(sandbox.waiter(json!({"jobs": ["build"], "timeout": "0.1s"})), "s").run().json();
+    assert_has(&early, json!({"status": "timed_out"}));
+    as_agent(job(&sandbox, "exit 1"), "s").run();
+    let end = json!({"payload": {"type": "item_completed", "item": {"type": "CommandExecution", "id": "call"}}});
+    sandbox.append(&transcript, format!("{end}\n"));
+    assert_has(&wait_as(&sandbox, "s"), json!({"status": "failed"}));
+}

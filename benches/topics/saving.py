@@ -56,6 +56,8 @@ def polls(bench: Bench) -> Iterator[Line]:
         ("command.build_600", "A silent 600 s build", 9),
         ("worker.v2", "`wait_agent`, version 2, on a 100 s worker", 3),
         ("worker.v1", "`wait_agent`, version 1, on a 100 s worker", 3),
+        ("worker.v2_short", "Version 2 with a timeout of 10 s", 3),
+        ("worker.v1_short", "Version 1 with a timeout of 10 s", 3),
     ]:
         yield Line(measure, requests, *both(case, "requests"), at_most=most)
         yield Line(f"{measure}: from its end to the news", delay, *both(case, "late"), at_most=5)

@@ -27,6 +27,11 @@ class Command(NamedTuple):
     has_terminal: bool = False
 
 
+class Wait(NamedTuple):
+    host: type[Codex]
+    arguments: dict[str, int]
+
+
 def with_and_without_hold(**cases: object) -> dict[str, tuple[object, bool]]:
     sides = {"installed": True, "no_hold": False}
     return {f"{name}.{side}": (case, holds) for name, case in cases.items() for side, holds in sides.items()}
@@ -72,14 +77,21 @@ def command(lab: Lab, variant: tuple[Command, bool]) -> dict[str, float]:
     return figures(codex, float((lab.project / "event").read_text()))
 
 
-@scenario_for(**with_and_without_hold(v2=Codex, v1=CodexV1))
-def worker(lab: Lab, variant: tuple[type[Codex], bool]) -> dict[str, float]:
-    host, holds = variant
+@scenario_for(
+    **with_and_without_hold(
+        v2=Wait(Codex, {}),
+        v1=Wait(CodexV1, {}),
+        v2_short=Wait(Codex, {"timeout_ms": 10_000}),
+        v1_short=Wait(CodexV1, {"timeout_ms": 10_000}),
+    )
+)
+def worker(lab: Lab, variant: tuple[Wait, bool]) -> dict[str, float]:
+    (host, arguments), holds = variant
     codex = start(lab, host, holds)
     child = codex.spawn("a")
     event_at = time.time() + 100
     threading.Timer(100, child.say, [NEWS]).start()
     targets = {"targets": [child.handle]} if host is CodexV1 else {}
     while NEWS not in codex.main.hears().text:
-        answer(codex, codex.native("wait_agent", **targets))
+        answer(codex, codex.native("wait_agent", **targets, **arguments))
     return figures(codex, event_at)

@@ -1,22 +1,22 @@
-//! The hold: whether to delay the model request that follows a fruitless poll of a command, and for how long.
+//! The hold: whether to delay the model request that follows a fruitless poll of a command or a worker, and for how long.
 
+mod command;
 mod news;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
+
+pub use self::command::Command;
+use self::command::Watch;
 
 pub const LONGEST: Duration = Duration::from_secs(120);
 const SHORTEST: Duration = Duration::from_secs(20);
 /// The limit where a question, a ready server or a typed message could go unnoticed.
 const LONGEST_UNSEEN: Duration = Duration::from_secs(10);
-/// A command that neither writes nor computes for this long has paused.
-const PAUSE: Duration = Duration::from_secs(2);
-/// Work that lasts this long is more than one round of a watcher that prints its status again and again.
-const STEADY_WORK: Duration = Duration::from_secs(3);
-/// Less processor time than this between two looks is a timer or a loop that sleeps.
-const BUSY: Duration = Duration::from_millis(30);
+/// A wait for workers and its hold together stay within the five minutes for which a prompt is cached.
+const LONGEST_FOR_WORKERS: Duration = Duration::from_secs(240);
 
 /// The polls that a model has just made, with no other call between them. The command still runs.
 #[derive(Clone, Debug, Default)]
@@ -29,16 +29,8 @@ pub struct Polls {
     pub waited: Duration,
 }
 
-/// One look at an agent's running commands.
-#[derive(Clone, Debug, Default)]
-pub struct Look {
-    pub processor_time: Duration,
-    pub bytes_written: u64,
-    pub reads_terminal: bool,
-    /// The sockets on which they listen.
-    pub listeners: BTreeSet<u64>,
-    pub are_all_servers: bool,
-}
+/// One look at an agent's running commands, each under a name that it keeps.
+pub type Look = BTreeMap<String, Command>;
 
 /// Why a hold ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +62,9 @@ impl Release {
 #[derive(Debug)]
 pub struct Hold {
     limit: Duration,
-    /// How long a command must have worked for its pause to be news.
-    least_work: Duration,
-    previous: Option<Look>,
-    work: Option<Work>,
-}
-
-/// A stretch of activity with no pause in it.
-#[derive(Clone, Copy, Debug)]
-struct Work {
-    from: Duration,
-    until: Duration,
+    /// Whether the last poll returned anything.
     has_written: bool,
+    watches: BTreeMap<String, Watch>,
 }
 
 impl Hold {
@@ -90,17 +73,18 @@ impl Hold {
         let (last, earlier) = polls.outputs.split_last()?;
         // A model that comes back from other work for one look usually goes on with that work.
         let previous = earlier.last().or(polls.start.as_ref())?;
-        let was_silent = polls.start.iter().chain(earlier).all(|output| output.trim().is_empty());
-        let is_silent = last.trim().is_empty();
-        if (was_silent && !is_silent) || news::is_news(last, previous) {
-            return None;
-        }
-        Some(Self {
-            limit: polls.waited.saturating_mul(2).clamp(SHORTEST, LONGEST),
-            least_work: if was_silent { Duration::ZERO } else { STEADY_WORK },
-            previous: None,
-            work: None,
-        })
+        let limit = polls.waited.saturating_mul(2).clamp(SHORTEST, LONGEST);
+        (!news::is_news(last, previous)).then(|| Self::new(limit, !last.trim().is_empty()))
+    }
+
+    /// The hold after a wait for workers that timed out. Nothing if that wait was long enough by itself.
+    pub fn for_workers(waited: Duration) -> Option<Self> {
+        let limit = LONGEST_FOR_WORKERS.saturating_sub(waited).min(LONGEST);
+        (limit >= SHORTEST).then(|| Self::new(limit, false))
+    }
+
+    fn new(limit: Duration, has_written: bool) -> Self {
+        Self { limit, has_written, watches: BTreeMap::new() }
     }
 
     /// Keeps the hold short, because something that should end it cannot be seen.
@@ -111,29 +95,17 @@ impl Hold {
     /// Takes a look at the commands, which is `None` if their processes cannot be seen.
     pub fn check(&mut self, now: Duration, look: Option<Look>) -> Option<Release> {
         let limit = if look.is_some() { self.limit } else { self.limit.min(LONGEST_UNSEEN) };
-        look.and_then(|look| self.judge(now, look)).or((now >= limit).then_some(Release::TimeUp))
+        look.and_then(|look| self.judge(now, &look)).or((now >= limit).then_some(Release::TimeUp))
     }
 
-    fn judge(&mut self, now: Duration, look: Look) -> Option<Release> {
-        if look.reads_terminal {
-            return Some(Release::Question);
-        }
-        if look.are_all_servers {
+    fn judge(&mut self, now: Duration, look: &Look) -> Option<Release> {
+        let mut polled = look.values().filter(|command| !command.is_bystander).peekable();
+        if polled.peek().is_some() && polled.all(|command| !command.listeners.is_empty()) {
             return Some(Release::Listening);
         }
-        let previous = self.previous.replace(look.clone())?;
-        if !look.listeners.is_subset(&previous.listeners) {
-            return Some(Release::Listening);
-        }
-        let has_written = look.bytes_written > previous.bytes_written;
-        if has_written || look.processor_time.saturating_sub(previous.processor_time) >= BUSY {
-            let work = self.work.get_or_insert(Work { from: now, until: now, has_written });
-            work.until = now;
-            work.has_written |= has_written;
-            return None;
-        }
-        // The output itself cannot be read during a hold. A ready line or a prompt is a write with a pause after it.
-        let work = self.work.take_if(|work| now.saturating_sub(work.until) >= PAUSE)?;
-        (work.has_written && work.until.saturating_sub(work.from) >= self.least_work).then_some(Release::Paused)
+        look.iter().find_map(|(name, command)| {
+            let first = || Watch::new(command.clone(), now, self.has_written);
+            self.watches.entry(name.clone()).or_insert_with(first).judge(now, command)
+        })
     }
 }

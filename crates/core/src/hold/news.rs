@@ -3,9 +3,17 @@
 const WORDS: [&str; 9] =
     ["ready", "listening", "serving", "localhost", "error", "fail", "failed", "panicked", "traceback"];
 
-/// Whether `output` asks something, or has a word of note that the `previous` output lacked.
+/// Whether `output` ends a silence, asks something, or has a word of note that the `previous` output lacked.
 pub fn is_news(output: &str, previous: &str) -> bool {
-    is_question(output) || WORDS.iter().any(|word| has_word(output, word) && !has_word(previous, word))
+    let ends_silence = previous.trim().is_empty() && !output.trim().is_empty();
+    // A progress bar leaves its line open every time.
+    let may_ask = is_question(output) || (!open_line(output).is_empty() && open_line(previous).is_empty());
+    ends_silence || may_ask || WORDS.iter().any(|word| has_word(output, word) && !has_word(previous, word))
+}
+
+/// The text after the last line break.
+fn open_line(output: &str) -> &str {
+    output.rsplit('\n').next().unwrap_or_default().trim_end()
 }
 
 fn has_word(text: &str, word: &str) -> bool {
@@ -13,7 +21,6 @@ fn has_word(text: &str, word: &str) -> bool {
 }
 
 fn is_question(output: &str) -> bool {
-    let open_line = output.rsplit('\n').next().unwrap_or_default().trim_end();
     let last_line = output.trim_end().rsplit('\n').next().unwrap_or_default();
-    open_line.ends_with([':', '>']) || last_line.ends_with('?') || last_line.to_lowercase().contains("y/n")
+    open_line(output).ends_with([':', '>']) || last_line.ends_with('?') || last_line.to_lowercase().contains("y/n")
 }

@@ -21,15 +21,21 @@ pub struct Hook {
     pub matcher: Option<&'static str>,
     /// It runs in the background with [`REWAKE_FLAG`], and wakes the agent when a wait ends.
     pub rewakes: bool,
+    /// It runs with [`HOLD_FLAG`], unless the user has declined that.
+    pub can_hold: bool,
 }
 
 impl Hook {
     pub(crate) const fn on(event: &'static str) -> Self {
-        Self { event, matcher: None, rewakes: false }
+        Self { event, matcher: None, rewakes: false, can_hold: false }
     }
 
     pub(crate) const fn matching(event: &'static str, matcher: &'static str) -> Self {
-        Self { event, matcher: Some(matcher), rewakes: false }
+        Self { event, matcher: Some(matcher), rewakes: false, can_hold: false }
+    }
+
+    pub(crate) const fn able_to_hold(self) -> Self {
+        Self { can_hold: true, ..self }
     }
 }
 
@@ -68,8 +74,8 @@ pub struct Hooks {
     args: Vec<String>,
     /// In seconds.
     longest_wait: u64,
-    /// The event whose hook can hold polls, and whether it should.
-    hold: Option<(&'static str, bool)>,
+    /// Whether the hooks that can hold polls should.
+    hold: Option<bool>,
 }
 
 impl Hooks {
@@ -90,8 +96,8 @@ impl Hooks {
         Self { guard: Some((guard, target.guards_edits)), ..self }
     }
 
-    pub fn holding(self, event: &'static str, is_wanted: bool) -> Self {
-        Self { hold: Some((event, is_wanted)), ..self }
+    pub fn holding(self, is_wanted: bool) -> Self {
+        Self { hold: Some(is_wanted), ..self }
     }
 
     /// Whether a hook of ours for `event` runs with `flag`.
@@ -130,7 +136,7 @@ impl Hooks {
     fn handler(&self, hook: &Hook) -> Value {
         let line = self.line().ok();
         let timeout = if hook.event == "SessionEnd" { EXIT_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS };
-        let holds = self.hold.filter(|(event, _)| *event == hook.event).map(|(_, is_wanted)| is_wanted);
+        let holds = self.hold.filter(|_| hook.can_hold);
         match self.style {
             Style::GroupedShell if holds == Some(true) => {
                 let line = line.map(|line| format!("{line} {HOLD_FLAG}"));

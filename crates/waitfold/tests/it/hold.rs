@@ -30,7 +30,11 @@ fn poll(chars: &str, printed: &str) -> String {
 }
 
 fn end() -> String {
-    let item = json!({"type": "CommandExecution", "process_id": "7", "status": "completed"});
+    end_of("7")
+}
+
+fn end_of(session: &str) -> String {
+    let item = json!({"type": "CommandExecution", "process_id": session, "status": "completed"});
     record("event_msg", json!({"type": "item_completed", "item": item}))
 }
 
@@ -111,6 +115,16 @@ fn a_hold_that_cannot_see_the_command_is_short() {
 }
 
 #[test]
+fn letting_go_at_once_does_not_count_as_a_hold() {
+    let sandbox = Sandbox::new();
+    let transcript = start() + &poll("", "");
+    let prompt = json!({"session_id": hooks::SESSION, "ts": Timestamp::now().as_second(), "text": "stop"});
+    sandbox.write(sandbox.home.join(".codex/history.jsonl"), format!("{prompt}\n"));
+    hook(&sandbox, &transcript).run().success();
+    assert!(!sandbox.home.join(LAST_HOLD).exists());
+}
+
+#[test]
 fn nothing_else_is_held() {
     let prompt = record("response_item", json!({"type": "message", "role": "user"}));
     for transcript in [
@@ -120,6 +134,8 @@ fn nothing_else_is_held() {
         start() + &poll("", "ready\n"),
         start() + &poll("", "") + &end(),
         start() + &poll("", "") + &prompt,
+        start() + &end_of("8") + &poll("", ""),
+        start() + &poll("", "") + &end_of("8") + &poll("", ""),
         start() + &poll("y\n", "") + &poll("", "") + &poll("", ""),
         start() + &call("apply_patch", json!({}), "") + &poll("", ""),
         start() + &poll("y\n", &"x\n".repeat(200_000)) + &poll("", "") + &poll("", ""),

@@ -27,8 +27,9 @@ pub const HOOKS: &[Hook] = &[
         "PostToolUse",
         "^(collaboration(spawn_agent|followup_task|send_message|interrupt_agent)|spawn_agent|multi_agent_v1(send_input|close_agent))$",
     ),
+    Hook::matching("PostToolUse", "^(collaboration|multi_agent_v1)wait_agent$").able_to_hold(),
     // With `--ephemeral` there is no transcript, and only these show a restart or a failure.
-    Hook::on(HOLD_EVENT),
+    Hook::on(HOLD_EVENT).able_to_hold(),
     Hook::on("PostModelRequest"),
 ];
 

@@ -115,7 +115,7 @@ impl Setup for Codex {
             File::Config {
                 path: folder.join("hooks.json"),
                 format: Format::Json,
-                parts: vec![Box::new(self.hooks(target).holding(HOLD_EVENT, holds))],
+                parts: vec![Box::new(self.hooks(target).holding(holds))],
             },
         ])
     }

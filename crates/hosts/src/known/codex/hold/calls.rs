@@ -9,6 +9,7 @@ pub enum Call {
     Poll(String),
     /// Code mode's `wait`, for a script that has yielded.
     CellWait,
+    WorkerWait,
     /// It may send text to this command, or to any if the number is not written out.
     Input(Option<String>),
     Other,
@@ -21,6 +22,7 @@ impl Call {
             "exec" => Self::of_script(source),
             "exec_command" => Self::Start,
             "write_stdin" => Self::of_write(source),
+            "wait_agent" => Self::WorkerWait,
             "wait" if value_of("cell_id", source).is_some() => match value_of("terminate", source) {
                 Some(value) if value.starts_with("true") => Self::Other,
                 _ => Self::CellWait,

@@ -10,6 +10,13 @@ use waitfold_sys::trace::Trace;
 
 const LAST_HOLD: &str = "waitfold-last-hold";
 
+fn remove(path: &Path) {
+    if path.exists() {
+        let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        removed.or_trace("remove a note about holds");
+    }
+}
+
 pub struct Notes {
     folder: PathBuf,
 }
@@ -23,8 +30,19 @@ impl Notes {
         self.folder.join(format!("waitfold-report-{:x}", text::fingerprint(session.as_bytes())))
     }
 
+    /// A folder with a file for each worker that is at work.
+    fn workers(&self, session: &str) -> PathBuf {
+        self.folder.join(format!("waitfold-workers-{:x}", text::fingerprint(session.as_bytes())))
+    }
+
+    fn worker(&self, session: &str, id: &str) -> PathBuf {
+        self.workers(session).join(format!("{:x}", text::fingerprint(id.as_bytes())))
+    }
+
     fn write(&self, path: &Path, text: &str) {
-        fs::create_dir_all(&self.folder).and_then(|()| fs::write(path, text)).or_trace("write a note about holds");
+        fs::create_dir_all(path.parent().unwrap_or(&self.folder))
+            .and_then(|()| fs::write(path, text))
+            .or_trace("write a note about holds");
     }
 
     pub fn note_report(&self, session: &str) {
@@ -35,11 +53,29 @@ impl Notes {
         Stamp::at(&self.report(session)).is_ok_and(|stamp| stamp.written_at >= since)
     }
 
+    pub fn note_work(&self, session: &str, id: &str) {
+        self.write(&self.worker(session, id), "");
+    }
+
+    pub fn note_stop(&self, session: &str, id: &str) {
+        self.note_report(session);
+        remove(&self.worker(session, id));
+    }
+
+    /// Whether any worker but the `caller` is at work.
+    pub fn has_workers(&self, session: &str, caller: Option<&str>) -> bool {
+        let own = caller.map(|id| self.worker(session, id));
+        let mut workers = fs::read_dir(self.workers(session)).into_iter().flatten().flatten();
+        workers.any(|worker| Some(worker.path()) != own)
+    }
+
+    pub fn forget_workers(&self, session: &str) {
+        remove(&self.workers(session));
+    }
+
     pub fn forget(&self, session: &str) {
-        let path = self.report(session);
-        if path.exists() {
-            fs::remove_file(path).or_trace("remove a note about holds");
-        }
+        remove(&self.report(session));
+        self.forget_workers(session);
     }
 
     pub fn note_hold(&self, text: &str) {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use waitfold_core::hold::{Hold, Polls};
 
 use super::calls::{Call, printed};
+use super::processes::Roster;
 use crate::lines::Transcript;
 
 /// A request that is not held pays for reading the first of these that reaches back far enough to show that.
@@ -18,13 +19,16 @@ const RECORDS: &[&str] = &["\"response_item\"", "\"world_state\"", "\"CommandExe
 
 pub struct Polling {
     pub hold: Hold,
-    pub last_asked_at: Timestamp,
+    /// When the model last got a result or a message. It may not know of anything later.
+    pub informed_at: Timestamp,
+    /// Nothing if the model waits for workers.
+    pub roster: Option<Roster>,
     transcript: Transcript,
 }
 
 impl Polling {
     /// Nothing if the next request is not to be held.
-    pub fn find(path: &Path, now: Timestamp) -> Option<Self> {
+    pub fn of_command(path: &Path, now: Timestamp) -> Option<Self> {
         let mut glance = History::default();
         for bytes in GLANCE_BYTES {
             glance = History { is_glance: true, ..History::read(&mut Transcript::near_end(path, bytes))? };
@@ -35,8 +39,18 @@ impl Polling {
         Hold::after(&glance.polls(now)?)?;
         let mut transcript = Transcript::near_end(path, HISTORY_BYTES);
         let history = History::read(&mut transcript)?;
-        let last_asked_at = history.rounds.last()?.at?;
-        Some(Self { hold: Hold::after(&history.polls(now)?)?, last_asked_at, transcript })
+        let informed_at = history.rounds.last()?.informed_at?;
+        Some(Self { hold: Hold::after(&history.polls(now)?)?, informed_at, roster: Some(history.roster()), transcript })
+    }
+
+    /// The same for a `wait_agent` that has just timed out. Its result is not in the transcript yet.
+    pub fn of_workers(path: &Path, now: Timestamp) -> Option<Self> {
+        let mut transcript = Transcript::near_end(path, HISTORY_BYTES);
+        let history = History::read(&mut transcript)?;
+        let is_alone = |round: &&Round| round.calls == [Call::WorkerWait] && round.outputs.is_empty();
+        let round = history.rounds.last().filter(is_alone).filter(|round| !round.saw_an_end)?;
+        let hold = Hold::for_workers(now.duration_since(round.at?).try_into().ok()?)?;
+        Some(Self { hold, informed_at: round.informed_at?, roster: None, transcript })
     }
 
     /// Whether a command has ended since the last look.
@@ -53,12 +67,19 @@ fn ended(record: &Value) -> Option<&str> {
     is_end.then(|| item["process_id"].as_str().unwrap_or_default())
 }
 
+fn time_of(record: &Value) -> Option<Timestamp> {
+    record["timestamp"].as_str()?.parse().ok()
+}
+
 /// One response of the model: its calls, and what they returned.
 #[derive(Default)]
 struct Round {
     at: Option<Timestamp>,
+    /// The time of the last result or message before it.
+    informed_at: Option<Timestamp>,
     calls: Vec<Call>,
     outputs: Vec<String>,
+    /// A command ended after that time.
     saw_an_end: bool,
 }
 
@@ -68,7 +89,14 @@ struct History {
     rounds: Vec<Round>,
     /// Whether each command still runs, by its session number.
     commands: HashMap<String, bool>,
+    /// By session number: how many rounds had begun when the command first appeared.
+    began_in: HashMap<String, usize>,
+    round_count: usize,
+    ended_calls: HashSet<String>,
     typed_into: HashSet<String>,
+    informed_at: Option<Timestamp>,
+    /// A command ended after that time, perhaps while the model was answering.
+    has_untold_end: bool,
     /// A message to the model was read, so no earlier round matters.
     has_message: bool,
     /// So little was read that a command of which it says nothing may well be running.
@@ -86,7 +114,13 @@ impl History {
         self.has_message || self.rounds.iter().any(|round| !round.calls.iter().all(Call::is_poll))
     }
 
-    fn add_message(&mut self) {
+    fn inform(&mut self, record: &Value) {
+        self.informed_at = time_of(record);
+        self.has_untold_end = false;
+    }
+
+    fn add_message(&mut self, record: &Value) {
+        self.inform(record);
         self.rounds.clear();
         self.has_message = true;
     }
@@ -95,6 +129,8 @@ impl History {
         let item = &record["payload"];
         if let Some(id) = ended(record) {
             self.commands.insert(id.into(), false);
+            self.ended_calls.extend(item["item"]["id"].as_str().map(String::from));
+            self.has_untold_end = true;
             if let Some(round) = self.rounds.last_mut() {
                 round.saw_an_end = true;
             }
@@ -103,15 +139,17 @@ impl History {
             // A change names only the fields that changed, and a removed session is null.
             if session["status"] == "Running" {
                 self.commands.entry(id.clone()).or_insert(true);
+                self.began_in.entry(id.clone()).or_insert(self.round_count);
             } else if session.is_null() || session.get("status").is_some() {
                 self.commands.insert(id.clone(), false);
             }
         }
         match item["type"].as_str().filter(|_| record["type"] == "response_item").unwrap_or_default() {
-            "agent_message" => self.add_message(),
-            "message" if item["role"] == "user" => self.add_message(),
+            "agent_message" => self.add_message(record),
+            "message" if item["role"] == "user" => self.add_message(record),
             kind if kind.ends_with("_call") => self.add_call(Call::of(item), record),
             kind if kind.ends_with("_call_output") => {
+                self.inform(record);
                 if let Some(round) = self.rounds.last_mut() {
                     round.outputs.push(printed(&item["output"]));
                 }
@@ -129,10 +167,29 @@ impl History {
         match self.rounds.last_mut().filter(|round| round.outputs.is_empty()) {
             Some(round) => round.calls.push(call),
             None => {
-                let at = record["timestamp"].as_str().and_then(|time| time.parse().ok());
-                self.rounds.push(Round { at, calls: vec![call], ..Round::default() });
+                self.round_count += 1;
+                self.rounds.push(Round {
+                    at: time_of(record),
+                    informed_at: self.informed_at,
+                    calls: vec![call],
+                    outputs: Vec::new(),
+                    saw_an_end: self.has_untold_end,
+                });
             }
         }
+    }
+
+    fn roster(&self) -> Roster {
+        let last_polls = self.rounds.iter().rfind(|round| round.calls.iter().any(|call| *call != Call::CellWait));
+        let polled: Vec<_> = (last_polls.iter().flat_map(|round| &round.calls))
+            .filter_map(|call| if let Call::Poll(id) = call { self.began_in.get(id) } else { None })
+            .collect();
+        let running = self.began_in.iter().filter(|(id, _)| self.commands.get(*id) == Some(&true));
+        let mut rounds: Vec<_> = running.map(|(_, round)| round).collect();
+        rounds.sort();
+        // Commands that began in the same round cannot be told apart.
+        let bystanders = rounds.iter().map(|round| !polled.contains(round)).collect();
+        Roster { bystanders, ended_calls: self.ended_calls.clone() }
     }
 
     fn polls(&self, now: Timestamp) -> Option<Polls> {

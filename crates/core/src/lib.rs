@@ -14,6 +14,7 @@ pub mod error;
 pub mod hold;
 pub mod jobs;
 pub mod limits;
+pub mod listeners;
 pub mod liveness;
 pub mod matcher;
 pub mod observation;

@@ -8,6 +8,7 @@ use waitfold_wait::source::{Features, Observer, Start};
 use waitfold_wait::stored;
 
 use crate::callers;
+use crate::cross_checks;
 use crate::{agents, jobs, probes, rooms, signals};
 
 pub const FEATURES: Features = Features { start, interrupters: agents::interrupters, providers: hosts::names };
@@ -16,6 +17,11 @@ pub const RETENTION_POLICIES: [&dyn RetentionPolicy; 6] =
     [&agents::Agents, &callers::Sessions, &jobs::Jobs, &rooms::Rooms, &signals::Signals, &stored::Waits];
 
 fn start(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {
+    let observer = start_in_feature(kind, start)?;
+    Ok(cross_checks::add(observer, kind, start))
+}
+
+fn start_in_feature(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {
     match kind {
         Kind::Agent(spec) => agents::source::start(spec, start),
         Kind::Signal(spec) => signals::source::start(spec, start),

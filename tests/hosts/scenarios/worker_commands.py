@@ -109,3 +109,26 @@ def codex_goes_on_after_a_prompt(lab):
     call.output()
     worker.say("Report A.")
     expect_reports(wait.result(), "Report A.")
+
+
+@scenario
+def codex_command_fails_after_the_answer(lab):
+    """Codex does not run the worker again, so only the card can tell of it."""
+    codex = Codex(lab).start()
+    worker = codex.spawn("a")
+    wait = codex.wait(worker, timeout="25s")
+    worker.call(codex.shell(f"{lab.held_command('go')}; exit 7", background=True)).output()
+    worker.say("The tests are running.")
+    wait.holds()
+    lab.release("go")
+    result = wait.result()
+    assert re.match(r"after its answer, its command \d+ exited 7", result["ready"][0]["note"]), result
+
+
+@scenario
+def codex_session_number_is_no_pid(lab):
+    codex = Codex(lab).start()
+    command = codex.terminal("exec_command", cmd=lab.held_command("go"), login=False, yield_time_ms=500)
+    number = codex.main.call(command).result()["session_id"]
+    answer = codex.wait(targets=[{"kind": "process", "pid": number}]).output()
+    assert "wait for it as a job" in answer, answer

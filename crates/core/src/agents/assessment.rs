@@ -26,6 +26,8 @@ pub struct HostStatus {
     pub active_at: Option<Timestamp>,
     /// Background commands that no hook announces.
     pub commands: Vec<Owned>,
+    /// The exit code of each of those that failed.
+    pub failed_commands: HashMap<String, i32>,
     /// When each of the agent's background tasks ended.
     pub ended_tasks: HashMap<String, Timestamp>,
     /// The agent runs in another agent's foreground, so it is never in the list of background tasks.
@@ -74,6 +76,8 @@ pub struct Assessment {
     pub awaits: Option<String>,
     /// The answer of an idle agent that only commands have held up for a while. A dev server, for one, never ends.
     pub interim: Option<Ending>,
+    /// What has happened since the agent answered, and its report therefore leaves out.
+    pub unreported: Vec<String>,
 }
 
 impl Assessment {
@@ -113,7 +117,8 @@ impl Assessment {
 
 /// How a child or a background command stands.
 enum Progress {
-    EndedAt(Timestamp),
+    /// With how it failed, if it did.
+    EndedAt(Timestamp, Option<String>),
     /// A command that runs, or a child that has answered and that only commands hold up.
     Lingering,
     /// A child that has yet to answer.
@@ -141,6 +146,7 @@ impl Roster {
             recheck_at: None,
             awaits: None,
             interim: None,
+            unreported: Vec::new(),
         };
 
         if let Some(ending) = latest_ending(agent, &host_status.record, &mut assessment, now) {
@@ -155,11 +161,22 @@ impl Roster {
                             assessment.awaits = Some(owned.handle.clone());
                         }
                         Progress::Lingering => _ = assessment.awaits.get_or_insert_with(|| owned.handle.clone()),
-                        Progress::EndedAt(at) if owned.restarts && at > agent.started_at => {
-                            restart_by = restart_by.max(Some(RESTART_WITHIN.after(at.max(ending.at))));
+                        Progress::EndedAt(at, failure) => {
+                            if owned.restarts && at > agent.started_at {
+                                restart_by = restart_by.max(Some(RESTART_WITHIN.after(at.max(ending.at))));
+                            }
+                            // A child is owned under both its id and its name.
+                            let is_news =
+                                |failure: &String| at >= ending.at && !assessment.unreported.contains(failure);
+                            let failure = failure.filter(is_news);
+                            assessment.unreported.extend(failure);
                         }
-                        Progress::EndedAt(_) => {}
                     }
+                }
+                if agent.mailed_at.is_some_and(|at| at > ending.at) {
+                    assessment
+                        .unreported
+                        .push("it was sent a message, which it will not read without a follow-up task".into());
                 }
                 above.pop();
             }
@@ -203,7 +220,7 @@ impl Roster {
     ) -> Progress {
         match self.resolve(&owned.handle, None) {
             Resolved::One(id) if above.contains(&id.as_str()) || above.len() >= DEEPEST_NESTING => {
-                Progress::EndedAt(owned.since)
+                Progress::EndedAt(owned.since, None)
             }
             Resolved::One(id) => {
                 let child = self.assess_below(&self.agents[&id], above, reader, now);
@@ -212,18 +229,27 @@ impl Roster {
                     parent.recheck(at);
                 }
                 match child.ending {
-                    Some(ending) => Progress::EndedAt(ending.at),
+                    Some(ending) => {
+                        let name = self.agents[&id].profile.aliases.first().unwrap_or(&id);
+                        let failure = match ending.outcome {
+                            Outcome::Stopped => child.unreported.first().map(|news| format!("below {name}, {news}")),
+                            _ => Some(format!("its worker {name} ended as {}", child.state.name())),
+                        };
+                        Progress::EndedAt(ending.at, failure)
+                    }
                     None if child.interim.is_some() => Progress::Lingering,
                     None => Progress::Working,
                 }
             }
             Resolved::Spawning(at) => {
                 let may_appear = parent.is_before(UNOBSERVED_AFTER.after(at), now) || self.has_unnamed_worker();
-                if may_appear { Progress::Working } else { Progress::EndedAt(at) }
+                if may_appear { Progress::Working } else { Progress::EndedAt(at, None) }
             }
             Resolved::Many(_) | Resolved::Unknown => {
                 let ended_at = owned.ended_at.or(host_status.ended_tasks.get(&owned.handle).copied());
-                ended_at.map_or(Progress::Lingering, Progress::EndedAt)
+                let exit_code = host_status.failed_commands.get(&owned.handle);
+                let failure = exit_code.map(|code| format!("its {} exited {code}", owned.handle));
+                ended_at.map_or(Progress::Lingering, |at| Progress::EndedAt(at, failure))
             }
         }
     }

@@ -90,6 +90,10 @@ pub enum Fact {
     Asking {
         target: Target,
     },
+    /// The agent was sent a message that starts no turn.
+    Mailed {
+        target: Target,
+    },
     /// The call that sent the agent more work succeeded. `is_queued`: whether the agent was busy, if the host says.
     Asked {
         target: Target,

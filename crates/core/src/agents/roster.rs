@@ -136,6 +136,11 @@ impl Roster {
                     agent.ask(at);
                 }
             }
+            Fact::Mailed { target } => {
+                if let Some(agent) = self.find(target) {
+                    agent.mailed_at = Some(at);
+                }
+            }
             Fact::Asked { target, call, is_queued, restart_within } => match self.find(target) {
                 Some(agent) => {
                     agent.asked(call.as_ref(), *is_queued, *restart_within, at);

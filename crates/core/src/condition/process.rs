@@ -125,10 +125,25 @@ pub fn presumed_argv(name: &str, pattern: &str) -> Vec<String> {
     vec![if may_be_meant { pattern } else { name }.into()]
 }
 
-/// The processes that match `pattern`. `own` is this waiter, and `program` is what it runs.
-pub fn matching(pattern: &str, table: &[Entry], own: u32, program: &str) -> Vec<u32> {
-    let others = without_waiters(pattern, table, own, program);
-    others.into_iter().filter(|entry| entry.matches(pattern)).map(|entry| entry.pid).collect()
+/// The processes that match `pattern`, or that did so `earlier`: a script may `exec` another program, and a program may
+/// change its title. `own` is this waiter, and `program` is what it runs.
+pub fn matching(pattern: &str, table: &[Entry], earlier: &HashSet<u32>, own: u32, program: &str) -> Vec<u32> {
+    let others = without_waiters(pattern, table, own, program).into_iter();
+    others.filter(|entry| earlier.contains(&entry.pid) || entry.matches(pattern)).map(|entry| entry.pid).collect()
+}
+
+/// The processes that have their parent's command line. That says nothing of the program that they are about to run.
+pub fn forks(table: &[Entry]) -> HashSet<u32> {
+    let argv: HashMap<_, _> = table.iter().map(|entry| (entry.pid, &entry.argv)).collect();
+    table.iter().filter(|entry| argv.get(&entry.parent) == Some(&&entry.argv)).map(|entry| entry.pid).collect()
+}
+
+/// Whether `pattern` seems to be written for `pgrep` or `grep`.
+pub fn looks_like_regex(pattern: &str) -> bool {
+    let has_class = pattern.split_once('[').is_some_and(|(_, rest)| rest.contains(']'));
+    let has_choice = pattern.split(' ').any(|word| word.len() > 1 && word.contains('|'));
+    let has_anchor = pattern.starts_with('^') || pattern.ends_with('$');
+    has_class || has_choice || has_anchor || pattern.contains('*') || pattern.contains(".+")
 }
 
 /// Describes the processes that have at least half of the words of `pattern`, or a misspelling of them. Best first.
@@ -220,6 +235,6 @@ mod tests {
         ];
         let table =
             table.map(|(pid, parent, line)| Entry { pid, parent, argv: line.split(' ').map(Into::into).collect() });
-        assert_eq!(matching("make", &table, 21, "waitfold"), [10, 40, 50]);
+        assert_eq!(matching("make", &table, &HashSet::from([30, 31]), 21, "waitfold"), [10, 40, 50]);
     }
 }

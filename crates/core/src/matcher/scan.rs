@@ -104,6 +104,12 @@ impl Scan {
         *self = Self { found: std::mem::take(&mut self.found), ..Self::new(self.matcher.clone()) };
     }
 
+    /// Nothing that has been fed so far is proof any more.
+    pub fn forget_proof(&mut self) {
+        self.found.proof = None;
+        self.skipped = colour::visible(&self.partial, &mut Vec::new()).len();
+    }
+
     /// Whether more bytes can change nothing.
     pub fn is_decided(&self) -> bool {
         self.found.failure.is_some()

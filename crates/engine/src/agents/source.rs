@@ -220,15 +220,18 @@ impl AgentSource {
         let interim_note = assessment.awaits.as_ref().filter(|_| interim.is_some()).map(|task| {
             format!("interim: it has answered, but {task} of its own still runs; continue_wait waits for that to end")
         });
+        let note = ending
+            .as_ref()
+            .filter(|_| state != State::Stopped || report.is_none())
+            .and_then(|ending| ending.evidence.clone())
+            .or(interim_note)
+            .or(cut);
+        let unreported = (!assessment.unreported.is_empty())
+            .then(|| format!("after its answer, {}", assessment.unreported.join(", and ")));
         let seen = Seen {
             id: Some(agent.id.clone()),
             result: shown.map(Into::into),
-            note: ending
-                .as_ref()
-                .filter(|_| state != State::Stopped || report.is_none())
-                .and_then(|ending| ending.evidence.clone())
-                .or(interim_note)
-                .or(cut),
+            note: unreported.into_iter().chain(note).reduce(|first, second| format!("{first}; {second}")),
             hint,
             cursor: is_resolved.then_some(cursor),
             last_observed_at: Some(assessment.active_at.as_second()),

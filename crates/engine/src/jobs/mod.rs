@@ -13,6 +13,7 @@ pub mod control;
 mod finder;
 mod names;
 pub(crate) mod native;
+pub(crate) mod of_agents;
 pub mod output;
 mod processes;
 mod reports;

@@ -222,7 +222,7 @@ pub(super) fn find(store: &Store, caller: &CallerId, id: &str) -> Result<Option<
 }
 
 /// As [`find`], and asks for another look when the answer may have changed.
-pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
+pub(crate) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
     let Some(session) = &caller.session else { return Ok(None) };
     look.log(&all_origins().and(session))?;
     let store = &look.app.store;

@@ -80,6 +80,14 @@ pub struct Bookmark {
     /// A log went away between two calls, with whatever had been added to it.
     #[serde(skip_serializing_if = "is_default")]
     has_missed_some: bool,
+    /// The end of what the log held when the wait began. That is proof only while the log still holds it.
+    #[serde(skip_serializing_if = "is_default")]
+    old_end: Option<Position>,
+    #[serde(skip_serializing_if = "is_default")]
+    has_lost_proof: bool,
+    /// A file that takes the log's place has nothing new if it was last written before this.
+    #[serde(skip_serializing_if = "is_default")]
+    new_since: Option<Timestamp>,
 }
 
 pub struct Follower {
@@ -99,6 +107,8 @@ pub struct Follower {
     is_resuming: bool,
     /// The rotated logs that have to be read before the one at the path.
     backlog: VecDeque<File>,
+    /// The last look found no file, so the next one there is no copy of the log.
+    was_absent: bool,
 }
 
 impl Follower {
@@ -117,6 +127,7 @@ impl Follower {
             stamp: None,
             is_resuming: false,
             backlog: VecDeque::new(),
+            was_absent: false,
         }
     }
 
@@ -126,12 +137,88 @@ impl Follower {
         self.is_resuming = true;
     }
 
+    fn end(&self) -> Result<Option<Position>> {
+        let Some(file) = self.open()? else { return Ok(None) };
+        Stamp::of(&file)
+            .and_then(|stamp| Position::new(&file, stamp.identity, stamp.size))
+            .map(Some)
+            .map_err(unreadable)
+    }
+
     pub fn skip_what_is_there(&mut self) -> Result<()> {
-        let Some(file) = self.open()? else { return Ok(()) };
-        let stamp = Stamp::of(&file).map_err(unreadable)?;
-        self.position = Position::new(&file, stamp.identity, stamp.size).map_err(unreadable)?;
-        self.bookmark.position = Some(self.position);
-        self.bookmark.skips_old = stamp.size > 0;
+        self.bookmark.new_since = Some(Timestamp::now());
+        if let Some(end) = self.end()? {
+            self.skip_to(end);
+        }
+        Ok(())
+    }
+
+    pub fn note_what_is_there(&mut self) -> Result<()> {
+        self.bookmark.old_end = self.end()?.filter(|end| end.offset > 0);
+        Ok(())
+    }
+
+    fn skip_to(&mut self, position: Position) {
+        self.position = position;
+        self.bookmark.position = Some(position);
+        self.bookmark.skips_old = position.offset > 0;
+        self.scan = None;
+    }
+
+    /// Whether the line was in the log when the wait began.
+    pub fn is_old(&self, hit: &Hit) -> bool {
+        self.bookmark.old_end.is_some_and(|end| hit.end <= end.offset)
+    }
+
+    pub fn has_lost_proof(&self) -> bool {
+        self.bookmark.has_lost_proof
+    }
+
+    pub fn still_holds(&self, hit: &Hit) -> Result<bool> {
+        // A file under /proc has no size to compare.
+        let has_no_size = self.stamp.is_some_and(|stamp| stamp.size == 0);
+        Ok(hit.end > 0 && (has_no_size || self.holds(self.position)?))
+    }
+
+    /// Whether the file at the path has the bytes before `position`.
+    fn holds(&self, position: Position) -> Result<bool> {
+        let Some(file) = self.open()? else { return Ok(false) };
+        Stamp::of(&file).and_then(|stamp| position.fits(&file, stamp)).map_err(unreadable)
+    }
+
+    /// Stops counting what the log held when the wait began, if it no longer does. Says whether that is so.
+    fn drop_old_lines(&mut self) -> Result<bool> {
+        let Some(end) = self.bookmark.old_end else { return Ok(false) };
+        if self.holds(end)? {
+            return Ok(false);
+        }
+        let proof = self.scan.as_ref().map_or_else(|| self.bookmark.proof.clone(), |scan| scan.findings(true).proof);
+        if proof.is_some_and(|proof| self.is_old(&proof)) {
+            self.bookmark.has_lost_proof = true;
+            self.bookmark.proof = None;
+            self.scan.iter_mut().for_each(Scan::forget_proof);
+        }
+        if self.position.offset < end.offset {
+            self.skip_to(end);
+        }
+        self.bookmark.old_end = None;
+        self.stamp = None;
+        Ok(true)
+    }
+
+    /// Goes on at the same place if a copy has replaced the log, as `rsync` and editors do.
+    fn move_to_copy(&mut self, stamp: Option<Stamp>) -> Result<()> {
+        let was_absent = std::mem::replace(&mut self.was_absent, stamp.is_none());
+        if let Some(Stamp { identity, .. }) = stamp.filter(|stamp| stamp.identity != self.position.identity)
+            && self.bookmark.skips_old
+            && !was_absent
+            && self.holds(self.position)?
+            && !rotation::has_rotated(&self.path, self.position.identity)
+        {
+            self.position.identity = identity;
+            self.bookmark.position = self.bookmark.position.map(|position| Position { identity, ..position });
+            self.file = None;
+        }
         Ok(())
     }
 
@@ -142,7 +229,11 @@ impl Follower {
     /// The bookmark from which the line after `hit` is read.
     pub fn bookmark_after(&self, hit: &Hit) -> Result<Bookmark> {
         let reopened = if self.file.is_none() { self.open()? } else { None };
-        let mut next = Bookmark { already_read: self.bookmark.already_read.clone(), ..Bookmark::default() };
+        let mut next = Bookmark {
+            already_read: self.bookmark.already_read.clone(),
+            new_since: self.bookmark.new_since,
+            ..Bookmark::default()
+        };
         if let Some(file) = self.file.as_ref().or(reopened.as_ref()) {
             let stamp = Stamp::of(file).map_err(unreadable)?;
             let is_in_this_file = stamp.identity == self.position.identity && hit.end <= stamp.size;
@@ -180,12 +271,18 @@ impl Follower {
         if stamp.is_some() {
             Quiet::update(&mut self.bookmark.quiet, stamp, look.now);
         }
+        self.drop_old_lines()?;
+        self.move_to_copy(stamp)?;
         if self.is_resuming {
             self.find_rotated_logs()?;
             self.is_resuming = false;
         }
         let had_proof = self.bookmark.proof.is_some();
         self.read_all(stamp, look)?;
+        // The log may have been replaced while it was being read.
+        if self.drop_old_lines()? {
+            self.read_all(stamp_at(&self.path)?, look)?;
+        }
         look.must_save |= !had_proof && self.bookmark.proof.is_some();
         let quiet_since = self.quiet_since(look.now);
         Ok(match &self.scan {
@@ -260,7 +357,12 @@ impl Follower {
         let is_same_log = self.position.is_in(file, stamp)?;
         // It may also just have been touched, or be in the midst of a write, which sets the time before the size.
         let may_be_rewritten = !self.bookmark.skips_old && stamp.size == self.position.offset && stamp.size <= SMALL;
-        if !is_same_log || may_be_rewritten {
+        let is_old_replacement =
+            !is_same_log && self.exists() && self.bookmark.new_since.is_some_and(|since| stamp.written_at < since);
+        if is_old_replacement {
+            self.bookmark.proof.iter_mut().for_each(|proof| proof.end = 0);
+            self.skip_to(Position::new(file, stamp.identity, stamp.size)?);
+        } else if !is_same_log || may_be_rewritten {
             self.position = Position { identity: stamp.identity, ..Position::default() };
             self.bookmark.position = None;
             self.bookmark.skips_old = false;

@@ -1,5 +1,6 @@
 //! Watches processes.
 
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -32,11 +33,22 @@ const RESERVED_PIDS: u32 = 300;
 struct SeenProcess {
     /// When it started, to tell it from a later process with the same pid.
     started: u64,
+    /// The pid and start of each live process that has matched.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    followed: BTreeSet<(u32, u64)>,
+}
+
+impl SeenProcess {
+    fn of(process: &Process) -> Self {
+        Self { started: process.started, followed: BTreeSet::new() }
+    }
 }
 
 struct ProcessSource {
     pattern: Option<String>,
     wants_absence: bool,
+    /// The pid may have been printed in a sandbox that has ended, and has killed the process.
+    doubts_unseen_pid: bool,
     /// The process whose exit causes the next look.
     watched: Option<(Process, Option<Task>)>,
     seen_process: Option<SeenProcess>,
@@ -45,8 +57,13 @@ struct ProcessSource {
 pub fn start(spec: &Spec, start: &mut Start<'_>) -> Result<Observer> {
     let seen_process: Option<SeenProcess> = start.checkpoint()?;
     let started = seen_process.as_ref().map(|seen_process| seen_process.started);
-    let mut source =
-        ProcessSource { pattern: spec.pattern.clone(), wants_absence: spec.missing, watched: None, seen_process };
+    let mut source = ProcessSource {
+        pattern: spec.pattern.clone(),
+        wants_absence: spec.missing,
+        doubts_unseen_pid: !spec.missing && !matches!(**start.policy, Policy::Open),
+        watched: None,
+        seen_process,
+    };
     let is_own = spec.pid == Some(std::process::id()) && started.is_none();
     ensure(!is_own, "pid", "is the waiter itself: a pid from another sandbox means nothing here")?;
     let is_meant = |found: &Process| started.is_none_or(|started| started == found.started);
@@ -68,7 +85,14 @@ pub fn start(spec: &Spec, start: &mut Start<'_>) -> Result<Observer> {
     if let Some(pid) = spec.pid.filter(|_| source.seen_process.is_none()) {
         refuse_sandbox_pid(pid, found.as_ref(), start)?;
     }
-    source.seen_process = source.seen_process.or(found.as_ref().map(|found| SeenProcess { started: found.started }));
+    source.seen_process = source.seen_process.or(found.as_ref().map(SeenProcess::of));
+    // Such a text would be missing at once, whatever runs.
+    let is_regex = source.seen_process.is_none() && spec.pattern.as_deref().is_some_and(rules::looks_like_regex);
+    ensure(
+        !(is_regex && spec.missing),
+        "match",
+        "looks like a regex, but is plain text: give a part of the command line",
+    )?;
     source.watched = found.map(|found| (found, None));
     Ok(Observer::Local(Box::new(source)))
 }
@@ -114,19 +138,35 @@ impl ProcessSource {
         self.watched.as_ref().is_some_and(|(known, _)| (known.pid, known.started) == (process.pid, process.started))
     }
 
+    fn followed(&self) -> BTreeSet<(u32, u64)> {
+        self.seen_process.as_ref().map(|seen| seen.followed.clone()).unwrap_or_default()
+    }
+
     /// The table is not read in one instant, so one reading misses a process that forks and exits meanwhile.
-    fn first_match(&self) -> io::Result<Option<Process>> {
+    fn first_match(&mut self) -> io::Result<Option<Process>> {
         self.scan()?.map_or_else(|| self.scan(), |found| Ok(Some(found)))
     }
 
-    fn scan(&self) -> io::Result<Option<Process>> {
-        let (processes, matching) = self.search(rules::matching)?;
-        Ok(processes.into_iter().find(|found| Some(&found.pid) == matching.first()))
+    fn scan(&mut self) -> io::Result<Option<Process>> {
+        let mut processes = process::all()?;
+        let followed = self.followed();
+        let is_followed = |found: &&Process| followed.contains(&(found.pid, found.started));
+        let earlier: HashSet<_> = processes.iter().filter(is_followed).map(|found| found.pid).collect();
+        let (matching, forks) = self.search(&processes, |pattern, table, own, program| {
+            (rules::matching(pattern, table, &earlier, own, program), rules::forks(table))
+        });
+        let matching: HashSet<_> = matching.into_iter().collect();
+        processes.retain(|found| matching.contains(&found.pid));
+        let Some(first) = processes.first() else { return Ok(None) };
+        let lasting = processes.iter().filter(|found| earlier.contains(&found.pid) || !forks.contains(&found.pid));
+        let seen = self.seen_process.get_or_insert_with(|| SeenProcess::of(first));
+        seen.followed = lasting.map(|found| (found.pid, found.started)).collect();
+        Ok(Some(first.clone()))
     }
 
-    /// The process table, and what `rule` finds in it.
-    fn search<T>(&self, rule: fn(&str, &[Entry], u32, &str) -> T) -> io::Result<(Vec<Process>, T)> {
-        let (processes, pattern) = (process::all()?, self.pattern.as_deref().unwrap_or_default());
+    /// What `rule` finds in the process table.
+    fn search<T>(&self, processes: &[Process], rule: impl Fn(&str, &[Entry], u32, &str) -> T) -> T {
+        let pattern = self.pattern.as_deref().unwrap_or_default();
         let argv = |found: &Process| match found.visible_argv() {
             // A process has no command line for a moment whenever it runs another program.
             Some(argv) if argv.is_empty() && self.is_watching(found) => vec![pattern.into()],
@@ -137,7 +177,7 @@ impl ProcessSource {
         let own_pid = process::own_listed_pid();
         let own = table.iter().find(|entry| entry.pid == own_pid);
         let program = own.and_then(|own| Path::new(own.argv.first()?).file_name()?.to_str()).unwrap_or("waitfold");
-        Ok((processes, rule(pattern, &table, own_pid, program)))
+        rule(pattern, &table, own_pid, program)
     }
 
     /// What it means that no such process runs.
@@ -150,12 +190,17 @@ impl ProcessSource {
             Observation::ready_if(true, Seen::default())
         } else if self.seen_process.is_some() {
             Observation::ready_if(true, Seen::default()).finally()
+        } else if self.pattern.is_none() && self.doubts_unseen_pid {
+            let note = "no such process was seen, and a sandbox kills what its command leaves running: \
+                        set missing if it may have exited by itself";
+            Observation::new(Readiness::Failed, noting(note)).finally()
         } else if self.pattern.is_none() {
             Observation::ready_if(true, noting("no such process was seen")).finally()
         } else if look.is_last || look.has_reached(STARTS_WITHIN.after(look.began)) {
             let mut note = "no command line held this text: set missing if it may have exited already".to_owned();
-            let searched = self.search(rules::near_misses).or_trace("look for similar processes");
-            if let Some((_, similar)) = searched.filter(|(_, similar)| !similar.is_empty()) {
+            let processes = process::all().or_trace("look for similar processes").unwrap_or_default();
+            let similar = self.search(&processes, rules::near_misses);
+            if !similar.is_empty() {
                 note = format!("{note}. Similar: {}", similar.join(", "));
             }
             Observation::new(Readiness::Failed, noting(&note)).finally()
@@ -173,12 +218,13 @@ impl Source for ProcessSource {
     }
 
     fn look(&mut self, look: &mut Look<'_>) -> Result<Observation> {
+        let followed_before = self.followed();
         let alive = match &self.pattern {
             Some(_) => self.first_match().map_err(|cause| unseen("match", &cause))?,
             None => self.watched.as_ref().map(|(found, _)| found.clone()).filter(Process::is_alive),
         };
         let Some(alive) = alive else { return Ok(self.absence(look)) };
-        self.seen_process.get_or_insert(SeenProcess { started: alive.started });
+        look.must_save |= !self.followed().is_subset(&followed_before);
         let note = self.pattern.as_ref().and(alive.local_pid()).map(|pid| format!("pid {pid}"));
         if !(self.is_watching(&alive) && matches!(self.watched, Some((_, Some(_))))) {
             let wake = look.waker();

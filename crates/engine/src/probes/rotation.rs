@@ -35,7 +35,7 @@ impl Position {
     }
 
     /// Whether `file` holds the bytes before this position, be it the same file or a copy.
-    fn fits(self, file: &File, stamp: Stamp) -> io::Result<bool> {
+    pub fn fits(self, file: &File, stamp: Stamp) -> io::Result<bool> {
         Ok(stamp.size >= self.offset && Self::new(file, self.identity, self.offset)? == self)
     }
 
@@ -142,6 +142,11 @@ fn siblings(log: &Path) -> Vec<Sibling> {
     }
     siblings.sort_by_cached_key(Sibling::order);
     siblings
+}
+
+/// Whether the file with this identity now has the name of a rotated `log`.
+pub fn has_rotated(log: &Path, identity: u64) -> bool {
+    siblings(log).iter().any(|sibling| sibling.has_rotated_name && sibling.stamp.identity == identity)
 }
 
 /// Searches the folder of `log` for what a reader that had come to `position` has yet to read.

@@ -14,6 +14,7 @@ use waitfold_core::error::ensure;
 use waitfold_core::observation::{Observation, Seen};
 use waitfold_core::policy::{self, Need, Policy};
 use waitfold_core::{Error, Result, Span};
+use waitfold_sys::platform::process::{self, Process};
 use waitfold_sys::trace::Trace;
 use waitfold_sys::{paths, platform};
 use waitfold_wait::probe::{self, Attempt, Probe, Reporter};
@@ -58,6 +59,8 @@ struct TcpProbe {
     endpoint: Endpoint,
     wants_absence: bool,
     has_seen_a_drop: bool,
+    /// The host that calls over MCP. Its sandboxed commands may have networks of their own.
+    host: Option<Process>,
     limit: Span,
     policy: Arc<Policy>,
     interval: Option<Duration>,
@@ -66,11 +69,12 @@ struct TcpProbe {
 pub fn start(spec: &Tcp, start: &Start<'_>) -> Result<Observer> {
     let endpoint = spec.endpoint()?;
     // A sandbox can have a network of its own, in which every port is free.
-    let is_blind = spec.missing && matches!(endpoint, Endpoint::Port { .. }) && platform::process::is_in_sandbox();
+    let is_blind = spec.missing && matches!(endpoint, Endpoint::Port { .. }) && process::is_in_sandbox();
     ensure(!is_blind, "missing", "cannot be told from this sandbox: wait through the MCP tool instead")?;
     Ok(Observer::Polled(Box::new(TcpProbe {
         endpoint,
         wants_absence: spec.missing,
+        host: start.app.client.get().cloned(),
         has_seen_a_drop: start.checkpoint()?.unwrap_or_default(),
         limit: spec.probe_timeout.unwrap_or(Tcp::DEFAULT_PROBE_TIMEOUT),
         policy: start.policy.clone(),
@@ -115,6 +119,24 @@ async fn connect_any(addresses: Vec<SocketAddr>, stays_open: Duration) -> io::Re
 }
 
 impl TcpProbe {
+    fn is_held_in_sandbox(&self) -> bool {
+        let (Some(host), Endpoint::Port { host: name, port }) = (&self.host, &self.endpoint) else { return false };
+        if !policy::is_loopback(name) {
+            return false;
+        }
+        let mut others = process::all().or_trace("list the processes").unwrap_or_default();
+        let mut parents = vec![host.pid];
+        while let Some(parent) = parents.pop() {
+            for child in others.extract_if(.., |process| process.parent == parent) {
+                if child.sandbox_pid().is_some() && child.listens_on(*port) {
+                    return true;
+                }
+                parents.push(child.pid);
+            }
+        }
+        false
+    }
+
     async fn connect(&self) -> Result<Answer> {
         match &self.endpoint {
             Endpoint::Port { host, port } => {
@@ -144,6 +166,9 @@ impl TcpProbe {
     fn judge(&self, answer: Answer) -> Observation {
         let pending = |note: &str| Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() });
         match answer {
+            Answer::Refused(_) if self.wants_absence && self.is_held_in_sandbox() => {
+                pending("one of your commands listens there, inside its sandbox")
+            }
             Answer::Refused(_) if self.wants_absence => Observation::ready_if(true, Seen::default()).in_state("absent"),
             Answer::Refused(error) | Answer::Unknown(error) => error.into(),
             Answer::Accepted | Answer::Dropped if self.wants_absence => pending("something still listens there"),

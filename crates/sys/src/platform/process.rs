@@ -8,7 +8,9 @@ use std::time::Duration;
 use waitfold_core::text;
 
 use super::system::process as system;
-pub use super::system::process::{HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_busy, is_in_sandbox, own_program};
+pub use super::system::process::{
+    HAS_FOREIGN_PIDS, TICKS_PER_SECOND, all, is_busy, is_in_sandbox, own_program, tcp_sockets,
+};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Process {
@@ -27,6 +29,15 @@ pub struct Activity {
     pub reads_terminal: bool,
     /// A number for each TCP socket on which it listens.
     pub listeners: Vec<u64>,
+}
+
+/// A TCP socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Socket {
+    pub number: u64,
+    pub is_listening: bool,
+    /// The port on which it listens, or else to which it is connected.
+    pub port: u16,
 }
 
 impl Process {
@@ -74,6 +85,29 @@ impl Process {
     /// Only Linux tells us this.
     pub fn activity(&self) -> Option<Activity> {
         system::activity(self.pid)
+    }
+
+    /// The numbers of its sockets. Only Linux tells us this.
+    pub fn sockets(&self) -> Vec<u64> {
+        system::sockets(self.pid)
+    }
+
+    /// Whether it is known to listen on `port`, in whatever network it is.
+    pub fn listens_on(&self, port: u16) -> bool {
+        let own = self.sockets();
+        let is_its = |socket: &Socket| socket.is_listening && socket.port == port && own.contains(&socket.number);
+        !own.is_empty() && tcp_sockets(self.pid).iter().any(is_its)
+    }
+
+    /// Where it works. Only Linux tells us this.
+    pub fn folder(&self) -> Option<PathBuf> {
+        system::folder(self.pid)
+    }
+
+    /// The live process with this identity, if we can see it.
+    pub fn identified(identity: &str) -> Option<Self> {
+        Self::find(identity.split('-').next()?.parse().ok()?)
+            .filter(|found| found.identity() == identity && is_visible(identity))
     }
 
     /// The local pid of the process that leads its Unix session.

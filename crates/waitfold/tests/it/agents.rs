@@ -372,3 +372,33 @@ fn a_worker_is_blocked_until_its_own_command_runs() {
     sandbox.write("approved", "");
     until("the worker runs", || state(&sandbox, "claude", "a") == "running");
 }
+
+#[test]
+fn a_card_tells_what_has_happened_since_the_worker_answered() {
+    let sandbox = Sandbox::new();
+    let note = |host, id| sandbox.look(agent(host, id))["ready"][0]["note"].take();
+    sandbox.hook("codex", stop("a", "delegated"));
+    let spawn = after_call("spawn_agent", json!({}), json!({"agent_id": "child"}));
+    sandbox.hook("codex", with(spawn, json!({"agent_id": "a"})));
+    sandbox.hook("codex", start("child"));
+    let close =
+        after_call("multi_agent_v1close_agent", json!({"target": "child"}), json!({"previous_status": "running"}));
+    sandbox.hook("codex", close);
+    assert_eq!(note("codex", "a"), "after its answer, its worker child ended as aborted");
+
+    sandbox.hook("codex", stop("b", "first"));
+    sandbox.hook("codex", after_call("collaborationsend_message", json!({"target": "b"}), json!({})));
+    assert!(note("codex", "b").as_str().unwrap().contains("it was sent a message"));
+    sandbox.hook("codex", start("b"));
+    sandbox.hook("codex", stop("b", "second"));
+    assert_eq!(note("codex", "b"), Value::Null);
+
+    let job =
+        sandbox.cli(&["run", "--name", "tests", "--", "cat"]).env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", "b");
+    let job = job.open_stdin().spawn();
+    until("the job is on the card", || {
+        note("codex", "b").as_str().is_some_and(|it| it.ends_with("(tests) still runs"))
+    });
+    job.finish();
+    assert_eq!(note("codex", "b"), Value::Null);
+}

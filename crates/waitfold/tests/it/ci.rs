@@ -454,3 +454,62 @@ fn head_is_that_of_the_callers_folder_and_another_checkout_needs_permission() {
     sandbox.run(&["allow", "folder", clone_path]).success();
     assert_has(&mcp.wait(in_folder(&clone, json!({}))), failed());
 }
+
+#[test]
+fn a_skipped_job_is_no_pass_whatever_passed_around_it() {
+    let project = project!();
+    let head = project.commit();
+    let later = with(run(&head, "success"), json!({"id": 2, "name": "test", "check_suite_id": 10}));
+    let in_later = |id, name, word| with(job(&head, id, name, word), json!({"check_suite": {"id": 10}}));
+    let jobs = [in_later(2, "changes", "success"), in_later(3, "test", "skipped"), job(&head, 1, "test", "failure")];
+    project.set_checks(&head, &[run(&head, "failure"), later.clone()], &jobs);
+    assert_has(&project.sandbox.wait(quick(json!({}))), json!({"failed": [{"note": "failed: test"}]}));
+    project.set_checks(&head, &[later], &jobs[..2]);
+    assert_has(&project.sandbox.wait(quick(json!({"checks": ["test"]}))), json!({"failed": [{"state": "no_checks"}]}));
+}
+
+#[test]
+fn a_labeller_does_not_pass_a_draft_and_is_named_otherwise() {
+    let project = project!();
+    let head = project.commit();
+    let labeller = with(run(&head, "success"), json!({"event": "pull_request_target"}));
+    project.set_checks(&head, &[labeller], &[job(&head, 1, "label", "success")]);
+    project.set_pull(&head, json!({"draft": true}));
+    assert_has(&project.sandbox.wait(quick(json!({"pr": 7}))), json!({"failed": [{"state": "no_checks"}]}));
+    project.set_head(&head);
+    project.sandbox.git(&["checkout", "-b", "topic"]);
+    project.commit();
+    let note = "1 passed, but no workflow of the commit's own: label; \
+                the local branch has commits that the pull request lacks";
+    assert_has(&project.sandbox.wait(quick(json!({"pr": 7}))), json!({"ready": [{"note": note}]}));
+}
+
+#[test]
+fn a_branch_that_has_moved_on_github_is_not_judged_by_its_old_commit() {
+    let project = project!();
+    let (older, head, newer) = (project.commit(), project.commit(), project.commit());
+    project.sandbox.git(&["reset", "--hard", &head]);
+    project.set_checks(&head, &[run(&head, "success")], &[job(&head, 1, "test", "success")]);
+    for (on_github, status) in [(newer, "failed"), ("d".repeat(40), "failed"), (head, "matched"), (older, "matched")] {
+        project.set_json("/commits/main", json!({"sha": on_github}));
+        assert_eq!(project.sandbox.wait(quick(json!({"commit": "main"})))["status"], status);
+    }
+}
+
+#[test]
+fn green_is_held_for_the_commits_workflows_its_tags_and_a_run_just_asked_for() {
+    let project = project!();
+    project.sandbox.write(".github/workflows/ci.yml", "on: push\n");
+    project.sandbox.git(&["add", "."]);
+    let head = project.commit();
+    let assert_awaits = |condition, what: &str| {
+        assert_eq!(project.pending_card(request(condition))["note"], format!("1 passed; waiting for {what}"));
+    };
+    let green = [with(job(&head, 1, "test", "success"), json!({"completed_at": "2020-01-01T00:00:00Z"}))];
+    project.set_checks(&head, &[], &green);
+    assert_awaits(json!({}), "any run of the commit's own workflows");
+    project.set_checks(&head, &[run(&head, "success")], &green);
+    assert_awaits(json!({"checks": ["test"]}), "one more look, in case more checks follow");
+    project.sandbox.git(&["tag", "-m", "release", "v1"]);
+    assert_awaits(json!({}), "any run that v1 starts");
+}

@@ -141,3 +141,14 @@ fn the_deadline_ends_a_probe_that_hangs() {
     let request = json!({"targets": [sh("exec sleep 600", json!({"probe_timeout": "1h"}))], "timeout": "100ms"});
     assert_eq!(Sandbox::new().waiter(request).run().exits(124).json()["status"], "timed_out");
 }
+
+#[test]
+fn a_word_that_only_a_shell_would_expand_is_refused() {
+    let sandbox = Sandbox::new();
+    for line in ["test ! -e ~/p", "test ! -e *.json", r#"test -n "$NOPE""#, "test ! -e ${HOME}/p"] {
+        assert_refused(&sandbox.run(&["--json", "wait", "--command", line]).exits(2).json(), "no shell expands it");
+    }
+    for line in ["sh -c '$HOME/absent || true'", "find . -name *.json", "awk $NF /dev/null"] {
+        sandbox.run(&["wait", "--command", line]).success();
+    }
+}

@@ -353,3 +353,93 @@ fn a_folder_settles_only_when_all_in_it_has() {
         assert_eq!(clock.govern(sandbox.waiter(first["continue_wait"].clone())).run().json()["status"], status);
     }
 }
+
+#[test]
+fn an_old_line_counts_only_while_the_log_holds_it() {
+    let restarts: [Step; 3] = [
+        |sandbox| drop(sandbox.write("log", "starting\n")),
+        |sandbox| sandbox.rename("log", "log.1"),
+        |sandbox| fs::remove_file(sandbox.path("log")).unwrap(),
+    ];
+    let long = "ready 1\n".repeat(50_000);
+    for (restart, old) in restarts.into_iter().flat_map(|restart| [(restart, "ready 1"), (restart, &long)]) {
+        for (more, is_cut) in [(json!({}), false), (json!({}), true), (json!({"fail_text": "FATAL"}), false)] {
+            let sandbox = Sandbox::new();
+            sandbox.write("log", old);
+            let line = file("log", with(json!({"text": "ready"}), more));
+            let mut wait = sandbox.block(json!({"targets": [line, file("go", json!({}))]}));
+            if is_cut {
+                let continuation = wait.cancel()["continue_wait"].take();
+                restart(&sandbox);
+                wait = sandbox.block(continuation);
+            } else {
+                restart(&sandbox);
+            }
+            sandbox.write("go", "");
+            wait.until_blocked();
+            sandbox.append("log", "ready 2\n");
+            assert_eq!(wait.result()["ready"][0]["line"], "ready 2");
+        }
+    }
+}
+
+#[test]
+fn stillness_before_the_wait_does_not_count_as_settling() {
+    let Some(clock) = Clock::stopped() else { return };
+    let sandbox = Sandbox::new();
+    sandbox.write("dist/out", "old\n");
+    clock.stop_ahead(120);
+    for target in [file("dist", json!({})), file("dist/out", json!({})), file("dist/out", json!({"text": "old"}))] {
+        let request = json!({"targets": [with(target, json!({"settle": "1h"}))]});
+        let result = clock.govern(sandbox.waiter(request)).spawn().blocked().cancel();
+        assert_has(&result, json!({"pending": [{"note": "it has not settled yet"}]}));
+    }
+}
+
+#[test]
+fn new_only_finds_nothing_new_in_a_copy_or_in_an_older_log() {
+    let replacements: [Step; 2] = [
+        |sandbox| sandbox.rename(sandbox.write("next", "ready 1\nmore\n"), "log"),
+        |sandbox| sandbox.link("log", "older"),
+    ];
+    for replace in replacements {
+        let sandbox = Sandbox::new();
+        sandbox.write("older", "ready 0\n");
+        sandbox.write("log", "ready 1\n");
+        let mut wait = sandbox.block(json!({"targets": [file("log", json!({"text": "ready", "new_only": true}))]}));
+        replace(&sandbox);
+        wait.until_blocked();
+        sandbox.append("log", "ready 2\n");
+        assert_eq!(wait.result()["ready"][0]["line"], "ready 2");
+    }
+}
+
+#[test]
+fn a_path_that_cannot_name_the_lock_is_not_missing() {
+    let sandbox = Sandbox::new();
+    let missing = |path| sandbox.look(file(path, json!({"event": "missing"})));
+    for path in ["a?.lock", "a[0-9].lock", "{a,b}.lock", "$HOME/a.lock", "${PWD}/a.lock", "%TEMP%/a.lock", "~root/a"] {
+        assert_refused(&missing(path), "are not expanded");
+    }
+    sandbox.write("worktree/.git", "gitdir: elsewhere");
+    assert_refused(&missing("worktree/.git/index.lock"), "git rev-parse --git-dir");
+    sandbox.link("SingletonLock", "host-1234");
+    assert_eq!(missing("SingletonLock")["status"], "timed_out");
+    sandbox.write("[id]/page", "");
+    assert_eq!(missing("[id]/lock")["status"], "matched");
+    assert_has(&missing("typo/lock"), json!({"ready": [{"note": "its folder does not exist either"}]}));
+    assert_eq!(sandbox.look(file("[slug]/page", json!({})))["status"], "timed_out");
+}
+
+#[test]
+fn an_earlier_runs_log_shows_its_age_and_an_agents_new_run_may_replace_it() {
+    let Some(clock) = Clock::stopped() else { return };
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "ready 1\n");
+    clock.stop_ahead(120);
+    let waiter = || clock.govern(sandbox.waiter(ready_line("log")));
+    assert!(waiter().run().json()["ready"][0]["age_seconds"].as_u64().unwrap() > 7000);
+    let wait = waiter().env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", "s").spawn().blocked();
+    sandbox.write("log", "ready 2\n");
+    assert_has(&wait.result(), json!({"ready": [{"line": "ready 2", "age_seconds": null}]}));
+}

@@ -122,3 +122,33 @@ fn a_pid_that_a_sandbox_printed_is_refused_outside_it() {
         assert_refused(&mcp.wait(json!({"targets": [{"kind": "process", "pid": pid}]})), "inside a sandbox");
     }
 }
+
+#[test]
+fn a_process_that_matched_is_followed_into_another_program() {
+    let sandbox = Sandbox::new();
+    let (running, mark) = subject(&sandbox, r#"until [ -e go ] || [ ! -d "$HOME" ]; do sleep 0.02; done; exec cat"#);
+    let first = sandbox.block(json!({"targets": [{"kind": "process", "match": mark}]})).cancel();
+    sandbox.write("go", "");
+    until("it runs cat", || sandbox.read(format!("/proc/{}/cmdline", running.pid())) == "cat\0");
+    let second = sandbox.block(first["continue_wait"].clone());
+    running.finish();
+    assert_has(&second.result(), json!({"ready": [{"state": "exited"}]}));
+}
+
+#[test]
+fn a_regex_is_not_missing_for_being_no_plain_text() {
+    let sandbox = Sandbox::new();
+    let mark = fastrand::u64(..);
+    for pattern in [format!("sleep.*{mark}"), format!("[s]leep {mark}"), format!("^{mark}"), format!("a|{mark}")] {
+        assert_refused(&sandbox.look(json!({"kind": "process", "match": pattern, "missing": true})), "plain text");
+    }
+}
+
+#[test]
+fn over_mcp_a_pid_that_was_never_seen_has_not_finished() {
+    let sandbox = Sandbox::new();
+    let mut mcp = sandbox.mcp();
+    let unseen = json!({"kind": "process", "pid": i32::MAX});
+    assert_has(&mcp.wait(json!({"targets": [unseen]})), json!({"status": "failed", "failed": [{"state": "absent"}]}));
+    assert_eq!(mcp.wait(json!({"targets": [with(unseen, json!({"missing": true}))]}))["status"], "matched");
+}

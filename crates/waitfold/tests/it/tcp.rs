@@ -170,3 +170,27 @@ fn a_deadline_that_passed_in_a_sleep_leaves_a_last_try() {
         assert_eq!(server.requests().len(), 4);
     }
 }
+
+#[test]
+fn over_mcp_a_port_is_not_free_while_a_sandboxed_command_listens_on_it() {
+    if !can_unshare() || skip::unless_installed("python3").is_none() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let port = Port::hold();
+    let script =
+        format!("import socket; s = socket.create_server(('', {})); print('up', flush=True); input()", port.number);
+    let server =
+        sandbox.program("unshare").args(["-Urnpf", "--kill-child", "python3", "-c", &script]).open_stdin().spawn();
+    until("it listens", || server.stdout().contains("up"));
+    let mut mcp = sandbox.mcp();
+    let request = json!({"targets": [{"kind": "tcp", "address": port.number, "missing": true}]});
+    let held = until_some("the port has been tried", || {
+        let result = mcp.wait(with(request.clone(), json!({"timeout": "500ms"})));
+        assert_eq!(result["status"], "timed_out");
+        result["pending"][0]["note"].as_str().map(str::to_owned)
+    });
+    assert!(held.contains("inside its sandbox"), "{held}");
+    server.finish();
+    assert_eq!(mcp.wait(request)["status"], "matched");
+}

@@ -126,6 +126,8 @@ pub struct Pull {
     state: String,
     #[serde(default)]
     pub merged: bool,
+    #[serde(default)]
+    pub draft: bool,
     /// Absent while GitHub is working it out.
     pub mergeable: Option<bool>,
     merge_commit_sha: Option<String>,

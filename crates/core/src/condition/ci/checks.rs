@@ -74,7 +74,7 @@ impl Mark {
         }
     }
 
-    fn of_run(run: &WorkflowRun) -> Self {
+    pub fn of_run(run: &WorkflowRun) -> Self {
         // Such a run waits for a maintainer's approval.
         Self::of(run.status.as_deref(), run.conclusion.as_deref().filter(|word| *word != "action_required"))
     }
@@ -92,8 +92,13 @@ pub struct Check {
     pub job: Option<u64>,
     pub(super) conclusion: Option<String>,
     pub(super) url: Option<String>,
-    changed_at: Option<Timestamp>,
+    pub(super) changed_at: Option<Timestamp>,
+    /// The event that started its workflow, if it has one.
+    pub(super) event: Option<String>,
 }
+
+/// Its workflows come from the base branch, and mostly label or greet.
+pub(super) const TARGET_EVENT: &str = "pull_request_target";
 
 /// For each key, the item of the highest rank.
 fn latest<'a, T, K: Eq + Hash, R: Ord>(
@@ -123,12 +128,28 @@ pub(super) fn current(snapshot: &Snapshot) -> Vec<Check> {
     let check_runs = || snapshot.checks.iter().filter(|check| check.head_sha == snapshot.commit);
     let place = |check: &CheckRun| (check.check_suite.map(|suite| suite.id), check.name.clone());
     let last_tries = latest(check_runs(), place, |check| check.id);
+    let run_of = |check: &CheckRun| check.check_suite.and_then(|suite| suites.get(&suite.id).copied());
+    let mark_of = |check: &CheckRun| Mark::of(check.status.as_deref(), check.conclusion.as_deref());
+    // For each job's name, the last run that skipped it and the last that did not.
+    let mut last_runs = HashMap::new();
+    for (check, run) in check_runs().filter_map(|check| Some((check, run_of(check)?))) {
+        let last = last_runs.entry((trigger(run), check.name.clone(), mark_of(check) == Mark::Skipped)).or_insert(0);
+        *last = run.id.max(*last);
+    }
+    // A later run that leaves a job out, as for a new label, does not mend it.
+    let is_still_red = |check: &CheckRun, run: &WorkflowRun| {
+        let has_later = |is_skipped| last_runs.get(&(trigger(run), check.name.clone(), is_skipped)) > Some(&run.id);
+        // A job that was cancelled before it began may have a name that no later run repeats.
+        let is_named_well = check.conclusion.as_deref() != Some("cancelled") || has_later(true);
+        let is_over = Mark::of_run(newest[&trigger(run)]) != Mark::Unfinished;
+        mark_of(check) == Mark::Failed && is_over && is_named_well && !has_later(false)
+    };
     let jobs = check_runs().filter_map(|check| {
-        let run = check.check_suite.and_then(|suite| suites.get(&suite.id));
+        let run = run_of(check);
         let last = last_tries[&place(check)];
         // Two jobs of one workflow can share a name. Such jobs overlap in time, whereas a re-run starts afterwards.
         let is_twin = run.is_some() && check.completed_at.is_none_or(|end| last.started_at.is_some_and(|at| at < end));
-        if (last.id != check.id && !is_twin) || run.is_some_and(|run| !counts(run)) {
+        if (last.id != check.id && !is_twin) || run.is_some_and(|run| !counts(run) && !is_still_red(check, run)) {
             return None;
         }
         let is_being_rerun = run.is_some_and(|run| {
@@ -138,12 +159,13 @@ pub(super) fn current(snapshot: &Snapshot) -> Vec<Check> {
         Some(Check {
             name: check.name.clone(),
             mark: Mark::of(check.status.as_deref().filter(|_| !is_being_rerun), check.conclusion.as_deref()),
-            role: run.map_or(Role::Main, |run| Role::of(run)),
+            role: run.map_or(Role::Main, Role::of),
             run: None,
             job: run.map(|_| check.id),
             conclusion: check.conclusion.clone(),
             url: check.html_url.clone(),
             changed_at: check.completed_at,
+            event: run.map(|run| run.event.clone()),
         })
     });
 
@@ -158,6 +180,7 @@ pub(super) fn current(snapshot: &Snapshot) -> Vec<Check> {
         conclusion: status.description.clone().or_else(|| Some(status.state.clone())),
         url: status.target_url.clone(),
         changed_at: status.updated_at,
+        event: None,
     });
 
     let workflows = runs().filter(|run| counts(run)).map(|run| Check {
@@ -169,6 +192,7 @@ pub(super) fn current(snapshot: &Snapshot) -> Vec<Check> {
         conclusion: run.conclusion.clone(),
         url: run.html_url.clone(),
         changed_at: run.updated_at,
+        event: Some(run.event.clone()),
     });
     jobs.chain(statuses).chain(workflows).collect()
 }

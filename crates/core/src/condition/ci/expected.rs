@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::api::{CheckRun, Pull, Snapshot, WorkflowRun};
-use super::checks::Role;
+use super::api::{CheckRun, Pull, Snapshot};
+use super::checks::{Role, TARGET_EVENT};
 use crate::span;
 
 /// How long a change to a pull request, such as leaving draft, may take to start runs. Most changes start none.
@@ -23,6 +23,10 @@ pub struct Expected {
     pub own_run: Option<u64>,
     /// The job that this wait is a step of.
     pub own_job: Option<u64>,
+    /// The checkout's tags on a commit that was named by a branch or a tag.
+    pub tags: Vec<String>,
+    /// The commit has a workflow file that speaks of pushes or pull requests.
+    pub has_workflows: bool,
 }
 
 /// The branch or tag that the commit was named by.
@@ -80,12 +84,17 @@ impl Expected {
             let is_early = span::between(updated_at.min(began), now) < patience;
             return is_early.then(|| "any run that the pull request's last change starts".into());
         }
-        let Reference { name, may_be_tag } = self.reference.as_ref()?;
-        let is_its_run = |run: &&WorkflowRun| run.head_branch.as_ref() == Some(name);
+        if span::between(began, now) >= grace {
+            return None;
+        }
         // A repository that runs no workflow for branches may still have one for releases.
-        let may_start_run = *may_be_tag || !runs.is_empty();
-        let is_early = span::between(began, now) < grace;
-        (may_start_run && is_early && !runs.iter().any(is_its_run)).then(|| format!("any run that {name} starts"))
+        let named = self.reference.iter().filter(|reference| reference.may_be_tag || !runs.is_empty());
+        let lacks_run = |name: &&String| !runs.iter().any(|run| run.head_branch.as_ref() == Some(name));
+        if let Some(name) = named.map(|reference| &reference.name).chain(&self.tags).find(lacks_run) {
+            return Some(format!("any run that {name} starts"));
+        }
+        (self.has_workflows && runs.iter().all(|run| run.event == TARGET_EVENT))
+            .then(|| "any run of the commit's own workflows".into())
     }
 }
 

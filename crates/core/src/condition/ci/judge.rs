@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Ci;
 use super::api::{Explanation, Pull, Snapshot};
-use super::checks::{Check, Mark, Role, current, run_behind};
+use super::checks::{Check, Mark, Role, TARGET_EVENT, current, run_behind};
 use super::expected::Expected;
 use crate::observation::{Observation, Readiness, Seen};
 use crate::{span, text};
@@ -40,6 +40,12 @@ fn noted(readiness: Readiness, state: &'static str, note: String) -> Observation
 
 pub fn not_pushed(repo: &str) -> Observation {
     noted(Readiness::Pending, "not_pushed", format!("{repo} does not have this commit yet"))
+}
+
+/// The checkout's idea of a branch is out of date.
+pub fn branch_has_moved(branch: &str, head: &str) -> Observation {
+    let note = format!("on GitHub, {branch} is now {head}: update it here, or name the commit by its id");
+    noted(Readiness::Failed, "superseded", note)
 }
 
 /// Why a pull request that is pinned to `pinned` cannot be judged, if it cannot. `pushed` is a head that the checkout
@@ -156,8 +162,11 @@ impl Judge {
         if let Some(run) = run_behind(snapshot, &wanted, expected.own_run) {
             return Ok(waiting(format!("run {}", run.id)));
         }
-        let proven: HashSet<_> =
-            counted().filter(|check| check.mark == Mark::Passed).map(|check| &check.name).collect();
+        // A workflow passes even if its job of the same name was skipped.
+        let jobs: HashSet<_> = counted().filter(|check| check.run.is_none()).map(|check| &check.name).collect();
+        let proves =
+            |check: &&Check| check.mark == Mark::Passed && (check.run.is_none() || !jobs.contains(&check.name));
+        let proven: HashSet<_> = counted().filter(proves).map(|check| &check.name).collect();
         let unproven: Vec<_> = wanted.difference(&proven).copied().collect();
         if !unproven.is_empty() && all.iter().any(|check| check.mark == Mark::Unfinished) {
             return Ok(waiting(listed(unproven)));
@@ -166,8 +175,12 @@ impl Judge {
         let has_reported = |name: &String| everything.iter().any(|check| check.run.is_none() && check.name == *name);
         let unreported: Vec<_> = expected.required.iter().filter(|name| !has_reported(name)).collect();
         let is_named = !wanted.is_empty() || spec.run.is_some();
+        let has_skipped_tests = expected.pull.as_ref().is_some_and(|pull| pull.draft)
+            || snapshot.runs.iter().any(|run| run.event == "pull_request" && Mark::of_run(run) == Mark::Skipped);
+        let is_target = |check: &Check| check.event.as_deref() == Some(TARGET_EVENT);
+        let is_test = |check: &Check| check.role == Role::Main && !(has_skipped_tests && is_target(check));
         let is_tested =
-            passed.iter().any(|check| is_named || check.role == Role::Main || expected.required.contains(&check.name));
+            passed.iter().any(|check| is_named || is_test(check) || expected.required.contains(&check.name));
         if !is_tested || !unproven.is_empty() || !unreported.is_empty() {
             let since = *self.absent_since.insert(absent_since.unwrap_or(now));
             let there = listed(everything.iter().map(|check| &check.name));
@@ -177,6 +190,8 @@ impl Judge {
                 format!("{} has no checks for this commit", spec.repo.as_deref().unwrap_or_default())
             } else if !unproven.is_empty() {
                 format!("absent or skipped: {}; the commit has {there}", listed(unproven))
+            } else if passed.iter().any(|check| is_target(check)) {
+                format!("only {TARGET_EVENT} workflows ran; name a check if it tests this commit: {there}")
             } else if everything.iter().any(|check| check.role == Role::Main && check.mark == Mark::Skipped) {
                 format!("all were skipped: {there}")
             } else {
@@ -197,8 +212,17 @@ impl Judge {
         let is_confirmed = earlier.is_some() && span::between(since, now) >= confirmation;
         // The run that is waiting cannot end, so nothing shows that it has no more jobs to start.
         let is_closed_set = !wanted.is_empty() || (spec.run.is_some() && spec.run != expected.own_run);
-        if is_closed_set || is_confirmed {
-            return Ok(noted(Readiness::Ready, "passed", format!("{} passed", passed.len())));
+        // A pass from before the wait may be about to be replaced by a run that has just been asked for.
+        let may_be_stale = span::between(began, now) < confirmation
+            && passed.iter().any(|check| check.changed_at.is_some_and(|at| at < began));
+        if (is_closed_set && !may_be_stale) || is_confirmed {
+            let is_own_workflow = |check: &&Check| check.event.is_some() && !is_target(check);
+            let uses_workflows = expected.has_workflows || !snapshot.runs.is_empty();
+            let note = match !is_named && uses_workflows && !passed.iter().any(is_own_workflow) {
+                true => format!("{} passed, but no workflow of the commit's own: {}", passed.len(), names(&passed)),
+                false => format!("{} passed", passed.len()),
+            };
+            return Ok(noted(Readiness::Ready, "passed", note));
         }
         Ok(waiting("one more look, in case more checks follow".into()))
     }

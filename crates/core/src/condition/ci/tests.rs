@@ -98,6 +98,21 @@ fn only_a_rerun_replaces_a_failure() {
 }
 
 #[test]
+fn a_later_run_mends_only_the_jobs_that_it_runs() {
+    let after = |first, later: Value, word| {
+        let jobs = [job(1, 1, "test", first), job(2, 2, "changes", "success"), later];
+        state(&[], &[run(1, 1, first), run(2, 1, word)], &jobs)
+    };
+    for first in ["failure", "cancelled"] {
+        assert_eq!(after(first, job(3, 2, "test", "skipped"), "success"), "failed");
+        assert_eq!(after(first, job(3, 2, "test", "success"), "success"), "passed");
+        assert_eq!(after(first, job(3, 2, "build", "queued"), "queued"), "running");
+    }
+    assert_eq!(after("failure", job(3, 2, "other", "success"), "success"), "failed");
+    assert_eq!(after("cancelled", job(3, 2, "test (linux)", "success"), "success"), "passed");
+}
+
+#[test]
 fn named_checks_must_pass_and_no_others_count() {
     let jobs = [job(1, 1, "test", "success"), job(2, 1, "lint", "failure"), job(3, 1, "docs", "skipped")];
     for (names, workflow, expected) in [

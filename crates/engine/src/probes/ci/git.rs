@@ -1,4 +1,4 @@
-//! What the checkout knows. It is untrusted, so git only reads refs here, and may neither fetch nor run a helper.
+//! What the checkout knows. It is untrusted, so git only reads refs and objects here, and may neither fetch nor run a helper.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -81,6 +81,31 @@ impl Checkout {
         Ok(found.as_deref().and_then(Reference::from_full_name))
     }
 
+    pub async fn tags_on(&self, id: &str) -> Result<Vec<String>> {
+        let points_at = format!("--points-at={id}");
+        let args = ["for-each-ref", "--count=20", "--format=%(refname:strip=2)", &points_at, "refs/tags"];
+        Ok(self.ask(&args).await?.unwrap_or_default().lines().map(Into::into).collect())
+    }
+
+    /// Whether the commit has a workflow that a push or a pull request may start.
+    pub async fn has_workflows(&self, id: &str) -> Result<bool> {
+        let search = ["grep", "--no-textconv", "--no-recurse-submodules", "-qwF", "-e", "push", "-e", "pull_request"];
+        Ok(self.ask(&[&search[..], &[id, "--", ":/.github/workflows"]].concat()).await?.is_some())
+    }
+
+    /// Whether `later` is another commit that descends from `earlier`. Both must be in the checkout.
+    pub async fn is_before(&self, earlier: &str, later: &str) -> Result<bool> {
+        Ok(earlier != later && self.ask(&["merge-base", "--is-ancestor", earlier, later]).await?.is_some())
+    }
+
+    /// Whether the local branch of a pull request has commits that `head` lacks.
+    pub async fn is_ahead_of(&self, head: &Head) -> Result<bool> {
+        let branch = format!("refs/heads/{}", head.branch);
+        let tip = if is_revision(&branch) { self.resolve(&branch).await? } else { None };
+        let Some(tip) = tip else { return Ok(false) };
+        self.is_before(&head.sha, &tip).await
+    }
+
     /// The commit on a pull request's remote-tracking branch, if `head` is one that came before it.
     pub async fn pushed_after(&self, head: &Head) -> Result<Option<String>> {
         let is_source = |remote: &&Remote| {
@@ -93,7 +118,7 @@ impl Checkout {
             if self.resolve(&head.sha).await?.is_none() {
                 continue;
             }
-            if self.ask(&["merge-base", "--is-ancestor", &head.sha, &tip]).await?.is_some() {
+            if self.is_before(&head.sha, &tip).await? {
                 return Ok(Some(tip));
             }
             // After a forced push, only the reflog tells which came first. It does not list what a clone began with.

@@ -16,7 +16,7 @@ use waitfold_core::condition::ci::expected::{Expected, Reference, Step};
 use waitfold_core::condition::ci::judge::{self, Judge};
 use waitfold_core::condition::ci::{Ci, is_commit_id, is_local_revision};
 use waitfold_core::error::{Context, ensure};
-use waitfold_core::observation::Observation;
+use waitfold_core::observation::{Observation, Readiness};
 use waitfold_core::policy::Need;
 use waitfold_core::repo::Repo;
 use waitfold_core::{Error, Result};
@@ -38,6 +38,8 @@ struct Progress {
     /// The folder that a wait for a pull request began in. Only that checkout knows what it has pushed.
     folder: Option<String>,
     has_connected: bool,
+    /// A branch that the checkout resolved, and that GitHub has yet to be asked about.
+    unverified: Option<String>,
     #[serde(flatten)]
     judge: Judge,
 }
@@ -50,6 +52,8 @@ struct CiProbe {
     expected: Expected,
     /// The branch whose required checks have been read. Asking again could cost quota, since a refusal has no ETag.
     base: Option<String>,
+    unverified: Option<String>,
+    has_read_checkout: bool,
     /// Set if this wait runs in GitHub Actions.
     step: Option<Step>,
     /// The commit of a `run`.
@@ -59,7 +63,8 @@ struct CiProbe {
 }
 
 pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
-    let Progress { commit, reference, folder, has_connected, judge } = start.checkpoint()?.unwrap_or_default();
+    let Progress { commit, reference, folder, has_connected, unverified, judge } =
+        start.checkpoint()?.unwrap_or_default();
     let app = start.app.in_folder(folder.as_deref().map(Path::new).filter(|folder| folder.is_dir()));
     let env = &app.env;
     let checkout = Checkout::new(env, start.policy);
@@ -68,7 +73,9 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
     let gh = programs::find("gh", &start.app.env.cwd, env)
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
+    let is_head = spec.commit.as_deref().is_none_or(is_local_revision);
     let named = pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
+    let branch = named.as_ref().filter(|named| !is_head && !named.may_be_tag).map(|named| named.name.clone());
     let commit = commit.filter(|id| is_commit_id(id)).or(spec.commit.clone());
 
     let (interval, began) = (start.interval.unwrap_or(Ci::DEFAULT_PAUSE.duration()), Timestamp::now());
@@ -80,6 +87,8 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
         judge,
         expected: Expected { reference: reference.or(named), ..Expected::default() },
         base: None,
+        unverified: unverified.or(branch),
+        has_read_checkout: false,
         step: step(env),
         run_commit: None,
         last: Observation::default(),
@@ -127,6 +136,9 @@ impl CiProbe {
             self.expected.reference = Reference::from_revision(revision, &id);
             self.spec.commit = Some(id);
         }
+        if let Some(moved) = self.verify_branch().await? {
+            return Ok(Some(moved));
+        }
         let Some(pr) = self.spec.pr else { return Ok(None) };
         let pull = self.github.pull(pr).await?;
         let head = &pull.head;
@@ -135,6 +147,41 @@ impl CiProbe {
         let problem = judge::head_problem(pinned, &head.sha, pushed.as_deref()).or_else(|| judge::pull_problem(&pull));
         self.expected.pull = Some(pull).filter(Pull::is_open);
         Ok(problem)
+    }
+
+    /// After a merge on GitHub, the checkout's branch still shows the commit before it.
+    async fn verify_branch(&mut self) -> Result<Option<Observation>> {
+        let (Some(branch), Some(pinned)) = (&self.unverified, self.spec.pinned()) else { return Ok(None) };
+        if let Some(head) = self.github.resolve(branch).await?
+            && (self.checkout.resolve(&head).await?.is_none() || self.checkout.is_before(pinned, &head).await?)
+        {
+            return Ok(Some(judge::branch_has_moved(branch, &head)));
+        }
+        self.unverified = None;
+        Ok(None)
+    }
+
+    /// Learns which runs the commit should get. A commit that the checkout lacks tells nothing.
+    async fn read_checkout(&mut self) {
+        let Some(id) = self.spec.pinned().filter(|_| !self.has_read_checkout && self.spec.checks.is_empty()) else {
+            return;
+        };
+        self.expected.has_workflows =
+            self.checkout.has_workflows(id).await.or_trace("look for workflows") == Some(true);
+        if self.expected.reference.is_some() {
+            self.expected.tags = self.checkout.tags_on(id).await.or_trace("list the tags").unwrap_or_default();
+        }
+        self.has_read_checkout = true;
+    }
+
+    async fn note_unpushed(&self, mut observation: Observation) -> Observation {
+        if let Some(pull) = self.expected.pull.as_ref().filter(|_| observation.readiness == Readiness::Ready)
+            && self.checkout.is_ahead_of(&pull.head).await.or_trace("compare the local branch") == Some(true)
+            && let Some(note) = &mut observation.seen.note
+        {
+            note.push_str("; the local branch has commits that the pull request lacks");
+        }
+        observation
     }
 
     /// Learns which checks an open pull request requires, and adds the statuses of its test merge.
@@ -182,10 +229,11 @@ impl CiProbe {
             None => self.github.commit(self.spec.pinned().unwrap_or_default()).await?,
         };
         let Some(mut snapshot) = snapshot else { return Ok(self.not_pushed()) };
+        self.read_checkout().await;
         self.follow_pull(&mut snapshot).await?;
         self.find_own_job(&snapshot).await?;
         Ok(match self.judge.judge(&self.spec, &self.expected, &snapshot, self.github.shared.interval) {
-            Ok(observation) => observation,
+            Ok(observation) => self.note_unpushed(observation).await,
             Err(red) => match red.first.job {
                 Some(job) => red.observation(self.github.explain(job).await),
                 None => red.observation(Default::default()),
@@ -222,6 +270,7 @@ impl Probe for CiProbe {
             reference: self.expected.reference.clone(),
             folder: self.spec.pr.and(self.github.shared.app.env.cwd.to_str()).map(Into::into),
             has_connected: self.github.has_connected(),
+            unverified: self.unverified.clone(),
             judge: self.judge.clone(),
         })
     }

@@ -141,7 +141,9 @@ fn after_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>
             };
             owns(&id).into_iter().chain([Fact::Known { id, profile }]).collect()
         }
-        "collaborationsend_message" => vec![message(payload, caller)?],
+        "collaborationsend_message" => {
+            vec![Fact::Mailed { target: target(payload, caller.clone())? }, message(payload, caller)?]
+        }
         "collaborationfollowup_task" | "multi_agent_v1send_input" => {
             let target = target(payload, caller.clone())?;
             let call = payload.name("/tool_use_id");

@@ -1,6 +1,6 @@
 //! A subagent's transcript: its header, its turn records and its background commands.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -50,6 +50,7 @@ struct History {
     latest: Option<Turn>,
     earlier: HashSet<String>,
     commands: Vec<Owned>,
+    failed_commands: HashMap<String, i32>,
 }
 
 impl Rollout {
@@ -69,11 +70,12 @@ impl Records for Rollout {
                 self.history.add(&record);
             }
         });
-        let History { latest, earlier, commands } = &self.history;
+        let History { latest, earlier, commands, failed_commands } = &self.history;
         HostStatus {
             record: latest.clone().map_or(Record::Silent, |latest| Record::Turns { latest, earlier: earlier.clone() }),
             active_at: self.transcript.stamp.map(|stamp| stamp.written_at),
             commands: commands.clone(),
+            failed_commands: failed_commands.clone(),
             ..HostStatus::default()
         }
     }
@@ -81,6 +83,10 @@ impl Records for Rollout {
     fn paths(&self, _: &Agent) -> Vec<PathBuf> {
         vec![self.transcript.path.clone()]
     }
+}
+
+fn handle_of(id: &str) -> String {
+    format!("command {id}")
 }
 
 impl History {
@@ -103,7 +109,10 @@ impl History {
                 ending(Outcome::Aborted, &Value::Null, "its transcript records turn_aborted")
             }
             (Some("event_msg"), Some("item_completed")) if event["item"]["status"] != "in_progress" => {
-                return self.track_command(event["item"]["process_id"].as_str().unwrap_or_default(), false, at);
+                let id = event["item"]["process_id"].as_str().unwrap_or_default();
+                let exit_code = event["item"]["exit_code"].as_i64().and_then(|code| code.try_into().ok());
+                self.failed_commands.extend(exit_code.filter(|code| *code != 0).map(|code| (handle_of(id), code)));
+                return self.track_command(id, false, at);
             }
             (Some("world_state"), _) => {
                 let sessions = event["state"]["command_sessions"]["sessions"].as_object().into_iter().flatten();
@@ -125,7 +134,7 @@ impl History {
 
     /// A command's end can be written before the state that still lists it, so ends are remembered.
     fn track_command(&mut self, id: &str, is_running: bool, at: Timestamp) {
-        let handle = format!("command {id}");
+        let handle = handle_of(id);
         let ended_at = (!is_running).then_some(at);
         match self.commands.iter_mut().find(|command| command.handle == handle) {
             Some(command) => command.ended_at = command.ended_at.or(ended_at),
@@ -134,6 +143,7 @@ impl History {
                     command.ended_at.is_none_or(|ended_at| at.duration_since(ended_at).as_secs() < 60)
                 });
                 self.commands.push(Owned { handle, since: at, ended_at, restarts: false });
+                self.failed_commands.retain(|handle, _| self.commands.iter().any(|command| command.handle == *handle));
             }
         }
     }

@@ -124,6 +124,18 @@ pub fn activity(_: u32) -> Option<Activity> {
     None
 }
 
+pub fn tcp_sockets(_: u32) -> Vec<crate::platform::process::Socket> {
+    Vec::new()
+}
+
+pub fn sockets(_: u32) -> Vec<u64> {
+    Vec::new()
+}
+
+pub fn folder(_: u32) -> Option<PathBuf> {
+    None
+}
+
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     // A `UNICODE_STRING`, and after it the text that it points to, of at most 64 KiB.
     let mut buffer = vec![0_u64; (size_of::<UNICODE_STRING>() + (1 << 16)) / 8];

@@ -5,6 +5,7 @@ mod endings;
 mod names;
 mod native;
 mod output;
+mod ports;
 mod transparency;
 mod waiting;
 

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use super::activity::activity;
+pub use super::activity::{activity, sockets, tcp_sockets};
 use crate::platform::process::Process;
 
 /// Whether common shells give out pids that the system does not know.
@@ -134,6 +134,10 @@ fn words(pid: u32, file: &str) -> Option<Vec<String>> {
 
 pub fn program(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub fn folder(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
 /// The machine, its boot and our pid namespace. Nothing if they are hidden.

@@ -122,6 +122,18 @@ pub fn activity(_: u32) -> Option<Activity> {
     None
 }
 
+pub fn tcp_sockets(_: u32) -> Vec<crate::platform::process::Socket> {
+    Vec::new()
+}
+
+pub fn sockets(_: u32) -> Vec<u64> {
+    Vec::new()
+}
+
+pub fn folder(_: u32) -> Option<PathBuf> {
+    None
+}
+
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     started_with(pid).map(|(argv, _)| argv)
 }

@@ -68,6 +68,9 @@ pub fn check_words(argv: &[String]) -> Result<()> {
 
 /// What in `word` was surely meant for a shell to expand. A test for the absence of such a path would always pass.
 fn unexpanded(program: &str, word: &str) -> Option<&'static str> {
+    if ["echo", "printf"].contains(&program) {
+        return None;
+    }
     let first = word.split('/').next().unwrap_or_default();
     let name = first.strip_prefix('$').unwrap_or_default().trim_start_matches('{').trim_end_matches('}');
     let is_variable = name.starts_with(|c: char| c.is_ascii_uppercase())

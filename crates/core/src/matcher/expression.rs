@@ -14,6 +14,7 @@ use super::pattern::line_around;
 use super::pool::Pool;
 use super::{colour, syntax};
 use crate::Result;
+use crate::error::ensure;
 
 /// Starting the regex on one line costs about as much as running it over this many bytes.
 const LINE_COST: usize = 128;
@@ -32,7 +33,13 @@ pub struct Expression {
 
 impl Expression {
     pub fn new(source: &str, pool: &Arc<Pool>) -> Result<Self> {
-        let id = pool.admit(syntax::estimated_size(&syntax::parse(source)?))?;
+        let hir = syntax::parse(source)?;
+        ensure(
+            !syntax::needs_line_ending(&hir),
+            "",
+            "can never match, since lines are matched one at a time: use $ for a line's end",
+        )?;
+        let id = pool.admit(syntax::estimated_size(&hir))?;
         Ok(Self { source: source.into(), id, pool: pool.clone() })
     }
 

@@ -39,6 +39,18 @@ pub fn estimated_size(hir: &Hir) -> usize {
     }
 }
 
+/// Whether every match has a line ending in it, so that no line can match.
+pub fn needs_line_ending(hir: &Hir) -> bool {
+    match hir.kind() {
+        HirKind::Literal(literal) => literal.0.contains(&b'\n') || literal.0.contains(&b'\r'),
+        HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => false,
+        HirKind::Capture(capture) => needs_line_ending(&capture.sub),
+        HirKind::Repetition(repetition) => repetition.min > 0 && needs_line_ending(&repetition.sub),
+        HirKind::Concat(parts) => parts.iter().any(needs_line_ending),
+        HirKind::Alternation(branches) => branches.iter().all(needs_line_ending),
+    }
+}
+
 /// A regex for a buffer of many lines. It never matches a line ending, and matches wherever `hir` matches in a single
 /// line. It can match in other places only if `hir` has a Unicode word boundary.
 pub fn relax(hir: &Hir) -> Hir {

@@ -170,6 +170,8 @@ impl ProcessSource {
         let argv = |found: &Process| match found.visible_argv() {
             // A process has no command line for a moment whenever it runs another program.
             Some(argv) if argv.is_empty() && self.is_watching(found) => vec![pattern.into()],
+            // It has exited since the table was read, so its command line is gone and not hidden.
+            None if !found.is_alive() => Vec::new(),
             argv => argv.unwrap_or_else(|| rules::presumed_argv(&found.name, pattern)),
         };
         let table: Vec<_> =

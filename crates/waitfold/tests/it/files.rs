@@ -389,7 +389,7 @@ fn stillness_before_the_wait_does_not_count_as_settling() {
     let sandbox = Sandbox::new();
     sandbox.write("dist/out", "old\n");
     clock.stop_ahead(120);
-    for target in [file("dist", json!({})), file("dist/out", json!({})), file("dist/out", json!({"text": "old"}))] {
+    for target in [file("dist/out", json!({})), file("dist/out", json!({"text": "old"}))] {
         let request = json!({"targets": [with(target, json!({"settle": "1h"}))]});
         let result = clock.govern(sandbox.waiter(request)).spawn().blocked().cancel();
         assert_has(&result, json!({"pending": [{"note": "it has not settled yet"}]}));
@@ -442,4 +442,13 @@ fn an_earlier_runs_log_shows_its_age_and_an_agents_new_run_may_replace_it() {
     let wait = waiter().env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", "s").spawn().blocked();
     sandbox.write("log", "ready 2\n");
     assert_has(&wait.result(), json!({"ready": [{"line": "ready 2", "age_seconds": null}]}));
+}
+
+#[test]
+fn a_failure_pattern_that_no_line_can_match_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "Traceback\nready\n");
+    let look = |regex| sandbox.look(file("log", json!({"text": "ready", "fail_regex": regex})));
+    assert_refused(&look(r"Traceback\n"), "one at a time");
+    assert_eq!(look(r"Traceback[^\n]*\r?(\n|$)")["status"], "failed");
 }

@@ -83,7 +83,9 @@ impl Entry {
         let starts_so = self.argv.iter().take(2).enumerate().any(|(index, word)| {
             is_same_program(program, word) && self.argv[index + 1..].join(" ").starts_with(arguments)
         });
-        starts_so || self.line().contains(pattern)
+        // A shell leaves one space between two words, however many were typed.
+        let respaced = || pattern.split_whitespace().collect::<Vec<_>>().join(" ");
+        starts_so || self.line().contains(pattern) || (pattern.contains("  ") && self.line().contains(&respaced()))
     }
 
     fn is_waiter(&self, program: &str) -> bool {
@@ -203,6 +205,7 @@ mod tests {
     fn a_program_matches_however_the_system_spells_it() {
         for (pattern, line, is_match) in [
             ("cargo build", r"C:\Users\ada\Cargo.EXE build --release", true),
+            ("cargo  build", "cargo build", true),
             ("cargo.exe build", "cargo build", true),
             ("/usr/bin/make all", "make all", true),
             ("./build.sh x", "sh /src/build.sh x", true),

@@ -220,14 +220,15 @@ proptest! {
         source in any_regex(),
         logs in prop::collection::vec((any_lines(), any::<prop::sample::Index>()), 12),
     ) {
-        let pattern = Pattern::regex(&source, &Arc::default()).unwrap();
+        // One that is refused must be one that matches nothing.
+        let pattern = Pattern::regex(&source, &Arc::default()).ok();
         let plain = ::regex::bytes::RegexBuilder::new(&source).multi_line(true).crlf(true).build().unwrap();
         for (log, from) in logs {
             let shown = colour::visible(&log, &mut Vec::new()).to_vec();
             for from in [0, from.index(shown.len() + 1)] {
                 let expected = find_plainly(&plain, &shown, from);
-                prop_assert!(!(expected.is_some() && pattern.is_ruled_out(&log)));
-                prop_assert_eq!(pattern.find(&shown, from), expected, "{:?} from {}", shown.escape_ascii().to_string(), from);
+                prop_assert!(!(expected.is_some() && pattern.as_ref().is_some_and(|pattern| pattern.is_ruled_out(&log))));
+                prop_assert_eq!(pattern.as_ref().and_then(|pattern| pattern.find(&shown, from)), expected, "{:?} from {}", shown.escape_ascii().to_string(), from);
             }
         }
     }

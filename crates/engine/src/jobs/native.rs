@@ -317,7 +317,7 @@ pub(super) fn unfinished(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
 }
 
 /// The command that has this id in the caller's session. It asks for another look when the answer may have changed.
-pub(super) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
+pub(crate) fn watch(caller: &CallerId, id: &str, look: &mut Look<'_>) -> Result<Option<Found>> {
     let Some(session) = &caller.session else { return Ok(None) };
     look.log(&all_origins().and(session))?;
     let store = &look.app.store;

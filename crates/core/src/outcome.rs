@@ -191,7 +191,7 @@ impl SavedOutcome {
             kind => ["signal", "agent", "tcp", "http"].contains(&kind),
         };
         self.status() == Status::Matched
-            && self.resolved_cards().any(|card| is_state(card))
+            && self.resolved_cards().any(is_state)
             && self.resolved_cards().all(|card| is_state(card) || card.kind == "job")
     }
 

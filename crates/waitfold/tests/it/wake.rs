@@ -386,8 +386,8 @@ fn a_stored_wait_meets_the_gate_again_however_it_is_resumed() {
 fn a_saved_match_is_judged_again_when_it_is_collected() {
     let Desk(sandbox) = &Desk::new();
     let mut mcp = codex(sandbox);
-    let id = start_in_background(&mut mcp, on_signal("deploy"));
-    signal(sandbox, "deploy");
+    let id = start_in_background(&mut mcp, json!({"targets": [{"kind": "signal", "key": "deploy"}]}));
+    sandbox.run(&["signal", "deploy"]).success();
     assert_eq!(wakes(sandbox), queued(&id, MATCHED));
     sandbox.run(&["signal", "deploy", "--state", "failed"]).success();
     assert_has(&mcp.call("wait_for", json!({"resume": id})), json!({"status": "failed"}));

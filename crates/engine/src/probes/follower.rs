@@ -202,6 +202,7 @@ impl Follower {
             self.skip_to(end);
         }
         self.bookmark.old_end = None;
+        self.bookmark.skips_old = true;
         self.stamp = None;
         Ok(true)
     }
@@ -273,7 +274,8 @@ impl Follower {
         }
         self.drop_old_lines()?;
         self.move_to_copy(stamp)?;
-        if self.is_resuming {
+        // A waiter that was suspended can miss a rotation, just as one between two calls can.
+        if self.is_resuming || (self.scan.is_some() && stamp != self.stamp && !self.must_stop(look)) {
             self.find_rotated_logs()?;
             self.is_resuming = false;
         }
@@ -301,6 +303,10 @@ impl Follower {
             return Ok(());
         }
         let rotated = rotation::find(&self.path, self.bookmark.position, &self.bookmark.already_read, &self.policy);
+        // The file that is still open has the rest of the log, and must be read first.
+        if !self.is_resuming && rotated.unfinished.is_none() {
+            return Ok(());
+        }
         self.backlog = rotated.skipped.into();
         match rotated.unfinished {
             Some((file, stamp)) => {

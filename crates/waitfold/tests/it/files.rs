@@ -452,3 +452,24 @@ fn a_failure_pattern_that_no_line_can_match_is_refused() {
     assert_refused(&look(r"Traceback\n"), "one at a time");
     assert_eq!(look(r"Traceback[^\n]*\r?(\n|$)")["status"], "failed");
 }
+
+#[test]
+fn a_failure_that_is_rotated_away_while_the_waiter_is_suspended_still_wins() {
+    let rotations: [Step; 2] = [
+        |sandbox| drop(sandbox.write("log.1", sandbox.read("log") + "FATAL\n")),
+        |sandbox| {
+            sandbox.rename("log", "log.2");
+            sandbox.write("log.1", "FATAL\n");
+        },
+    ];
+    for rotate in rotations {
+        let sandbox = Sandbox::new();
+        sandbox.write("log", "start\n");
+        let wait = sandbox.block(json!({"targets": [file("log", json!({"text": "ready", "fail_text": "FATAL"}))]}));
+        wait.send(libc::SIGSTOP);
+        rotate(&sandbox);
+        sandbox.write("log", "ready\n");
+        wait.send(libc::SIGCONT);
+        assert_has(&wait.result(), json!({"status": "failed", "failed": [{"line": "FATAL"}]}));
+    }
+}

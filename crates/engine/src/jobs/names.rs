@@ -135,6 +135,9 @@ pub fn doubt(store: &Store, query: &Query<'_>, run: &Found, runs: &[Found]) -> O
     match query.rival(run, runs) {
         Some(rival) => Some(format!("somebody else has a run of this name too: {}", describe(rival))),
         None if is_foreign(store, &run.job) => Some("this run is another machine's".into()),
+        None if !run.job.project.shares_names_with(query.project) => {
+            Some(format!("this run is in another project, {}", run.job.project.folder.display()))
+        }
         None if caller.session.is_some() && !caller.shares_session_with(&run.job.starter.caller) => {
             Some("this run was not started in your session".into())
         }

@@ -136,7 +136,7 @@ impl StartWatch {
                 Some(false) => ShellState::Running,
                 None => ShellState::Unknown,
             };
-            starts.push(Start { caller: announcement.caller, cursor: event.seq, shell });
+            starts.push(Start { caller: announcement.caller, call: announcement.call, cursor: event.seq, shell });
         }
         Ok(starts)
     }

@@ -48,6 +48,8 @@ pub struct Query<'a> {
 /// An announced start that no run has followed.
 pub struct Start {
     pub caller: CallerId,
+    /// The host's id for the shell command.
+    pub call: String,
     pub cursor: Cursor,
     pub shell: ShellState,
 }
@@ -182,7 +184,15 @@ impl Query<'_> {
 
         let is_newer = |start: &Start| candidate.is_none_or(|run| start.cursor > run.cursor);
         let has_ended = candidate.is_some_and(|run| run.state != State::Running);
+        let is_superseded = |start: &Start| {
+            candidate.map(|run| &run.job.starter).is_some_and(|starter| {
+                starter.caller.agent.is_some()
+                    && starter.caller.agent == start.caller.agent
+                    && starter.call.as_ref().is_some_and(|call| *call != start.call)
+            })
+        };
         let is_outstanding = |start: &&Start| match start.shell {
+            ShellState::Running if is_superseded(start) => is_newer(start),
             // One shell command can start several runs in a row.
             ShellState::Running => is_newer(start) || has_ended || self.wants_end,
             ShellState::Unknown => is_newer(start),
@@ -213,8 +223,9 @@ impl Query<'_> {
             return Ok(Meaning::Ambiguous(vec![run, here]));
         }
         Ok(match run {
-            _ if run.state == State::Running || run.cursor >= from => Meaning::Run(run),
+            _ if run.cursor >= from => Meaning::Run(run),
             _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
+            _ if run.state == State::Running => Meaning::Run(run),
             _ if self.was_reported(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
             _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
             _ if self.is_too_old(&run.job) => Meaning::Outdated(run, OutdatedReason::TooOld),
@@ -256,8 +267,12 @@ impl Query<'_> {
         let are_other_agents =
             one.caller.agent.is_some() && another.caller.agent.is_some() && one.caller.agent != another.caller.agent;
         let differs = one.command != another.command || one.folder != another.folder || one.caller != another.caller;
+        // Two agents gave the same command at once, and nothing tells which run is whose.
+        let are_twins = [one, another].iter().all(|starter| starter.caller.agent.is_none() && starter.call.is_some())
+            && one.call != another.call;
         // A shell that could be either agent's cannot take the later one's run for its own.
         let is_contested = (differs && overlap(candidate, other))
+            || are_twins
             || self.would_hide_failure(candidate, other)
             || (are_other_agents && self.caller.agent.is_none() && self.caller.shares_session_with(&one.caller));
         Ok(match other.state {

@@ -99,9 +99,8 @@ proptest! {
     #[test]
     fn no_earlier_run_stands_in_for_an_announced_one(runs in histories(), shell in 0..3_usize) {
         let shell = [ShellState::Running, ShellState::Ended, ShellState::Unknown][shell];
-        let run = given(&runs, &[Start { caller: agent(0), cursor: 999, shell }], &[], None);
-        let is_own_and_live = |run: &Found| run.state == State::Running && run.job.starter.caller == agent(0);
-        prop_assert!(run.is_none_or(|run| shell == ShellState::Ended && is_own_and_live(run)));
+        let run = given(&runs, &[Start { caller: agent(0), call: "call".into(), cursor: 999, shell }], &[], None);
+        prop_assert!(run.is_none());
     }
 
     #[test]

@@ -363,3 +363,16 @@ fn the_first_pass_of_a_loop_is_not_the_answer_while_the_loop_runs() {
     sandbox.append(&transcript, format!("{end}\n"));
     assert_has(&wait_as(&sandbox, "s"), json!({"status": "failed"}));
 }
+
+#[test]
+fn of_two_agents_that_gave_the_same_command_neither_is_given_the_others_run() {
+    let sandbox = Sandbox::new();
+    for agent in ["a", "b"] {
+        announce(&sandbox, "claude", "npm ci; waitfold run true", json!({"agent_id": agent, "tool_use_id": agent}));
+    }
+    for _ in 0..2 {
+        sandbox.cli(&["run", "true"]).env("CLAUDE_CODE_SESSION_ID", "s").run();
+    }
+    let request = main_agent_of_claude(json!({"jobs": ["true"]}), json!({"is_main": false, "subagent": "b"}));
+    assert_refused(&sandbox.mcp().call("wait_for", request), "could mean 2 runs");
+}

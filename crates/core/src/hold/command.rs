@@ -9,6 +9,8 @@ use super::Release;
 const PAUSE: Duration = Duration::from_secs(2);
 /// A gap this long is more than the one between two rounds of a watcher that prints its status again and again.
 const SILENCE: Duration = Duration::from_secs(4);
+/// The same, for a command that has printed its status through several polls.
+const LONG_SILENCE: Duration = Duration::from_secs(11);
 /// Work that lasts this long is more than one round of such a watcher.
 const STEADY_WORK: Duration = Duration::from_secs(3);
 /// Less processor time than this between two looks is a timer or a loop that sleeps.
@@ -36,12 +38,20 @@ pub(super) struct Watch {
     has_written: bool,
     /// Its first write ended a silence.
     broke_silence: bool,
+    silence: Duration,
 }
 
 impl Watch {
-    /// `has_written` says whether the last poll returned anything.
-    pub fn new(first: Command, now: Duration, has_written: bool) -> Self {
-        Self { previous: first, active_from: now, active_until: now, has_written, broke_silence: false }
+    /// `polls_with_output` counts the last polls in a row that returned anything.
+    pub fn new(first: Command, now: Duration, polls_with_output: usize) -> Self {
+        Self {
+            previous: first,
+            active_from: now,
+            active_until: now,
+            has_written: polls_with_output > 0,
+            broke_silence: false,
+            silence: if polls_with_output > 1 { LONG_SILENCE } else { SILENCE },
+        }
     }
 
     pub fn judge(&mut self, now: Duration, command: &Command) -> Option<Release> {
@@ -69,7 +79,7 @@ impl Watch {
         }
         // The output itself cannot be read during a hold. A ready line or a prompt is a write with a pause after it.
         let was_steady = self.active_until.saturating_sub(self.active_from) >= STEADY_WORK;
-        let least_idle = if self.broke_silence || was_steady { PAUSE } else { SILENCE };
+        let least_idle = if self.broke_silence || was_steady { PAUSE } else { self.silence };
         (self.has_written && idle >= least_idle).then_some(Release::Paused)
     }
 }

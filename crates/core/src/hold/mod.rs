@@ -62,8 +62,8 @@ impl Release {
 #[derive(Debug)]
 pub struct Hold {
     limit: Duration,
-    /// Whether the last poll returned anything.
-    has_written: bool,
+    /// How many of the last polls in a row returned anything.
+    polls_with_output: usize,
     watches: BTreeMap<String, Watch>,
 }
 
@@ -74,17 +74,18 @@ impl Hold {
         // A model that comes back from other work for one look usually goes on with that work.
         let previous = earlier.last().or(polls.start.as_ref())?;
         let limit = polls.waited.saturating_mul(2).clamp(SHORTEST, LONGEST);
-        (!news::is_news(last, previous)).then(|| Self::new(limit, !last.trim().is_empty()))
+        let polls_with_output = polls.outputs.iter().rev().take_while(|output| !output.trim().is_empty()).count();
+        (!news::is_news(last, previous)).then(|| Self::new(limit, polls_with_output))
     }
 
     /// The hold after a wait for workers that timed out. Nothing if that wait was long enough by itself.
     pub fn for_workers(waited: Duration) -> Option<Self> {
         let limit = LONGEST_FOR_WORKERS.saturating_sub(waited).min(LONGEST);
-        (limit >= SHORTEST).then(|| Self::new(limit, false))
+        (limit >= SHORTEST).then(|| Self::new(limit, 0))
     }
 
-    fn new(limit: Duration, has_written: bool) -> Self {
-        Self { limit, has_written, watches: BTreeMap::new() }
+    fn new(limit: Duration, polls_with_output: usize) -> Self {
+        Self { limit, polls_with_output, watches: BTreeMap::new() }
     }
 
     /// Keeps the hold short, because something that should end it cannot be seen.
@@ -104,7 +105,7 @@ impl Hold {
             return Some(Release::Listening);
         }
         look.iter().find_map(|(name, command)| {
-            let first = || Watch::new(command.clone(), now, self.has_written);
+            let first = || Watch::new(command.clone(), now, self.polls_with_output);
             self.watches.entry(name.clone()).or_insert_with(first).judge(now, command)
         })
     }

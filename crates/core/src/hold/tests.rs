@@ -56,6 +56,9 @@ fn a_pause_is_news_after_silence_or_steady_work_but_not_in_a_watcher() {
     assert_eq!(play(&chatty, |now| wrote(now.min(9.0))), Some((11.0, Release::Paused)));
     assert_eq!(play(&chatty, |now| wrote(now / 3.0)), Some((60.0, Release::TimeUp)));
     assert_eq!(play(&chatty, wrote), Some((60.0, Release::TimeUp)));
+    let slow_watcher = polls(Some("a\n"), &["b\n", "c\n"], 30.0);
+    assert_eq!(play(&slow_watcher, |now| wrote(now / 10.0)), Some((60.0, Release::TimeUp)));
+    assert_eq!(play(&slow_watcher, |now| wrote(now.min(9.0))), Some((11.0, Release::Paused)));
 }
 
 #[test]

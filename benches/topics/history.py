@@ -92,6 +92,12 @@ class Seeded:
         took, result = self.tool.run("wait", *flags)
         return took, len(matched(result))
 
+    def wait_by_name(self) -> Sample:
+        """A name gives a caller a run only once, so each wait comes from a new shell."""
+        wait = self.tool.argv("wait", "--job", "build", "--timeout", "1ms")
+        took, output = timed([system("sh"), "-c", '"$@"; exit $?', "sh", *wait], self.tool.project)
+        return took, len(matched(json.loads(output)))
+
     def logs(self) -> Sample:
         took, output = timed(self.tool.argv("logs", "build"), self.tool.project)
         return took, output.count(b"built\n")
@@ -134,9 +140,9 @@ class Seeded:
         return self.server.heard - self.server.sent, count(result)
 
     def wait_for(self, target: Json) -> Sample:
-        return self.call(
-            "wait_for", lambda result: len(matched(result)), request={"targets": [target], "timeout": "1ms"}
-        )
+        caller = {"provider": "claude", "session": self.bench.name("session"), "is_main": True}
+        request = {"targets": [target], "timeout": "1ms"}
+        return self.call("wait_for", lambda result: len(matched(result)), request=request, _caller=caller)
 
 
 # Those that write come last, so that the short history is still short for the others. Turns come before messages,
@@ -155,7 +161,7 @@ SAMPLES: dict[str, Callable[[Seeded], Sample]] = {
     "`room events`": Seeded.room_events,
     "`wait --signal`": lambda it: it.wait("--signal", "build"),
     "`wait --agent`": lambda it: it.wait("--agent", it.stop["agent_id"]),
-    "`wait --job NAME`": lambda it: it.wait("--job", "build", "--timeout", "1ms"),
+    "`wait --job NAME`": Seeded.wait_by_name,
     "Tool `list_agents`": lambda it: it.call("list_agents", lambda result: len(result["agents"]), provider="claude"),
     "Tool `wait_for` on a signal": lambda it: it.wait_for({"kind": "signal", "key": "build"}),
     "Tool `wait_for` on a job": lambda it: it.wait_for({"kind": "job", "name": "build"}),

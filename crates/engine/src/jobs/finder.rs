@@ -1,6 +1,7 @@
 //! Finds the run that a `job` condition is about, waiting for it to start if need be.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use waitfold_core::{Cursor, Result, Span, is_default};
 use waitfold_store::Store;
 use waitfold_store::log::END;
 use waitfold_sys::paths;
+use waitfold_sys::platform::process;
 use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Look;
@@ -21,7 +23,7 @@ use waitfold_wait::source::Start;
 
 use super::names::{self, Lookup};
 use super::search::Bookmark;
-use super::starts::StartWatch;
+use super::starts::{self, StartWatch};
 use super::{Found, native, reports};
 use crate::{callers, jobs};
 
@@ -78,6 +80,7 @@ pub struct Finder {
     project: Project,
     /// An MCP call follows the shell command that starts a job, while a shell can run both at once.
     is_mcp_call: bool,
+    is_wake: bool,
     starts: StartWatch,
     /// Kept once seen, since a command that starts a run is gone a moment before that run is recorded.
     later_commands: RefCell<Vec<LaterCommand>>,
@@ -87,6 +90,33 @@ fn pending(note: impl Into<String>) -> Observation {
     Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() })
 }
 
+/// Whether `caller` had been told of the job's end before `cursor`.
+fn was_reported(store: &Store, caller: &CallerId, job: &Job, cursor: Cursor) -> Result<bool> {
+    let was_told = |caller| reports::before(store, caller, &job.id, cursor).map(|report| report.has_ended);
+    let starter = &job.starter.caller;
+    // A script that is run again is a new process, and must not be given what it was given the time before.
+    let may_be_earlier_self =
+        caller.process.is_some() && starter.process.as_deref().and_then(process::is_alive) == Some(false);
+    Ok(was_told(caller)? || (may_be_earlier_self && was_told(starter)?))
+}
+
+/// How many commands of the caller's, since `job`, a hook has seen to start a run that is to come, lives or has failed.
+fn announced_since(store: &Store, caller: &CallerId, job: &Job) -> Result<usize> {
+    let is_callers = |other: &CallerId| {
+        caller.shares_session_with(other)
+            && (caller.agent.is_none() || other.agent.is_none() || other.agent == caller.agent)
+    };
+    let mut calls = HashSet::new();
+    for run in jobs::list(store, None)? {
+        let has_passed = run.job.end.as_ref().is_some_and(|end| end.exit_code == 0);
+        if run.job.started_at > job.started_at && !has_passed && is_callers(&run.job.starter.caller) {
+            calls.extend(run.job.starter.call);
+        }
+    }
+    calls.extend(starts::outstanding(store, is_callers)?);
+    Ok(calls.len())
+}
+
 /// What the caller's shell, or its host, has begun since `job` began and not finished.
 fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
     let mut commands = Vec::new();
@@ -94,10 +124,12 @@ fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Times
         let began = wait_began.checked_sub(lead).unwrap_or(wait_began);
         commands.push(LaterCommand { is_shell: shell::is_shell(&process), program: process.name, began });
     }
-    for command in native::unfinished(store, caller)? {
-        if (job.started_at..wait_began).contains(&command.started_at) {
-            commands.push(LaterCommand { is_shell: true, program: command.id, began: command.started_at });
-        }
+    let mut natives = native::unfinished(store, caller)?;
+    natives.retain(|command| (job.started_at..wait_began).contains(&command.started_at));
+    // Codex does not say what a running command is, so those that start other jobs can only be counted.
+    if !natives.is_empty() && natives.len() > announced_since(store, caller, job)? {
+        let later = |command: Job| LaterCommand { is_shell: true, program: command.id, began: command.started_at };
+        commands.extend(natives.into_iter().map(later));
     }
     Ok(commands)
 }
@@ -131,6 +163,7 @@ impl Finder {
             folder,
             project,
             is_mcp_call: start.app.client.get().is_some(),
+            is_wake: start.is_wake,
             starts: StartWatch::default(),
             later_commands: RefCell::default(),
         }
@@ -178,9 +211,13 @@ impl Finder {
             wait_began,
             now: look.now,
             wants_end: !spec.is_met_while_running() && spec.stall.is_none(),
+            repeats_line: &|job| {
+                let wants_first_line = spec.wants_line() && !spec.new_only && !self.is_wake;
+                Ok(wants_first_line && reports::before(store, caller, &job.id, from)?.position > 0)
+            },
             from: progress.likely.unwrap_or(from),
             after: progress.after,
-            was_reported_to: &|caller, job| Ok(reports::before(store, caller, &job.id, from)?.has_ended),
+            was_reported_to: &|caller, job| was_reported(store, caller, job, from),
             later_commands: &|job| {
                 let mut seen = self.later_commands.borrow_mut();
                 if seen.is_empty() {

@@ -56,6 +56,8 @@ const LOG: &str = "log";
 /// The extension of the temporary file that is written while a log is shortened.
 const TEMP_LOG: &str = "log.new";
 const KILL: &str = "kill";
+/// The extension of the empty file that marks a job which has been told to end.
+const STOPPING: &str = "stopping";
 pub const LISTED: usize = 50;
 /// How many starts and ends are searched for a project's ended jobs.
 const LISTED_WITHIN: usize = 1000;

@@ -116,7 +116,7 @@ pub fn ambiguity(candidates: &[&Found]) -> String {
 
 pub fn outdated(run: &Found, why: OutdatedReason) -> String {
     let cause = match why {
-        OutdatedReason::Reported => "its end has been reported to you".into(),
+        OutdatedReason::Reported => "its end has been reported".into(),
         OutdatedReason::BeforeSession => "it ended before your session began".into(),
         OutdatedReason::TooOld => "it ended over 12 hours ago".into(),
         OutdatedReason::NewerStartFailed => {
@@ -169,6 +169,7 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
         wait_began: Timestamp::MIN,
         now: Timestamp::MIN,
         wants_end: false,
+        repeats_line: &|_| Ok(false),
         from: END,
         after: None,
         // Treat finished runs as already reported, so that only running ones make a name ambiguous.

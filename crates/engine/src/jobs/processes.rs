@@ -1,7 +1,11 @@
 //! What a job's state does not tell of its processes.
 
 use waitfold_core::jobs::{Job, State};
+use waitfold_store::Store;
+use waitfold_sys::platform::Access;
 use waitfold_sys::platform::process::{self, Process};
+
+use super::{FOLDER, STOPPING, file_name};
 
 const MOST_NAMED: usize = 8;
 
@@ -18,6 +22,12 @@ pub fn shortlist(programs: &[String]) -> Vec<String> {
 /// Ctrl-Z stops the wrapper too, so the wrapper cannot record this.
 pub fn is_suspended(job: &Job, state: State) -> bool {
     state == State::Running && job.wrapper.as_deref().is_some_and(process::is_suspended)
+}
+
+/// Whether it has been told to end, and has not yet.
+pub fn is_stopping(store: &Store, job: &Job, state: State) -> bool {
+    let marker = || store.data_folder(FOLDER, Access::Read)?.file(&file_name(&job.id, STOPPING), Access::Read);
+    state == State::Running && marker().is_ok()
 }
 
 /// `note`, followed by what the job's card should say of its processes.

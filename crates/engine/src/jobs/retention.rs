@@ -16,7 +16,9 @@ use waitfold_sys::platform::{self, Access, Folder};
 use waitfold_sys::trace::Trace;
 
 use super::native::Origin;
-use super::{FOLDER, JOB, KILL, LOCK, LOG, NameRecord, TEMP_LOG, UNSENT, all_runs, by_id, file_name, judge, lease_of};
+use super::{
+    FOLDER, JOB, KILL, LOCK, LOG, NameRecord, STOPPING, TEMP_LOG, UNSENT, all_runs, by_id, file_name, judge, lease_of,
+};
 
 /// Past this total, the logs of the jobs that ended first are removed.
 const MAX_LOG_BYTES: u64 = 1 << 30;
@@ -73,7 +75,7 @@ fn jobs_folder(store: &Store) -> io::Result<Option<Folder>> {
 
 pub(super) fn remove_files(store: &Store, id: &str) {
     let Some(folder) = jobs_folder(store).or_trace("open the jobs' folder").flatten() else { return };
-    for kind in [LOG, TEMP_LOG, LOCK, KILL] {
+    for kind in [STOPPING, LOG, TEMP_LOG, LOCK, KILL] {
         match folder.remove(&file_name(id, kind)) {
             Err(cause) if platform::is_absent(&cause) => {}
             removed => _ = removed.or_trace("remove a job's file"),

@@ -21,7 +21,7 @@ use waitfold_store::log::Draft;
 use waitfold_sys::lock;
 use waitfold_sys::platform::Access;
 use waitfold_sys::platform::process;
-use waitfold_sys::platform::relay::{self, Exit, Keep};
+use waitfold_sys::platform::relay::{self, Exit, Keep, OnStop};
 use waitfold_sys::platform::signals;
 use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
@@ -29,7 +29,7 @@ use waitfold_wait::App;
 
 use super::output::Writer;
 use super::starts::Claim;
-use super::{FOLDER, KILL, UNSENT, file_name, lease_of, naming, retention, run_subject};
+use super::{FOLDER, KILL, STOPPING, UNSENT, file_name, lease_of, naming, retention, run_subject};
 use crate::callers;
 
 /// The command is not kept waiting long for the store.
@@ -151,6 +151,7 @@ impl<'a> Wrapper<'a> {
         let kept = output.clone();
         let kill_requests = self.kill_requests.take();
         let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
+        let on_stop = self.stop_marker();
         let exit = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
             if self.lease.is_some() && !self.is_registered {
@@ -158,7 +159,7 @@ impl<'a> Wrapper<'a> {
                     .spawn_scoped(scope, || self.register_late(ended))
                     .or_trace("keep trying to record the job");
             }
-            relay::run(command, kill_requests, &keep)
+            relay::run(command, kill_requests, &keep, on_stop)
         });
         let output = lock(&output);
         self.job.end = Some(End {
@@ -173,6 +174,19 @@ impl<'a> Wrapper<'a> {
             self.record_end(output.printed);
         }
         exit
+    }
+
+    fn stop_marker(&self) -> OnStop {
+        let store = self.app.store.clone();
+        let name = file_name(&self.job.id, STOPPING);
+        let has_files = self.lease.is_some();
+        Arc::new(move || {
+            if has_files {
+                let marker =
+                    store.data_folder(FOLDER, Access::Write).and_then(|folder| folder.file(&name, Access::New));
+                marker.or_trace("mark the job as stopping");
+            }
+        })
     }
 
     fn record_end(&mut self, printed: u64) {

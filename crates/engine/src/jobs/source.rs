@@ -154,6 +154,9 @@ impl Source for JobSource {
 
         let findings = self.scan(&found, look)?;
         let mut readiness = self.spec.readiness(job, *state, &findings, self.needs_proof);
+        if readiness == Readiness::Ready && processes::is_stopping(store, job, *state) {
+            readiness = Readiness::Pending;
+        }
         if readiness == Readiness::Ready && processes::is_suspended(job, *state) {
             readiness = Readiness::Pending;
             look.again_at(SUSPENSION_CHECK.after(look.now));

@@ -8,6 +8,7 @@ use waitfold_core::Span;
 use waitfold_core::jobs::names::{ShellState, Start};
 use waitfold_core::jobs::starts::{self, Announcement};
 use waitfold_core::jobs::{Starter, command_line};
+use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Result, limits};
 use waitfold_hosts::shell_commands::CommandWatch;
 use waitfold_hosts::{self as hosts, Host, Payload};
@@ -50,10 +51,22 @@ pub fn announce(store: &Store, host: &dyn Host, payload: &Payload<'_>, timeout: 
     if drafts.is_empty() { Ok(()) } else { store.append(&drafts, timeout).map(drop) }
 }
 
-fn is_finished_loop(announcement: &Announcement) -> Result<bool> {
-    let shell = hosts::find(&announcement.provider)?.shell_commands().filter(|_| announcement.repeats);
+fn has_ended(announcement: &Announcement) -> Result<bool> {
+    let shell = hosts::find(&announcement.provider)?.shell_commands();
     let watch = shell.map(|shell| CommandWatch::new(shell, &announcement.call, &announcement.transcripts));
     Ok(watch.is_some_and(|mut watch| watch.has_ended() == Some(true)))
+}
+
+/// The running shell commands of the wanted callers that have yet to start a run, of any name.
+pub(super) fn outstanding(store: &Store, is_wanted: impl Fn(&CallerId) -> bool) -> Result<Vec<String>> {
+    let mut calls = Vec::new();
+    for event in store.log()?.last_each(&Subject::new([JOB, "start"]))? {
+        let announcement: Announcement = event.decode()?;
+        if is_wanted(&announcement.caller) && !has_ended(&announcement)? {
+            calls.push(announcement.call);
+        }
+    }
+    Ok(calls)
 }
 
 /// The announcement of a run that is starting.
@@ -70,7 +83,8 @@ impl Claim {
         let Some(session) = &starter.caller.session else { return Ok(None) };
         let mut events = Vec::new();
         for event in store.log()?.last_each(&subject(name, session))? {
-            if !is_finished_loop(&event.decode()?)? {
+            let announcement: Announcement = event.decode()?;
+            if !(announcement.repeats && has_ended(&announcement)?) {
                 events.push(event);
             }
         }

@@ -24,6 +24,9 @@ const READER_PATIENCE: Duration = Duration::from_secs(1);
 /// A callback that gets a copy of all the output.
 pub type Keep = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
+/// A callback for when the command is told to end.
+pub type OnStop = Arc<dyn Fn() + Send + Sync>;
+
 /// The byte that `waitfold kill` sends.
 #[derive(Clone, Copy)]
 pub enum KillRequest {
@@ -81,9 +84,9 @@ pub(super) fn await_pumps(
 }
 
 /// A command that cannot be started ends as it would in a shell.
-pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep) -> Exit {
+pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> Exit {
     let program = redact::program(&[command.get_program().to_string_lossy().into()]);
-    supervise(command, kill_requests, keep).unwrap_or_else(|cause| {
+    supervise(command, kill_requests, keep, on_stop).unwrap_or_else(|cause| {
         complain(format_args!("cannot run {program:?}: {cause}"), keep);
         Exit {
             code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 },

@@ -35,6 +35,8 @@ pub struct Query<'a> {
     pub now: Timestamp,
     /// The wait is for the run's end, so nothing is lost by choosing a run only then.
     pub wants_end: bool,
+    /// Whether the wait is for a line of this run, though the caller has been told of one before.
+    pub repeats_line: &'a dyn Fn(&Job) -> Result<bool>,
     /// Runs from this cursor on started during the wait. The first of them is meant.
     pub from: Cursor,
     /// Only runs that started after this cursor count.
@@ -225,14 +227,11 @@ impl Query<'_> {
         Ok(match run {
             _ if run.cursor >= from => Meaning::Run(run),
             _ if has_failed_start => Meaning::Outdated(run, OutdatedReason::NewerStartFailed),
-            _ if run.state == State::Running => Meaning::Run(run),
+            _ if run.state == State::Running => self.unless_restarting(run)?,
             _ if self.was_reported(&run.job)? => Meaning::Outdated(run, OutdatedReason::Reported),
             _ if self.ended_before_session(&run.job) => Meaning::Outdated(run, OutdatedReason::BeforeSession),
             _ if self.is_too_old(&run.job) => Meaning::Outdated(run, OutdatedReason::TooOld),
-            _ => match self.possible_restart(&run.job)? {
-                Some(command) => Meaning::Outdated(run, OutdatedReason::LaterCommand(command)),
-                None => Meaning::Run(run),
-            },
+            _ => self.unless_restarting(run)?,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{APPEARS_WITHIN, Query, has_failed, overlap};
+use super::{APPEARS_WITHIN, Meaning, OutdatedReason, Query, has_failed, overlap};
 use crate::jobs::{Found, Job, Starter, State};
 use crate::{Result, Span};
 
@@ -18,14 +18,22 @@ pub struct LaterCommand {
 }
 
 impl Query<'_> {
+    /// `run`, unless a command of the caller's may be about to take its place.
+    pub(super) fn unless_restarting<'a>(&self, run: &'a Found) -> Result<Meaning<'a>> {
+        Ok(match self.possible_restart(&run.job)? {
+            Some(command) => Meaning::Outdated(run, OutdatedReason::LaterCommand(command)),
+            None => Meaning::Run(run),
+        })
+    }
+
     /// A command that may run `job` again, as `npm test &` does if its script has `waitfold run`.
-    pub(super) fn possible_restart(&self, job: &Job) -> Result<Option<String>> {
-        let Some(end) = &job.end else { return Ok(None) };
+    fn possible_restart(&self, job: &Job) -> Result<Option<String>> {
+        let Some(end) = &job.end else {
+            // Nobody waits twice for the ready line of one server.
+            let commands = if (self.repeats_line)(job)? { (self.later_commands)(job)? } else { Vec::new() };
+            return Ok(commands.into_iter().next().map(|command| command.program));
+        };
         let is_own = self.is_certainly_own(job);
-        // A hook saw the command of this run, and so would see the next.
-        if is_own && job.starter.call.is_some() {
-            return Ok(None);
-        }
         let is_over_for_starter = !job.starter.is_background || (self.was_reported_to)(&job.starter.caller, job)?;
         if !is_over_for_starter && !is_own {
             return Ok(None);

@@ -60,6 +60,7 @@ fn given<'a>(runs: &'a [Found], starts: &[Start], reported: &[String], began: Op
         wait_began: at(1000),
         now: at(1000),
         wants_end: false,
+        repeats_line: &|_| Ok(false),
         from: 1000,
         after: None,
         was_reported_to: &|_, job| Ok(reported.contains(&job.id)),

@@ -18,7 +18,7 @@ use super::kernel::children;
 use super::process_tree::{ProcessTree, send};
 use super::terminal::Terminal;
 use crate::lock;
-use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, await_pumps};
+use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, OnStop, await_pumps};
 use crate::platform::signals::{Signal, Signals};
 use crate::trace::Trace;
 
@@ -53,6 +53,7 @@ struct Target {
     is_being_killed: bool,
     /// When it last got a signal that may or may not mean the end.
     maybe_told_at: Option<Instant>,
+    on_stop: Option<OnStop>,
 }
 
 impl Target {
@@ -61,10 +62,17 @@ impl Target {
         match number {
             _ if ignored & (1 << (number - 1)) != 0 => {}
             // A clean shutdown can take any time, and its exit code 0 must not pass for finished work.
-            libc::SIGINT | libc::SIGTERM => self.was_told_to_end = true,
+            libc::SIGINT | libc::SIGTERM => self.note_stop(),
             libc::SIGHUP | libc::SIGQUIT if self.pid.is_none() => self.was_told_to_end = true,
             libc::SIGHUP | libc::SIGQUIT => self.maybe_told_at = Some(Instant::now()),
             _ => {}
+        }
+    }
+
+    fn note_stop(&mut self) {
+        self.was_told_to_end = true;
+        if let Some(on_stop) = self.on_stop.take() {
+            on_stop();
         }
     }
 
@@ -176,7 +184,8 @@ fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, process_tree:
     let mut request = [0];
     while requests.read_exact(&mut request).is_ok() {
         let mut target = lock(target);
-        (target.was_told_to_end, target.is_being_killed) = (true, true);
+        target.note_stop();
+        target.is_being_killed = true;
         if request[0] == KillRequest::Force as u8 {
             process_tree.kill(target.pid)
         } else {
@@ -189,7 +198,7 @@ pub fn write_error(bytes: &[u8]) {
     write_all(io::stderr().as_fd(), bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
+pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> io::Result<Exit> {
     let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
     let place = |stream| rustix::fs::fstat(stream).map(|found| (found.st_dev, found.st_ino)).ok();
     let (channel, theirs) = open_channel(stdout)?;
@@ -218,7 +227,7 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
         }
     };
     report('+');
-    let target = Arc::new(Mutex::new(Target { pid: Some(pid), ..Target::default() }));
+    let target = Arc::new(Mutex::new(Target { pid: Some(pid), on_stop: Some(on_stop), ..Target::default() }));
     relay_signals(signals, target.clone(), &channels)?;
     if let Some(requests) = kill_requests {
         let (target, process_tree) = (target.clone(), process_tree.clone());

@@ -24,7 +24,7 @@ use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO
 
 use super::group::{JobObject, exit_code, own_limits};
 use super::{check, is_error};
-use crate::platform::relay::{BUFFER, Drain, Exit, Keep, await_pumps};
+use crate::platform::relay::{BUFFER, Drain, Exit, Keep, OnStop, await_pumps};
 use crate::platform::signals::{ENDING, Signals};
 use crate::trace::Trace;
 
@@ -124,7 +124,7 @@ pub fn write_error(bytes: &[u8]) {
     io::stderr().write_all(bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep) -> io::Result<Exit> {
+pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> io::Result<Exit> {
     let (stdout, stderr) = (io::stdout(), io::stderr());
     // SAFETY: it only compares two handles.
     let is_one_place = unsafe { CompareObjectHandles(stdout.as_raw_handle(), stderr.as_raw_handle()) } != 0
@@ -142,7 +142,10 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep)
     });
     // The console tells the command too, so there is nothing to pass on.
     let told = run.clone();
-    Signals::catch(&ENDING)?.handle(move |_| told.was_told_to_end.store(true, SeqCst))?;
+    Signals::catch(&ENDING)?.handle(move |_| {
+        told.was_told_to_end.store(true, SeqCst);
+        on_stop();
+    })?;
     keep_streams_to_ourselves();
     let mut child = command.spawn()?;
     drop(command);

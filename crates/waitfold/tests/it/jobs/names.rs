@@ -257,7 +257,7 @@ fn a_run_that_is_over_does_not_stand_in_for_one_that_a_later_command_may_start()
     assert_has(&last_result(&sandbox, together), json!({"status": "matched"}));
     std::fs::remove_file(sandbox.path("over")).unwrap();
     let next_script = "(hold over; waitfold run true) & waitfold wait --job true";
-    assert_refused(&last_result(&sandbox, next_script), "may yet start another");
+    assert_refused(&last_result(&sandbox, next_script), "no new run has started");
 }
 
 #[test]
@@ -375,4 +375,32 @@ fn of_two_agents_that_gave_the_same_command_neither_is_given_the_others_run() {
     }
     let request = main_agent_of_claude(json!({"jobs": ["true"]}), json!({"is_main": false, "subagent": "b"}));
     assert_refused(&sandbox.mcp().call("wait_for", request), "could mean 2 runs");
+}
+
+#[test]
+fn a_server_that_is_being_restarted_is_not_ready_by_its_old_line() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    sandbox.script("server", &format!("{PRELUDE}echo up; hold over"));
+    let script = "waitfold run ./server >/dev/null & waitfold wait --job server --contains up
+        (hold over; true) & waitfold wait --job server --contains up";
+    assert_refused(&last_result(&sandbox, script), "may yet start another");
+}
+
+#[test]
+fn a_server_that_is_shutting_down_is_not_ready() {
+    let sandbox = Sandbox::new();
+    let (server, _) = start(&sandbox, "trap 'echo closing; hold go; exit' TERM; echo up; hold never");
+    until_printed(&server, "up");
+    let kill = sandbox.cli(&["kill", "build", "--grace", "1h"]).spawn();
+    until_printed(&server, "closing");
+    assert_has(&sandbox.look(condition("build", json!({"text": "up"}))), json!({"status": "timed_out"}));
+    sandbox.write("go", "");
+    kill.finish().success();
+}
+
+#[test]
+fn a_script_is_not_given_the_run_that_it_was_given_the_time_before() {
+    let sandbox = Sandbox::new().with_waitfold_on_path();
+    assert_has(&last_result(&sandbox, "waitfold run true; waitfold wait --job true"), json!({"status": "matched"}));
+    assert_refused(&last_result(&sandbox, "false && waitfold run true; waitfold wait --job true"), "has been reported");
 }

@@ -46,7 +46,9 @@ pub struct Cli {
     command: Command,
 }
 
+// Describing the arguments of every command would take a third of a short wait's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Wait for conditions, and print one result
     Wait(Box<commands::wait::Args>),

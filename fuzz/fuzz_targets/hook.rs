@@ -1,7 +1,7 @@
 //! Any series of payloads, through each host's hook, folds into records that can be stored, found and judged.
 #![no_main]
 
-use waitfold_core::agents::{Agent, Roster, Testimony};
+use waitfold_core::agents::{Agent, HostStatus, Roster};
 use waitfold_fuzz::{at, fold, judge, steps};
 use waitfold_hosts::HOSTS;
 
@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             // The length decides the time, so that the clock also runs backwards.
             let now = at(index * 700 - step["hook"].as_object().map_or(0, |fields| fields.len() as i64) * 300);
             fold(&mut roster, *host, &step["hook"], now);
-            judge(&roster, |_| Testimony::default(), now);
+            judge(&roster, |_| HostStatus::default(), now);
             step["expect"].as_str().into_iter().for_each(|handle| drop(roster.resolve(handle, None)));
         }
         for agent in roster.agents.values() {

@@ -26,10 +26,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for piece in record.as_bytes().chunks(record.len() / 2 + 1) {
             transcript.write_all(piece).unwrap();
             for (host, roster, readers) in &mut sessions {
-                let testimony = |agent: &Agent| {
-                    readers.entry(agent.id.clone()).or_insert_with(|| host.records(&path).unwrap()).testimony(agent)
+                let host_status = |agent: &Agent| {
+                    readers.entry(agent.id.clone()).or_insert_with(|| host.records(&path).unwrap()).host_status(agent)
                 };
-                judge(roster, testimony, now);
+                judge(roster, host_status, now);
             }
         }
     }

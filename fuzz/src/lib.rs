@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
-use waitfold_core::agents::{Agent, Dispatch, Roster, Testimony, Witness};
+use waitfold_core::agents::{Agent, Dispatch, HostReader, HostStatus, Roster};
 use waitfold_core::partial_json;
 use waitfold_hosts::{Host, Payload};
 
@@ -19,17 +19,17 @@ pub fn steps(bytes: &[u8]) -> impl Iterator<Item = Value> {
 pub fn fold(roster: &mut Roster, host: &dyn Host, json: &Value, at: Timestamp) {
     let payload = Payload { json, at, route: host.name() };
     assert!(host.reply(&payload).is_object());
-    let _ = (host.claims(&payload), host.moment(&payload));
-    if let Some(heard) = host.hear(&payload) {
+    let _ = (host.claims(&payload), host.phase(&payload));
+    if let Some(parsed) = host.parse_hook(&payload) {
         let provider = host.name().into();
-        roster.apply(&Dispatch { provider, session: heard.session, at, host: None, facts: heard.facts });
+        roster.apply(&Dispatch { provider, session: parsed.session, at, host: None, facts: parsed.facts });
     }
 }
 
 struct Asking<F>(F);
 
-impl<F: FnMut(&Agent) -> Testimony> Witness for Asking<F> {
-    fn testimony(&mut self, agent: &Agent) -> Testimony {
+impl<F: FnMut(&Agent) -> HostStatus> HostReader for Asking<F> {
+    fn host_status(&mut self, agent: &Agent) -> HostStatus {
         self.0(agent)
     }
 
@@ -38,12 +38,12 @@ impl<F: FnMut(&Agent) -> Testimony> Witness for Asking<F> {
     }
 }
 
-/// Every agent has a standing, and has settled exactly if it has an ending.
-pub fn judge(roster: &Roster, testimony: impl FnMut(&Agent) -> Testimony, now: Timestamp) {
-    let mut witness = Asking(testimony);
+/// Every agent can be assessed, and has settled exactly if it has an ending.
+pub fn judge(roster: &Roster, host_status: impl FnMut(&Agent) -> HostStatus, now: Timestamp) {
+    let mut reader = Asking(host_status);
     for agent in roster.agents.values() {
-        let standing = roster.standing(agent, &mut witness, now);
-        assert_eq!(standing.state.is_settled(), standing.ending.is_some(), "{standing:?}");
-        assert!(standing.recheck_at.is_none_or(|at| at > now), "a waiter would spin: {standing:?}");
+        let assessment = roster.assess(agent, &mut reader, now);
+        assert_eq!(assessment.state.is_settled(), assessment.ending.is_some(), "{assessment:?}");
+        assert!(assessment.recheck_at.is_none_or(|at| at > now), "a waiter would spin: {assessment:?}");
     }
 }

@@ -1,21 +1,18 @@
 //! Finds the run that a `job` condition is about, waiting for it to start if need be.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use waitfold_core::condition::job::Job as Spec;
 use waitfold_core::jobs::names::{APPEARS_WITHIN, LaterCommand, Meaning, OutdatedReason, Query};
-use waitfold_core::jobs::{Job, Project, State};
+use waitfold_core::jobs::{Project, State};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Result, Span, is_default};
-use waitfold_store::Store;
 use waitfold_store::log::END;
 use waitfold_sys::paths;
-use waitfold_sys::platform::process;
 use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::reactor::Look;
@@ -23,8 +20,8 @@ use waitfold_wait::source::Start;
 
 use super::names::{self, Lookup};
 use super::search::Bookmark;
-use super::starts::{self, StartWatch};
-use super::{Found, native, reports};
+use super::starts::StartWatch;
+use super::{Found, later_commands, reports};
 use crate::{callers, jobs};
 
 /// A store that becomes free again raises no event.
@@ -88,50 +85,6 @@ pub struct Finder {
 
 fn pending(note: impl Into<String>) -> Observation {
     Observation::ready_if(false, Seen { note: Some(note.into()), ..Seen::default() })
-}
-
-/// Whether `caller` had been told of the job's end before `cursor`.
-fn was_reported(store: &Store, caller: &CallerId, job: &Job, cursor: Cursor) -> Result<bool> {
-    let was_told = |caller| reports::before(store, caller, &job.id, cursor).map(|report| report.has_ended);
-    let starter = &job.starter.caller;
-    // A script that is run again is a new process, and must not be given what it was given the time before.
-    let may_be_earlier_self =
-        caller.process.is_some() && starter.process.as_deref().and_then(process::is_alive) == Some(false);
-    Ok(was_told(caller)? || (may_be_earlier_self && was_told(starter)?))
-}
-
-/// How many commands of the caller's, since `job`, a hook has seen to start a run that is to come, lives or has failed.
-fn announced_since(store: &Store, caller: &CallerId, job: &Job) -> Result<usize> {
-    let is_callers = |other: &CallerId| {
-        caller.shares_session_with(other)
-            && (caller.agent.is_none() || other.agent.is_none() || other.agent == caller.agent)
-    };
-    let mut calls = HashSet::new();
-    for run in jobs::list(store, None)? {
-        let has_passed = run.job.end.as_ref().is_some_and(|end| end.exit_code == 0);
-        if run.job.started_at > job.started_at && !has_passed && is_callers(&run.job.starter.caller) {
-            calls.extend(run.job.starter.call);
-        }
-    }
-    calls.extend(starts::outstanding(store, is_callers)?);
-    Ok(calls.len())
-}
-
-/// What the caller's shell, or its host, has begun since `job` began and not finished.
-fn later_commands(store: &Store, caller: &CallerId, job: &Job, wait_began: Timestamp) -> Result<Vec<LaterCommand>> {
-    let mut commands = Vec::new();
-    for (process, lead) in job.wrapper.iter().flat_map(|wrapper| shell::other_commands(Some(wrapper))) {
-        let began = wait_began.checked_sub(lead).unwrap_or(wait_began);
-        commands.push(LaterCommand { is_shell: shell::is_shell(&process), program: process.name, began });
-    }
-    let mut natives = native::unfinished(store, caller)?;
-    natives.retain(|command| (job.started_at..wait_began).contains(&command.started_at));
-    // Codex does not say what a running command is, so those that start other jobs can only be counted.
-    if !natives.is_empty() && natives.len() > announced_since(store, caller, job)? {
-        let later = |command: Job| LaterCommand { is_shell: true, program: command.id, began: command.started_at };
-        commands.extend(natives.into_iter().map(later));
-    }
-    Ok(commands)
 }
 
 impl Finder {
@@ -217,11 +170,11 @@ impl Finder {
             },
             from: progress.likely.unwrap_or(from),
             after: progress.after,
-            was_reported_to: &|caller, job| was_reported(store, caller, job, from),
+            was_reported_to: &|caller, job| reports::has_told_end(store, caller, job, from),
             later_commands: &|job| {
                 let mut seen = self.later_commands.borrow_mut();
                 if seen.is_empty() {
-                    *seen = later_commands(store, caller, job, wait_began)?;
+                    *seen = later_commands::find(store, caller, job, wait_began)?;
                 }
                 Ok(seen.clone())
             },

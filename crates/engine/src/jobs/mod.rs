@@ -11,6 +11,7 @@
 
 pub mod control;
 mod finder;
+mod later_commands;
 mod names;
 pub(crate) mod native;
 pub(crate) mod of_agents;

@@ -23,7 +23,9 @@ def held_job(lab, name, gate, code):
 
 
 def live_jobs(lab):
-    return [job for job in lab.waitfold("jobs", "--all")["jobs"] if job["state"] == "running"]
+    """Those under `waitfold run`. A host's own command, which is listed too, has its id for a name."""
+    listed = lab.waitfold("jobs", "--all")["jobs"]
+    return [job for job in listed if job["state"] == "running" and job["name"] != job["id"]]
 
 
 def start_held_job(host, actor, name, gate, code):

@@ -9,6 +9,8 @@ use waitfold_store::Store;
 use waitfold_store::log::{Draft, Event, Subject};
 use waitfold_store::retention::RetentionPolicy;
 use waitfold_sys::shell;
+use waitfold_sys::trace::Trace;
+use waitfold_wait::source::Start;
 
 const CALLER: &str = "caller";
 
@@ -38,4 +40,13 @@ pub(crate) fn record_session_start(store: &Store, provider: &str, session: &str,
 pub(crate) fn session_began(store: &Store, caller: &CallerId) -> Result<Option<Timestamp>> {
     let Some(session) = &caller.session else { return Ok(None) };
     Ok(store.log()?.last(&Subject::new([CALLER, "began", session]))?.map(|event| event.at))
+}
+
+/// When the caller's session began, if this is the first call of a tool whose folder is only the one that the host
+/// reports. The agent's commands may have run in another.
+pub(crate) fn in_assumed_folder_since(start: &Start<'_>) -> Option<Timestamp> {
+    if start.is_folder_given || start.app.client.get().is_none() || !start.checkpoint.is_empty() {
+        return None;
+    }
+    session_began(&start.app.store, &start.caller.id(|| None)).or_trace("find when the session began")?
 }

@@ -481,6 +481,9 @@ fn a_labeller_does_not_pass_a_draft_and_is_named_otherwise() {
     project.commit();
     let note = "1 passed, but no workflow of the commit's own: label; \
                 the local branch has commits that the pull request lacks";
+    assert_has(&project.sandbox.wait(quick(json!({"pr": 7}))), json!({"failed": [{"state": "not_pushed"}]}));
+    assert_has(&project.sandbox.wait(quick(json!({"pr": 7, "commit": head}))), json!({"ready": [{"note": note}]}));
+    project.sandbox.git(&["checkout", "main"]);
     assert_has(&project.sandbox.wait(quick(json!({"pr": 7}))), json!({"ready": [{"note": note}]}));
 }
 
@@ -499,7 +502,7 @@ fn a_branch_that_has_moved_on_github_is_not_judged_by_its_old_commit() {
 #[test]
 fn green_is_held_for_the_commits_workflows_its_tags_and_a_run_just_asked_for() {
     let project = project!();
-    project.sandbox.write(".github/workflows/ci.yml", "on: push\n");
+    project.sandbox.write(".github/workflows/ci.yml", "on:\n  push:\n    branches: [main]\n");
     project.sandbox.git(&["add", "."]);
     let head = project.commit();
     let assert_awaits = |condition, what: &str| {
@@ -511,5 +514,76 @@ fn green_is_held_for_the_commits_workflows_its_tags_and_a_run_just_asked_for() {
     project.set_checks(&head, &[run(&head, "success")], &green);
     assert_awaits(json!({"checks": ["test"]}), "one more look, in case more checks follow");
     project.sandbox.git(&["tag", "-m", "release", "v1"]);
+    assert_awaits(json!({}), "one more look, in case more checks follow");
+    project.set_json("/commits/v1", json!({"sha": head}));
     assert_awaits(json!({}), "any run that v1 starts");
+}
+
+#[test]
+fn side_checks_do_not_pass_a_commit_whose_own_workflows_never_ran() {
+    let project = project!();
+    let labeller_alone = |id: &str| {
+        let labeller = with(run(id, "success"), json!({"event": "pull_request_target"}));
+        let agreement = with(job(id, 2, "cla", "success"), json!({"check_suite": {"id": 3}}));
+        project.set_checks(id, &[labeller], &[job(id, 1, "label", "success"), agreement]);
+        project.set_head(id);
+        project.sandbox.wait(quick(json!({"pr": 7})))
+    };
+    let no_checks = || json!({"failed": [{"state": "no_checks"}]});
+    for (triggers, result) in [
+        ("on: pull_request_target\n", json!({"status": "matched"})),
+        ("on:\n  push:\n    tags: [v1]\n  # pull_request:\n", json!({"status": "matched"})),
+        ("on: push\r\n", no_checks()),
+        ("'on': [pull_request, fork]\n", no_checks()),
+        ("on:\r\n  - pull_request\r\n", no_checks()),
+        ("on:\n  pull_request:\n", no_checks()),
+    ] {
+        project.sandbox.write(".github/workflows/ci.yml", triggers);
+        project.sandbox.git(&["add", "."]);
+        assert_has(&labeller_alone(&project.commit()), result);
+    }
+    assert_has(&labeller_alone(&"a".repeat(40)), no_checks());
+    assert_has(&project.sandbox.wait(quick(json!({"pr": 7, "checks": ["cla"]}))), json!({"status": "matched"}));
+}
+
+#[test]
+fn a_named_check_waits_for_each_workflow_that_defines_it() {
+    let project = project!();
+    project.sandbox.write(".github/workflows/a.yml", "jobs:\n  test:\n    needs: build\n");
+    project.sandbox.write(".github/workflows/b.yml", "jobs:\r\n  unit:\r\n    name: 'test'\r\n");
+    project.sandbox.write(".github/workflows/c.yml", "jobs:\n  lint:\n    steps:\n      - name: test\n");
+    project.sandbox.git(&["add", "."]);
+    let head = project.commit();
+    let set_unfinished = |file: &str| {
+        let path = format!(".github/workflows/{file}.yml");
+        let other = with(run(&head, "queued"), json!({"id": 2, "workflow_id": 2, "check_suite_id": 10, "path": path}));
+        project.set_checks(&head, &[run(&head, "success"), other], &[job(&head, 1, "test", "success")]);
+    };
+    for file in ["a", "b"] {
+        set_unfinished(file);
+        assert_eq!(project.pending_card(request(json!({"checks": ["test"]})))["note"], "1 passed; waiting for run 2");
+    }
+    set_unfinished("c");
+    assert_has(&project.sandbox.wait(quick(json!({"checks": ["test"]}))), json!({"status": "matched"}));
+}
+
+#[test]
+fn head_needs_a_folder_after_a_push_from_another_worktree() {
+    let project = project!();
+    let sandbox = &project.sandbox;
+    let head = project.commit();
+    project.set_checks(&head, &[], &[job(&head, 1, "test", "success")]);
+    sandbox.git(&["worktree", "add", "-b", "fix", "fix"]);
+    sandbox.git(&["-C", "fix", "commit", "--allow-empty", "-m", "fix"]);
+    sandbox.hook("codex", json!({"hook_event_name": "SessionStart", "source": "startup"}));
+    let mut mcp = sandbox.mcp();
+    assert_has(&mcp.wait_in_session(quick(json!({}))), json!({"status": "matched"}));
+
+    let remote = sandbox.home.join("remote.git");
+    sandbox.git(&["init", "--bare", remote.to_str().unwrap()]);
+    sandbox.git(&["remote", "add", "fork", remote.to_str().unwrap()]);
+    sandbox.git(&["-C", "fix", "push", "fork", "fix"]);
+    assert_refused(&mcp.wait_in_session(quick(json!({}))), "the last push was from");
+    let in_folder = with(quick(json!({})), json!({"cwd": "."}));
+    assert_has(&mcp.wait_in_session(in_folder), json!({"status": "matched"}));
 }

@@ -197,10 +197,12 @@ pub(super) fn current(snapshot: &Snapshot) -> Vec<Check> {
     jobs.chain(statuses).chain(workflows).collect()
 }
 
-/// An unfinished run that has not yet started a wanted job. Another run of the same workflow shows that it has the job.
+/// An unfinished run that has not yet started a wanted job. Its file, or another run of the same workflow, shows that it
+/// has the job.
 pub(super) fn run_behind<'a>(
     snapshot: &'a Snapshot,
     wanted: &HashSet<&String>,
+    declared: &[(String, String)],
     own_run: Option<u64>,
 ) -> Option<&'a WorkflowRun> {
     let mut named: HashMap<_, HashSet<_>> = HashMap::new();
@@ -209,7 +211,12 @@ pub(super) fn run_behind<'a>(
     }
     let count = |run: &WorkflowRun| named.get(&run.check_suite_id).map_or(0, HashSet::len);
     let fullest = latest(snapshot.runs.iter(), |run| run.workflow_id, count);
+    let lacks_declared = |run: &WorkflowRun| {
+        let has = |name| named.get(&run.check_suite_id).is_some_and(|names| names.contains(name));
+        declared.iter().any(|(path, name)| run.path.as_ref() == Some(path) && !has(name))
+    };
+    let is_behind = |run: &WorkflowRun| count(run) < count(fullest[&run.workflow_id]) || lacks_declared(run);
     (snapshot.runs.iter())
         .filter(|run| Some(run.id) != own_run && Role::of(run) != Role::Unrelated)
-        .find(|run| Mark::of_run(run) == Mark::Unfinished && count(run) < count(fullest[&run.workflow_id]))
+        .find(|run| Mark::of_run(run) == Mark::Unfinished && is_behind(run))
 }

@@ -27,6 +27,10 @@ pub struct Expected {
     pub tags: Vec<String>,
     /// The commit has a workflow file that speaks of pushes or pull requests.
     pub has_workflows: bool,
+    /// One of them runs for pull requests or for every push, so other checks alone do not show that it was tested.
+    pub has_test_workflows: bool,
+    /// The workflow files that define a job which is asked for by name, each with that name.
+    pub declared: Vec<(String, String)>,
 }
 
 /// The branch or tag that the commit was named by.
@@ -96,6 +100,17 @@ impl Expected {
         (self.has_workflows && runs.iter().all(|run| run.event == TARGET_EVENT))
             .then(|| "any run of the commit's own workflows".into())
     }
+}
+
+/// The one of `names` that a line of a workflow file gives to a job, as its key or its `name`.
+pub fn job_named_in<'a>(line: &str, names: &'a [String]) -> Option<&'a String> {
+    let (key, value) = line.strip_prefix(' ')?.split(" #").next()?.split_once(':')?;
+    let name = match (key.trim(), value.trim()) {
+        (key, "") => key,
+        ("name", value) => value,
+        _ => return None,
+    };
+    names.iter().find(|wanted| *wanted == name.trim_matches(['"', '\'']))
 }
 
 /// What GitHub Actions tells a step about its job. The job's id is not part of that.

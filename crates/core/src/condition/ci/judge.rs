@@ -48,6 +48,13 @@ pub fn branch_has_moved(branch: &str, head: &str) -> Observation {
     noted(Readiness::Failed, "superseded", note)
 }
 
+/// A pull request is green, but without the work in the caller's checkout, as after a push that was rejected.
+pub fn work_is_not_pushed(head: &str) -> Observation {
+    let note =
+        format!("{head} passed, but the branch here has later commits: push them, or name that commit by its id");
+    noted(Readiness::Failed, "not_pushed", note)
+}
+
 /// Why a pull request that is pinned to `pinned` cannot be judged, if it cannot. `pushed` is a head that the checkout
 /// knows to be newer than the one that the API `reported`.
 pub fn head_problem(pinned: &str, reported: &str, pushed: Option<&str>) -> Option<Observation> {
@@ -159,7 +166,7 @@ impl Judge {
         if !unfinished.is_empty() {
             return Ok(waiting(names(&unfinished)));
         }
-        if let Some(run) = run_behind(snapshot, &wanted, expected.own_run) {
+        if let Some(run) = run_behind(snapshot, &wanted, &expected.declared, expected.own_run) {
             return Ok(waiting(format!("run {}", run.id)));
         }
         // A workflow passes even if its job of the same name was skipped.
@@ -179,8 +186,10 @@ impl Judge {
             || snapshot.runs.iter().any(|run| run.event == "pull_request" && Mark::of_run(run) == Mark::Skipped);
         let is_target = |check: &Check| check.event.as_deref() == Some(TARGET_EVENT);
         let is_test = |check: &Check| check.role == Role::Main && !(has_skipped_tests && is_target(check));
-        let is_tested =
-            passed.iter().any(|check| is_named || is_test(check) || expected.required.contains(&check.name));
+        let is_own_workflow = |check: &&Check| check.event.is_some() && !is_target(check);
+        let lacks_workflow = !is_named && expected.has_test_workflows && !passed.iter().any(is_own_workflow);
+        let is_tested = !lacks_workflow
+            && passed.iter().any(|check| is_named || is_test(check) || expected.required.contains(&check.name));
         if !is_tested || !unproven.is_empty() || !unreported.is_empty() {
             let since = *self.absent_since.insert(absent_since.unwrap_or(now));
             let there = listed(everything.iter().map(|check| &check.name));
@@ -190,6 +199,8 @@ impl Judge {
                 format!("{} has no checks for this commit", spec.repo.as_deref().unwrap_or_default())
             } else if !unproven.is_empty() {
                 format!("absent or skipped: {}; the commit has {there}", listed(unproven))
+            } else if lacks_workflow && !passed.is_empty() {
+                format!("none of the commit's own workflows ran; name a check if it tests this commit: {there}")
             } else if passed.iter().any(|check| is_target(check)) {
                 format!("only {TARGET_EVENT} workflows ran; name a check if it tests this commit: {there}")
             } else if everything.iter().any(|check| check.role == Role::Main && check.mark == Mark::Skipped) {
@@ -216,7 +227,6 @@ impl Judge {
         let may_be_stale = span::between(began, now) < confirmation
             && passed.iter().any(|check| check.changed_at.is_some_and(|at| at < began));
         if (is_closed_set && !may_be_stale) || is_confirmed {
-            let is_own_workflow = |check: &&Check| check.event.is_some() && !is_target(check);
             let uses_workflows = expected.has_workflows || !snapshot.runs.is_empty();
             let note = match !is_named && uses_workflows && !passed.iter().any(is_own_workflow) {
                 true => format!("{} passed, but no workflow of the commit's own: {}", passed.len(), names(&passed)),

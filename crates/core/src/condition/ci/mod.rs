@@ -4,6 +4,7 @@ pub mod api;
 mod checks;
 pub mod expected;
 pub mod judge;
+pub mod pushes;
 
 #[cfg(test)]
 mod tests;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use waitfold_core::condition::ci::api::Head;
-use waitfold_core::condition::ci::expected::Reference;
-use waitfold_core::condition::ci::{is_commit_id, is_revision};
+use waitfold_core::condition::ci::expected::{self, Reference};
+use waitfold_core::condition::ci::{is_commit_id, is_revision, pushes};
 use waitfold_core::error::Context;
 use waitfold_core::policy::{Need, Policy};
 use waitfold_core::repo::{Remote, Repo};
@@ -17,6 +18,9 @@ use waitfold_wait::gate;
 use super::capture::capture;
 
 const GIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A line of a workflow file that makes it run for pull requests, or for pushes with no filter.
+const TEST_TRIGGER: &str =
+    r#"^["']?on["']?:[^#{]*[[ ,"'](push|pull_request)([] ,"'[:space:]]|$)|^[ -]+pull_request[[:space:]]*(:|$)"#;
 
 pub struct Checkout {
     git: Option<PathBuf>,
@@ -89,8 +93,44 @@ impl Checkout {
 
     /// Whether the commit has a workflow that a push or a pull request may start.
     pub async fn has_workflows(&self, id: &str) -> Result<bool> {
-        let search = ["grep", "--no-textconv", "--no-recurse-submodules", "-qwF", "-e", "push", "-e", "pull_request"];
-        Ok(self.ask(&[&search[..], &[id, "--", ":/.github/workflows"]].concat()).await?.is_some())
+        Ok(self.search_workflows(id, &["-qwF", "-e", "push", "-e", "pull_request"]).await?.is_some())
+    }
+
+    pub async fn has_test_workflows(&self, id: &str) -> Result<bool> {
+        Ok(self.search_workflows(id, &["-qE", "-e", TEST_TRIGGER]).await?.is_some())
+    }
+
+    /// The commit's workflow files that define a job with one of these names, each with that name.
+    pub async fn workflows_with_jobs(&self, id: &str, names: &[String]) -> Result<Vec<(String, String)>> {
+        let mut options = vec!["-zF", "--full-name", "--no-color", "--no-line-number", "--no-column"];
+        options.extend(names.iter().flat_map(|name| ["-e", name.as_str()]));
+        let found = self.search_workflows(id, &options).await?.unwrap_or_default();
+        let declaration = |hit: &str| {
+            let (path, line) = hit.strip_prefix(id)?.strip_prefix(':')?.split_once('\0')?;
+            Some((path.to_owned(), expected::job_named_in(line, names)?.clone()))
+        };
+        Ok(found.lines().filter_map(declaration).collect())
+    }
+
+    async fn search_workflows(&self, id: &str, options: &[&str]) -> Result<Option<String>> {
+        let search = ["grep", "--no-textconv", "--no-recurse-submodules"];
+        self.ask(&[&search[..], options, &[id, "--", ":/.github/workflows"]].concat()).await
+    }
+
+    /// Another worktree that has been pushed from since `since`, and is likelier to be meant than this one.
+    pub async fn likelier_worktree(&self, since: Timestamp) -> Result<Option<PathBuf>> {
+        let repository = paths::repository(&self.env.cwd).filter(|repository| repository.worktrees().len() > 1);
+        let Some(repository) = repository else { return Ok(None) };
+        let worktrees = self.ask(&["worktree", "list", "--porcelain"]).await?.unwrap_or_default();
+        let log = ["log", "--no-show-signature", "--walk-reflogs", "--date=unix", "--format=%H %gd", "--max-count=100"];
+        let only_pushes = ["--grep-reflog=update by push", "--remotes", "--"];
+        let pushes = self.ask(&[&log[..], &only_pushes].concat()).await?.unwrap_or_default();
+        let own = paths::real(&repository.checkout);
+        Ok(pushes::likelier_worktree(&own, &worktrees, &pushes, since.as_second()).map(Into::into))
+    }
+
+    pub fn has_remote(&self, repo: &Repo) -> bool {
+        self.remotes.iter().any(|remote| remote.repo.path == repo.path)
     }
 
     /// Whether `later` is another commit that descends from `earlier`. Both must be in the checkout.

@@ -28,6 +28,7 @@ use waitfold_wait::source::{Observer, Start};
 use self::git::Checkout;
 use self::github::GitHub;
 use self::shared::Shared;
+use crate::callers;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -54,6 +55,8 @@ struct CiProbe {
     base: Option<String>,
     unverified: Option<String>,
     has_read_checkout: bool,
+    /// The request names a commit, and not only a pull request.
+    is_commit_named: bool,
     /// Set if this wait runs in GitHub Actions.
     step: Option<Step>,
     /// The commit of a `run`.
@@ -74,6 +77,9 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
         .ok_or_else(|| Error::new("needs gh, the GitHub CLI, which is not on PATH"))?;
     spec.repo = Some(repo.to_string());
     let is_head = spec.commit.as_deref().is_none_or(is_local_revision);
+    if is_head && spec.commit.is_some() {
+        check_worktree(&checkout, start)?;
+    }
     let named = pin_locally(spec, &repo, &checkout).map_err(|error| error.within("commit"))?;
     let branch = named.as_ref().filter(|named| !is_head && !named.may_be_tag).map(|named| named.name.clone());
     let commit = commit.filter(|id| is_commit_id(id)).or(spec.commit.clone());
@@ -89,6 +95,7 @@ pub fn start(spec: &mut Ci, start: &Start<'_>) -> Result<Observer> {
         base: None,
         unverified: unverified.or(branch),
         has_read_checkout: false,
+        is_commit_named: spec.commit.is_some(),
         step: step(env),
         run_commit: None,
         last: Observation::default(),
@@ -100,25 +107,42 @@ fn step(env: &Env) -> Option<Step> {
     Some(Step { run, job_key: env.var("GITHUB_JOB").map(Into::into), runner: env.var("RUNNER_NAME").map(Into::into) })
 }
 
+/// Runs on a thread of its own, since the caller's may already be inside a runtime.
+fn block_on<T: Send>(asking: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    let run = || {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context(|| "cannot run git")?;
+        runtime.block_on(asking)
+    };
+    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Refuses to take this checkout's `HEAD` for a commit that the agent has pushed from another worktree.
+fn check_worktree(checkout: &Checkout, start: &Start<'_>) -> Result<()> {
+    let Some(since) = callers::in_assumed_folder_since(start) else { return Ok(()) };
+    let Some(other) = block_on(checkout.likelier_worktree(since)).or_trace("look for pushes").flatten() else {
+        return Ok(());
+    };
+    let here = start.app.env.cwd.display();
+    Err(Error::at(
+        "cwd",
+        format_args!("is needed: the last push was from {}, but HEAD is read in {here}", other.display()),
+    ))
+}
+
 /// Gives the branch or tag that the commit was named by.
 ///
 /// A branch of another repository is left for GitHub to resolve, since one of that name here is not the same.
 fn pin_locally(spec: &mut Ci, repo: &Repo, checkout: &Checkout) -> Result<Option<Reference>> {
     let Some(revision) = spec.commit.as_deref().filter(|_| spec.pinned().is_none()) else { return Ok(None) };
-    if !is_local_revision(revision) && !checkout.remotes.iter().any(|remote| remote.repo.path == repo.path) {
+    if !is_local_revision(revision) && !checkout.has_remote(repo) {
         return Ok(None);
     }
-    let resolve = || {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context(|| "cannot run git")?;
-        runtime.block_on(async {
-            let Some(id) = checkout.resolve(revision).await? else { return Ok(None) };
-            Ok::<_, Error>(Some((id, checkout.reference(revision).await?)))
-        })
+    let resolve = async {
+        let Some(id) = checkout.resolve(revision).await? else { return Ok(None) };
+        Ok(Some((id, checkout.reference(revision).await?)))
     };
-    // The caller's thread may already be inside a runtime.
-    let found = std::thread::scope(|scope| scope.spawn(resolve).join());
-    match found.unwrap_or_else(|panic| std::panic::resume_unwind(panic))? {
+    match block_on(resolve)? {
         Some((id, reference)) => {
             spec.commit = Some(id);
             Ok(reference)
@@ -161,24 +185,47 @@ impl CiProbe {
         Ok(None)
     }
 
-    /// Learns which runs the commit should get. A commit that the checkout lacks tells nothing.
-    async fn read_checkout(&mut self) {
-        let Some(id) = self.spec.pinned().filter(|_| !self.has_read_checkout && self.spec.checks.is_empty()) else {
-            return;
-        };
-        self.expected.has_workflows =
-            self.checkout.has_workflows(id).await.or_trace("look for workflows") == Some(true);
-        if self.expected.reference.is_some() {
-            self.expected.tags = self.checkout.tags_on(id).await.or_trace("list the tags").unwrap_or_default();
+    /// Learns which runs the commit should get.
+    async fn read_checkout(&mut self) -> Result<()> {
+        let Some(id) = self.spec.pinned().filter(|_| !self.has_read_checkout) else { return Ok(()) };
+        let checkout = &self.checkout;
+        // A pull request that has not been fetched most likely has the workflows of the checkout.
+        let is_here = checkout.resolve(id).await.or_trace("look for the commit").flatten().is_some();
+        let source = if is_here || !checkout.has_remote(&self.github.repo) { id } else { "HEAD" };
+        let expected = &mut self.expected;
+        if self.spec.checks.is_empty() {
+            let is_so = |answer: Result<bool>| answer.or_trace("look for workflows") == Some(true);
+            expected.has_workflows = is_so(checkout.has_workflows(source).await);
+            expected.has_test_workflows = expected.has_workflows && is_so(checkout.has_test_workflows(source).await);
+        } else {
+            let declared = checkout.workflows_with_jobs(source, &self.spec.checks).await;
+            expected.declared = declared.or_trace("look for the named jobs").unwrap_or_default();
+        }
+        if self.spec.checks.is_empty() && expected.reference.is_some() {
+            expected.tags.clear();
+            for tag in checkout.tags_on(id).await.or_trace("list the tags").unwrap_or_default() {
+                // A tag that has not been pushed starts nothing.
+                if self.github.resolve(&tag).await?.is_some() {
+                    expected.tags.push(tag);
+                }
+            }
         }
         self.has_read_checkout = true;
+        Ok(())
     }
 
-    async fn note_unpushed(&self, mut observation: Observation) -> Observation {
-        if let Some(pull) = self.expected.pull.as_ref().filter(|_| observation.readiness == Readiness::Ready)
-            && self.checkout.is_ahead_of(&pull.head).await.or_trace("compare the local branch") == Some(true)
-            && let Some(note) = &mut observation.seen.note
-        {
+    /// A pass says nothing of the commits that the pull request lacks.
+    async fn check_unpushed(&self, mut observation: Observation) -> Observation {
+        let pull = self.expected.pull.as_ref().filter(|_| observation.readiness == Readiness::Ready);
+        let Some(Pull { head, .. }) = pull else { return observation };
+        if self.checkout.is_ahead_of(head).await.or_trace("compare the local branch") != Some(true) {
+            return observation;
+        }
+        let current = self.checkout.reference("HEAD").await.or_trace("find the current branch").flatten();
+        if !self.is_commit_named && current.is_some_and(|current| current.name == head.branch) {
+            return judge::work_is_not_pushed(&head.sha);
+        }
+        if let Some(note) = &mut observation.seen.note {
             note.push_str("; the local branch has commits that the pull request lacks");
         }
         observation
@@ -229,11 +276,11 @@ impl CiProbe {
             None => self.github.commit(self.spec.pinned().unwrap_or_default()).await?,
         };
         let Some(mut snapshot) = snapshot else { return Ok(self.not_pushed()) };
-        self.read_checkout().await;
+        self.read_checkout().await?;
         self.follow_pull(&mut snapshot).await?;
         self.find_own_job(&snapshot).await?;
         Ok(match self.judge.judge(&self.spec, &self.expected, &snapshot, self.github.shared.interval) {
-            Ok(observation) => self.note_unpushed(observation).await,
+            Ok(observation) => self.check_unpushed(observation).await,
             Err(red) => match red.first.job {
                 Some(job) => red.observation(self.github.explain(job).await),
                 None => red.observation(Default::default()),

@@ -111,6 +111,13 @@ impl Mcp {
         self.call("wait_for", json!({"request": request}))
     }
 
+    /// Waits as the main agent of Codex, in the session of `Sandbox::hook`.
+    pub fn wait_in_session(&mut self, request: Value) -> Value {
+        let meta = json!({"sessionId": super::hooks::SESSION, "threadId": super::hooks::SESSION});
+        let id = self.ask("tools/call", json!({"name": "wait_for", "arguments": request, "_meta": meta}));
+        self.result(id)
+    }
+
     /// Starts a wait, and gives the call's id once it has taken its first look and gone to sleep.
     #[track_caller]
     pub fn block(&mut self, request: Value) -> u64 {

@@ -18,7 +18,7 @@ pub const RETENTION_POLICIES: [&dyn RetentionPolicy; 6] =
 
 fn start(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {
     let observer = start_in_feature(kind, start)?;
-    Ok(cross_checks::add(observer, kind, start))
+    cross_checks::add(observer, kind, start)
 }
 
 fn start_in_feature(kind: &mut Kind, start: &mut Start<'_>) -> Result<Observer> {

@@ -113,7 +113,7 @@ def codex_goes_on_after_a_prompt(lab):
 
 @scenario
 def codex_command_fails_after_the_answer(lab):
-    """Codex does not run the worker again, so only the card can tell of it."""
+    """Codex does not run the worker again, so its answer can never become the final one."""
     codex = Codex(lab).start()
     worker = codex.spawn("a")
     wait = codex.wait(worker, timeout="25s")
@@ -122,7 +122,18 @@ def codex_command_fails_after_the_answer(lab):
     wait.holds()
     lab.release("go")
     result = wait.result()
-    assert re.match(r"after its answer, its command \d+ exited 7", result["ready"][0]["note"]), result
+    assert re.match(r"after its answer, its command \d+ exited 7", result["failed"][0]["note"]), result
+
+
+@scenario
+def codex_refused_spawn_is_not_answered_by_the_old_worker(lab):
+    codex = Codex(lab).start()
+    worker = codex.spawn("a")
+    worker.say("Report A.")
+    expect_reports(codex.wait(worker).result(), "Report A.")
+    codex.main.call(codex.native("spawn_agent", task_name="a", message="again", fork_turns="none")).output()
+    result = codex.wait(worker).result()
+    assert "refused its name" in result["failed"][0]["note"], result
 
 
 @scenario

@@ -178,6 +178,9 @@ impl Roster {
                         .unreported
                         .push("it was sent a message, which it will not read without a follow-up task".into());
                 }
+                if agent.claimed_at.is_some_and(|at| at > ending.at) {
+                    assessment.unreported.push("a new worker was refused its name: give it a follow-up task".into());
+                }
                 above.pop();
             }
             assessment.state = State::Idle;

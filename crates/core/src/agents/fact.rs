@@ -90,6 +90,10 @@ pub enum Fact {
     Asking {
         target: Target,
     },
+    /// A spawn call asks for this name, and the host refuses a name that a child of the caller has had.
+    Claiming {
+        target: Target,
+    },
     /// The agent was sent a message that starts no turn.
     Mailed {
         target: Target,

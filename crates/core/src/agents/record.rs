@@ -62,6 +62,9 @@ pub struct Agent {
     /// When it was last sent a message that starts no turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mailed_at: Option<Timestamp>,
+    /// When a spawn under its name was last refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claimed_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owned: Vec<Owned>,
     /// The session to which the host moved the agent. The record in that session replaces this one.

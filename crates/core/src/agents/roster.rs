@@ -136,6 +136,11 @@ impl Roster {
                     agent.ask(at);
                 }
             }
+            Fact::Claiming { target } => {
+                if let Some(agent) = self.find(target).filter(|agent| agent.profile.parent == target.from) {
+                    agent.claimed_at = Some(at);
+                }
+            }
             Fact::Mailed { target } => {
                 if let Some(agent) = self.find(target) {
                     agent.mailed_at = Some(at);

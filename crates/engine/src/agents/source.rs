@@ -195,6 +195,10 @@ impl AgentSource {
             // It ran, though too briefly for a look to catch it.
             (readiness, state, cursor) = (Readiness::Ready, State::Running, (cursor - 1).max(self.spec.after + 1));
         }
+        // Its host will not run it again, so the answer that it gave can never become the final one.
+        if readiness == Readiness::Ready && self.spec.states.is_none() && !assessment.unreported.is_empty() {
+            readiness = Readiness::Failed;
+        }
         let is_resolved = readiness != Readiness::Pending;
         let ending = assessment.ending.filter(|_| is_resolved && state.is_settled());
         let awaits_this_stop = !is_resolved && self.spec.accepts(State::Stopped) && cursor > self.spec.after;

@@ -1,5 +1,6 @@
 //! Checks a ready condition against what another feature knows, since no feature may import another.
 
+mod leftovers;
 mod pids;
 mod ports;
 mod workers;
@@ -7,6 +8,7 @@ mod workers;
 use waitfold_core::Result;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::Kind;
+use waitfold_core::condition::file::Event;
 use waitfold_core::condition::process::Process;
 use waitfold_core::observation::{Observation, Seen};
 use waitfold_store::log::Draft;
@@ -24,25 +26,32 @@ struct Checked {
     is_held_back: bool,
 }
 
-pub fn add(observer: Observer, kind: &Kind, start: &mut Start<'_>) -> Observer {
+pub fn add(observer: Observer, kind: &Kind, start: &mut Start<'_>) -> Result<Observer> {
+    if let Kind::File(spec) = kind {
+        leftovers::check_worktree(spec, start)?;
+    }
     let check: Box<dyn Check> = match kind {
-        Kind::Agent(_) => Box::new(workers::OwnJobs::new(start)),
+        Kind::Agent(spec) => Box::new(workers::OwnJobs::new(spec, start)),
         Kind::Process(Process { pid: Some(pid), .. })
             if start.caller.session.is_some() && start.checkpoint.is_empty() =>
         {
             Box::new(pids::NoCommandId::new(*pid, start))
         }
-        _ if start.is_wake => return observer,
+        _ if start.is_wake => return Ok(observer),
+        // A wait in a shell may itself be one of the caller's commands.
+        Kind::File(spec) if spec.event() == Event::Contains && start.app.client.get().is_some() => {
+            Box::new(leftovers::LaterCommands::new(spec, start))
+        }
         Kind::Job(spec) if spec.is_met_while_running() => Box::new(ports::OwnPorts::new(start)),
         _ => {
             ports::note(kind, start);
-            return observer;
+            return Ok(observer);
         }
     };
-    match observer {
+    Ok(match observer {
         Observer::Local(source) => Observer::Local(Box::new(Checked { source, check, is_held_back: false })),
         polled => polled,
-    }
+    })
 }
 
 fn add_note(seen: &mut Seen, addition: &str) {

@@ -20,6 +20,8 @@ use crate::jobs;
 
 /// A port's change of hands raises no event.
 const RECHECK: Span = Span::millis(500);
+/// A server may say that it is up just before it binds. This is its time to find that the port is taken.
+const BINDS_WITHIN: Span = Span::seconds(2);
 
 /// The local ports among a wait's targets, and the wrappers of its jobs that are to run meanwhile.
 #[derive(Default)]
@@ -60,11 +62,13 @@ struct Finding {
 pub struct OwnPorts {
     servers: Arc<Mutex<Servers>>,
     finding: Finding,
+    /// When the job was first ready while another process had a port.
+    doubted_at: Option<Timestamp>,
 }
 
 impl OwnPorts {
     pub fn new(start: &mut Start<'_>) -> Self {
-        Self { servers: start.shared(), finding: Finding::default() }
+        Self { servers: start.shared(), finding: Finding::default(), doubted_at: None }
     }
 }
 
@@ -126,6 +130,11 @@ impl Check for OwnPorts {
         if let Some(at) = self.finding.recheck_at {
             observation.readiness = Readiness::Pending;
             look.again_at(at);
+        } else if !self.finding.notes.is_empty() && !look.is_last {
+            let doubted_at = *self.doubted_at.get_or_insert(look.now);
+            if !look.has_reached(BINDS_WITHIN.after(doubted_at)) {
+                observation.readiness = Readiness::Pending;
+            }
         }
         Ok(())
     }

@@ -306,7 +306,7 @@ pub(super) fn explain_absence(store: &Store, caller: &CallerId, handle: &str, fa
 }
 
 /// The caller's commands that still run, or that have failed.
-pub(super) fn unfinished(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
+pub(crate) fn unfinished(store: &Store, caller: &CallerId) -> Result<Vec<Job>> {
     let mut origins = origins_in_session(store, caller)?;
     origins.retain(|origin| caller.agent.is_none() || origin.agent == caller.agent);
     let commands = origins.iter().flat_map(|origin| origin.commands(store, None));

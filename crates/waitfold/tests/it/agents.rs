@@ -376,7 +376,7 @@ fn a_worker_is_blocked_until_its_own_command_runs() {
 #[test]
 fn a_card_tells_what_has_happened_since_the_worker_answered() {
     let sandbox = Sandbox::new();
-    let note = |host, id| sandbox.look(agent(host, id))["ready"][0]["note"].take();
+    let note = |list: &str, id| sandbox.look(agent("codex", id))[list][0]["note"].take();
     sandbox.hook("codex", stop("a", "delegated"));
     let spawn = after_call("spawn_agent", json!({}), json!({"agent_id": "child"}));
     sandbox.hook("codex", with(spawn, json!({"agent_id": "a"})));
@@ -384,21 +384,32 @@ fn a_card_tells_what_has_happened_since_the_worker_answered() {
     let close =
         after_call("multi_agent_v1close_agent", json!({"target": "child"}), json!({"previous_status": "running"}));
     sandbox.hook("codex", close);
-    assert_eq!(note("codex", "a"), "after its answer, its worker child ended as aborted");
+    assert_eq!(note("failed", "a"), "after its answer, its worker child ended as aborted");
+    assert_eq!(sandbox.look(with(agent("codex", "a"), json!({"states": ["stopped"]})))["status"], "matched");
 
     sandbox.hook("codex", stop("b", "first"));
     sandbox.hook("codex", after_call("collaborationsend_message", json!({"target": "b"}), json!({})));
-    assert!(note("codex", "b").as_str().unwrap().contains("it was sent a message"));
+    assert!(note("failed", "b").as_str().unwrap().contains("it was sent a message"));
     sandbox.hook("codex", start("b"));
     sandbox.hook("codex", stop("b", "second"));
-    assert_eq!(note("codex", "b"), Value::Null);
+    assert_has(&sandbox.look(agent("codex", "b")), json!({"status": "matched", "ready": [{"note": null}]}));
+}
 
-    let job =
-        sandbox.cli(&["run", "--name", "tests", "--", "cat"]).env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", "b");
-    let job = job.open_stdin().spawn();
-    until("the job is on the card", || {
-        note("codex", "b").as_str().is_some_and(|it| it.ends_with("(tests) still runs"))
-    });
-    job.finish();
-    assert_eq!(note("codex", "b"), Value::Null);
+#[test]
+fn a_worker_is_held_up_by_its_detached_job_and_fails_with_it() {
+    let Some(clock) = Clock::stopped() else { return };
+    for (code, status) in [(0, "matched"), (3, "failed")] {
+        let sandbox = Sandbox::new();
+        sandbox.hook("codex", stop("a", "the tests are running"));
+        let job = sandbox.cli(&["run", "--name", "tests", "--", "sh", "-c", &format!("cat; exit {code}")]);
+        let job = job.env("CODEX_SESSION_ID", "s").env("CODEX_THREAD_ID", "a").open_stdin().spawn();
+        until("the job holds the worker", || sandbox.look(agent("codex", "a"))["pending"][0]["state"] == "idle");
+        let request = json!({"targets": [agent("codex", "a")]});
+        clock.stop_ahead(1);
+        let interim = clock.govern(sandbox.waiter(request.clone())).run().json();
+        assert_has(&interim, json!({"status": "interrupted", "pending": [{"result": "the tests are running"}]}));
+        let wait = sandbox.block(request);
+        job.finish();
+        assert_eq!(wait.result()["status"], status);
+    }
 }

@@ -473,3 +473,18 @@ fn a_failure_that_is_rotated_away_while_the_waiter_is_suspended_still_wins() {
         assert_has(&wait.result(), json!({"status": "failed", "failed": [{"line": "FATAL"}]}));
     }
 }
+
+#[test]
+fn an_old_file_needs_a_folder_if_the_session_wrote_its_twin_in_another_worktree() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init"]);
+    sandbox.git(&["commit", "--allow-empty", "-m", "first"]);
+    sandbox.write("log", "ready\n");
+    sandbox.hook("codex", json!({"hook_event_name": "SessionStart", "source": "startup"}));
+    sandbox.git(&["worktree", "add", "fix"]);
+    let mut mcp = sandbox.mcp();
+    assert_eq!(mcp.wait_in_session(ready_line("log"))["status"], "matched");
+    sandbox.write("fix/log", "building\n");
+    assert_refused(&mcp.wait_in_session(ready_line("log")), "is older than this session");
+    assert_eq!(mcp.wait_in_session(with(ready_line("log"), json!({"cwd": "."})))["status"], "matched");
+}

@@ -59,7 +59,7 @@ pub fn parse_hook(payload: &Payload<'_>) -> Option<ParsedHook> {
             let error = payload.text("/error").or(payload.text("/error/message")).unwrap_or("a model request failed");
             vec![Fact::Faltered { id, error: error.into() }]
         }
-        ("PreToolUse", caller) => vec![before_call(payload, caller)?],
+        ("PreToolUse", caller) => before_call(payload, caller)?,
         ("PostToolUse", caller) => after_call(payload, caller)?,
         ("SessionEnd", _) => vec![Fact::SessionEnded],
         _ => return None,
@@ -106,11 +106,15 @@ fn message(payload: &Payload<'_>, from: Option<String>) -> Option<Fact> {
     Some(Fact::Messaged { from, to, needs_new_turn: false })
 }
 
-fn before_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Fact> {
+fn before_call(payload: &Payload<'_>, caller: Option<String>) -> Option<Vec<Fact>> {
     match payload.text("/tool_name")? {
-        "collaborationspawn_agent" if is_ephemeral(payload) => Some(Fact::Spawning { parent: caller }),
+        "collaborationspawn_agent" => {
+            let target = payload.name("/tool_input/task_name").map(|handle| Target { handle, from: caller.clone() });
+            let spawning = is_ephemeral(payload).then_some(Fact::Spawning { parent: caller });
+            Some(target.map(|target| Fact::Claiming { target }).into_iter().chain(spawning).collect())
+        }
         "collaborationfollowup_task" | "multi_agent_v1send_input" => {
-            Some(Fact::Asking { target: target(payload, caller)? })
+            Some(vec![Fact::Asking { target: target(payload, caller)? }])
         }
         _ => None,
     }

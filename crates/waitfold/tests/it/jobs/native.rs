@@ -171,3 +171,20 @@ fn top_shows_the_commands_of_both_hosts() {
     notify(&sandbox, "<status>completed</status>", "completed (exit code 0)");
     top.press("q", &format!("{TASK} exit 0"));
 }
+
+#[test]
+fn a_log_from_before_the_session_is_no_proof_while_a_later_command_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "ready\n");
+    let transcript = sandbox.write(TRANSCRIPT, "");
+    sandbox
+        .hook("codex", json!({"hook_event_name": "SessionStart", "source": "startup", "transcript_path": transcript}));
+    let mut mcp = sandbox.mcp();
+    let request = json!({"targets": [{"kind": "file", "path": "log", "text": "ready"}], "timeout": ONE_LOOK});
+    assert_eq!(mcp.wait_in_session(request.clone())["status"], "matched");
+    list_session(&sandbox, "Running", Timestamp::now());
+    let held = mcp.wait_in_session(request.clone());
+    assert!(held["pending"][0]["note"].as_str().is_some_and(|note| note.contains("command 61904")), "{held}");
+    sandbox.write("log", "ready again\n");
+    assert_has(&mcp.wait_in_session(request), json!({"ready": [{"line": "ready again"}]}));
+}

@@ -1,6 +1,7 @@
 //! A live job, and a port in the same wait.
 
 use std::net::TcpListener;
+use std::time::{Duration, Instant};
 
 use super::{condition, start, until_printed};
 use crate::support::*;
@@ -33,7 +34,9 @@ fn a_port_that_the_job_does_not_want_counts_and_is_said_to_be_anothers() {
     let sandbox = Sandbox::new();
     let database = TcpListener::bind("127.0.0.1:0").unwrap();
     let _server = start(&sandbox, "echo up; hold end");
+    let began = Instant::now();
     let result = sandbox.wait(request(database.local_addr().unwrap().port()));
     assert_eq!(result["status"], "matched");
+    assert!(began.elapsed() >= Duration::from_secs(2), "the job must have had time to find its port taken");
     assert!(result["ready"][0]["note"].as_str().unwrap().ends_with("not by this job"), "{result}");
 }

@@ -27,8 +27,8 @@ fn changed_at(path: &Path) -> Option<Timestamp> {
 /// Refuses a file from before the session if the session has written its twin in another worktree.
 pub fn check_worktree(spec: &File, start: &Start<'_>) -> Result<()> {
     let Some(twin) = newer_twin(spec, start) else { return Ok(()) };
-    let fault = format!("is needed: {} is older than this session, but {} is not", spec.path.display(), twin.display());
-    Err(Error::at("cwd", fault))
+    let doubt = format!("{} is older than this session, but {} is not", spec.path.display(), twin.display());
+    Err(Error::new(format_args!("{doubt}: give cwd beside targets")))
 }
 
 fn newer_twin(spec: &File, start: &Start<'_>) -> Option<PathBuf> {

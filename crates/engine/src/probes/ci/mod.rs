@@ -124,10 +124,8 @@ fn check_worktree(checkout: &Checkout, start: &Start<'_>) -> Result<()> {
         return Ok(());
     };
     let here = start.app.env.cwd.display();
-    Err(Error::at(
-        "cwd",
-        format_args!("is needed: the last push was from {}, but HEAD is read in {here}", other.display()),
-    ))
+    let doubt = format!("the last push was from {}, but HEAD is read in {here}", other.display());
+    Err(Error::new(format_args!("{doubt}: give cwd beside targets")))
 }
 
 /// Gives the branch or tag that the commit was named by.

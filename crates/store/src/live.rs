@@ -1,6 +1,6 @@
 //! An index of what may still be at work, so that a listing finds it behind any amount of newer history.
 //!
-//! `live.SUBJECT` says that the job or agent on `SUBJECT` has begun. Its end costs no write: maintenance removes the entry.
+//! `live.SUBJECT` says that the job, agent or waiting call on `SUBJECT` has begun. Its end costs no write: maintenance removes the entry.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -29,9 +29,9 @@ pub fn besides(log: &dyn Log, prefixes: &[Subject], listed: &[Event]) -> Result<
     let (listed, mut records) = (listed.iter().map(|event| &event.subject).collect::<HashSet<_>>(), Vec::new());
     for prefix in prefixes {
         let entries = log.last_each(&entry_of(prefix))?;
-        for subject in entries.iter().filter_map(record_of).filter(|subject| !listed.contains(subject)) {
-            records.extend(log.last(&subject)?);
-        }
+        let subjects: Vec<_> =
+            entries.iter().filter_map(record_of).filter(|subject| !listed.contains(subject)).collect();
+        records.extend(log.last_of(&subjects)?);
     }
     records.sort_by_key(|record| Reverse(record.seq));
     Ok(records)

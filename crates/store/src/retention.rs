@@ -11,7 +11,7 @@ use crate::store::{BUSY_TIMEOUT, Store};
 
 pub const KEPT_DAYS: u64 = 30;
 pub const KEPT: Duration = Duration::from_secs(KEPT_DAYS * 86_400);
-/// The subject prefix of the index of running jobs and agents. Each feature sweeps its own entries, whatever their age.
+/// The subject prefix of the index of running jobs, agents and waits. Each feature sweeps its own entries, whatever their age.
 pub const LIVE: &str = "live";
 const PAGE: usize = 256;
 

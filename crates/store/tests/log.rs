@@ -172,6 +172,55 @@ fn any_page_of_an_uneven_history_is_exact(place: &dyn Place) {
     }
 }
 
+fn pages_are_exact_under_prefixes_of_any_depth_and_density(place: &dyn Place) {
+    let (log, mut random) = (place.open(), fastrand::Rng::with_seed(11));
+    let mut drafts = Vec::new();
+    // Crowds, long gaps and stretches that are evenly mixed.
+    for (one_in, length) in [(1, 300), (900, 700), (7, 600), (1, 40), (60, 500), (2, 100), (900, 300)] {
+        for _ in 0..length {
+            let number = drafts.len() as u64;
+            let to = if random.usize(..one_in) == 0 { "a b c" } else { random.choice(["a b d", "a e", "f"]).unwrap() };
+            drafts.push(draft(&format!("{to} {number}"), number));
+        }
+    }
+    log.append(&drafts, PATIENCE).unwrap();
+    for prefix in ["a b c", "a b", "a", "f"].map(subject) {
+        let filter = Filter::Under(&prefix);
+        let all: Vec<_> = (0..drafts.len() as u64).filter(|at| filter.accepts(&drafts[*at as usize].subject)).collect();
+        assert_eq!(log.count(&prefix, 50), Ok(50));
+        for _ in 0..8 {
+            // The event numbered N has the cursor N + 1.
+            let (split, limit) = (random.u64(..drafts.len() as u64), 1 << random.usize(..9));
+            let older = all.iter().copied().rev().filter(|at| *at < split).take(limit);
+            assert_eq!(numbers(log.read_back(filter, split + 1, limit)), Vec::from_iter(older));
+            let newer = all.iter().copied().filter(|at| *at > split).take(limit);
+            assert_eq!(numbers(log.read(filter, split + 1, limit)), Vec::from_iter(newer));
+        }
+    }
+    let whole = log.read_back(Filter::Under(&subject("a b c")), END, usize::MAX).unwrap();
+    assert_eq!(log.count(&subject("a b c"), usize::MAX), Ok(whole.len()));
+    assert_eq!(whole.last().map(|event| event.seq), Some(1));
+}
+
+fn a_reader_of_a_long_history_sees_subjects_come_and_go(place: &dyn Place) {
+    let (reader, writer) = (place.open(), place.open());
+    let crowd = |to: &str, count| Vec::from_iter((0..count).map(|number| draft(&format!("{to} {number}"), number)));
+    let listed = || {
+        let mut found = numbers(reader.last_each(&subject("a")));
+        found.sort();
+        found
+    };
+    writer.append(&crowd("b", 2100), PATIENCE).unwrap();
+    assert!(listed().is_empty());
+    fill(&*writer, &["a x", "a y", "b z", "a x"]);
+    assert_eq!(listed(), [1, 3]);
+    writer.delete(&[(subject("a y"), END)], PATIENCE).unwrap();
+    assert_eq!(listed(), [3]);
+    assert_eq!(numbers(reader.last_of(&["b 7", "a y", "a x", "b 1"].map(subject))), [7, 3, 1]);
+    writer.append(&crowd("a", 100), PATIENCE).unwrap();
+    assert_eq!(listed().len(), 101);
+}
+
 macro_rules! suite {
     ($backend:ident, $place:expr) => {
         suite!($backend, $place, [
@@ -183,6 +232,8 @@ macro_rules! suite {
             deleting_frees_no_cursor,
             long_bodies_and_subjects_come_back_whole,
             any_page_of_an_uneven_history_is_exact,
+            pages_are_exact_under_prefixes_of_any_depth_and_density,
+            a_reader_of_a_long_history_sees_subjects_come_and_go,
             a_notice_comes_once_the_event_can_be_read
         ]);
     };

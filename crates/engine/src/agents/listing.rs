@@ -6,7 +6,7 @@ use waitfold_core::agents::{Assessment, State};
 use waitfold_core::{Cursor, Result, span, text};
 use waitfold_hosts as hosts;
 use waitfold_store::live;
-use waitfold_store::log::{self, END, Filter, Subject};
+use waitfold_store::log::{self, END, Event, Filter, Subject};
 use waitfold_store::store::Store;
 
 use super::{AGENT, SESSION, SessionKey, Views};
@@ -88,9 +88,14 @@ pub fn list(store: &Store, selection: Selection<'_>) -> Result<Vec<Listed>> {
     let now = Timestamp::now();
     views.spooled(store);
     let log = store.log()?;
-    let prefixes = selection.subjects(AGENT)?;
-    let events = log::recent(log, &prefixes, LIMIT, usize::MAX, |_| true)?;
-    let older = live::besides(log, &prefixes, &events)?;
+    let wanted = selection.subjects(AGENT)?;
+    let is_wanted = |event: &Event| wanted.iter().any(|prefix| Filter::Under(prefix).accepts(&event.subject));
+    // One search serves all hosts, since finding that a host has no agents can take a server long.
+    let is_everyone = selection.provider.is_none() && selection.session.is_none();
+    let prefixes = if is_everyone { vec![Subject::new([AGENT])] } else { wanted.clone() };
+    let events = log::recent(log, &prefixes, LIMIT, usize::MAX, is_wanted)?;
+    let mut older = live::besides(log, &prefixes, &events)?;
+    older.retain(is_wanted);
     let mut listed = Vec::new();
     for (index, event) in events.iter().chain(&older).enumerate() {
         let Some((key, agent, assessment)) = store.skip_unreadable(views.judge_record(store, event, now))?.flatten()
@@ -138,16 +143,11 @@ pub fn health(store: &Store, selection: Selection<'_>) -> Result<Health> {
     let mut agent_events = 0;
     let mut last_event_at = None;
     for (agents, sessions) in selection.subjects(AGENT)?.iter().zip(selection.subjects(SESSION)?) {
-        let events = log.read_back(Filter::Under(agents), END, MAX_COUNTED)?;
+        let events = log.read_back(Filter::Under(agents), END, 1)?;
         let sessions = if selection.session.is_some() { Filter::Only(&sessions) } else { Filter::Under(&sessions) };
-        agent_events += events.len();
-        last_event_at = events
-            .iter()
-            .take(1)
-            .chain(&log.read_back(sessions, END, 1)?)
-            .map(|event| event.at)
-            .max()
-            .max(last_event_at);
+        agent_events += if events.is_empty() { 0 } else { log.count(agents, MAX_COUNTED)? };
+        last_event_at =
+            events.iter().chain(&log.read_back(sessions, END, 1)?).map(|event| event.at).max().max(last_event_at);
     }
     Ok(Health {
         status: if last_event_at.is_some() { "observed" } else { "no_observations" },

@@ -1,22 +1,35 @@
 //! Resolves a job name to its runs, and formats the errors for ambiguous or outdated names.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use jiff::Timestamp;
 use waitfold_core::jobs::names::{OutdatedReason, Query};
 use waitfold_core::jobs::{Job, Project, State};
 use waitfold_core::scope::CallerId;
 use waitfold_core::{Cursor, Error, Result, Span};
-use waitfold_store::log::{END, Filter, NewestFirst};
+use waitfold_store::log::{END, Event, Filter, NewestFirst, Subject};
 use waitfold_store::store::Store;
+use waitfold_sys::lock;
 
-use super::{Found, NameRecord, UNSENT, by_id, is_foreign, name_subject, project};
+use super::{Found, NameRecord, UNSENT, by_id, is_foreign, judge, name_subject, project, run_subject};
 
 /// After the newest candidate, this many older runs are searched for a better match or a concurrent run.
 const RUNS_SEARCHED: usize = 64;
 /// A session's own runs are searched for this far back, however many others have run since.
 const SESSION_SEARCHED: Span = Span::seconds(12 * 3600);
 const MAX_CANDIDATES_LISTED: usize = 5;
+
+/// By the subject of a name, so that a wait's later looks and a server's later calls read only the newer runs.
+static SEARCHED: Mutex<BTreeMap<Subject, Searched>> = Mutex::new(BTreeMap::new());
+
+/// The sessions that had run a name in the time searched, up to its run `newest`.
+#[derive(Clone)]
+struct Searched {
+    newest: Event,
+    sessions: HashSet<String>,
+}
 
 /// Who asks for a name, and where.
 #[derive(Clone, Copy)]
@@ -70,33 +83,85 @@ impl Lookup<'_> {
         Ok(Runs { are_remote: !remote.found.is_empty(), found: remote.found, ..runs })
     }
 
+    /// `false` if the caller's session has no run of the name in the time that is searched for one.
+    fn may_have_own_run(&self, store: &Store, now: Timestamp) -> Result<bool> {
+        let Some(own) = &self.caller.session else { return Ok(false) };
+        let subject = name_subject(self.name);
+        let earlier = lock(&SEARCHED).get(&subject).cloned();
+        let mut events = NewestFirst::new(store.log()?, [Filter::Under(&subject)], 1);
+        let mut newest = None;
+        let mut sessions = HashSet::new();
+        while let Some(event) = events.next_event()?.filter(|event| SESSION_SEARCHED.after(event.at) > now) {
+            newest.get_or_insert_with(|| event.clone());
+            // The event has a run's random id, so no other store has it.
+            if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.newest == event) {
+                sessions.extend(earlier.sessions.iter().cloned());
+                break;
+            }
+            sessions.extend(event.decode::<NameRecord>()?.session);
+            if sessions.contains(own) {
+                return Ok(true);
+            }
+        }
+        let has_run = sessions.contains(own);
+        lock(&SEARCHED).extend(newest.map(|newest| (subject.clone(), Searched { newest, sessions })));
+        Ok(has_run)
+    }
+
+    fn is_own_run(&self, found: &Found) -> bool {
+        let starter = &found.job.starter.caller;
+        starter.session == self.caller.session && (self.caller.agent.is_none() || starter.agent == self.caller.agent)
+    }
+
     fn runs_in_project(&self, store: &Store) -> Result<Runs> {
         let subject = name_subject(self.name);
-        let mut events = NewestFirst::new(store.log()?, [Filter::Under(&subject)], RUNS_SEARCHED + 1);
+        // One page has the newest candidate, the older runs, and the one at which the search stops.
+        let mut events = NewestFirst::new(store.log()?, [Filter::Under(&subject)], RUNS_SEARCHED + 2);
         let mut runs = Runs::default();
+        let mut unfetched = Vec::new();
         let mut left_to_search = RUNS_SEARCHED;
         let mut seeks_own_run = self.follows_session && self.caller.session.is_some();
+        let mut is_far = false;
         let now = store.clock().now();
         while let Some(event) = events.next_event()? {
             seeks_own_run &= SESSION_SEARCHED.after(event.at) > now;
-            let is_near = left_to_search > 0 || event.seq >= self.from;
-            if !is_near && !seeks_own_run {
+            if !is_far && left_to_search == 0 && event.seq < self.from {
+                is_far = true;
+                seeks_own_run = seeks_own_run && self.may_have_own_run(store, now)?;
+            }
+            if is_far && !seeks_own_run {
                 break;
             }
             left_to_search = left_to_search.saturating_sub(usize::from(!runs.found.is_empty()));
             let naming: NameRecord = event.decode()?;
             let is_here = naming.project.shares_names_with(self.project);
-            if !(self.is_of_session(&naming.session) || (is_here && is_near)) {
+            let is_of_session = self.is_of_session(&naming.session);
+            if !is_of_session && (is_far || !is_here) {
                 runs.elsewhere.get_or_insert(naming.project.folder);
-            } else if let Some(found) = by_id(store, &naming.id)? {
-                let starter = &found.job.starter.caller;
-                seeks_own_run &= !(starter.session == self.caller.session
-                    && (self.caller.agent.is_none() || starter.agent == self.caller.agent));
-                runs.found.push(Found { cursor: event.seq, ..found });
+                continue;
+            }
+            unfetched.push((run_subject(&naming.id), event.seq));
+            // Only these runs decide how far the search goes. The others can be fetched together.
+            if runs.found.is_empty() || (seeks_own_run && is_of_session) {
+                let fetched = fetch_runs(store, std::mem::take(&mut unfetched))?;
+                seeks_own_run &= !fetched.iter().any(|found| self.is_own_run(found));
+                runs.found.extend(fetched);
             }
         }
+        runs.found.extend(fetch_runs(store, unfetched)?);
         Ok(runs)
     }
+}
+
+/// The runs on these subjects that have not been pruned, each with the cursor at which it got its name.
+fn fetch_runs(store: &Store, named: Vec<(Subject, Cursor)>) -> Result<Vec<Found>> {
+    let subjects: Vec<_> = named.iter().map(|(subject, _)| subject.clone()).collect();
+    let cursors: HashMap<_, _> = named.into_iter().collect();
+    let found = |record: &Event| {
+        let cursor = cursors.get(&record.subject).copied().unwrap_or(record.seq);
+        Ok(Found { cursor, ..judge(store, record)? })
+    };
+    store.log()?.last_of(&subjects)?.iter().map(found).collect()
 }
 
 /// Such as "j3k9x2ab (npm test), which exited 1".

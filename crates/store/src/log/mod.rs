@@ -84,6 +84,16 @@ pub trait Log: Send + Sync {
 
     fn last(&self, subject: &Subject) -> Result<Option<Event>>;
 
+    /// The last event of each of these subjects that has one, in their order.
+    fn last_of(&self, subjects: &[Subject]) -> Result<Vec<Event>> {
+        subjects.iter().filter_map(|subject| self.last(subject).transpose()).collect()
+    }
+
+    /// How many events are under `prefix`, up to `limit`.
+    fn count(&self, prefix: &Subject, limit: usize) -> Result<usize> {
+        Ok(self.read_back(Filter::Under(prefix), END, limit)?.len())
+    }
+
     /// The last event of each subject under `prefix`.
     fn last_each(&self, prefix: &Subject) -> Result<Vec<Event>>;
 

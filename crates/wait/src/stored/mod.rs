@@ -131,9 +131,18 @@ pub struct Activity {
     /// The id of its continuation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
+    /// Its holder was put in the index of what is live. Stores of format 1 have waits whose holders were not.
+    #[serde(default, skip_serializing_if = "waitfold_core::is_default")]
+    pub is_indexed: bool,
 }
 
 impl Record for Activity {}
+
+impl Activity {
+    fn is_open(&self, now: Timestamp) -> bool {
+        self.status.is_none() && self.deadline > now
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Holder {
@@ -143,10 +152,19 @@ pub struct Holder {
 
 impl Record for Holder {}
 
+/// The id of the wait that a holder's event belongs to.
+fn held_id(holder: &Event) -> String {
+    holder.subject.tokens().into_iter().nth(2).unwrap_or_default()
+}
+
+fn still_holds(store: &Store, holder: &Event) -> bool {
+    lease::is_held(store, &holder.subject.last_token())
+}
+
 /// The calls that are waiting on `id` now. There can be several, and the state tells only of the last to write.
 pub fn holders(store: &Store, id: &str) -> Result<Vec<Holder>> {
     let mut events = store.log()?.last_each(&Part::Holder.of(id))?;
-    events.retain(|event| lease::is_held(store, &event.subject.last_token()));
+    events.retain(|event| still_holds(store, event));
     events.iter().map(Event::decode).collect()
 }
 

@@ -4,13 +4,14 @@ use jiff::Timestamp;
 use waitfold_core::observation::Memory;
 use waitfold_core::outcome::{SavedOutcome, Status};
 use waitfold_core::{Cursor, Result, Span, record};
+use waitfold_store::live;
 use waitfold_store::log::{Event, Filter, Subject};
 use waitfold_store::retention::{self, Budget, Keep, RetentionPolicy};
 use waitfold_store::store::Store;
 
 use super::deadlock::Blocked;
 use super::wakes::{self, WakeState};
-use super::{Activity, Holder, Part, StoredWait, WAIT, holders};
+use super::{Activity, Holder, Part, StoredWait, WAIT, held_id, holders, still_holds};
 
 /// A wait that no caller can need any more stays until this many events have come after its last.
 const FINISHED_KEPT_FOR: Cursor = 10_000;
@@ -55,6 +56,7 @@ impl RetentionPolicy for Waits {
     /// It starts at a random place and wraps around, or waits that are still needed could use up every budget.
     fn tidy(&self, store: &Store, budget: Budget) -> Result<()> {
         let log = store.log()?;
+        live::sweep(store, &Part::Holder.all(), budget, |holder| is_live(store, holder))?;
         let old_before = log.head()?.saturating_sub(FINISHED_KEPT_FOR);
         let oldest = log.read(Filter::Under(&Part::Request.all()), 0, 1)?.pop();
         let Some(oldest) = oldest.filter(|event| event.seq < old_before) else { return Ok(()) };
@@ -62,6 +64,16 @@ impl RetentionPolicy for Waits {
         forget_finished(store, start, old_before, old_before, budget)?;
         forget_finished(store, 0, start + 1, old_before, budget)
     }
+}
+
+/// Whether the call still waits, or has left its wait open. The lease is tested first, since a call lets go of it only
+/// after its last write.
+fn is_live(store: &Store, holder: &Event) -> Result<bool> {
+    if still_holds(store, holder) {
+        return Ok(true);
+    }
+    let activity = store.log()?.get::<Activity>(&Part::State.of(&held_id(holder)))?;
+    Ok(activity.is_some_and(|activity| activity.is_open(store.now())))
 }
 
 /// Whether someone may still resume the wait, or collect its result.

@@ -13,6 +13,7 @@ use waitfold_core::wait::deadlock::Dependence;
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Cursor, Result, Span, text};
 use waitfold_store::lease::Lease;
+use waitfold_store::live;
 use waitfold_store::log::Draft;
 use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::backoff::Backoff;
@@ -133,6 +134,7 @@ impl Journal {
             deadline: wait.plan().deadline,
             status: None,
             next: None,
+            is_indexed: true,
         }
     }
 
@@ -213,7 +215,8 @@ impl Journal {
         }
         if earlier.is_none() {
             let holder = Holder { caller: self.caller.clone(), is_background: self.is_background };
-            drafts.push(Draft::new(Part::Holder.of(&id).and(&lease), &holder)?);
+            let subject = Part::Holder.of(&id).and(&lease);
+            drafts.extend([Draft::new(subject.clone(), &holder)?, live::entry(&subject)]);
         }
         drafts.push(Draft::new(Part::State.of(&id), &self.activity(wait))?);
 

@@ -51,13 +51,42 @@ fn every_open_wait_is_listed_even_if_one_of_its_calls_has_ended() {
     visitor.cancel();
     ended.cancel();
     copy(&sandbox, &format!("wait.state.{open_id}"), &open_id, 60);
+    for subject in index(&sandbox).iter().filter(|subject| subject.contains(&open_id)) {
+        copy(&sandbox, subject.strip_prefix("live.").unwrap(), &open_id, 60);
+        copy(&sandbox, subject, &open_id, 60);
+    }
     store(&sandbox).execute("UPDATE events SET subject = replace(subject, 'copy', 'open')", []).unwrap();
     copy(&sandbox, &format!("wait.state.{ended_id}"), &ended_id, 60);
-    let listed = sandbox.run(&["waits"]).success().json();
-    let waits = listed["waits"].as_array().unwrap();
-    assert_eq!(waits.len(), 62 + 50);
-    let expected = json!([{"id": shared_id, "state": "waiting"}, {"id": open_id}, {"state": "cancelled"}]);
-    assert_has(&waits[60..63].into(), expected);
+    let check = || {
+        let listed = sandbox.run(&["waits"]).success().json();
+        let waits = listed["waits"].as_array().unwrap();
+        assert_eq!(waits.len(), 62 + 50);
+        let expected = json!([{"id": shared_id, "state": "waiting"}, {"id": open_id}, {"state": "cancelled"}]);
+        assert_has(&waits[60..63].into(), expected);
+    };
+    check();
+    // A store of format 1 has no index of its waits.
+    let as_format_1 = "DELETE FROM events WHERE subject LIKE 'live.%'; \
+                       UPDATE events SET body = json_remove(body, '$.is_indexed') WHERE topic = 'wait.state'";
+    store(&sandbox).execute_batch(as_format_1).unwrap();
+    check();
+}
+
+#[test]
+fn an_old_wait_is_listed_as_abandoned_until_it_is_cancelled() {
+    let sandbox = Sandbox::new();
+    let list = || sandbox.run(&["waits"]).success().json()["waits"].take();
+    let [killed, ended] = [(); 2].map(|()| sandbox.waiter(on_signal("never")).spawn());
+    let [killed_id, ended_id] = [&killed, &ended].map(stored_id);
+    ended.cancel();
+    copy(&sandbox, &format!("wait.state.{ended_id}"), &ended_id, 60);
+    killed.send(libc::SIGKILL);
+    until("it is known to be abandoned", || list()[0]["state"] == "abandoned");
+    assert_eq!(index(&sandbox).len(), 1);
+    assert_has(&list()[0], json!({"id": killed_id, "state": "abandoned"}));
+    sandbox.run(&["cancel", &killed_id]).success();
+    assert_eq!(index(&sandbox), [""; 0]);
+    assert_has(&list()[0], json!({"id": killed_id, "state": "cancelled"}));
 }
 
 #[test]

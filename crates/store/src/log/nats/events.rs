@@ -12,6 +12,7 @@ use waitfold_sys::trace::Trace;
 use super::link::Link;
 use super::scan::{self, MAX_IN_FLIGHT};
 use super::stream::{Outgoing, READ_PATIENCE, Stream};
+use super::subject_lists::SubjectLists;
 use super::wire::{self, Stored};
 use crate::log::{Draft, END, Event, Filter, Subject};
 
@@ -23,6 +24,7 @@ pub struct Events {
     pub stream: Arc<Stream>,
     prefix: String,
     parts: String,
+    lists: Arc<SubjectLists>,
 }
 
 /// `work` for each item, several at once, with the results in order.
@@ -40,7 +42,12 @@ impl Events {
             "discard": "new",
             "republish": {"src": format!("{prefix}>"), "dest": link.announcements.subjects(), "headers_only": true},
         });
-        Self { stream: Stream::new(link, format!("waitfold-log-{namespace}"), config), prefix, parts }
+        Self {
+            stream: Stream::new(link, format!("waitfold-log-{namespace}"), config),
+            prefix,
+            parts,
+            lists: Arc::default(),
+        }
     }
 
     pub fn subjects(&self, filter: Filter<'_>) -> String {
@@ -74,7 +81,10 @@ impl Events {
     }
 
     pub async fn last_each(&self, subjects: &str) -> Result<Vec<Event>> {
-        let subjects = self.stream.subjects(subjects).await?;
+        self.last_of(self.lists.matching(&self.stream, subjects).await?).await
+    }
+
+    pub async fn last_of(&self, subjects: Vec<String>) -> Result<Vec<Event>> {
         let last = each(subjects, |subject| async move { self.stream.last(&subject).await }).await?;
         self.open_all(last.into_iter().flatten().collect()).await
     }

@@ -7,6 +7,7 @@ mod events;
 mod link;
 mod scan;
 mod stream;
+mod subject_lists;
 mod wire;
 
 use std::sync::Arc;
@@ -69,6 +70,12 @@ impl Log for Nats {
 
     fn last(&self, subject: &Subject) -> Result<Option<Event>> {
         Ok(self.read_back(Filter::Only(subject), END, 1)?.pop())
+    }
+
+    fn last_of(&self, subjects: &[Subject]) -> Result<Vec<Event>> {
+        let events = self.events.clone();
+        let subjects = subjects.iter().map(|subject| events.subjects(Filter::Only(subject))).collect();
+        self.driver.run(async move { events.last_of(subjects).await })
     }
 
     fn last_each(&self, prefix: &Subject) -> Result<Vec<Event>> {

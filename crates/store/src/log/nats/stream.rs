@@ -58,6 +58,7 @@ struct Reply {
     seq: Cursor,
     duplicate: bool,
     state: State,
+    created: String,
     total: usize,
     cluster: Option<Cluster>,
 }
@@ -66,12 +67,22 @@ struct Reply {
 #[serde(default)]
 struct State {
     last_seq: Cursor,
+    num_subjects: usize,
     subjects: std::collections::BTreeMap<String, u64>,
 }
 
 #[derive(Deserialize)]
 struct Cluster {
     leader: Option<String>,
+}
+
+/// How a stream stood at one moment.
+#[derive(Clone)]
+pub struct Standing {
+    /// Tells it from an earlier stream of the same name.
+    pub created: String,
+    pub head: Cursor,
+    pub subject_count: usize,
 }
 
 pub struct Stream {
@@ -230,21 +241,31 @@ impl Stream {
     }
 
     pub async fn head(self: &Arc<Self>) -> Result<Cursor> {
-        let head = self.read("INFO", json!({})).await?.state.last_seq;
-        self.is_in_use.store(head > 0, Ordering::Relaxed);
-        Ok(head)
+        Ok(self.standing().await?.head)
     }
 
-    /// The subjects that match and have a message.
-    pub async fn subjects(self: &Arc<Self>, subjects: &str) -> Result<Vec<String>> {
+    pub async fn standing(self: &Arc<Self>) -> Result<Standing> {
+        Ok(self.standing_in(&self.read("INFO", json!({})).await?))
+    }
+
+    fn standing_in(&self, info: &Reply) -> Standing {
+        self.is_in_use.store(info.state.last_seq > 0, Ordering::Relaxed);
+        Standing { created: info.created.clone(), head: info.state.last_seq, subject_count: info.state.num_subjects }
+    }
+
+    /// The subjects that match and have a message, and how the stream stood just before the server listed them.
+    pub async fn subjects(self: &Arc<Self>, subjects: &str) -> Result<(Vec<String>, Standing)> {
+        let page_from = |offset: usize| self.read("INFO", json!({"subjects_filter": subjects, "offset": offset}));
+        let mut page = page_from(0).await?;
+        let standing = self.standing_in(&page);
         let mut found = Vec::new();
         loop {
-            let page = self.read("INFO", json!({"subjects_filter": subjects, "offset": found.len()})).await?;
             let is_last = page.state.subjects.is_empty();
             found.extend(page.state.subjects.into_keys());
             if is_last || found.len() >= page.total {
-                return Ok(found);
+                return Ok((found, standing));
             }
+            page = page_from(found.len()).await?;
         }
     }
 

@@ -68,6 +68,10 @@ impl Log for Sqlite {
         Ok(self.read_back(Filter::Only(subject), END, 1)?.pop())
     }
 
+    fn count(&self, prefix: &Subject, limit: usize) -> Result<usize> {
+        self.pool.read(|connection| Ok(query::count(connection, prefix, signed(limit as u64))? as usize))
+    }
+
     fn last_each(&self, prefix: &Subject) -> Result<Vec<Event>> {
         let [first, end] = range_under(prefix);
         // One step down the index for each subject, however long its history.

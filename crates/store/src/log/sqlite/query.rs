@@ -1,7 +1,7 @@
 //! Reads a range of events at a cost that follows the size of the answer, and not that of the log.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Row, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
 use waitfold_core::Cursor;
 
 use crate::log::{END, Event, Filter, Subject};
@@ -9,6 +9,8 @@ use crate::log::{END, Event, Filter, Subject};
 pub const COLUMNS: &str = "seq, subject, at, body";
 /// Fewer events than this under a prefix are quicker to sort than to search the log for.
 const FEW: i64 = 256;
+/// A prefix with no more topics than this is read one topic at a time.
+const FEW_TOPICS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -33,6 +35,27 @@ pub fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
         at: Timestamp::from_microsecond(micros).map_err(|_| rusqlite::Error::IntegralValueOutOfRange(2, micros))?,
         body: row.get(3)?,
     })
+}
+
+/// How many events are under `prefix`, up to `limit`. Only the index is read.
+pub fn count(connection: &Connection, prefix: &Subject, limit: i64) -> rusqlite::Result<i64> {
+    const COUNT: &str = "SELECT count(*) FROM (SELECT 1 FROM events WHERE subject > ? AND subject < ? LIMIT ?)";
+    let [first, end] = range_under(prefix);
+    connection.prepare_cached(COUNT)?.query_row(params![first, end, limit], |row| row.get(0))
+}
+
+/// The topics under a prefix of one token, unless they are many.
+fn few_topics(connection: &Connection, prefix: &Subject) -> rusqlite::Result<Option<Vec<String>>> {
+    let mut next = connection.prepare_cached("SELECT min(topic) FROM events WHERE topic > ? AND topic < ?")?;
+    let [first, end] = range_under(prefix);
+    let mut topics = Vec::new();
+    while topics.len() <= FEW_TOPICS {
+        let Some(topic) = next.query_row([topics.last().unwrap_or(&first), &end], |row| row.get(0))? else {
+            return Ok(Some(topics));
+        };
+        topics.push(topic);
+    }
+    Ok(None)
 }
 
 /// A range of cursors with exclusive bounds, and the direction in which to read it.
@@ -83,19 +106,21 @@ impl Query<'_> {
     /// are dense. So both are tried with a growing budget, and the first to finish answers.
     fn under(mut self, prefix: &Subject) -> rusqlite::Result<Vec<Event>> {
         const IN_RANGE: &str = "AND subject > ?4 AND subject < ?5";
-        const COUNT: &str = "SELECT count(*) FROM (SELECT 1 FROM events WHERE subject > ? AND subject < ? LIMIT ?)";
         let _snapshot = self.connection.unchecked_transaction()?;
+        if prefix.topic().is_none()
+            && let Some(topics) = few_topics(self.connection, prefix)?
+        {
+            return self.merge(&topics);
+        }
         let [first, end] = range_under(prefix);
         let mut found = Vec::new();
         let mut budget = FEW;
         while self.limit > 0 && self.after < self.before - 1 {
-            let count: i64 =
-                self.connection.prepare_cached(COUNT)?.query_row(params![first, end, budget], |row| row.get(0))?;
-            if count < budget {
+            if count(self.connection, prefix, budget)? < budget {
                 found.extend(self.run("INDEXED BY by_subject", IN_RANGE, &[&first, &end])?);
                 break;
             }
-            let window = self.split_off(budget)?;
+            let window = self.split_off(budget, prefix.topic())?;
             let events = match prefix.topic() {
                 Some(topic) => {
                     window.run("INDEXED BY by_topic", &format!("{IN_RANGE} AND topic = ?6"), &[&first, &end, topic])?
@@ -109,10 +134,40 @@ impl Query<'_> {
         Ok(found)
     }
 
-    /// Takes the next `width` cursors out of this query.
-    fn split_off(&mut self, width: i64) -> rusqlite::Result<Self> {
+    fn merge(&self, topics: &[String]) -> rusqlite::Result<Vec<Event>> {
+        let mut found = Vec::new();
+        for topic in topics {
+            found.extend(self.run("INDEXED BY by_topic", "AND topic = ?4", &[topic])?);
+        }
+        found.sort_by_key(|event| event.seq);
+        if self.direction == Direction::Backward {
+            found.reverse();
+        }
+        found.truncate(self.limit);
+        Ok(found)
+    }
+
+    /// How many cursors the next `count` events of `topic` span.
+    fn span_of(&self, topic: &str, count: i64) -> rusqlite::Result<i64> {
+        let order = if self.direction == Direction::Forward { "ASC" } else { "DESC" };
+        let sql = format!(
+            "SELECT seq FROM events INDEXED BY by_topic WHERE topic = ? AND seq > ? AND seq < ? \
+             ORDER BY seq {order} LIMIT 1 OFFSET ?"
+        );
+        let values = params![topic, self.after, self.before, count];
+        let edge: Option<i64> = self.connection.prepare_cached(&sql)?.query_row(values, |row| row.get(0)).optional()?;
+        Ok(match edge {
+            None => self.before - self.after,
+            Some(edge) if self.direction == Direction::Forward => edge - self.after,
+            Some(edge) => self.before - edge,
+        })
+    }
+
+    /// Takes the cursors of the next `count` events out of this query: those of `topic`, or of the whole log.
+    fn split_off(&mut self, count: i64, topic: Option<&str>) -> rusqlite::Result<Self> {
         let mut last = self.connection.prepare_cached("SELECT coalesce(max(seq), 0) FROM events")?;
         self.before = self.before.min(last.query_row([], |row| row.get::<_, i64>(0))?.saturating_add(1));
+        let width = topic.map_or(Ok(count), |topic| self.span_of(topic, count))?;
         let mut window = Self { ..*self };
         if self.direction == Direction::Forward {
             window.before = self.before.min(self.after.saturating_add(width));

@@ -40,6 +40,24 @@ fn an_agent_hears_of_its_own_run_and_not_of_a_later_one() {
 }
 
 #[test]
+fn a_sessions_run_is_found_behind_many_others_whatever_a_server_has_searched_before() {
+    let sandbox = Sandbox::new();
+    let run_and_bury = |session: &str| {
+        job(&sandbox, "exit 1").env("CLAUDE_CODE_SESSION_ID", session).run();
+        (0..70).for_each(|_| drop(job(&sandbox, "true").run()));
+    };
+    let mut mcp = sandbox.mcp();
+    let mut status_for = |session: &str| {
+        let request = main_agent_of_claude(json!({"jobs": ["build"]}), json!({"session": session}));
+        mcp.call("wait_for", request)["status"].take()
+    };
+    run_and_bury("early");
+    assert_eq!(status_for("late"), "matched");
+    run_and_bury("late");
+    assert_eq!(["late", "none", "early"].map(status_for), ["failed", "matched", "failed"]);
+}
+
+#[test]
 fn an_end_is_reported_once_by_name_and_always_by_id() {
     let sandbox = Sandbox::new();
     let id = complete(&sandbox, "true");

@@ -346,7 +346,8 @@ fn finished_waits_and_dead_leases_go_and_live_waits_stay() {
     slow.finish().success();
     until("only the two waits are left", || {
         (0..32).for_each(|_| _ = mcp.call("signal", json!({"key": "tick"})));
-        count(&sandbox, "wait.*") == count(&sandbox, &format!("*{killed}*")) + count(&sandbox, &format!("*{slow_id}*"))
+        let of_both = count(&sandbox, &format!("*{killed}*")) + count(&sandbox, &format!("*{slow_id}*"));
+        count(&sandbox, "wait.*") + count(&sandbox, "live.wait.*") == of_both
     });
     assert_eq!(leases(), 0);
     sandbox.signal("never", &[]);

@@ -132,6 +132,8 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.id.folder == TEMPORARY {
+            // The heartbeat ends first. Without its file, a process that is killed in between would seem to live.
+            self.heartbeat = None;
             self.withdraw();
         }
     }

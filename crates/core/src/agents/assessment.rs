@@ -78,6 +78,8 @@ pub struct Assessment {
     pub interim: Option<Ending>,
     /// What has happened since the agent answered, and its report therefore leaves out.
     pub unreported: Vec<String>,
+    /// A message came after its answer. That is no task, so the answer stands.
+    pub has_unread_message: bool,
 }
 
 impl Assessment {
@@ -147,6 +149,7 @@ impl Roster {
             awaits: None,
             interim: None,
             unreported: Vec::new(),
+            has_unread_message: false,
         };
 
         if let Some(ending) = latest_ending(agent, &host_status.record, &mut assessment, now) {
@@ -173,11 +176,7 @@ impl Roster {
                         }
                     }
                 }
-                if agent.mailed_at.is_some_and(|at| at > ending.at) {
-                    assessment
-                        .unreported
-                        .push("it was sent a message, which it will not read without a follow-up task".into());
-                }
+                assessment.has_unread_message = agent.mailed_at.is_some_and(|at| at > ending.at);
                 if agent.claimed_at.is_some_and(|at| at > ending.at) {
                     assessment.unreported.push("a new worker was refused its name: give it a follow-up task".into());
                 }

@@ -232,6 +232,8 @@ impl AgentSource {
             .or(cut);
         let unreported = (!assessment.unreported.is_empty())
             .then(|| format!("after its answer, {}", assessment.unreported.join(", and ")));
+        let unread = "after its answer, it was sent a message, which it will not read without a follow-up task";
+        let unreported = unreported.or_else(|| assessment.has_unread_message.then(|| unread.into()));
         let seen = Seen {
             id: Some(agent.id.clone()),
             result: shown.map(Into::into),

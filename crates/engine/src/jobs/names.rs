@@ -245,6 +245,11 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
     if prefers_live && closest.iter().any(|run| run.state == State::Running) {
         closest.retain(|run| run.state == State::Running);
     }
+    if closest.is_empty()
+        && let Some(found) = super::native::find_listed(store, caller, handle)?
+    {
+        return Ok(found);
+    }
     let fault = match (closest.first(), runs.elsewhere) {
         (Some(newest), _) => match query.choose_candidate(newest, &closest)? {
             Ok(run) => return Ok(run.clone()),

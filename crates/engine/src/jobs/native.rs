@@ -263,11 +263,13 @@ fn find_in(store: &Store, origins: &[Origin], id: &str) -> Result<Option<Found>>
     }
 }
 
-/// The command that has this id in the caller's session. Outside any session, it is the one that `jobs` lists.
+/// The command that has this id in the caller's session.
 pub(super) fn find(store: &Store, caller: &CallerId, id: &str) -> Result<Option<Found>> {
-    if let Some(found) = find_in(store, &origins(store, caller, id)?, id)? {
-        return Ok(Some(found));
-    }
+    find_in(store, &origins(store, caller, id)?, id)
+}
+
+/// The command that `jobs` lists with this id, for a caller outside any session.
+pub(super) fn find_listed(store: &Store, caller: &CallerId, id: &str) -> Result<Option<Found>> {
     match find_in_any_session(store, id)? {
         Some(_) if caller.session.is_some() => Err(Error::new(format_args!("{id:?} {OF_ANOTHER_SESSION}"))),
         found => Ok(found),

@@ -16,7 +16,7 @@ use waitfold_engine::jobs;
 use waitfold_hosts as hosts;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::background::{self, HostNotice, Order, WaitState};
-use waitfold_wait::waiter::{self, Waiter};
+use waitfold_wait::waiter::{self, Call, Waiter};
 use waitfold_wait::{App, gate};
 
 use super::tool::{self, Effect, Loading, Tool, ToolCall};
@@ -71,7 +71,7 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     if let Some(id) = request.unchanged_id().map(String::from)
         && let Ok(WaitState::Ended(result)) = call.off_thread(move |app| background::collect(&app.store, &id)).await
         && !result.has_open_offer()
-        && !result.may_be_outdated()
+        && (!result.may_be_outdated() || still_matches(&call, request.clone()).await?)
     {
         return Ok(tool::reply(result.into()));
     }
@@ -90,6 +90,16 @@ async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
         Some(question) => Ok(question),
         None => attempt(&call, request).await,
     }
+}
+
+/// Whether one look finds the wait matched now.
+async fn still_matches(call: &ToolCall, request: Request) -> Result<bool> {
+    let wait_call = Call { is_stored: false, holds_up_caller: false, is_tool_call: false, ..call.wait_call()? };
+    call.off_thread(move |app| {
+        let waiter = Waiter::new(app, request, wait_call).or_trace("look at a saved match again");
+        Ok(waiter.and_then(|mut waiter| waiter.first_look()).is_some_and(|outcome| outcome.status == Status::Matched))
+    })
+    .await
 }
 
 async fn attempt(call: &ToolCall, request: Request) -> Result<CallToolResponse> {

@@ -389,7 +389,7 @@ fn a_card_tells_what_has_happened_since_the_worker_answered() {
 
     sandbox.hook("codex", stop("b", "first"));
     sandbox.hook("codex", after_call("collaborationsend_message", json!({"target": "b"}), json!({})));
-    assert!(note("failed", "b").as_str().unwrap().contains("it was sent a message"));
+    assert!(note("ready", "b").as_str().unwrap().contains("it was sent a message"));
     sandbox.hook("codex", start("b"));
     sandbox.hook("codex", stop("b", "second"));
     assert_has(&sandbox.look(agent("codex", "b")), json!({"status": "matched", "ready": [{"note": null}]}));

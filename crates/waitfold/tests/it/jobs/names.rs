@@ -242,6 +242,10 @@ fn a_detached_job_that_is_started_again_is_the_newer_run() {
     let detach = || sandbox.run(&["run", "--detach", "--name", "build", "sh", "-c", &script]).json()["id"].take();
     let ids = [detach(), detach()];
     assert_has(&wait(&sandbox, "build", json!({"running": true})), json!({"ready": [{"id": ids[1]}]}));
+    // The first to end would make the home folder anew, and so keep the other alive.
+    for id in ids {
+        sandbox.run(&["kill", id.as_str().unwrap()]).success();
+    }
 }
 
 #[test]

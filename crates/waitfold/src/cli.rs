@@ -46,7 +46,7 @@ pub struct Cli {
     command: Command,
 }
 
-// Describing the arguments of every command would take a third of a short wait's time.
+// Only the command that is run has its arguments described, which keeps start-up short.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {

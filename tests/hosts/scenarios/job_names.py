@@ -103,3 +103,17 @@ def restart_that_fails_while_the_old_run_lives(lab, host_kind):
     host.main.call(host.shell("waitfold run --name dev -- sh -c 'echo EADDRINUSE; exit 1'", background=True)).output()
     until("it has failed", lambda: any(job.get("exit_code") == 1 for job in lab.waitfold("jobs")["jobs"]))
     expect_unmatched(host.wait(targets=[target]).result())
+
+
+@in_both_hosts
+def a_script_reruns_what_was_run_directly(lab, host_kind):
+    """No hook sees the second start, so the first run must not answer for it."""
+    lab.write("project/test.sh", f"{lab.held_command('go')}; waitfold run --name tests -- false")
+    host = host_kind(lab).start()
+    host.main.call(host.shell("waitfold run --name tests -- true")).output()
+    host.main.call(host.shell("sh test.sh", background=True)).output()
+    assert "may yet start another" in host.wait(jobs=["tests"]).result()["reason"]
+    wait = host.wait(targets=[{"kind": "job", "name": "tests", "new_only": True}])
+    wait.holds()
+    lab.release("go")
+    expect(wait.result(), "failed", failed=["exited"])

@@ -42,6 +42,14 @@ pub fn find() -> Option<Process> {
     ancestors_to_shell().pop()
 }
 
+/// Our shell, and the child of it that we are or descend from.
+fn shell_and_our_command() -> Option<(Process, Process)> {
+    let mut chain = ancestors_to_shell();
+    let shell = chain.pop()?;
+    let command = chain.pop().or_else(|| Process::find(process::own_listed_pid()))?;
+    Some((shell, command))
+}
+
 /// What started our shell, as `make` starts one for each line of a recipe.
 pub fn launcher() -> Option<Process> {
     Process::find(find().filter(is_shell)?.parent)
@@ -54,9 +62,7 @@ pub fn is_typed() -> bool {
 
 /// Whether nothing tells who asked for us, as after `(waitfold run … &)` or `tmux new -d 'waitfold run …'`.
 pub fn has_lost_starter() -> bool {
-    let mut chain: Vec<_> = Process::find(process::own_listed_pid()).into_iter().chain(ancestors_to_shell()).collect();
-    let Some(shell) = chain.pop() else { return false };
-    let Some(child) = chain.pop() else { return false };
+    let Some((shell, child)) = shell_and_our_command() else { return false };
     let adopts_orphans = shell.pid == 1 || shell.name == "systemd";
     let is_multiplexer = |process: &Process| MULTIPLEXERS.contains(&process.name.as_str());
     let is_in_multiplexer = is_multiplexer(&shell) || Process::find(shell.parent).as_ref().is_some_and(is_multiplexer);
@@ -70,9 +76,7 @@ pub fn has_lost_starter() -> bool {
 /// The other commands that our shell started before us, and after the process `earlier` if one is given. Each comes with
 /// how long before us it began.
 pub fn other_commands(earlier: Option<&str>) -> Vec<(Process, Duration)> {
-    let mut chain: Vec<_> = Process::find(process::own_listed_pid()).into_iter().chain(ancestors_to_shell()).collect();
-    let Some(shell) = chain.pop().filter(is_shell) else { return Vec::new() };
-    let Some(ours) = chain.pop() else { return Vec::new() };
+    let Some((shell, ours)) = shell_and_our_command().filter(|(shell, _)| is_shell(shell)) else { return Vec::new() };
     let Some(earlier) = earlier.map_or(Some((0, 0)), process::start_order) else { return Vec::new() };
     let all = process::all().unwrap_or_default();
     // A subshell that has come as far as its `waitfold run` has made itself known.

@@ -163,6 +163,10 @@ impl State {
 }
 
 impl Job {
+    pub fn has_exited_zero(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| end.exit_code == 0)
+    }
+
     /// `is_held`: whether the job's wrapper holds its lock, if that is known.
     pub fn state(&self, is_held: Option<bool>) -> State {
         match &self.end {

@@ -21,8 +21,7 @@ fn announced_since(store: &Store, caller: &CallerId, job: &Job) -> Result<usize>
     };
     let mut calls = HashSet::new();
     for run in jobs::list(store, None)? {
-        let has_passed = run.job.end.as_ref().is_some_and(|end| end.exit_code == 0);
-        if run.job.started_at > job.started_at && !has_passed && is_callers(&run.job.starter.caller) {
+        if run.job.started_at > job.started_at && !run.job.has_exited_zero() && is_callers(&run.job.starter.caller) {
             calls.extend(run.job.starter.call);
         }
     }

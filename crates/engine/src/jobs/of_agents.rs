@@ -12,13 +12,13 @@ const WITHIN: usize = 100;
 
 /// Those of the latest that still run, or that have failed.
 pub fn unfinished(store: &Store) -> Result<Vec<Job>> {
-    let has_passed = |job: &Job| job.end.as_ref().is_some_and(|end| end.exit_code == 0);
-    let is_wanted =
-        |event: &Event| event.decode().is_ok_and(|job: Job| !has_passed(&job) && job.starter.caller.agent.is_some());
+    let is_wanted = |event: &Event| {
+        event.decode().is_ok_and(|job: Job| !job.has_exited_zero() && job.starter.caller.agent.is_some())
+    };
     let mut jobs = Vec::new();
     for event in log::recent(store.log()?, &[all_runs()], WITHIN, WITHIN, is_wanted)? {
         let found = judge(store, &event)?;
-        let is_unfinished = matches!(found.state, State::Running | State::Exited) && !has_passed(&found.job);
+        let is_unfinished = matches!(found.state, State::Running | State::Exited) && !found.job.has_exited_zero();
         jobs.extend(is_unfinished.then_some(found.job));
     }
     Ok(jobs)

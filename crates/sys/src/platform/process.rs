@@ -106,8 +106,8 @@ impl Process {
 
     /// The live process with this identity, if we can see it.
     pub fn identified(identity: &str) -> Option<Self> {
-        Self::find(identity.split('-').next()?.parse().ok()?)
-            .filter(|found| found.identity() == identity && is_visible(identity))
+        let (_, pid) = start_order(identity)?;
+        Self::find(pid).filter(|found| found.identity() == identity)
     }
 
     /// The local pid of the process that leads its Unix session.

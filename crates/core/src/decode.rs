@@ -71,6 +71,15 @@ fn unquoted(value: Value) -> Result<Value> {
     Ok(serde_json::from_str(&json).unwrap_or(value))
 }
 
+/// The message for an unknown field: the one that was probably meant, and all that exist.
+pub(crate) fn not_a_field(likely: Option<&str>, known: &[&str]) -> String {
+    let known = known.join(", ");
+    match likely {
+        Some(likely) => format!("is not a field here: did you mean {likely}? The fields are {known}"),
+        None => format!("is not a field here: use one of {known}"),
+    }
+}
+
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
         Self::new(message)
@@ -100,8 +109,8 @@ impl de::Error for Error {
     }
 
     fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
-        Self::at(&text::head(field, 40), format_args!("is not a field here: {}", text::suggest(field, known)))
-            .of_kind(ErrorKind::UnknownField)
+        Self::at(&text::head(field, 40), not_a_field(text::likely(field, known), known))
+            .of_kind(ErrorKind::UnknownField(known))
     }
 
     fn missing_field(field: &'static str) -> Self {
@@ -253,7 +262,7 @@ mod tests {
         let error = |value| from_value::<Sample>(value).unwrap_err().to_string();
         assert_eq!(
             error(json!({"inner": [{}, {"cuont": 1}]})),
-            "inner[1].cuont: is not a field here: did you mean count?"
+            "inner[1].cuont: is not a field here: did you mean count? The fields are count, names, note, inner"
         );
         assert_eq!(error(json!({"count": -1})), "count: must be a whole number that is in range and not negative");
         assert_eq!(error(json!({"names": "[\"a\""})), "names: looks like a list but is not valid JSON");

@@ -10,8 +10,8 @@ pub enum ErrorKind {
     Transient,
     /// The gate refused it, and the user can allow it.
     Permission,
-    /// A field that no condition of this kind has.
-    UnknownField,
+    /// A field that does not exist here, with those that do.
+    UnknownField(&'static [&'static str]),
     /// Waits that can only be ended by each other.
     Deadlock,
     /// A stored record that no release can read.
@@ -29,11 +29,41 @@ pub struct Error {
     pub field: String,
     /// The cause and, where there is one, the fix.
     pub message: String,
+    /// What `message` was made from, if it names other fields. See [`Error::naming`].
+    pub template: Option<Box<str>>,
+}
+
+/// A field that a message names, and perhaps one value of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mention<'a> {
+    pub field: &'a str,
+    pub value: Option<&'a str>,
+}
+
+impl Display for Mention<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.field)?;
+        self.value.map_or(Ok(()), |value| write!(f, " {value}"))
+    }
+}
+
+fn fill(template: &str, name: impl Fn(Mention<'_>) -> String) -> String {
+    let mut filled = String::new();
+    let mut rest = template;
+    while let Some((before, after)) = rest.split_once('{')
+        && let Some((inside, after)) = after.split_once('}')
+    {
+        let (field, value) = inside.split_once('=').map_or((inside, None), |(field, value)| (field, Some(value)));
+        filled += before;
+        filled += &name(Mention { field, value });
+        rest = after;
+    }
+    filled + rest
 }
 
 impl Error {
     pub fn new(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Other, field: String::new(), message: message.to_string() }
+        Self { kind: ErrorKind::Other, field: String::new(), message: message.to_string(), template: None }
     }
 
     pub fn of_kind(self, kind: ErrorKind) -> Self {
@@ -54,6 +84,17 @@ impl Error {
 
     pub fn at(field: &str, message: impl Display) -> Self {
         Self::new(message).within(field)
+    }
+
+    /// An error whose message names other fields, as `{after}` or `{event=changed}`, so that the command line can put
+    /// its flags in their place. The template must hold no text of the user's.
+    pub fn naming(field: &str, template: &str) -> Self {
+        Self { template: Some(template.into()), ..Self::at(field, fill(template, |mention| mention.to_string())) }
+    }
+
+    /// The message, with each field that it mentions called what `name` calls it.
+    pub fn message_with(&self, name: impl Fn(Mention<'_>) -> String) -> String {
+        self.template.as_ref().map_or_else(|| self.message.clone(), |template| fill(template, name))
     }
 
     /// Puts the error inside `outer`, which is a field's name or an `[index]`.
@@ -86,4 +127,9 @@ impl<T, E: Display> Context<T> for Result<T, E> {
 /// Refuses with `message` about `field` unless `holds`.
 pub fn ensure(holds: bool, field: &str, message: impl Display) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::at(field, message)) }
+}
+
+/// As [`ensure`], with a template for [`Error::naming`].
+pub fn ensure_naming(holds: bool, field: &str, template: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::naming(field, template)) }
 }

@@ -30,6 +30,7 @@ pub mod request;
 pub mod rooms;
 pub mod schema;
 pub mod scope;
+pub mod sentence;
 pub mod shell_syntax;
 pub mod signals;
 pub mod span;

@@ -15,6 +15,7 @@ use crate::observation::{Observation, Seen};
 
 use crate::Error;
 use crate::request::Request;
+use crate::sentence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -66,6 +67,9 @@ pub struct Card {
     pub label: Option<String>,
     #[serde(flatten)]
     pub seen: Seen,
+    /// What happened to it, for a person, such as "exited 1".
+    #[serde(skip)]
+    pub happened: String,
 }
 
 /// What a card is about: the request's name for it, and its own id where that differs.
@@ -97,6 +101,7 @@ impl Card {
             state: observation.state_name(),
             label: condition.label.clone(),
             seen: observation.seen.clone(),
+            happened: sentence::predicate(&condition.kind, observation),
         }
     }
 

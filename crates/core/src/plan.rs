@@ -106,7 +106,7 @@ impl Plan {
     }
 
     pub fn counted_twice(&self, first: Slot) -> Error {
-        Error::new(format_args!("is the same as {}, and nothing counts twice: remove one", self.field(first)))
+        Error::naming("", &format!("is the same as {{{}}}, and nothing counts twice: remove one", self.field(first)))
     }
 
     fn refuse_duplicates(&self) -> Result<()> {

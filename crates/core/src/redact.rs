@@ -127,7 +127,7 @@ fn field(name: &str, value: &mut Value) {
             }
         }
         Value::String(text) => match name {
-            "awaits" => *text = awaited(text),
+            "awaits" | "waited_for" => *text = awaited(text),
             "match" => *text = line(text),
             "url" if let Ok(parsed) = Url::parse(text) => *text = url(&parsed),
             _ if is_secret_name(name) => *text = "[hidden]".into(),

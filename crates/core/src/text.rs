@@ -28,6 +28,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A line of a program's output or of a person's text, as [`printable`], but with its tabs turned into spaces.
+pub fn readable(line: &str) -> String {
+    printable(&line.replace('\t', "    "))
+}
+
 /// `word` as one word of a POSIX shell command.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@%+,".contains(c);

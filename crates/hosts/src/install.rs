@@ -1,6 +1,7 @@
 //! Installs waitfold into hosts, and takes it out again.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
@@ -98,15 +99,35 @@ pub struct Request {
 
 #[derive(Serialize)]
 pub struct Report {
-    /// `installed`, `removed`, `unchanged` or `dry_run`.
+    /// `installed`, `removed`, `unchanged` or `dry_run`, or `error` if any host has failed.
     pub status: &'static str,
+    /// With `error`: all of `failed`, as one text.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The hosts that did not fail.
     pub hosts: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<Failure>,
     pub database: String,
     pub files: Vec<Changed>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub backups: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub next_steps: Vec<String>,
+}
+
+/// A host whose files were all left as they were.
+#[derive(Serialize)]
+pub struct Failure {
+    pub host: &'static str,
+    pub problem: String,
+    pub fix: &'static str,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} was left as it was: {}. To go on, {}", self.host, self.problem, self.fix)
+    }
 }
 
 #[derive(Serialize)]
@@ -116,6 +137,38 @@ pub struct Changed {
     pub action: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+}
+
+/// What is to be done for some hosts.
+#[derive(Default)]
+struct Plan {
+    hosts: Vec<&'static dyn Host>,
+    changes: Changes,
+    next_steps: Vec<String>,
+}
+
+impl Plan {
+    fn new(target: &Target, hosts: Vec<&'static dyn Host>, request: Request) -> Result<Self> {
+        let mut plan = Self { hosts, ..Self::default() };
+        if request.is_removal {
+            remove(target, &plan.hosts, &mut plan.changes)?;
+            remove_traces(target, request.host, &mut plan.changes)?;
+        } else {
+            plan.next_steps = install(target, &plan.hosts, &mut plan.changes)?;
+        }
+        Ok(plan)
+    }
+
+    /// The plan with one more host. It is made anew, since hosts share files.
+    fn with(&self, host: &'static dyn Host, target: &Target, request: Request) -> Result<Self, Failure> {
+        let failure = |problem, fix| Failure { host: host.name(), problem, fix };
+        let plan = Self::new(target, [&self.hosts[..], &[host]].concat(), request)
+            .map_err(|error| failure(error.to_string(), "mend that and run the same command again"))?;
+        // A dry run shows the changes all the same, for whoever has to make them by hand.
+        let read_only = plan.changes.read_only().next().filter(|_| !request.is_dry_run);
+        let fix = "make it writable and run the same command again, or add --dry-run and make its changes by hand";
+        read_only.map_or(Ok(plan), |problem| Err(failure(problem, fix)))
+    }
 }
 
 pub fn run(target: &Target, request: Request) -> Result<Report> {
@@ -131,15 +184,21 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
             .filter(|found| !found.is_empty())
             .ok_or_else(|| Error::new(format_args!("no host was found: name one of {}", known::names().join(", "))))?,
     };
-    let mut changes = Changes::default();
-    let mut next_steps = if request.is_removal {
-        remove(target, &hosts, &mut changes)?;
-        remove_traces(target, request.host, &mut changes)?;
-        Vec::new()
+    let is_folder = !request.is_removal && Path::new(&target.store).is_dir();
+    ensure(!is_folder, "--db", format_args!("{} is a folder, not a file", target.store))?;
+    // With no host left to remove, there may still be traces of one.
+    let mut plan = if hosts.is_empty() { Plan::new(target, Vec::new(), request)? } else { Plan::default() };
+    let mut failed = Vec::new();
+    for host in hosts {
+        match plan.with(host, target, request) {
+            Ok(larger) => plan = larger,
+            Err(failure) => failed.push(failure),
+        }
+    }
+    let Plan { hosts, changes, mut next_steps } = plan;
+    if request.is_dry_run {
+        next_steps.extend(changes.read_only().map(|problem| format!("{problem}, so setup will not change it")));
     } else {
-        install(target, &hosts, &mut changes)?
-    };
-    if !request.is_dry_run {
         let roots: Vec<_> = target.env.home().iter().chain(&target.project).map(|root| paths::real(root)).collect();
         changes.apply(&roots)?;
         if !request.is_removal {
@@ -163,12 +222,15 @@ pub fn run(target: &Target, request: Request) -> Result<Report> {
     };
     Ok(Report {
         status: match request {
+            _ if !failed.is_empty() => "error",
             _ if files.is_empty() && backups.is_empty() => "unchanged",
             Request { is_dry_run: true, .. } => "dry_run",
             Request { is_removal: true, .. } => "removed",
             _ => "installed",
         },
         hosts: hosts.iter().map(|host| host.name()).collect(),
+        reason: failed.iter().map(ToString::to_string).collect::<Vec<_>>().join(". "),
+        failed,
         database: target.store.clone(),
         backups: backups
             .iter()
@@ -210,7 +272,6 @@ fn remove_traces(target: &Target, only: Option<&dyn Host>, changes: &mut Changes
 
 /// Returns the steps that are left to the user.
 fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Result<Vec<String>> {
-    ensure(!Path::new(&target.store).is_dir(), "--db", format_args!("{} is a folder, not a file", target.store))?;
     let mut next_steps = Vec::new();
     for host in hosts {
         let Installation { setup, skill, files, launch } = Installation::of(*host, target)?;
@@ -233,7 +294,8 @@ fn install(target: &Target, hosts: &[&dyn Host], changes: &mut Changes) -> Resul
 fn shell_steps(target: &Target, hosts: &[&dyn Host]) -> Vec<String> {
     let mut steps = Vec::new();
     for host in hosts {
-        for finding in host.setup().iter().flat_map(|setup| shell::findings(*setup, target)) {
+        let Some(setup) = host.setup() else { continue };
+        for finding in shell::findings(setup, target).into_iter().chain(setup.sandbox_finding(target)) {
             steps.push(format!("{}: {}: {}", host.name(), finding.problem, finding.fix));
         }
     }

@@ -15,7 +15,7 @@ use waitfold_wait::App;
 
 use crate::commands::{self, Context};
 use crate::output::{self, Output, exit};
-use crate::result_file;
+use crate::{flag_names, result_file};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +39,9 @@ pub struct Cli {
     /// Print text [default on a terminal]
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     text: bool,
+    /// Print no result: the exit code tells it, and errors go to stderr
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    quiet: bool,
     /// The subagent that runs this, as its host's hook names it
     #[arg(long = hosts::SUBAGENT_FLAG, global = true, hide = true)]
     subagent: Option<OsString>,
@@ -94,7 +97,7 @@ enum Command {
     Audit(commands::audit::Args),
     /// Add the MCP server, the hooks and the skill to a host
     Setup(commands::setup::Args),
-    /// Check a host's set-up, and whether its events arrive
+    /// Check a host's set-up, and whether its hook events arrive
     Doctor(commands::doctor::Args),
     /// Let MCP calls run a command, reach a host, read a path or send a variable
     Allow(commands::allow::Args),
@@ -106,6 +109,8 @@ enum Command {
     Schema(commands::schema::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
+    #[command(name = commands::completions::JOBS_COMMAND, hide = true)]
+    CompleteJob(commands::completions::JobArgs),
     /// Write the man pages to a folder
     Man(commands::completions::ManArgs),
     /// Record a host's hook event from stdin
@@ -125,11 +130,16 @@ pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
         Command::Await(_) => commands::await_probe::output(cli.json),
         _ => Output::new(cli.json, cli.text),
     };
+    // `await` keeps the meaning that ct-await gives the flag, and the server's stdout is its protocol.
+    if cli.quiet && !matches!(cli.command, Command::Await(_) | Command::Serve(_)) {
+        output::be_quiet();
+    }
     let result_file = match &cli.command {
         Command::Wait(args) => args.result_file().map(PathBuf::from),
         _ => None,
     };
     panics::catch(|| dispatch(cli, env, output)).flatten().unwrap_or_else(|error| {
+        let error = flag_names::reword(error, Cli::command(), &arguments);
         if let Some(path) = result_file {
             result_file::note_error(&path, &error);
         }
@@ -147,6 +157,9 @@ fn report_usage(arguments: &[OsString], usage: &clap::Error) -> u8 {
         }
     }
     let has = |flag: &str| arguments.iter().take_while(|word| *word != "--").any(|word| word == flag);
+    if has("--quiet") || has("-q") {
+        output::be_quiet();
+    }
     let output = match command {
         Some("await") => commands::await_probe::output(has("--json")),
         _ => Output::new(has("--json"), has("--text")),
@@ -202,6 +215,7 @@ fn run_command(command: Command, context: Context) -> Result<u8> {
         Command::Serve(args) => commands::serve::run(&args, context),
         Command::Schema(args) => commands::schema::run(&args, &context),
         Command::Completions(args) => commands::completions::run(&args, &Cli::command()),
+        Command::CompleteJob(args) => commands::completions::jobs(args, Cli::command(), &context),
         Command::Man(args) => commands::completions::man(&args, &Cli::command(), &context),
         // `main` runs hooks without the parser. The command is listed for its help.
         Command::Hook { host } => Err(Error::new(format_args!("write it as: waitfold [--db PATH] hook {host}"))),

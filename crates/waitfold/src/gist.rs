@@ -1,6 +1,7 @@
 //! An event on one line, for a person.
 
 use serde_json::Value;
+use waitfold_core::sentence;
 use waitfold_engine::events::Shown;
 
 /// An event's summary, on one line. An event of an unknown kind is shown as its JSON.
@@ -10,7 +11,11 @@ pub fn gist(Shown { subject, data, .. }: &Shown) -> String {
     let or = |part: Option<String>, otherwise: &str| part.or(Some(otherwise.into()));
     let parts = match subject.split('.').collect::<Vec<_>>()[..] {
         ["signal", ..] => vec![at("/state"), at("/data")],
-        ["job", "run", _] => vec![at("/name"), or(after("exited with ", "/end/exit_code"), "started"), at("/command")],
+        ["job", "run", _] => {
+            let code = data["end"]["exit_code"].as_i64().and_then(|code| code.try_into().ok());
+            let end = code.map(|code| format!("exited with {}", sentence::exit_code(code)));
+            vec![at("/name"), or(end, "started"), at("/command")]
+        }
         ["job", "name", ..] => vec![after("in ", "/project/folder")],
         ["agent", ..] => {
             // One record cannot tell that an agent has settled: its children may be at work.
@@ -22,7 +27,8 @@ pub fn gist(Shown { subject, data, .. }: &Shown) -> String {
         ["wait", "state" | "result", _] => {
             let progress = at("/progress/ready").zip(at("/progress/required"));
             let progress = progress.map(|(ready, required)| format!("{ready} of {required} ready"));
-            vec![or(at("/status"), "waiting"), progress, after("pending: ", "/awaits")]
+            let subject = after("pending: ", "/awaits").or(after("for ", "/waited_for"));
+            vec![or(at("/status"), "waiting"), progress, subject]
         }
         ["room", _, _] if data["event"].is_null() => {
             vec![data["room"]["members"].as_array().map(|members| format!("members: {}", members.len()))]

@@ -4,6 +4,7 @@
 
 mod cli;
 mod commands;
+mod flag_names;
 mod gist;
 mod mcp;
 mod output;

@@ -2,9 +2,11 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use waitfold_core::observation::Seen;
 use waitfold_core::outcome::{Card, Outcome, Status};
 use waitfold_core::{Error, text};
 use waitfold_sys::platform;
@@ -22,6 +24,18 @@ pub mod exit {
 #[derive(Clone, Copy)]
 pub struct Output {
     pub is_text: bool,
+    uses_stderr: bool,
+}
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// From now on, results are dropped and errors go to stderr.
+pub fn be_quiet() {
+    IS_QUIET.store(true, Ordering::Relaxed);
+}
+
+pub fn is_quiet() -> bool {
+    IS_QUIET.load(Ordering::Relaxed)
 }
 
 pub fn error_json(error: &Error) -> Value {
@@ -56,6 +70,9 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if is_quiet() {
+            return Ok(bytes.len());
+        }
         Self::attempt(|| io::stdout().write_all(bytes)).map(|()| bytes.len())
     }
 
@@ -97,7 +114,20 @@ pub fn print_stderr(line: &str) {
 
 impl Output {
     pub fn new(json: bool, text: bool) -> Self {
-        Self { is_text: text || (!json && std::io::stdout().is_terminal()) }
+        Self { is_text: text || (!json && std::io::stdout().is_terminal()), uses_stderr: false }
+    }
+
+    /// Prints results and errors to stderr, which leaves stdout to another program.
+    #[allow(dead_code)]
+    pub fn to_stderr(self) -> Output {
+        Self { uses_stderr: true, ..self }
+    }
+
+    fn try_print(self, line: &str) -> bool {
+        match self.uses_stderr {
+            true => is_quiet() || std::io::stderr().write_all([line, "\n"].concat().as_bytes()).is_ok(),
+            false => try_print(line),
+        }
     }
 
     /// Prints `value`, or for a person what `describe` makes of it.
@@ -107,11 +137,11 @@ impl Output {
 
     /// As `show`, and says whether it was written.
     pub fn try_show<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) -> bool {
-        try_print(&if self.is_text { describe(value).trim_end().into() } else { json!(value).to_string() })
+        self.try_print(&if self.is_text { describe(value).trim_end().into() } else { json!(value).to_string() })
     }
 
     pub fn error(self, error: &Error) -> u8 {
-        if self.is_text || !try_print(&error_json(error).to_string()) {
+        if self.is_text || is_quiet() || !self.try_print(&error_json(error).to_string()) {
             warn(error);
         }
         exit::ERROR
@@ -144,7 +174,7 @@ pub fn usage_error(usage: &clap::Error) -> Error {
 
 /// A value as plain text that cannot drive a terminal.
 pub fn plain(value: &Value) -> String {
-    text::printable(&value.as_str().map_or_else(|| value.to_string(), Into::into))
+    text::readable(&value.as_str().map_or_else(|| value.to_string(), Into::into))
 }
 
 /// An object's fields, one to a line. A text of several lines goes below its name.
@@ -155,7 +185,7 @@ pub fn fields(value: &impl Serialize, indent: &str) -> String {
             Some(lines) => {
                 shown += &format!("{indent}{name}:\n");
                 for line in lines.lines() {
-                    shown += &format!("{indent}  {}\n", text::printable(line));
+                    shown += &format!("{indent}  {}\n", text::readable(line));
                 }
             }
             None => shown += &format!("{indent}{name}: {}\n", plain(value)),
@@ -166,7 +196,7 @@ pub fn fields(value: &impl Serialize, indent: &str) -> String {
 
 /// Rows in aligned columns, the first being the heading.
 pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| text::printable(&cell))).collect();
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| text::readable(&cell))).collect();
     let widths: [usize; COLUMNS] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; COLUMNS]| {
@@ -175,19 +205,83 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
     rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
 }
 
+fn card_name(card: &Card) -> String {
+    text::readable(&format!("{} {}", card.kind, card.title()))
+}
+
+/// Such as "job test exited 1".
 pub fn card_line(card: &Card) -> String {
-    text::printable(&format!("{} {}: {}", card.kind, card.title(), card.state))
+    format!("{} {}", card_name(card), text::printable(&card.happened))
+}
+
+/// What a card has besides its line.
+fn card_details(Card { seen, .. }: &Card) -> String {
+    let rest = Seen {
+        exit_code: None,
+        seconds: None,
+        age_seconds: None,
+        cursor: None,
+        last_observed_at: None,
+        ..seen.clone()
+    };
+    let times = [("ran for", seen.seconds), ("age", seen.age_seconds.map(|age| age as f64))];
+    let mut shown = fields(&rest, "    ");
+    for (name, seconds) in times {
+        shown.extend(seconds.map(|seconds| format!("    {name}: {}\n", duration(seconds))));
+    }
+    shown
+}
+
+/// Such as "1.5s", "4m30s" or "2h05m".
+pub fn duration(seconds: f64) -> String {
+    match seconds as u64 {
+        0..60 => format!("{}s", (seconds * 10.0).round() / 10.0),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// What happened, on one line.
+fn headline(outcome: &Outcome) -> String {
+    let first = |cards: &[Card], describe: fn(&Card) -> String, rest: &str| match cards {
+        [] => None,
+        [card] => Some(describe(card)),
+        [card, others @ ..] => Some(format!("{}, and {} more{rest}", describe(card), others.len())),
+    };
+    let reason = text::readable(&outcome.reason);
+    let progress = outcome.progress;
+    match outcome.status {
+        Status::Matched => match &outcome.ready[..] {
+            [card] => card_line(card),
+            _ => format!("{} of {} conditions are met", progress.ready, progress.total),
+        },
+        Status::Failed => first(&outcome.failed, card_line, " failed").unwrap_or(format!("failed: {reason}")),
+        Status::Interrupted => format!("interrupted: {}", first(&outcome.triggered, card_line, "").unwrap_or(reason)),
+        Status::TimedOut => {
+            let pending = first(&outcome.pending, card_name, "").map(|names| format!(" waiting for {names}"));
+            format!("timed out after {}{}", duration(outcome.elapsed_seconds), pending.unwrap_or_default())
+        }
+        Status::Error | Status::Pending | Status::Cancelled => format!("{}: {reason}", outcome.status.name()),
+    }
 }
 
 pub fn outcome(outcome: &Outcome) -> String {
-    let status = outcome.status.name().replace('_', " ");
-    let mut shown = format!("{status} after {}s: {}\n", outcome.elapsed_seconds, text::printable(&outcome.reason));
-    for (mark, cards) in
-        [('!', &outcome.triggered), ('✗', &outcome.failed), ('✓', &outcome.ready), ('…', &outcome.pending)]
-    {
-        for card in cards {
-            let seen = waitfold_core::observation::Seen { cursor: None, last_observed_at: None, ..card.seen.clone() };
-            shown += &format!("{mark} {}\n{}", card_line(card), fields(&seen, "    "));
+    let headline = headline(outcome);
+    let groups = [('!', &outcome.triggered), ('✗', &outcome.failed), ('✓', &outcome.ready), ('…', &outcome.pending)];
+    let cards: Vec<_> = groups.iter().flat_map(|(mark, cards)| cards.iter().map(move |card| (mark, card))).collect();
+    let mut shown = format!("{headline}\n");
+    for (mark, card) in &cards {
+        let line = card_line(card);
+        let is_said = cards.len() == 1 && (line == headline || outcome.status == Status::Error);
+        if !is_said {
+            shown += &format!("{mark} {line}\n");
+        }
+        shown += &card_details(card);
+    }
+    if let Some(id) = outcome.continue_wait.as_ref().and_then(|request| request.unchanged_id()) {
+        match outcome.status {
+            Status::TimedOut => shown += &format!("To wait longer: waitfold wait --resume {id} --timeout 10m\n"),
+            _ => shown += &format!("To wait for the rest: waitfold wait --resume {id}\n"),
         }
     }
     shown

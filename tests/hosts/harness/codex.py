@@ -91,7 +91,9 @@ class Codex(Host):
     def start(self, *flags, interactive=False, sandbox="workspace-write"):
         """The trust flag stands in for a person approving, in /hooks, the hooks that were just written."""
         mode = [] if interactive else ["exec", "--json", "--skip-git-repo-check"]
-        self.launch([*mode, "-s", sandbox, "--dangerously-bypass-hook-trust", *flags, self.main.marker], interactive)
+        # With -s, Codex would ignore a permission profile.
+        mode += ["-s", sandbox] if sandbox else []
+        self.launch([*mode, "--dangerously-bypass-hook-trust", *flags, self.main.marker], interactive)
         self.session = self.main.hears().headers["session-id"]
         return self
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Flag, Setting, Spec, Usage};
 use crate::argv::{has_short_option, program_name};
 use crate::awaiting::allowlist::SYSTEM_PROGRAMS;
-use crate::error::ensure;
+use crate::error::{ensure, ensure_naming};
 use crate::matcher::{Hit, Matcher, Patterns, Scan};
 use crate::observation::Readiness;
 use crate::policy::Need;
@@ -167,12 +167,12 @@ impl Spec for Command {
             self.argv[0] = setting.scope.absolute("argv", Path::new(&self.argv[0]))?.to_string_lossy().into();
         }
         self.cwd = Some(cwd);
-        ensure(
+        ensure_naming(
             !self.streams || setting.patterns.first_field().is_some(),
             "streams",
-            "needs text or regex to look for",
+            "needs {text} or {regex} to look for",
         )?;
-        ensure(!self.streams || self.exit_code.is_none(), "streams", "cannot go with exit_code: give one")?;
+        ensure_naming(!self.streams || self.exit_code.is_none(), "streams", "cannot go with {exit_code}: give one")?;
         self.streams |=
             setting.patterns.first_field().is_some() && self.exit_code.is_none() && follows_a_log(&self.argv);
         Ok(())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Flag, Setting, Spec, Usage};
-use crate::error::ensure;
+use crate::error::ensure_naming;
 use crate::policy::Need;
 use crate::{Result, Span, is_default};
 
@@ -53,9 +53,9 @@ impl Spec for File {
         self.event = Some(event).filter(|event| *event != Event::Exists);
         if event == Event::Contains {
             let can_end_the_wait = setting.patterns.has_proof() || (setting.is_wake && has_patterns);
-            ensure(can_end_the_wait, "text", "is required to wait for a line: give text or regex")?;
+            ensure_naming(can_end_the_wait, "text", "is required to wait for a line: give {text} or {regex}")?;
         } else {
-            ensure(!self.new_only, "new_only", "needs text or regex; for a fresh file use event changed")?;
+            ensure_naming(!self.new_only, "new_only", "needs {text} or {regex}; for a fresh file use {event=changed}")?;
         }
         Ok(())
     }

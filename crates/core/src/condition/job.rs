@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Flag, Setting, Spec, Usage};
-use crate::error::ensure;
+use crate::error::ensure_naming;
 use crate::jobs::{Job as Run, State};
 use crate::matcher::Findings;
 use crate::observation::Readiness;
@@ -93,16 +93,16 @@ impl Spec for Job {
         limits::check_name("name", &self.name)?;
         self.project = self.project.as_ref().map(|project| setting.scope.absolute("project", project)).transpose()?;
         let wants_exit = self.event == Some(Event::Exits) || self.exit_code.is_some();
-        ensure(!(self.running && wants_exit), "running", "cannot hold for a job that is to exit")?;
+        ensure_naming(!(self.running && wants_exit), "running", "cannot hold for a job that is to exit")?;
         if self.event.is_none() && self.exit_code.is_none() && setting.patterns.has_proof() {
             self.event = Some(Event::Prints);
         }
-        ensure(
+        ensure_naming(
             !self.wants_line() || setting.patterns.has_proof(),
             "text",
-            "is required with event prints: give text or regex",
+            "is required with {event=prints}: give {text} or {regex}",
         )?;
-        ensure(!self.wants_line() || self.exit_code.is_none(), "exit_code", "needs event exits")?;
+        ensure_naming(!self.wants_line() || self.exit_code.is_none(), "exit_code", "needs {event=exits}")?;
         super::command::check_exit_code(self.exit_code)
     }
 

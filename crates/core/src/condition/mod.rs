@@ -170,7 +170,7 @@ impl Condition {
             .ok_or_else(|| Error::at("kind", format_args!("is required: use one of {}", Kind::NAMES.join(", "))))?;
         let label = decode::take(&mut fields, "label")?;
         let patterns = Patterns::take(&mut fields)?;
-        let kind = Kind::read(&name, fields).map_err(suggest_shared_field)?;
+        let kind = Kind::read(&name, fields).map_err(|error| with_shared_fields(error, &name))?;
         Ok(Self { kind, patterns, label, memory: Memory::default() })
     }
 
@@ -195,12 +195,18 @@ impl Condition {
     }
 }
 
-/// A kind's own list of fields lacks those that all kinds share, so a misspelling of one is caught here.
-fn suggest_shared_field(error: Error) -> Error {
-    match text::likely(&error.field, &["label", "text", "regex", "fail_text", "fail_regex"]) {
-        Some(field) if error.kind == ErrorKind::UnknownField => {
-            Error::at(&error.field, format_args!("is not a field here: did you mean {field}?"))
-        }
-        _ => error,
-    }
+/// The fields of a condition of this kind, given the kind's `own`.
+pub fn all_fields(kind: &str, own: &[&'static str]) -> Vec<&'static str> {
+    let reads_lines = ["file", "job", "http", "command"].iter().any(|name| name.eq_ignore_ascii_case(kind));
+    let patterns: &[_] = if reads_lines { &Patterns::FIELDS } else { &[] };
+    [own, patterns, &["label"]].concat()
+}
+
+/// A kind's own list of fields lacks those that kinds share, so they are added to the advice here.
+fn with_shared_fields(error: Error, kind: &str) -> Error {
+    let ErrorKind::UnknownField(own) = error.kind else { return error };
+    let known = all_fields(kind, own);
+    // The flag for `text` is `--contains`.
+    let meant = if error.field == "contains" { "text" } else { &error.field };
+    Error { message: decode::not_a_field(text::likely(meant, &known), &known), ..error }
 }

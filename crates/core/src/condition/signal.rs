@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Flag, Setting, Spec, Usage};
 use crate::Record;
 use crate::decode::Object;
-use crate::error::ensure;
+use crate::error::ensure_naming;
 use crate::repo::REMOTE_PREFIX;
 use crate::{Cursor, Result, is_default, limits};
 
@@ -90,7 +90,7 @@ impl Spec for Signal {
         if let Some(state) = &self.state {
             limits::check_name("state", state)?;
         }
-        ensure(!self.new_only || self.after.is_none(), "new_only", "cannot go with after: give one")?;
+        ensure_naming(!self.new_only || self.after.is_none(), "new_only", "cannot go with {after}: give one")?;
         let folder = match self.project_folder() {
             Some(folder) => Some(setting.scope.absolute("project", folder)?),
             None if self.project.is_some() => return Ok(()),

@@ -38,6 +38,8 @@ pub struct Patterns {
 }
 
 impl Patterns {
+    pub const FIELDS: [&str; 4] = ["text", "regex", "fail_text", "fail_regex"];
+
     pub(crate) fn take(fields: &mut Object) -> Result<Self> {
         Ok(Self {
             text: decode::take(fields, "text")?,
@@ -68,7 +70,7 @@ impl Patterns {
     fn compile_in(&self, pool: &Arc<Pool>) -> Result<Matcher> {
         let one = |prefix: &str, text: &Option<String>, regex: &Option<String>| match (text, regex) {
             (Some(_), Some(_)) => {
-                Err(Error::at(&format!("{prefix}regex"), format_args!("cannot go with {prefix}text: give one")))
+                Err(Error::naming(&format!("{prefix}regex"), &format!("cannot go with {{{prefix}text}}: give one")))
             }
             (Some(text), None) => {
                 Pattern::literal(text, pool).map(Some).map_err(|error| error.within(&format!("{prefix}text")))

@@ -131,7 +131,8 @@ fn errors_name_the_field() {
     let error = |request| plan(request, at(0)).unwrap_err().to_string();
     assert_eq!(
         error(json!({"agents": ["a"], "wake_on": [{"kind": "file", "path": "x", "txet": "y"}]})),
-        "wake_on[0].txet: is not a field here: did you mean text?"
+        "wake_on[0].txet: is not a field here: did you mean text? The fields are path, event, new_only, settle, text, regex, \
+         fail_text, fail_regex, label"
     );
     assert_eq!(
         error(json!({"targets": [{"kind": "file", "path": "a"}, {"kind": "file", "path": "./a", "label": "b"}]})),

@@ -112,10 +112,13 @@ fn check_host(host: &dyn Host, target: &Target, is_silent: bool) -> Vec<Finding>
         let problem = "it has both the plugin and the set-up, so the model pays for each tool twice";
         findings.push(Finding::new("config", problem, "uninstall the plugin"));
     }
+    if is_set_up && findings.iter().all(|finding| finding.check != "sandbox") {
+        findings.extend(host.setup().and_then(|setup| setup.sandbox_finding(target)));
+    }
     if !is_set_up && !has_plugin {
         findings.push(Finding::new("config", "it is not set up", setup_command(host, &target.for_user())));
     } else if is_silent {
-        findings.push(Finding::new("events", "no event of its subagents has arrived", host.hook_advice()));
+        findings.push(Finding::new("events", "no hook event of its subagents has arrived", host.hook_advice()));
     }
     findings
 }

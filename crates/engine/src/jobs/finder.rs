@@ -214,7 +214,10 @@ impl Finder {
                 Some(folder) => {
                     format!("is a job of another project, {}: use its id, or set project", folder.display())
                 }
-                None => "there is no such job: start it with waitfold run --name NAME -- COMMAND".into(),
+                None => {
+                    let start = "start it with waitfold run --name NAME -- COMMAND";
+                    format!("there is no such job: {}", super::near_name::advice(store, &self.project, name, start))
+                }
             },
         };
         Ok(Err(Observation::new(Readiness::Missing(fault), Seen::default()).into()))

@@ -14,6 +14,7 @@ mod finder;
 mod later_commands;
 mod names;
 pub(crate) mod native;
+mod near_name;
 pub(crate) mod of_agents;
 pub mod output;
 mod processes;

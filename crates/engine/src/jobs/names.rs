@@ -256,7 +256,10 @@ pub fn find(store: &Store, handle: &str, caller: &CallerId, folder: &Path, prefe
             Err(candidates) => format!("{handle:?} {}", ambiguity(&candidates)),
         },
         (None, Some(folder)) => format!("{handle:?} is a job of another project, {}: use its id", folder.display()),
-        (None, None) => format!("there is no job {handle:?}: waitfold jobs lists them"),
+        (None, None) => {
+            let advice = super::near_name::advice(store, project, handle, "waitfold jobs lists them");
+            format!("there is no job {handle:?}: {advice}")
+        }
     };
     Err(Error::new(fault))
 }

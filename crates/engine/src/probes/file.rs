@@ -212,7 +212,9 @@ impl LineSource {
 
     fn note_on_proof(&self, hit: &Hit, look: &Look<'_>) -> Result<Option<&'static str>> {
         if self.is_stale(hit, look) {
-            return Ok(Some("the log is older than this wait: if a new run is yet to write it, use new_only"));
+            return Ok(Some(
+                "the log is older than this wait: if a new run is yet to write it, use new_only (--new-only)",
+            ));
         }
         if self.can_fail && self.follower.has_missed_some() {
             return Ok(Some("the log was replaced between two calls, and the end of the old one is gone"));

@@ -9,7 +9,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Client, Response, Url, dns, redirect};
 use waitfold_core::condition::http::{self, Http};
-use waitfold_core::error::{Context, ensure};
+use waitfold_core::error::{Context, ensure_naming};
 use waitfold_core::matcher::{Matcher, Scan};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::policy::{self, Need, Policy};
@@ -60,7 +60,7 @@ pub fn start(spec: &Http, start: &Start<'_>) -> Result<Observer> {
         .as_deref()
         .map(|path| read_authority(path, start.policy).map_err(|error| error.within("ca_file")))
         .transpose()?;
-    ensure(authority.is_none() || !spec.insecure, "insecure", "cannot go with ca_file: give one")?;
+    ensure_naming(authority.is_none() || !spec.insecure, "insecure", "cannot go with {ca_file}: give one")?;
     let (needs_proof, policy, interval) = (patterns.has_proof(), start.policy.clone(), start.interval);
     Ok(Observer::Polled(Box::new(HttpProbe {
         spec: spec.clone(),

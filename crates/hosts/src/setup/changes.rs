@@ -17,13 +17,34 @@ use super::format::error_at;
 const KEEP: &str = ".waitfold-keep";
 
 pub struct Change {
+    /// With links followed.
     pub path: PathBuf,
+    /// The path as the user knows it.
+    named: PathBuf,
     pub before: Option<String>,
     pub after: Option<String>,
     pub is_backup: bool,
 }
 
 impl Change {
+    /// Why the file must be left alone. A rename could replace a read-only file, but its owner does not want that.
+    fn read_only(&self) -> Option<String> {
+        let is_locked = |file: fs::Metadata| file.permissions().readonly() || !platform::is_writable(&self.path);
+        let folder = self.path.ancestors().skip(1).find(|folder| folder.exists())?;
+        let link = match self.named.is_symlink() {
+            true => format!(" (a link to {})", self.path.display()),
+            false => String::new(),
+        };
+        let named = self.named.display();
+        if self.path.metadata().is_ok_and(is_locked) {
+            Some(format!("{named}{link} is read-only"))
+        } else if !platform::is_writable(folder) {
+            Some(format!("{named}{link} is in a read-only folder, {}", folder.display()))
+        } else {
+            None
+        }
+    }
+
     fn stage(&self) -> Result<Option<Staged>> {
         let stage = if self.is_backup { Staged::private } else { Staged::new };
         self.after.as_ref().map(|text| stage(&self.path, text.as_bytes())).transpose()
@@ -81,7 +102,9 @@ impl Changes {
         let real = paths::real(path);
         match self.list.iter_mut().find(|change| change.path == real) {
             Some(change) => change.after = after,
-            None => self.list.push(Change { before: read(path)?, path: real, after, is_backup: false }),
+            None => {
+                self.list.push(Change { before: read(path)?, path: real, named: path.into(), after, is_backup: false })
+            }
         }
         Ok(())
     }
@@ -95,7 +118,7 @@ impl Changes {
     pub fn back_up(&mut self, path: PathBuf, after: Option<String>) {
         if self.list.iter().all(|change| change.path != path) {
             let before = read(&path).or_trace("read a backup").flatten();
-            self.list.push(Change { before, path, after, is_backup: true });
+            self.list.push(Change { before, named: path.clone(), path, after, is_backup: true });
         }
     }
 
@@ -103,6 +126,11 @@ impl Changes {
         let has_effect = |change: &&Change| change.before != change.after;
         let is_needed = self.list.iter().filter(has_effect).any(|change| !change.is_backup || change.after.is_none());
         self.list.iter().filter(move |change| is_needed && has_effect(change))
+    }
+
+    /// A sentence for each file that is to change, and is read-only.
+    pub fn read_only(&self) -> impl Iterator<Item = String> {
+        self.pending().filter(|change| !change.is_backup).filter_map(Change::read_only)
     }
 
     /// `roots` are never marked or removed.

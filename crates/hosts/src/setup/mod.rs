@@ -80,6 +80,11 @@ pub trait Setup: Sync {
         None
     }
 
+    /// Why the sandbox that is chosen at `target` cannot write the store, although the set-up is complete.
+    fn sandbox_finding(&self, _: &Target) -> Option<Finding> {
+        None
+    }
+
     /// What keeps a complete set-up from working.
     fn findings(&self, _: &Target) -> Result<Vec<Finding>> {
         Ok(Vec::new())

@@ -23,6 +23,8 @@ pub struct Listed {
     pub state: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub awaits: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waited_for: Vec<String>,
     pub progress: Progress,
     pub deadline: Timestamp,
     #[serde(skip_serializing_if = "waitfold_core::is_default")]
@@ -31,11 +33,27 @@ pub struct Listed {
     pub continued_as: Option<String>,
 }
 
+impl Listed {
+    /// What it still waits for or, once it has ended, what it was for.
+    pub fn subject(&self) -> String {
+        let (names, count) = match self.waited_for.is_empty() {
+            true => (&self.awaits, self.awaits.len()),
+            false => (&self.waited_for, self.progress.total),
+        };
+        match count.saturating_sub(names.len()) {
+            0 => names.join(", "),
+            more => format!("{} and {more} more", names.join(", ")),
+        }
+    }
+}
+
 fn listed(id: String, activity: Activity, is_waiting: bool) -> Listed {
     let state = if is_waiting { "waiting" } else { activity.status.map_or("abandoned", Status::name) };
-    let Activity { caller, awaits, progress, deadline, next, .. } = activity;
-    let awaits = awaits.iter().map(|description| redact::awaited(description)).collect();
-    Listed { id, state, awaits, progress, deadline, caller, continued_as: next.filter(|_| !is_waiting) }
+    let Activity { caller, awaits, waited_for, progress, deadline, next, .. } = activity;
+    let redacted = |names: Vec<String>| names.iter().map(|name| redact::awaited(name)).collect();
+    let awaits = redacted(awaits);
+    let waited_for = redacted(waited_for);
+    Listed { id, state, awaits, waited_for, progress, deadline, caller, continued_as: next.filter(|_| !is_waiting) }
 }
 
 fn by_wait(holders: Vec<Event>) -> HashMap<String, Vec<Event>> {

@@ -124,6 +124,9 @@ pub struct Activity {
     /// The first conditions that are pending.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaits: Vec<String>,
+    /// Once it has ended: its first targets, pending or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waited_for: Vec<String>,
     pub progress: Progress,
     pub deadline: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -83,6 +83,12 @@ pub struct Journal {
     closing: Vec<Draft>,
 }
 
+/// The first of these conditions, as a listing names them.
+fn first_names(wait: &Wait, slots: impl Iterator<Item = Slot>) -> Vec<String> {
+    let cards = slots.take(AWAITS_SHOWN).map(|slot| wait.card(slot));
+    cards.map(|card| format!("{} {}", card.kind, text::head(&card.title(), 80))).collect()
+}
+
 impl Journal {
     pub fn new(call: &Call, request: &Request) -> Self {
         let keeps_conditions =
@@ -126,10 +132,10 @@ impl Journal {
 
     fn activity(&self, wait: &Wait) -> Activity {
         let pending = (0..wait.plan().targets).filter(|slot| !wait.observation(*slot).is_resolved());
-        let cards = pending.take(AWAITS_SHOWN).map(|slot| wait.card(slot));
         Activity {
             caller: self.caller.clone(),
-            awaits: cards.map(|card| format!("{} {}", card.kind, text::head(&card.title(), 80))).collect(),
+            awaits: first_names(wait, pending),
+            waited_for: Vec::new(),
             progress: wait.progress(),
             deadline: wait.plan().deadline,
             status: None,
@@ -289,7 +295,8 @@ impl Journal {
             if self.is_background {
                 drafts.push(Draft::new(Part::Result.of(id), &SavedOutcome::of(outcome)?)?);
             }
-            let ended = Activity { status: Some(outcome.status), next, ..self.activity(wait) };
+            let waited_for = first_names(wait, 0..wait.plan().targets);
+            let ended = Activity { status: Some(outcome.status), next, waited_for, ..self.activity(wait) };
             self.closing.push(Draft::new(Part::State.of(id), &ended)?);
         }
         if let Some(id) = self.collects.take().filter(|_| self.answers_stored_wait(outcome)) {

@@ -1,5 +1,7 @@
 //! `waitfold completions` and `man`: what is generated from the command line's own description.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -9,6 +11,8 @@ use clap_mangen::Man;
 use serde_json::json;
 use waitfold_core::error::Context as _;
 use waitfold_core::{Result, text};
+use waitfold_engine::jobs;
+use waitfold_wait::App;
 
 use super::Context;
 
@@ -32,6 +36,45 @@ pub struct ManArgs {
     folder: PathBuf,
 }
 
+/// The hidden command that the completion scripts run, with the words before the cursor.
+pub const JOBS_COMMAND: &str = "complete-job";
+
+#[derive(clap::Args)]
+pub struct JobArgs {
+    #[arg(last = true)]
+    words: Vec<OsString>,
+}
+
+/// How the function that clap writes for bash and for zsh begins.
+const FUNCTION_START: &str = "_waitfold() {\n";
+
+const BASH_JOBS: &str = r#"    local job jobs
+    if [[ $2 != -* ]] && jobs=$("$1" complete-job -- "${COMP_WORDS[@]:0:COMP_CWORD}" 2>/dev/null); then
+        COMPREPLY=()
+        compopt +o default +o bashdefault 2>/dev/null
+        while IFS= read -r job; do
+            [[ -n $job ]] && printf -v job %q "$job" && [[ $job == "$2"* ]] && COMPREPLY+=("$job")
+        done <<< "$jobs"
+        return 0
+    fi
+"#;
+
+const ZSH_JOBS: &str = r#"    local jobs flag
+    compset -P '--job=' && flag=--job
+    if [[ $PREFIX != -* ]] && jobs=$(${(Q)words[1]} complete-job -- "${(@Q)words[1,CURRENT-1]}" $flag 2>/dev/null); then
+        compadd -- ${(f)jobs}
+        return
+    fi
+"#;
+
+const FISH_JOBS: &str = r#"
+function __fish_waitfold_jobs
+    waitfold complete-job -- (commandline -opc) $argv 2>/dev/null
+end
+complete -c waitfold -n '__fish_waitfold_jobs >/dev/null' -f -a '(__fish_waitfold_jobs)'
+complete -c waitfold -n '__fish_waitfold_using_subcommand wait' -l job -x -a '(__fish_waitfold_jobs; or __fish_waitfold_jobs --job)'
+"#;
+
 /// Every command that is meant for people, with the arguments that are otherwise described only on demand.
 fn tree(cli: &Command) -> Command {
     let mut tree = Command::new("waitfold")
@@ -50,7 +93,37 @@ fn tree(cli: &Command) -> Command {
 pub fn run(args: &Args, cli: &Command) -> Result<u8> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut tree(cli), "waitfold", &mut script);
-    output::print(text::decode(&script).trim_end());
+    let script = text::decode(&script);
+    let starting_with = |lines| script.replacen(FUNCTION_START, &[FUNCTION_START, lines].concat(), 1);
+    let script = match args.shell {
+        Shell::Bash => starting_with(BASH_JOBS),
+        Shell::Zsh => starting_with(ZSH_JOBS),
+        Shell::Fish => [&script, FISH_JOBS].concat(),
+        _ => script.to_string(),
+    };
+    output::print(script.trim_end());
+    Ok(exit::OK)
+}
+
+/// Prints this project's job names if the next word is a job, and fails if it is not.
+pub fn jobs(JobArgs { words }: JobArgs, cli: Command, context: &Context) -> Result<u8> {
+    // No real argument holds a NUL.
+    const NEXT_WORD: &str = "\0";
+    // Bash splits `--job=` into two words.
+    let words = words.into_iter().filter(|word| word != "=").chain([NEXT_WORD.into()]);
+    let Ok(matches) = cli.ignore_errors(true).try_get_matches_from(words) else { return Ok(exit::FAILED) };
+    let Some((_, command)) = matches.subcommand() else { return Ok(exit::FAILED) };
+    let mut values = ["job", "jobs"].into_iter().filter_map(|id| command.try_get_raw(id).ok().flatten()).flatten();
+    if !values.any(|value| value == NEXT_WORD) {
+        return Ok(exit::FAILED);
+    }
+    let App { store, env, .. } = &App::new(context.app.env.clone(), matches.get_one("db").map(PathBuf::as_path));
+    // An error on stdout would be offered as a name.
+    let found = jobs::list(store, Some(&jobs::project(store, &env.cwd))).inspect_err(|error| output::warn(error));
+    let names: BTreeSet<_> = found.into_iter().flatten().map(|found| found.job.name).collect();
+    for name in names.iter().filter(|name| text::printable(name) == **name) {
+        output::print(name);
+    }
     Ok(exit::OK)
 }
 

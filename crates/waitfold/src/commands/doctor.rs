@@ -16,11 +16,11 @@ use crate::output::exit;
 Example:
   waitfold doctor claude
 
-Exits 0 if events have arrived and 1 if none has, whatever the findings.")]
+Exits 0 if a host's hooks have recorded an event and 1 if none has, whatever the findings.")]
 pub struct Args {
     /// The host to check [default: all that are found]
     host: Option<String>,
-    /// Count only this session's events
+    /// Count only this session's hook events
     #[arg(long)]
     session: Option<String>,
     /// The project whose config is checked besides the user's [default: the current one]
@@ -46,18 +46,26 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
 fn describe(Report { version, diagnosis }: &Report) -> String {
     let Diagnosis { health, hosts, tools, hold, findings } = diagnosis;
     let last = health.last_event_at.and_then(|seconds| Timestamp::from_second(seconds as i64).ok());
+    let events = match last {
+        Some(last) => format!("the last arrived at {last}"),
+        None => {
+            "none has arrived yet. A host sends them when it runs a subagent; jobs and other waits work without them"
+                .into()
+        }
+    };
+    let hosts = if hosts.is_empty() { "none was found".into() } else { hosts.join(", ") };
     let mut lines = vec![
         format!("waitfold {version}"),
-        format!("store:  {}", health.database),
-        format!("hosts:  {}", hosts.join(", ")),
-        format!("tools:  {}", tools.join(", ")),
-        format!("events: {}", last.map_or("none has arrived".into(), |last| format!("the last arrived at {last}"))),
+        format!("store:       {}", health.database),
+        format!("hosts:       {hosts}"),
+        format!("MCP tools:   {}", tools.join(", ")),
+        format!("hook events: {events}"),
     ];
-    lines.extend(hold.iter().map(|hold| format!("hold:   {hold}")));
+    lines.extend(hold.iter().map(|hold| format!("poll hold:   {hold}")));
     for finding in findings {
         lines.push(format!("! {}: {}", finding.host.unwrap_or(finding.check), finding.problem));
         lines.push(format!("  fix: {}", finding.fix));
     }
-    lines.extend(findings.is_empty().then(|| "no findings".into()));
+    lines.extend(findings.is_empty().then(|| "no problem was found".into()));
     lines.iter().map(|line| text::printable(line) + "\n").collect()
 }

@@ -19,7 +19,7 @@ pub mod signal;
 pub mod squad;
 pub mod top;
 pub mod wait;
-mod wait_flags;
+pub mod wait_flags;
 pub mod waits;
 
 use std::path::PathBuf;

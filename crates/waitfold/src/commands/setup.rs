@@ -17,7 +17,9 @@ use crate::output::{self, exit};
 Examples:
   waitfold setup
   waitfold setup codex --project . --dry-run
-  waitfold setup --remove")]
+  waitfold setup --remove
+
+Exits 2 if a host could not be set up. The other hosts are set up all the same.")]
 pub struct Args {
     /// The host to set up [default: all that are found]
     host: Option<String>,
@@ -63,8 +65,13 @@ pub fn run(args: &Args, context: &Context) -> Result<u8> {
         target.approves = offer_approval(&install::unapproved(&target, host))?.then_some(true);
     }
     let report = install::run(&target, Request { host, is_removal: args.remove, is_dry_run: args.dry_run })?;
-    context.output.show(&report, describe);
-    Ok(exit::OK)
+    context.output.show(&report, |report| describe(report, args));
+    if context.output.is_text || output::is_quiet() {
+        for failure in &report.failed {
+            output::warn(failure);
+        }
+    }
+    Ok(if report.failed.is_empty() { exit::OK } else { exit::ERROR })
 }
 
 /// Whether the user wants the waiting tools approved in `hosts`.
@@ -81,14 +88,30 @@ fn offer_approval(hosts: &[&str]) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-fn describe(report: &Report) -> String {
-    let hosts = if report.hosts.is_empty() { "no host is set up".into() } else { report.hosts.join(", ") };
-    let mut lines = vec![format!("{}: {hosts}", report.status.replace('_', " "))];
+fn headline(report: &Report, args: &Args) -> String {
+    let hosts = report.hosts.join(", ");
+    let done = match args {
+        _ if hosts.is_empty() => "nothing was changed".into(),
+        _ if report.files.is_empty() => format!("nothing to change for {hosts}"),
+        Args { dry_run: true, .. } => format!("a dry run, so nothing was changed. This would change for {hosts}"),
+        Args { remove: true, .. } => format!("removed waitfold from {hosts}"),
+        _ => format!("set up {hosts}"),
+    };
+    let failed: Vec<_> = report.failed.iter().map(|failure| failure.host).collect();
+    match failed[..] {
+        [] if hosts.is_empty() => "no host is set up".into(),
+        [] => done,
+        _ => format!("{done}; failed for {}", failed.join(", ")),
+    }
+}
+
+fn describe(report: &Report, args: &Args) -> String {
+    let mut lines = vec![headline(report, args)];
     for file in &report.files {
         lines.push(format!("  {:6} {}", file.action, file.path));
-        lines.extend(file.diff.iter().flat_map(|diff| diff.lines()).map(|line| line.replace('\t', "    ")));
+        lines.extend(file.diff.iter().flat_map(|diff| diff.lines()).map(Into::into));
     }
     lines.extend(report.backups.iter().map(|path| format!("  backup {path}")));
     lines.extend(report.next_steps.iter().map(|step| format!("next: {step}")));
-    lines.iter().map(|line| text::printable(line) + "\n").collect()
+    lines.iter().map(|line| text::readable(line) + "\n").collect()
 }

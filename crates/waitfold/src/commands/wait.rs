@@ -161,6 +161,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
     let result_path = args.result_file().map(PathBuf::from);
     let follows = args.follow;
+    let flag_names = args.conditions.names();
     // Reading may block on stdin, where only a signal's default action can end it.
     let (request, is_json) = request(args)?;
     // Open the result file only now, since the request may have been read from the earlier result in it.
@@ -176,7 +177,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             draw_progress(None);
         }
         match update {
-            Update::Stored(id) => output::warn(format_args!("wait {id}")),
+            Update::Stored(id) if !output::is_quiet() => output::warn(format_args!("wait {id}")),
             Update::Changed(slot) if follows && wait.is_news(slot) => {
                 let line = wait.resolution(slot);
                 context.output.show(&line, |line| output::card_line(&line.card));
@@ -188,9 +189,12 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             draw_progress(Some(wait));
         }
     };
-    let outcome = waiter.run(&mut show);
+    let outcome = flag_names.reword_outcome(waiter.run(&mut show));
     if is_drawn {
         draw_progress(None);
+    }
+    if output::is_quiet() && outcome.status == Status::Error {
+        output::warn(&outcome.reason);
     }
     if let Some(Err(error)) = result_file.as_ref().map(|file| file.save(&json!(outcome))) {
         // An undelivered turn or message is given back, so the caller must not be told that it has them.

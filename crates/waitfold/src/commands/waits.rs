@@ -30,11 +30,12 @@ pub fn list(context: &Context) -> Result<u8> {
 
 fn describe(waits: &[Listed]) -> String {
     let row = |wait: &Listed| {
-        let left = format!("{}s", span::between(Timestamp::now(), wait.deadline).as_secs());
+        let left = span::between(Timestamp::now(), wait.deadline).as_secs();
+        let left = if wait.state == "waiting" { output::duration(left as f64) } else { String::new() };
         let ready = format!("{}/{}", wait.progress.ready, wait.progress.required);
-        [wait.id.clone(), wait.state.into(), ready, left, wait.awaits.join(", ")]
+        [wait.id.clone(), wait.state.replace('_', " "), ready, left, wait.subject()]
     };
-    let heading = ["ID", "STATE", "READY", "LEFT", "PENDING"].map(Into::into);
+    let heading = ["ID", "STATE", "READY", "LEFT", "FOR"].map(Into::into);
     if waits.is_empty() { "no waits".into() } else { output::table([heading].into_iter().chain(waits.iter().map(row))) }
 }
 

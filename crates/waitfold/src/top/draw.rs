@@ -71,7 +71,7 @@ fn bar(Progress { ready, required, .. }: Progress) -> String {
 impl Scene<'_> {
     /// Writes `text` at the start of `line`, and leaves the rest in `line`.
     fn put(&self, buffer: &mut Buffer, line: &mut Rect, text: &str, style: Style) {
-        let shown = cut(&text::printable(&text::head(text, 4 * usize::from(line.width))), line.width.into());
+        let shown = cut(&text::readable(&text::head(text, 4 * usize::from(line.width))), line.width.into());
         let place = take_columns(line, width(&shown));
         if !place.is_empty() {
             let style = if self.has_colour { style } else { Style { fg: None, ..style } };

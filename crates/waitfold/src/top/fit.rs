@@ -29,7 +29,7 @@ pub fn cut(text: &str, columns: usize) -> String {
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines = Vec::new();
     for line in text.lines() {
-        let line = text::printable(&line.replace('\t', "    "));
+        let line = text::readable(line);
         let mut rest = line.trim_end();
         loop {
             // No letter is wider than a few columns, so this always makes progress.

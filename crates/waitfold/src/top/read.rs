@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use waitfold_core::scope::Caller;
-use waitfold_core::{Result, jobs as job, matcher, rooms as room};
+use waitfold_core::{Result, jobs as job, matcher, rooms as room, sentence};
 use waitfold_engine::agents::listing as agents;
 use waitfold_engine::agents::listing::Selection;
 use waitfold_engine::jobs::output::Reader;
@@ -98,11 +98,12 @@ fn wait_row(wait: waits::Listed, agents: &[agents::Listed]) -> Row {
     let progress = wait.progress;
     let ready = format!("{} of {} ready", progress.ready, progress.required);
     let mut facts = vec![format!("wait {} · {ready} · deadline {:.0}", wait.id, wait.deadline)];
+    let subject = wait.subject();
     facts.extend(wait.continued_as.map(|id| format!("continued as {id}")));
     Row {
         progress: is_waiting.then_some(progress),
         clock: if is_waiting { Clock::Until(wait.deadline) } else { Clock::None },
-        note: if wait.awaits.is_empty() || tone == Tone::Good { ready.clone() } else { wait.awaits.join(", ") },
+        note: if subject.is_empty() { ready } else { subject },
         facts,
         ..Row::new(Item::Wait(wait.id), tone, who(&wait.caller, agents), wait.state.replace('_', " "))
     }
@@ -113,7 +114,7 @@ fn job_row(jobs::Found { job, state, .. }: jobs::Found) -> Row {
         (job::State::Running, _) => (Tone::Busy, state.name().into(), Clock::Since(job.started_at)),
         (job::State::Exited, Some(end)) => {
             let tone = if end.exit_code == 0 { Tone::Good } else { Tone::Bad };
-            (tone, format!("exit {}", end.exit_code), Clock::Ago(end.at))
+            (tone, format!("exit {}", sentence::exit_code(end.exit_code)), Clock::Ago(end.at))
         }
         (_, end) => (Tone::Bad, state.name().into(), end.as_ref().map_or(Clock::None, |end| Clock::Ago(end.at))),
     };

@@ -218,7 +218,7 @@ fn a_linked_config_keeps_its_link_and_mode_and_gets_a_private_backup() {
 }
 
 #[test]
-fn one_bad_file_stops_all_hosts_and_is_named() {
+fn one_bad_file_stops_its_own_host_and_is_named() {
     for (name, text, cause) in [
         (SETTINGS, &b"{\n\"a\": 1\n\"b\": 2}"[..], "settings.json: line "),
         (SETTINGS, b"{\n\"a\": \"\xe9\"}", "settings.json: line 2: is not saved as UTF-8"),
@@ -230,8 +230,100 @@ fn one_bad_file_stops_all_hosts_and_is_named() {
         let sandbox = Sandbox::new();
         sandbox.write(sandbox.home.join(".codex/hooks.json"), "{}");
         sandbox.write(sandbox.home.join(name), text);
-        sandbox.assert_setup_refused(&[], cause);
+        let (bad, good) = if name == SETTINGS { ("claude", "codex") } else { ("codex", "claude") };
+        sandbox.assert_setup_refused(&[bad], cause);
+
+        fs::create_dir_all(sandbox.home.join(".claude")).unwrap();
+        let folder = sandbox.home.join(format!(".{bad}"));
+        let before = tree(&folder);
+        let report = sandbox.run(&["setup"]).exits(2).json();
+        assert_refused(&report, cause);
+        assert_has(&report, json!({"hosts": [good], "failed": [{"host": bad}]}));
+        assert_eq!(tree(&folder), before);
+        assert_has(&sandbox.setup(&[good]), json!({"status": "unchanged"}));
     }
+}
+
+#[test]
+fn a_read_only_config_is_named_and_never_replaced() {
+    let sandbox = Sandbox::new();
+    let real = sandbox.write("generated/x7k2.json", "{}");
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o444)).unwrap();
+    sandbox.link(sandbox.home.join(SETTINGS), &real);
+    sandbox.assert_setup_refused(&["claude"], &format!("{SETTINGS} (a link to {}) is read-only", real.display()));
+    let shown = sandbox.run(&["setup", "claude", "--dry-run", "--text"]).success().stdout;
+    assert!(shown.contains("SubagentStop") && shown.contains("is read-only, so setup will not"), "{shown}");
+}
+
+#[test]
+fn removal_goes_on_past_a_host_that_fails_and_leaves_it_its_skill() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["codex"]);
+    sandbox.setup(&["gemini"]);
+    let set_mode = |mode| fs::set_permissions(sandbox.home.join(CODEX), fs::Permissions::from_mode(mode)).unwrap();
+    set_mode(0o444);
+    let ended = sandbox.run(&["setup", "--remove", "--text"]).exits(2);
+    assert!(ended.stdout.starts_with("removed waitfold from gemini; failed for codex\n"), "{ended:?}");
+    assert!(ended.stderr.contains("config.toml is read-only. To go on, make it writable"), "{ended:?}");
+    assert!(sandbox.home.join(".agents/skills/waitfold/SKILL.md").exists() && !sandbox.home.join(".gemini").exists());
+    set_mode(0o644);
+    sandbox.setup(&["--remove"]);
+    assert_eq!(tree(&sandbox.home), BTreeMap::new());
+}
+
+fn sandbox_findings(sandbox: &Sandbox) -> String {
+    let report = sandbox.run(&["doctor", "codex"]).json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings.filter(|finding| finding["check"] == "sandbox").map(Value::to_string).collect()
+}
+
+#[test]
+fn a_permission_profile_is_granted_the_store_until_removal() {
+    for theirs in [
+        "default_permissions = 'daily'\n\n[permissions.daily]\nextends = ':workspace'\n",
+        "default_permissions = 'daily'\n\n[permissions.daily.filesystem]\n'/data' = 'write' # mine\n",
+    ] {
+        let sandbox = Sandbox::new();
+        let path = sandbox.write(sandbox.home.join(CODEX), theirs);
+        let rule = |folder: &Path| {
+            sandbox.config(CODEX)["permissions"]["daily"]["filesystem"][folder.to_str().unwrap()].take()
+        };
+        sandbox.setup(&["codex", "--db", "old/db"]);
+        assert_eq!(rule(&sandbox.path("old")), "write");
+        sandbox.setup(&["codex"]);
+        assert_eq!([rule(&sandbox.path("old")), rule(sandbox.db.parent().unwrap())], [Value::Null, json!("write")]);
+        assert_eq!(sandbox_findings(&sandbox), "");
+        assert_has(&sandbox.setup(&["codex"]), json!({"status": "unchanged"}));
+        sandbox.setup(&["codex", "--remove"]);
+        assert_eq!(sandbox.read(path), theirs);
+    }
+}
+
+#[test]
+fn a_profile_that_is_built_in_or_forbids_writing_is_left_alone_and_named() {
+    for profile in [":workspace", "reader", "closed"] {
+        let sandbox = Sandbox::new();
+        let folder = json!(sandbox.db.parent());
+        let profiles = format!(
+            "[permissions]\nreader.extends = ':read-only'\nclosed = {{ extends = ':workspace', filesystem.{folder} = 'deny' }}"
+        );
+        sandbox.write(sandbox.home.join(CODEX), format!("default_permissions = '{profile}'\n{profiles}\n"));
+        let before = sandbox.config(CODEX)["permissions"].take();
+        let problem = format!("the permission profile {profile} does not let the sandbox write the store");
+        assert!(sandbox.setup(&["codex"])["next_steps"].to_string().contains(&problem));
+        assert_eq!(sandbox.config(CODEX)["permissions"], before);
+        assert!(sandbox_findings(&sandbox).contains(&problem));
+    }
+}
+
+#[test]
+fn doctor_finds_a_profile_that_a_project_chooses() {
+    let sandbox = Sandbox::new();
+    sandbox.setup(&["codex"]);
+    sandbox.write(CODEX, "default_permissions = 'team'\npermissions.team.extends = ':workspace'\n");
+    assert!(sandbox_findings(&sandbox).contains("the permission profile team"));
+    sandbox.setup(&["codex", "--project", "."]);
+    assert_eq!(sandbox_findings(&sandbox), "");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod default_waits;
 pub mod events;
 mod history;
 mod hold;
+mod profiles;
 mod rollout;
 mod rules;
 mod setup;

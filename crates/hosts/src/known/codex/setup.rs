@@ -9,6 +9,7 @@ use waitfold_sys::trace::Trace;
 use super::default_waits::DefaultWaits;
 use super::events::HOLD_EVENT;
 use super::hold::Notes;
+use super::profiles::{Grant, Profiles};
 use super::{Codex, events, shell_policy, trust};
 use crate::host::Host;
 use crate::setup::parts::{self, Keys, Members, Part, Preset, Server, Writable, items};
@@ -21,6 +22,13 @@ const WRITABLE: Keys = &["sandbox_workspace_write", "writable_roots"];
 impl Codex {
     fn config(&self, target: &Target) -> Result<Value> {
         load(&self.folder(target)?.join("config.toml"), Format::Toml)
+    }
+
+    fn profiles(&self, target: &Target) -> Profiles {
+        let config = |scope| self.config(scope).or_trace("read a config").unwrap_or_default();
+        let user = target.for_user();
+        let inherited = if target.project.is_some() { config(&user) } else { Value::Null };
+        Profiles { own: config(target), inherited }
     }
 
     fn hooks(&self, target: &Target) -> Hooks {
@@ -107,6 +115,7 @@ impl Setup for Codex {
         if !self.would_hide_writable_roots(target) {
             parts.push(Box::new(Writable::new(WRITABLE, target)));
         }
+        parts.push(Box::new(Grant::new(&self.profiles(target), target)));
         let holds = self.wants_hold(target);
         let inherited = target.project.as_ref().and_then(|_| self.config(&target.for_user()).or_trace("read a config"));
         parts.push(Box::new(DefaultWaits { is_wanted: holds, inherited: inherited.unwrap_or_default() }));
@@ -160,6 +169,10 @@ impl Setup for Codex {
             true => format!("{status}. This project's --no-hold does not stop the hook of your own set-up"),
             false => status,
         })
+    }
+
+    fn sandbox_finding(&self, target: &Target) -> Option<Finding> {
+        self.profiles(target).finding(&target.dedicated_folder()?)
     }
 
     fn findings(&self, target: &Target) -> Result<Vec<Finding>> {

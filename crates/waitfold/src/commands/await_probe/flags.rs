@@ -68,7 +68,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub question: Option<String>,
     /// Print neither the banner nor the outcome line
-    #[arg(long)]
+    #[arg(from_global)]
     pub quiet: bool,
     /// Print this at the end. Tokens: {RESULT} {STATUS} {REASON} {LINE} {ELAPSED} {TICKS} {QUESTION} {CMD} {TOOL}
     #[arg(long, visible_alias = "emit-stdout", value_name = "TEMPLATE", allow_hyphen_values = true)]

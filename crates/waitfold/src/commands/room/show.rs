@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 use waitfold_core::rooms::{Handoff, LoggedEvent, Summary, TurnReport};
-use waitfold_core::text::printable;
+use waitfold_core::text::{printable, readable};
 use waitfold_engine::rooms::reply::{Instructions, Joined, LoggedNote, NoteList, RoomList, RoomState, TurnReply};
 
 use crate::output::{self, plain};
@@ -32,7 +32,7 @@ fn fields_with(reply: &impl Serialize, custom: &[(&str, String)]) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    text.lines().map(|line| format!("  | {}\n", printable(line))).collect()
+    text.lines().map(|line| format!("  | {}\n", readable(line))).collect()
 }
 
 fn handoff(handoff: &Handoff) -> String {

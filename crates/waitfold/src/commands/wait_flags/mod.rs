@@ -1,5 +1,7 @@
 //! Conditions as flags. A kind's flag opens a condition, and the flags after it refine that one.
 
+mod names;
+
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::{Value, json};
 use waitfold_core::condition::Kind;
@@ -75,6 +77,10 @@ const OTHER_FLAGS: &[Row] = &[
 pub struct ConditionFlags(Vec<(&'static str, Effect, String)>);
 
 impl ConditionFlags {
+    pub fn names(&self) -> names::Names {
+        names::Names::of(&self.0)
+    }
+
     /// The targets, and the wake conditions.
     pub fn conditions(self) -> Result<(Vec<Value>, Vec<Value>)> {
         let (mut conditions, mut wake_from): (Vec<Object>, _) = (Vec::new(), None);
@@ -122,7 +128,11 @@ fn apply(effect: Effect, text: String, condition: Option<&mut Object>) -> Result
         }
         return Ok(());
     }
-    ensure(condition.insert(field.into(), value).is_none(), "", format_args!("sets {field} of one condition twice"))
+    ensure(
+        condition.insert(field.into(), value).is_none(),
+        "",
+        "is given twice for one condition, or with a flag that it contradicts",
+    )
 }
 
 pub(super) fn words(command: &str) -> Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! Helper processes: copies of this program that outlive the call which started them.
 
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::process::{Child, Command, Stdio};
 
 use serde::de::DeserializeOwned;
@@ -31,14 +31,40 @@ pub fn spawn(command: &mut Command) -> io::Result<()> {
 }
 
 /// Starts a helper with `arguments` on its input, and gives its reply once it has closed its output.
-pub fn start<T: DeserializeOwned>(mut command: Command, arguments: Option<&impl Serialize>, what: &str) -> Result<T> {
-    let input = if arguments.is_some() { Stdio::piped() } else { Stdio::null() };
+pub fn start<T: DeserializeOwned>(command: Command, arguments: Option<&impl Serialize>, what: &str) -> Result<T> {
+    let Some(arguments) = arguments else { return start_with(command, Stdio::null(), &[], what) };
+    let arguments = serde_json::to_vec(arguments).context(|| format!("cannot start {what}"))?;
+    start_with(command, Stdio::piped(), &arguments, what)
+}
+
+/// Ties a helper's life to ours: its input ends when this is dropped, or when we die.
+pub struct Tether(PipeWriter);
+
+impl Tether {
+    /// Lets the helper outlive us.
+    pub fn release(mut self) {
+        self.0.write_all(&[0]).or_trace("release a helper");
+    }
+
+    /// In the helper: blocks until its starter lets go, and says whether it may live on.
+    pub fn is_released() -> bool {
+        io::stdin().read_exact(&mut [0]).is_ok()
+    }
+}
+
+/// As [`start`], for a helper that ends with us unless it is released.
+pub fn start_tethered<T: DeserializeOwned>(command: Command, what: &str) -> Result<(T, Tether)> {
+    let (input, tether) = io::pipe().context(|| format!("cannot start {what}"))?;
+    Ok((start_with(command, input.into(), &[], what)?, Tether(tether)))
+}
+
+/// `arguments` are written to `input` if that is a new pipe.
+fn start_with<T: DeserializeOwned>(mut command: Command, input: Stdio, arguments: &[u8], what: &str) -> Result<T> {
     relay::detach(command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::null()));
     let mut launch = || -> io::Result<String> {
-        let arguments = serde_json::to_vec(&arguments)?;
         let mut child = command.spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
-            stdin.write_all(&arguments)?;
+            stdin.write_all(arguments)?;
         }
         let output = child.stdout.take().map_or(Ok(String::new()), io::read_to_string)?;
         reap(child).map(|()| output)

@@ -142,6 +142,11 @@ pub fn usage_error(usage: &clap::Error) -> Error {
     Error::new(text::printable(&words.join(" ")))
 }
 
+/// A program's output, made unable to drive a terminal.
+pub fn printable_lines(output: &str) -> String {
+    output.lines().map(text::printable).collect::<Vec<_>>().join("\n")
+}
+
 /// A value as plain text that cannot drive a terminal.
 pub fn plain(value: &Value) -> String {
     text::printable(&value.as_str().map_or_else(|| value.to_string(), Into::into))

@@ -1,6 +1,7 @@
 //! Jobs: commands that `waitfold run` wraps, and those that a host runs in its own background.
 
 pub mod command_line;
+pub mod line_filter;
 pub mod names;
 pub mod native;
 pub(crate) mod shell_words;
@@ -13,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::scope::CallerId;
-use crate::{Cursor, Record, is_default, text};
+use crate::{Cursor, Record, Span, is_default, text};
 
 /// Where a job's name counts: a checkout, or a plain folder with those above and below it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,6 +96,9 @@ pub struct Starter {
     /// Its starter did not wait for it, and so has not seen its exit code.
     #[serde(skip_serializing_if = "is_default")]
     pub is_background: bool,
+    /// The command writes to a pipe, where many programs hold their lines back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_piped: bool,
     pub folder: PathBuf,
     pub command: CommandHash,
     /// The host's id for the shell command, if a hook saw that before it ran.
@@ -121,7 +125,14 @@ pub struct Found {
     pub cursor: Cursor,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Found {
+    /// Whether any of its processes may still run.
+    pub fn may_have_processes(&self) -> bool {
+        self.job.end.as_ref().map_or(self.state != State::Killed, |end| !end.left_running.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub at: Timestamp,
     /// As a shell reports it.
@@ -137,6 +148,12 @@ pub struct End {
     /// The first few of the programs that it started and that outlived it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_running: Vec<String>,
+    /// The identities of the first few of those processes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<String>,
+    /// The time limit at which it was ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_out_after: Option<Span>,
 }
 
 impl Record for End {}

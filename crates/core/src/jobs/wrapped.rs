@@ -95,6 +95,11 @@ impl Unwrapped {
             }
             "wait" => {
                 self.add_values_of("--command", words, depth);
+                self.add_values_of("--start", words, depth);
+                // An earlier `--` may be an option's value, so what follows each one counts.
+                for (place, _) in words.iter().enumerate().filter(|(_, word)| word.text == "--") {
+                    self.add(&words[place + 1..]);
+                }
                 self.is_unclear |= has_json_command;
             }
             _ => self.is_unclear |= is_computed(verb) && words.iter().any(|word| may_wrap(&word.text)),
@@ -129,7 +134,7 @@ impl Unwrapped {
 
 /// Whether a command can follow this word among waitfold's arguments.
 fn may_wrap(word: &str) -> bool {
-    word == "run" || word.starts_with("--command")
+    ["run", "--"].contains(&word) || word.starts_with("--command") || word.starts_with("--start")
 }
 
 /// Whether only the shell can tell which program this word names.
@@ -172,6 +177,9 @@ mod tests {
             "W=bin/waitfold; \"$W\" run rm --a=b ~/* 'c d'",
             "$(command -v waitfold) run rm --a=b ~/* 'c d'",
             "waitfold wait --file $(ls) --command \"rm --a=b ~/* 'c d'\" --timeout 2s",
+            "waitfold wait --start \"rm --a=b ~/* 'c d'\" --tcp 80",
+            "waitfold wait --tcp 80 -- rm --a=b ~/* 'c d'",
+            "waitfold run --brief --replace --timeout 5m rm --a=b ~/* 'c d'",
             "waitfold --json wait --command=\"rm --a=b ~/* 'c d'\"",
         ] {
             assert_eq!(lines(line), ["rm --a=b ~/* 'c d'"], "{line}");

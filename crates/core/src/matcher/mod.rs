@@ -112,6 +112,11 @@ pub struct Matcher {
 }
 
 impl Matcher {
+    /// Takes a line that matches `regex` as its proof.
+    pub fn of_regex(regex: &str) -> Result<Self> {
+        Ok(Self { proof: Some(Arc::new(Pattern::regex(regex, &Arc::default())?)), failure: None })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.proof.is_none() && self.failure.is_none()
     }

@@ -12,6 +12,7 @@
 pub mod control;
 mod finder;
 mod later_commands;
+pub mod logs;
 mod names;
 pub(crate) mod native;
 pub(crate) mod of_agents;
@@ -51,6 +52,8 @@ pub use self::names::find;
 pub use self::native::{has_live_host, host_notice};
 pub use self::retention::Jobs;
 
+/// Holds the job's id in all of its processes, so that `kill` finds them even when the wrapper has gone.
+const JOB_VARIABLE: &str = "WAITFOLD_JOB";
 const JOB: &str = "job";
 const LOCK: &str = "lock";
 const LOG: &str = "log";

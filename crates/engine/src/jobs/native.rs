@@ -217,14 +217,8 @@ impl Origin {
                     Some(reader) => reader.summary(has_failed),
                     None => (0, output::excerpt_of(Bytes::new(output), output.len() as u64, has_failed)),
                 };
-                job.end = Some(End {
-                    at: *at,
-                    exit_code: *exit_code,
-                    was_killed: false,
-                    bytes,
-                    output,
-                    left_running: Vec::new(),
-                });
+                job.end =
+                    Some(End { at: *at, exit_code: *exit_code, was_killed: false, bytes, output, ..End::default() });
                 State::Exited
             }
             Some(Ending { outcome: Outcome::Killed, .. }) => State::Killed,

@@ -1,6 +1,6 @@
 //! What a job's state does not tell of its processes.
 
-use waitfold_core::jobs::{Job, State};
+use waitfold_core::jobs::{End, Job, State};
 use waitfold_store::Store;
 use waitfold_sys::platform::Access;
 use waitfold_sys::platform::process::{self, Process};
@@ -14,9 +14,14 @@ pub fn own_identity() -> Option<String> {
 }
 
 /// Each program once, and few enough for a card.
-pub fn shortlist(programs: &[String]) -> Vec<String> {
-    let distinct: std::collections::BTreeSet<_> = programs.iter().cloned().collect();
+pub fn shortlist(processes: &[Process]) -> Vec<String> {
+    let distinct: std::collections::BTreeSet<_> = processes.iter().map(|process| process.name.clone()).collect();
     distinct.into_iter().take(MOST_NAMED).collect()
+}
+
+/// Those of the first few. Parents come before their children, so these are the ones that matter.
+pub fn identities(processes: &[Process]) -> Vec<String> {
+    processes.iter().take(MOST_NAMED).map(Process::identity).collect()
 }
 
 /// Ctrl-Z stops the wrapper too, so the wrapper cannot record this.
@@ -33,6 +38,7 @@ pub fn is_stopping(store: &Store, job: &Job, state: State) -> bool {
 /// `note`, followed by what the job's card should say of its processes.
 pub fn add_to_note(note: Option<String>, job: &Job, state: State) -> Option<String> {
     let addition = match &job.end {
+        Some(End { timed_out_after: Some(timeout), .. }) => format!("it was ended by its timeout of {timeout}"),
         Some(end) if !end.left_running.is_empty() => {
             format!("it left processes running, whose work may not be done: {}", end.left_running.join(", "))
         }
@@ -40,7 +46,7 @@ pub fn add_to_note(note: Option<String>, job: &Job, state: State) -> Option<Stri
             "it ends with &, so what it started may still be at work".into()
         }
         None if is_suspended(job, state) => {
-            "it is suspended, as after Ctrl-Z or a read from the terminal in the background".into()
+            "it is suspended, as after Ctrl-Z or a password prompt in the background".into()
         }
         _ => return note,
     };

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,22 +15,24 @@ use waitfold_core::jobs::CommandHash;
 use waitfold_core::jobs::Starter;
 use waitfold_core::jobs::{End, Job};
 use waitfold_core::scope::Caller;
-use waitfold_core::{Result, limits, redact};
+use waitfold_core::{Error, Result, Span, limits, redact};
 use waitfold_store::lease::Lease;
 use waitfold_store::live;
 use waitfold_store::log::Draft;
+use waitfold_sys::helper::Tether;
 use waitfold_sys::lock;
 use waitfold_sys::platform::Access;
 use waitfold_sys::platform::process;
-use waitfold_sys::platform::relay::{self, Exit, Keep, OnStop};
+use waitfold_sys::platform::relay::{self, Destination, Exit, Keep, KillRequest, Killer, OnStop};
 use waitfold_sys::platform::signals;
 use waitfold_sys::shell;
 use waitfold_sys::trace::Trace;
 use waitfold_wait::App;
 
+use super::control::KILL_GRACE;
 use super::output::Writer;
 use super::starts::Claim;
-use super::{FOLDER, KILL, STOPPING, UNSENT, file_name, lease_of, naming, retention, run_subject};
+use super::{FOLDER, JOB_VARIABLE, KILL, STOPPING, UNSENT, file_name, lease_of, naming, retention, run_subject};
 use crate::callers;
 
 /// The command is not kept waiting long for the store.
@@ -43,11 +46,43 @@ const ID_LENGTH: usize = 8;
 /// A job that prints more than this has the total of all logs checked.
 const LARGE_OUTPUT: u64 = 4 << 20;
 
-/// What the wrapper of a detached job prints, once the job is on the log.
+/// What the wrapper of a detached job prints, once the job is on the log and its command has started.
 #[derive(Serialize, Deserialize)]
 pub struct Started {
     pub id: String,
     pub name: String,
+    /// Why the command could not be started. The job's record tells of that too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+/// How a job's command is run.
+pub struct Options {
+    pub destination: Destination,
+    pub timeout: Option<Span>,
+    /// The job ends when its starter does, unless it is released.
+    pub is_tethered: bool,
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    pub end: End,
+}
+
+pub fn new_id() -> String {
+    format!("j{}", waitfold_sys::random_id(ID_LENGTH - 1))
+}
+
+/// Ends the job as `waitfold kill` would, if `is_due` returns true. That runs on a thread of its own, and may block.
+fn end_if(kill: Killer, is_due: impl FnOnce() -> bool + Send + 'static) {
+    let end = move || {
+        if is_due() {
+            kill(KillRequest::Ask);
+            std::thread::sleep(KILL_GRACE.duration());
+            kill(KillRequest::Force);
+        }
+    };
+    std::thread::Builder::new().spawn(end).or_trace("watch over the job");
 }
 
 pub struct Wrapper<'a> {
@@ -67,7 +102,7 @@ impl<'a> Wrapper<'a> {
         let name = name.unwrap_or_else(|| redact::program(argv));
         limits::check_name("--name", &name)?;
         let job = Job {
-            id: format!("j{}", waitfold_sys::random_id(ID_LENGTH - 1)),
+            id: new_id(),
             name,
             command: redact::summary(argv),
             project: super::project(&app.store, &app.env.cwd),
@@ -79,6 +114,7 @@ impl<'a> Wrapper<'a> {
                 is_orphan: shell::has_lost_starter(),
                 is_typed: shell::is_typed(),
                 is_background: signals::is_in_background(),
+                is_piped: false,
                 folder: app.env.cwd.clone(),
                 command: CommandHash::of(argv),
                 call: None,
@@ -145,13 +181,34 @@ impl<'a> Wrapper<'a> {
         Ok(())
     }
 
-    /// Runs `command` with our own input, output and signals, and records how it ends.
-    pub fn run(mut self, command: Command) -> Exit {
+    /// Runs `command` with our own input and signals, and records how it ends. `on_start` is given the reason if the
+    /// command could not be started.
+    pub fn run(mut self, mut command: Command, options: &Options, on_start: impl FnOnce(Option<String>)) -> Finished {
+        command.env(JOB_VARIABLE, &self.job.id);
         let output = Arc::new(Mutex::new(std::mem::take(&mut self.output)));
         let kept = output.clone();
-        let kill_requests = self.kill_requests.take();
         let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
-        let on_stop = self.stop_marker();
+        let relayed = relay::Options {
+            destination: options.destination,
+            kill_requests: self.kill_requests.take(),
+            keep,
+            on_stop: self.stop_marker(),
+        };
+        let is_overdue = Arc::new(AtomicBool::new(false));
+        let watch_over = |started: Result<Killer, String>| {
+            if let (Ok(kill), Some(timeout)) = (&started, options.timeout) {
+                let is_overdue = is_overdue.clone();
+                end_if(kill.clone(), move || {
+                    std::thread::sleep(timeout.duration());
+                    is_overdue.store(true, Ordering::SeqCst);
+                    true
+                });
+            }
+            if let (Ok(kill), true) = (&started, options.is_tethered) {
+                end_if(kill.clone(), || !Tether::is_released());
+            }
+            on_start(started.err());
+        };
         let exit = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
             if self.lease.is_some() && !self.is_registered {
@@ -159,21 +216,34 @@ impl<'a> Wrapper<'a> {
                     .spawn_scoped(scope, || self.register_late(ended))
                     .or_trace("keep trying to record the job");
             }
-            relay::run(command, kill_requests, &keep, on_stop)
+            relay::run(command, relayed, Box::new(watch_over))
         });
         let output = lock(&output);
-        self.job.end = Some(End {
+        let end = End {
             at: Timestamp::now(),
             exit_code: exit.code,
             was_killed: exit.was_killed,
             bytes: output.printed,
             output: output.excerpt(exit.code != 0 || exit.was_killed),
             left_running: super::processes::shortlist(&exit.left_running),
-        });
+            leftovers: super::processes::identities(&exit.left_running),
+            timed_out_after: options.timeout.filter(|_| exit.was_killed && is_overdue.load(Ordering::SeqCst)),
+        };
+        self.finish(end.clone());
+        Finished { exit, end }
+    }
+
+    /// Records that the command will not be run.
+    pub fn abandon(mut self, exit_code: i32, error: &Error) {
+        self.finish(End { at: Timestamp::now(), exit_code, output: format!("waitfold: {error}"), ..End::default() });
+    }
+
+    fn finish(&mut self, end: End) {
+        let printed = end.bytes;
+        self.job.end = Some(end);
         if self.lease.is_some() {
-            self.record_end(output.printed);
+            self.record_end(printed);
         }
-        exit
     }
 
     fn stop_marker(&self) -> OnStop {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::job::Job as Spec;
 use waitfold_core::error::ensure;
-use waitfold_core::jobs::State;
+use waitfold_core::jobs::{Job, State};
 use waitfold_core::matcher::{self, Findings, Matcher};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::{Result, Span, span};
@@ -26,6 +26,9 @@ const LAST_LINE_BYTES: u64 = 2048;
 /// A job that is continued raises no event.
 const SUSPENSION_CHECK: Span = Span::millis(500);
 
+/// A watcher prints one compile's errors in several writes. All of them belong to this failure, and none to the next.
+const FAILURE_COMPLETES_WITHIN: Span = Span::millis(150);
+
 struct JobSource {
     spec: Spec,
     progress: Progress,
@@ -33,6 +36,9 @@ struct JobSource {
     matcher: Matcher,
     needs_proof: bool,
     is_quorum: bool,
+    /// A failure in a running job is one round's verdict, and the caller will ask for the next.
+    is_of_rounds: bool,
+    failure_seen_at: Option<Timestamp>,
     search: Search,
     grew_at: Timestamp,
     end_watch: EndWatch,
@@ -51,6 +57,8 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
         matcher: start.matcher.clone(),
         needs_proof: start.patterns.has_proof(),
         is_quorum: start.is_quorum,
+        is_of_rounds: spec.new_only && !start.is_wake,
+        failure_seen_at: None,
         progress,
         grew_at: Timestamp::MIN,
         end_watch: EndWatch::default(),
@@ -113,7 +121,14 @@ impl JobSource {
             self.grew_at = look.now;
         }
         let has_ended = found.state != State::Running;
-        Ok(look.believe(self.grew_at, |at_rest| self.search.findings(at_rest || has_ended)))
+        let findings = look.believe(self.grew_at, |at_rest| self.search.findings(at_rest || has_ended));
+        if self.is_of_rounds && findings.failure.is_some() && !has_ended && !look.is_last {
+            let seen_at = *self.failure_seen_at.get_or_insert(look.now);
+            if !look.has_reached(FAILURE_COMPLETES_WITHIN.after(seen_at)) {
+                return Ok(Findings::default());
+            }
+        }
+        Ok(findings)
     }
 
     /// When it fell silent, if that is a stall which has not been delivered.
@@ -127,13 +142,15 @@ impl JobSource {
         Ok(look.has_reached(stall.after(written_at)).then_some(written_at))
     }
 
-    fn note(&self, has_line: bool) -> Option<String> {
+    fn note(&self, job: &Job, has_line: bool) -> Option<String> {
         let of_search = match self.search.missed {
             0 => (self.has_ended && self.needs_proof && !has_line).then(|| "it ended without printing the line".into()),
             _ if has_line && !self.matcher.can_fail() => None,
             missed => Some(format!("{missed} bytes of its output are not in the log, and could not be searched")),
         };
-        of_search.or_else(|| self.progress.doubt.clone())
+        let may_be_buffered = job.starter.is_piped && self.spec.wants_line() && !has_line && !self.has_ended;
+        let hint = || may_be_buffered.then(|| "its output is a pipe, so the program may be buffering the line".into());
+        of_search.or_else(|| self.progress.doubt.clone()).or_else(hint)
     }
 }
 
@@ -189,7 +206,7 @@ impl Source for JobSource {
                 .then(|| span::rounded_seconds(span::between(job.started_at, ended_at.unwrap_or(look.now)))),
             output,
             log: jobs::output_path(store, job)?.filter(|path| readiness != Readiness::Pending && path.exists()),
-            note: processes::add_to_note(self.note(hit.is_some()), job, *state),
+            note: processes::add_to_note(self.note(job, hit.is_some()), job, *state),
             age_seconds: ended_at.map(|at| span::between(at, look.began).as_secs()).filter(|age| *age > 0),
             ..Seen::default()
         };
@@ -212,6 +229,8 @@ impl Source for JobSource {
             if hit.is_some() && !self.has_ended && !self.spec.new_only {
                 // A watcher prints its line again and again, and none that is there now can be news later.
                 position = search::end_of_last_hit(&self.matcher, store, job, position);
+            } else if findings.failure.is_some() && !self.has_ended && self.is_of_rounds {
+                position = search::end_of_failure(&self.matcher, store, job, position);
             }
             self.report = Some(Report { has_ended: self.has_ended, position });
         }

@@ -146,7 +146,7 @@ impl World {
             was_killed: false,
             bytes: 0,
             output: String::new(),
-            left_running: Vec::new(),
+            ..End::default()
         });
         self.app.store.publish(Draft::new(Subject::new(["job", "run", &job.id]), job).unwrap()).unwrap();
     }

@@ -9,8 +9,12 @@ use std::time::Duration;
 
 use waitfold_core::redact;
 
-pub use super::system::relay::{close_output, detach};
+use super::process::Process;
+pub use super::system::relay::{close_output, detach, end_marked, resume};
 use super::system::relay::{supervise, write_error};
+
+/// Whether a command can be given a terminal to write to.
+pub const HAS_TERMINALS: bool = cfg!(unix);
 
 pub(super) const BUFFER: usize = 256 * 1024;
 /// How long to wait, after the command exits, for output from its background children.
@@ -27,6 +31,37 @@ pub type Keep = Arc<dyn Fn(&[u8]) + Send + Sync>;
 /// A callback for when the command is told to end.
 pub type OnStop = Arc<dyn Fn() + Send + Sync>;
 
+/// Ends the command and all that it started.
+pub type Killer = Arc<dyn Fn(KillRequest) + Send + Sync>;
+
+/// A callback for when the command has started, or could not.
+pub type OnStart<'a> = Box<dyn FnOnce(Result<Killer, String>) + 'a>;
+
+/// Where the command's output goes, besides to [`Keep`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// To our own stdout and stderr.
+    Shown,
+    /// Nowhere. The command writes to a pipe.
+    Hidden,
+    /// Nowhere, but the command writes to a terminal where the system has one, and so holds no line back.
+    HiddenTerminal,
+}
+
+pub struct Options {
+    pub destination: Destination,
+    /// The pipe on which `waitfold kill` sends its requests.
+    pub kill_requests: Option<File>,
+    pub keep: Keep,
+    pub on_stop: OnStop,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { destination: Destination::Shown, kill_requests: None, keep: Arc::new(|_| {}), on_stop: Arc::new(|| {}) }
+    }
+}
+
 /// The byte that `waitfold kill` sends.
 #[derive(Clone, Copy)]
 pub enum KillRequest {
@@ -39,8 +74,8 @@ pub struct Exit {
     pub code: i32,
     pub signal: Option<i32>,
     pub was_killed: bool,
-    /// The programs that the command started and that still run.
-    pub left_running: Vec<String>,
+    /// The processes that the command started and that still run.
+    pub left_running: Vec<Process>,
 }
 
 /// Limits the time and bytes spent on a channel after the command has exited.
@@ -57,10 +92,13 @@ impl Drain {
     }
 }
 
-fn complain(complaint: std::fmt::Arguments<'_>, keep: &Keep) {
+/// Adds a line of our own to the command's output.
+fn complain(complaint: &str, keep: &Keep, destination: Destination) {
     let line = format!("waitfold: {complaint}\n");
     keep(line.as_bytes());
-    write_error(line.as_bytes());
+    if destination == Destination::Shown {
+        write_error(line.as_bytes());
+    }
 }
 
 /// Waits for the threads that copy the output. If any lost output, `code` becomes a failure.
@@ -73,7 +111,7 @@ pub(super) fn await_pumps(
     loop {
         match pumps.recv_timeout(READER_PATIENCE) {
             Ok(Some(cause)) => {
-                complain(format_args!("cannot pass on the output: {cause}"), keep);
+                complain(&format!("cannot pass on the output: {cause}"), keep, Destination::Shown);
                 code = code.max(1);
             }
             Ok(None) => {}
@@ -84,10 +122,20 @@ pub(super) fn await_pumps(
 }
 
 /// A command that cannot be started ends as it would in a shell.
-pub fn run(command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> Exit {
+pub fn run(command: Command, options: Options, on_start: OnStart<'_>) -> Exit {
     let program = redact::program(&[command.get_program().to_string_lossy().into()]);
-    supervise(command, kill_requests, keep, on_stop).unwrap_or_else(|cause| {
-        complain(format_args!("cannot run {program:?}: {cause}"), keep);
+    let (keep, destination) = (options.keep.clone(), options.destination);
+    let mut on_start = Some(on_start);
+    let mut tell = |started| {
+        if let Some(on_start) = on_start.take() {
+            on_start(started);
+        }
+    };
+    let supervised = supervise(command, options, &mut |killer| tell(Ok(killer)));
+    supervised.unwrap_or_else(|cause| {
+        let complaint = format!("cannot run {program:?}: {cause}");
+        complain(&complaint, &keep, destination);
+        tell(Err(complaint));
         Exit {
             code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 },
             signal: None,

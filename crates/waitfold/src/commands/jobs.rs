@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 use waitfold_core::jobs::State;
-use waitfold_core::{Result, Span, span};
+use waitfold_core::jobs::line_filter::LineFilter;
+use waitfold_core::matcher::Matcher;
+use waitfold_core::{Error, Result, Span, span};
 use waitfold_engine::callers;
-use waitfold_engine::jobs::{self, Found, control};
+use waitfold_engine::jobs::{self, Found, control, logs};
 
 use super::Context;
 use crate::output::{self, Stdout, exit};
@@ -20,20 +22,35 @@ pub struct ListArgs {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  waitfold logs --follow build")]
+#[command(
+    after_help = "Examples:\n  waitfold logs test --errors\n  waitfold logs dev --grep 'GET /api' --tail 20\n  waitfold logs --follow build"
+)]
 pub struct LogsArgs {
     /// A name or an id
     job: String,
     /// Go on until the job ends
     #[arg(short, long)]
     follow: bool,
+    /// Only the last lines
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    tail: Option<usize>,
+    /// Only the lines that match
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Only the errors, each with its place
+    #[arg(long, conflicts_with_all = ["follow", "tail", "grep"])]
+    errors: bool,
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  waitfold kill dev --grace 30s")]
+#[command(after_help = "Examples:\n  waitfold kill api web --grace 30s\n  waitfold kill --all")]
 pub struct KillArgs {
-    /// A name or an id
-    job: String,
+    /// Names or ids
+    #[arg(required_unless_present = "all", value_name = "JOB")]
+    jobs: Vec<String>,
+    /// Every job of this project. For an agent, only those of its session
+    #[arg(long, conflicts_with = "jobs")]
+    all: bool,
     /// The time between SIGTERM and SIGKILL
     #[arg(long, value_name = "TIME", default_value_t = control::KILL_GRACE)]
     grace: Span,
@@ -91,18 +108,45 @@ pub fn list(args: &ListArgs, Context { app, output, .. }: &Context) -> Result<u8
 
 pub fn logs(args: &LogsArgs, context: &Context) -> Result<u8> {
     let Context { app, .. } = context;
+    let pattern = args.grep.as_deref().map(Matcher::of_regex).transpose().map_err(|error| error.within("--grep"))?;
     let found = jobs::find(&app.store, &args.job, &callers::identify(&context.caller()), &app.env.cwd, false)?;
-    match control::copy_output(app, &found, args.follow, Stdout) {
+    if args.errors {
+        output::print(&output::printable_lines(&logs::errors(&app.store, &found)?));
+        return Ok(exit::OK);
+    }
+    match logs::copy(app, &found, &mut LineFilter::new(pattern, args.tail), args.follow, Stdout) {
         // A failed write to stdout is reported at exit, and is not an error in reading the log.
         Err(error) if !Stdout::has_failed() => Err(error),
         _ => Ok(exit::OK),
     }
 }
 
+/// A job that cannot be found or ended does not save the others.
 pub fn kill(args: &KillArgs, context: &Context) -> Result<u8> {
     let Context { app, output, .. } = context;
-    let found = jobs::find(&app.store, &args.job, &callers::identify(&context.caller()), &app.env.cwd, true)?;
-    let ended = control::kill(app, found, args.grace)?;
-    output.show(&row(&ended), |_| describe(&[row(&ended)]));
+    let caller = callers::identify(&context.caller());
+    let mut chosen = if args.all { control::all_of(app, &caller)? } else { Vec::new() };
+    let mut faults = Vec::new();
+    for handle in &args.jobs {
+        match jobs::find(&app.store, handle, &caller, &app.env.cwd, true) {
+            Ok(found) if chosen.iter().any(|other| other.job.id == found.job.id) => {}
+            Ok(found) => chosen.push(found),
+            Err(error) => faults.push(error.to_string()),
+        }
+    }
+    let mut ended = Vec::new();
+    for killed in control::kill_each(app, chosen, args.grace) {
+        match killed {
+            Ok(found) => ended.push(found),
+            Err(error) => faults.push(error.to_string()),
+        }
+    }
+    if !faults.is_empty() {
+        faults.extend(ended.iter().map(|found| format!("job {} has ended", found.job.name)));
+        return Err(Error::new(faults.join("; ")));
+    }
+    let rows: Vec<_> = ended.iter().map(row).collect();
+    let reply = if args.jobs.len() == 1 { json!(rows.first()) } else { json!({"jobs": rows}) };
+    output.show(&reply, |_| describe(&rows));
     Ok(exit::OK)
 }

@@ -20,6 +20,7 @@ pub mod squad;
 pub mod top;
 pub mod wait;
 mod wait_flags;
+mod wait_start;
 pub mod waits;
 
 use std::path::PathBuf;

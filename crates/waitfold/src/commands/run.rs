@@ -1,29 +1,61 @@
 //! `waitfold run`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::process::Command;
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::{Result, text};
-use waitfold_engine::jobs::run::{Started, Wrapper};
-use waitfold_sys::platform::{process, relay};
+use waitfold_core::{Error, Result, Span, text};
+use waitfold_engine::jobs::control;
+use waitfold_engine::jobs::run::{Finished, Options, Started, Wrapper};
+use waitfold_sys::platform::process;
+use waitfold_sys::platform::relay::{self, Destination};
+use waitfold_sys::trace::Trace;
 use waitfold_sys::{helper, programs};
 
 use super::Context;
 use crate::output::{self, exit};
 
+const EXAMPLES: &str = "\
+Examples:
+  waitfold run --brief -- cargo test
+  waitfold run --detach --replace --name dev -- npm run dev
+  waitfold run --name build -- cargo build &
+  waitfold wait --job build
+
+It exits with the command's own code, or with 124 after --timeout.";
+
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  waitfold run --name build -- cargo build &\n  waitfold wait --job build")]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What to call the job in this project [default: the program's name]
     #[arg(long)]
     name: Option<String>,
-    /// Return at once, and leave it running with no input or output but its log
+    /// Print only the causes of a failure, or the last lines of a success. `logs` has the rest
+    #[arg(long, conflicts_with = "detach")]
+    brief: bool,
+    /// Return once it has started, and leave it running with no input or output but its log
     #[arg(long)]
     detach: bool,
-    /// This is the process that `--detach` leaves behind.
+    /// First end this project's live run of the same name
+    #[arg(long)]
+    replace: bool,
+    /// End it, and all that it started, after this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Span>,
+    /// Another waitfold started this one, and reads its reply.
     #[arg(long, hide = true)]
     detached: bool,
+    /// The detached command writes to a terminal.
+    #[arg(long, hide = true)]
+    terminal: bool,
+    /// The job ends with the waitfold that started it, unless that releases it.
+    #[arg(long, hide = true)]
+    tethered: bool,
+    /// The job's id, which its starter is waiting on already.
+    #[arg(long, hide = true)]
+    id: Option<String>,
     /// A variable that the wrapper needs, and the program must not see.
     #[arg(long, hide = true, value_name = "VAR")]
     withhold: Option<String>,
@@ -32,46 +64,108 @@ pub struct Args {
     argv: Vec<OsString>,
 }
 
+impl Args {
+    fn destination(&self) -> Destination {
+        match (self.terminal, self.detached || self.brief) {
+            (true, _) => Destination::HiddenTerminal,
+            (false, true) => Destination::Hidden,
+            (false, false) => Destination::Shown,
+        }
+    }
+
+    fn is_piped(&self) -> bool {
+        match self.destination() {
+            _ if !relay::HAS_TERMINALS => true,
+            Destination::Shown => !std::io::stdout().is_terminal(),
+            Destination::Hidden => true,
+            Destination::HiddenTerminal => false,
+        }
+    }
+}
+
 pub fn run(args: Args, context: &Context) -> Result<u8> {
     if args.detach {
         return detach(&args, context);
     }
-    let words: Vec<String> = args.argv.iter().map(|word| word.to_string_lossy().into()).collect();
-    let mut wrapper = Wrapper::new(&context.app, &context.caller(), args.name, &words)?;
-    wrapper.job.starter.is_background |= args.detached;
-    match wrapper.register() {
-        Ok(()) if args.detached => {
-            output::print(&json!(Started { id: wrapper.job.id.clone(), name: wrapper.job.name.clone() }).to_string());
-            relay::close_output().context(|| "cannot detach")?;
+    let wrapper = register(&args, context)?;
+    if args.replace
+        && let Err(error) = control::end_earlier_runs(&context.app, &wrapper.job)
+    {
+        wrapper.abandon(exit::ERROR.into(), &error);
+        return Err(error);
+    }
+    let mut command = programs::command(&args.argv[0], &context.app.env);
+    command.args(&args.argv[1..]);
+    if let Some(variable) = &args.withhold {
+        command.env_remove(variable);
+    }
+    // Some servers exit when their input ends, so this one never does.
+    let endless_input = args.tethered.then(std::io::pipe).transpose().context(|| "cannot make a pipe")?;
+    let _kept_open = endless_input.map(|(input, writer)| {
+        command.stdin(input);
+        writer
+    });
+    let options = Options { destination: args.destination(), timeout: args.timeout, is_tethered: args.tethered };
+    let (id, name) = (wrapper.job.id.clone(), wrapper.job.name.clone());
+    let Finished { exit, end } = wrapper.run(command, &options, |failure| {
+        if args.detached {
+            output::print(&json!(Started { id, name, failure }).to_string());
+            relay::close_output().or_trace("close the output");
         }
+    });
+    if args.brief && !end.output.is_empty() {
+        output::print(&output::printable_lines(&end.output));
+    }
+    // Start maintenance first: re-raising the job's signal ends this process.
+    context.app.start_maintenance_if_due();
+    if let Some(timeout) = end.timed_out_after {
+        output::warn(format_args!("the command was ended by its timeout of {timeout}"));
+        return Ok(exit::TIMED_OUT);
+    }
+    Ok(exit.exit_like_child())
+}
+
+fn register<'a>(args: &Args, context: &'a Context) -> Result<Wrapper<'a>> {
+    let words: Vec<String> = args.argv.iter().map(|word| word.to_string_lossy().into()).collect();
+    let mut wrapper = Wrapper::new(&context.app, &context.caller(), args.name.clone(), &words)?;
+    if let Some(id) = &args.id {
+        wrapper.job.id.clone_from(id);
+    }
+    wrapper.job.starter.is_background |= args.detached;
+    wrapper.job.starter.is_piped = args.is_piped();
+    match wrapper.register() {
+        Ok(()) if args.detached || args.brief => {}
         Ok(()) => output::warn(format_args!("job {} ({})", wrapper.job.id, wrapper.job.name)),
         Err(error) if args.detached => return Err(error),
         Err(error) => {
             output::warn(format_args!("running it, but it cannot be waited for until it is recorded: {error}"))
         }
     }
-    let mut command = programs::command(&args.argv[0], &context.app.env);
-    command.args(&args.argv[1..]);
-    if let Some(variable) = args.withhold {
-        command.env_remove(variable);
-    }
-    let exit = wrapper.run(command);
-    // Start maintenance first: re-raising the job's signal ends this process.
-    context.app.start_maintenance_if_due();
-    Ok(exit.exit_like_child())
+    Ok(wrapper)
+}
+
+/// Refuses `flag`, which is to leave a job running, where that job would be killed.
+pub fn check_can_outlive(flag: &str, remedy: &str) -> Result<()> {
+    let doomed = format_args!("this sandbox kills what a command leaves behind: {remedy}");
+    ensure(!process::is_in_sandbox(), flag, doomed)
+}
+
+/// The wrapper of a detached job, still without its command.
+pub fn detached_wrapper(context: &Context, name: Option<&str>) -> Result<Command> {
+    let mut wrapper = context.app.helper_command()?;
+    wrapper.args(["--json", "run", "--detached", "--terminal"]).args(name.map(|name| format!("--name={name}")));
+    Ok(wrapper)
 }
 
 fn detach(args: &Args, context: &Context) -> Result<u8> {
-    let doomed =
-        "this sandbox kills what a command leaves behind: drop --detach, and use the host's background terminal";
-    ensure(!process::is_in_sandbox(), "--detach", doomed)?;
-    let mut wrapper = context.app.helper_command()?;
-    wrapper
-        .args(["--json", "run", "--detached"])
-        .args(args.name.iter().map(|name| format!("--name={name}")))
-        .arg("--")
-        .args(&args.argv);
+    check_can_outlive("--detach", "drop --detach, and use the host's background terminal")?;
+    let mut wrapper = detached_wrapper(context, args.name.as_deref())?;
+    wrapper.args(args.replace.then_some("--replace")).args(args.timeout.map(|timeout| format!("--timeout={timeout}")));
+    wrapper.arg("--").args(&args.argv);
     let started: Started = helper::start(wrapper, None::<&()>, "the job")?;
-    context.output.show(&started, |Started { id, name }| text::printable(&format!("job {id} ({name})")));
+    if let Some(failure) = started.failure {
+        return Err(Error::new(failure));
+    }
+    context.output.show(&started, |Started { id, name, .. }| text::printable(&format!("job {id} ({name})")));
     Ok(exit::OK)
 }

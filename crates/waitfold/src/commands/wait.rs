@@ -1,5 +1,6 @@
 //! `waitfold wait`.
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::outcome::Status;
+use waitfold_core::outcome::{Outcome, Status};
 use waitfold_core::request::Request;
 use waitfold_core::wait::{Verdict, Wait};
 use waitfold_core::{Result, limits, text};
@@ -19,17 +20,21 @@ use waitfold_wait::waiter::{Call, Update, Waiter};
 
 use super::Context;
 use super::wait_flags::ConditionFlags;
-use crate::output::{self, exit};
+use super::wait_start::{self, Services};
+use crate::output::{self, Output, exit};
 use crate::result_file::ResultFile;
 
 const EXAMPLES: &str = "\
 Examples:
+  waitfold wait --job build --timeout 20m
+  waitfold wait --start 'npm run dev' --http localhost:5173 -- npm test
   waitfold wait --http localhost:8080/health --file dev.log --contains Ready --timeout 2m
   waitfold wait --signal a --signal b --signal c --quorum 2 --wake-on --signal blocker
   waitfold wait --request request.json
 
 Exit codes: 0 matched, 1 failed, 2 error, 3 interrupted, 124 timed out, 128+N ended by signal N.
-A JSON request that a wake condition interrupts exits 0, unless that condition failed.";
+A JSON request that a wake condition interrupts exits 0, unless that condition failed.
+With a command after --, a wait that matches exits with that command's code.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -72,6 +77,17 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     conditions: ConditionFlags,
+    /// Run this once the conditions are met. The wait's result then goes to stderr
+    #[arg(id = "then", last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+/// A request, and how it was given.
+struct Order {
+    request: Request,
+    /// The conditions came as JSON alone.
+    is_json: bool,
+    services: Services,
 }
 
 impl Args {
@@ -103,9 +119,18 @@ fn read_request(path: &Path) -> Result<Request> {
     Request::parse(&bytes)
 }
 
-/// Flags override what a JSON request says. Also returns whether the conditions came as JSON alone.
-fn request(args: Args) -> Result<(Request, bool)> {
-    let (targets, wake_on) = args.conditions.conditions()?;
+/// Flags override what a JSON request says.
+fn order(args: Args) -> Result<Order> {
+    let (mut targets, mut wake_on) = args.conditions.conditions()?;
+    let services = Services::plan(&mut targets);
+    ensure(Services::plan(&mut wake_on).is_empty(), "--start", "must come before --wake-on")?;
+    if !services.is_empty() {
+        let is_plain = !args.any && args.quorum.is_none() && args.resume.is_none() && args.request.is_none();
+        ensure(is_plain, "--start", "cannot go with --any, --quorum, --resume or --request")?;
+        if args.command.is_empty() {
+            super::run::check_can_outlive("--start", "give the command that needs the job after --")?;
+        }
+    }
     let flags = Request::read(json!({
         "targets": targets,
         "wake_on": (!wake_on.is_empty()).then_some(wake_on),
@@ -119,7 +144,7 @@ fn request(args: Args) -> Result<(Request, bool)> {
         "details": args.details.then_some(true),
     }))?;
     let Some(path) = args.request.or((!flags.has_targets() && flags.resume.is_none()).then(|| "-".into())) else {
-        return Ok((flags, false));
+        return Ok(Order { request: flags, is_json: false, services });
     };
     let written = read_request(&path)?;
     ensure(
@@ -128,7 +153,7 @@ fn request(args: Args) -> Result<(Request, bool)> {
         "names targets, and so do the flags: use one",
     )?;
     let is_json = !flags.has_targets() && flags.wake_on.is_none();
-    Ok((written.overridden_by(flags), is_json))
+    Ok(Order { request: written.overridden_by(flags), is_json, services })
 }
 
 /// Makes a signal end the wait with its progress so far. Returns the exit code for that signal.
@@ -157,18 +182,8 @@ fn draw_progress(wait: Option<&Wait>) {
         .or_trace("draw the progress");
 }
 
-pub fn run(args: Args, context: &Context) -> Result<u8> {
-    ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
-    let result_path = args.result_file().map(PathBuf::from);
-    let follows = args.follow;
-    // Reading may block on stdin, where only a signal's default action can end it.
-    let (request, is_json) = request(args)?;
-    // Open the result file only now, since the request may have been read from the earlier result in it.
-    let result_file = result_path.as_deref().map(ResultFile::open).transpose()?;
-    let call = Call::open(&waitfold_squad::FEATURES, context.caller());
-    let cancelled_code = cancel_on_signal(call.inbox.clone())?;
-    let mut waiter = Waiter::new(&context.app, request, call)?;
-
+/// Runs the wait, and shows how it goes. The jobs start after the first look, so that all they do is new to the wait.
+fn watch(waiter: &mut Waiter, inbox: &Inbox, services: &mut Services, follows: bool, context: &Context) -> Outcome {
     let is_live = context.output.is_text && std::io::stderr().is_terminal();
     let mut is_drawn = false;
     let mut show = |update: Update<'_>, wait: &Wait| {
@@ -176,7 +191,8 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
             draw_progress(None);
         }
         match update {
-            Update::Stored(id) => output::warn(format_args!("wait {id}")),
+            Update::Blocked => services.start(context).unwrap_or_else(|error| inbox.stop(error.into())),
+            Update::Stored(id) if services.is_empty() => output::warn(format_args!("wait {id}")),
             Update::Changed(slot) if follows && wait.is_news(slot) => {
                 let line = wait.resolution(slot);
                 context.output.show(&line, |line| output::card_line(&line.card));
@@ -192,27 +208,68 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     if is_drawn {
         draw_progress(None);
     }
+    outcome
+}
+
+/// Prints and saves the result. Returns whether that worked.
+fn deliver(mut waiter: Waiter, outcome: &Outcome, result_file: Option<ResultFile>, output: Output) -> bool {
     if let Some(Err(error)) = result_file.as_ref().map(|file| file.save(&json!(outcome))) {
         // An undelivered turn or message is given back, so the caller must not be told that it has them.
         if !waiter.is_handing_over() {
-            context.output.show(&outcome, output::outcome);
-        } else if !context.output.is_text {
-            context.output.error(&error);
+            output.show(outcome, output::outcome);
+        } else if !output.is_text {
+            output.error(&error);
         }
         waiter.finish_before_exit();
         output::warn(error);
-        return Ok(exit::ERROR);
+        return false;
     }
-    waiter.deliver(|| context.output.try_show(&outcome, output::outcome) || result_file.is_some());
+    waiter.deliver(|| output.try_show(outcome, output::outcome) || result_file.is_some());
     waiter.finish_before_exit();
-    Ok(match outcome.status {
-        Status::Matched => exit::OK,
+    true
+}
+
+pub fn run(args: Args, context: &Context) -> Result<u8> {
+    ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
+    let result_path = args.result_file().map(PathBuf::from);
+    let follows = args.follow;
+    let command = args.command.clone();
+    // Reading may block on stdin, where only a signal's default action can end it.
+    let Order { request, is_json, mut services } = order(args)?;
+    // Open the result file only now, since the request may have been read from the earlier result in it.
+    let result_file = result_path.as_deref().map(ResultFile::open).transpose()?;
+    let call = Call::open(&waitfold_squad::FEATURES, context.caller());
+    let inbox = call.inbox.clone();
+    let cancelled_code = cancel_on_signal(inbox.clone())?;
+    let mut waiter = Waiter::new(&context.app, request, call)?;
+    let outcome = watch(&mut waiter, &inbox, &mut services, follows, context);
+    let is_delivered = deliver(waiter, &outcome, result_file, context.output);
+    let cancelled_code = cancelled_code.load(Ordering::Relaxed);
+    let code = match outcome.status {
+        _ if !is_delivered => exit::ERROR,
+        Status::Matched if command.is_empty() => {
+            services.release();
+            return Ok(exit::OK);
+        }
+        Status::Matched if cancelled_code > exit::SIGNALLED => cancelled_code,
+        Status::Matched => {
+            let exit = wait_start::run_command(&command, context);
+            services.warn_of_crashes(context);
+            services.stop(context);
+            return Ok(exit.exit_like_child());
+        }
         // Scripts that were written for superwait send JSON, and expect 0.
-        Status::Interrupted if is_json && !outcome.triggered.is_empty() && !outcome.has_failed_wake => exit::OK,
+        Status::Interrupted
+            if is_json && command.is_empty() && !outcome.triggered.is_empty() && !outcome.has_failed_wake =>
+        {
+            exit::OK
+        }
         Status::Interrupted => exit::INTERRUPTED,
         Status::Failed => exit::FAILED,
         Status::Error => exit::ERROR,
         Status::TimedOut | Status::Pending => exit::TIMED_OUT,
-        Status::Cancelled => cancelled_code.load(Ordering::Relaxed),
-    })
+        Status::Cancelled => cancelled_code,
+    };
+    services.stop(context);
+    Ok(code)
 }

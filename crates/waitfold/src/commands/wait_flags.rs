@@ -36,6 +36,7 @@ fn flags() -> impl Iterator<Item = Row> {
 
 #[rustfmt::skip]
 const OTHER_FLAGS: &[Row] = &[
+    ("start", "COMMAND", Open("job", super::wait_start::START_FIELD), "Start this as a job, which must stay alive. It is stopped after a failed wait, or after the command that follows --"),
     ("wake-on", "", StartWakeOn, "The conditions after this end the wait early"),
     ("label", "TEXT", Set("label"), "Its name in the result"),
     ("contains", "TEXT", Set("text"), "A line holds this text"),

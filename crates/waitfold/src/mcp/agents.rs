@@ -26,7 +26,7 @@ pub const LIST: Tool = Tool {
     effect: Effect::ReadOnly,
     loading: Loading::Deferred,
     is_offered: |_| true,
-    call: |call| call.answer(list),
+    call: |call| call.answer(|app, caller, arguments| list(app, caller, arguments)),
 };
 
 fn list(app: &App, caller: &Caller, Arguments { provider, session }: Arguments) -> Result<Value> {

@@ -3,6 +3,7 @@
 mod agents;
 mod blocking;
 mod handover;
+mod logs;
 mod permission;
 mod room;
 mod signal;
@@ -44,6 +45,7 @@ const TOOLS: &[Tool] = &[
     agents::LIST,
     agents::WAIT_FOR_AGENT,
     signal::TOOL,
+    logs::TOOL,
     squad::START,
     squad::STATUS,
     squad::APPLY,

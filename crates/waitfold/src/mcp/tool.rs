@@ -137,7 +137,7 @@ impl ToolCall {
     /// Replies with what `work` makes of the arguments.
     pub fn answer<T: DeserializeOwned + Send + 'static>(
         mut self,
-        work: fn(&App, &Caller, T) -> Result<Value>,
+        work: fn(&Arc<App>, &Caller, T) -> Result<Value>,
     ) -> Reply {
         Box::pin(async move {
             let arguments = self.take_arguments()?;

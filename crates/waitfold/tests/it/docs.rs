@@ -136,6 +136,11 @@ fn reader() -> Sandbox {
     sandbox.with_env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
 }
 
+fn with_free_port(example: &str) -> String {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).unwrap().port();
+    example.replace("8123", &port.to_string())
+}
+
 /// Runs each shell block by itself. Comments such as `# matched` say how its waits end; with none, all must match.
 fn run_shell_examples(page: &str) {
     let (server, results) = (Stub::always(Reply::new(200, r#"{"ready": true}"#)), Schema::of("result"));
@@ -143,7 +148,7 @@ fn run_shell_examples(page: &str) {
     let examples: Vec<_> = blocks(page, "sh").into_iter().filter(uses_waitfold).collect();
     assert!(!examples.is_empty());
     for example in examples {
-        let script = example.replace("localhost:8080", server.url("").trim_start_matches("http://"));
+        let script = with_free_port(&example).replace("localhost:8080", server.url("").trim_start_matches("http://"));
         let ran = reader().program("bash").args(["-eo", "pipefail", "-c", &script]).run();
         let printed = ran.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let ended: Vec<_> = printed.filter(|result| result.get("elapsed_seconds").is_some()).collect();
@@ -182,7 +187,16 @@ fn run_request_examples(page: &str) {
 
 #[test]
 fn the_readme_works() {
+    if skip::unless_installed("python3").is_none() {
+        return;
+    }
     run_shell_examples("README.md");
+    let first = blocks("README.md", "sh").into_iter().find(|block| block.starts_with("waitfold ")).unwrap();
+    let (sandbox, script) = (reader(), with_free_port(&first));
+    for _ in 0..2 {
+        let ran = sandbox.program("sh").args(["-c", &script]).run().success();
+        assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("up\n", ""));
+    }
     run_request_examples("README.md");
 }
 

@@ -4,6 +4,7 @@ pub mod files;
 pub mod folder;
 pub mod folder_entry;
 pub mod group;
+mod leftovers;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]

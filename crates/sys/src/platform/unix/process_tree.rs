@@ -25,14 +25,20 @@ pub fn send(pid: u32, signal: i32) {
 fn descendants(known: &[Process]) -> Vec<Process> {
     let (own, mut others) = (process::own_listed_pid(), super::process::descendant_candidates());
     let is_root = |process: &mut Process| process.pid == own || children::is_unadopted_orphan(process, known);
-    let mut process_tree: Vec<_> = others.extract_if(.., is_root).collect();
-    let mut next = 0;
-    while let Some(parent) = process_tree.get(next).map(|process| process.pid) {
-        process_tree.extend(others.extract_if(.., |process| process.parent == parent));
-        next += 1;
-    }
+    let roots = others.extract_if(.., is_root).collect();
+    let mut process_tree = with_descendants(roots, others);
     process_tree.retain(|process| process.pid != own);
     process_tree
+}
+
+/// `roots`, followed by those of `others` that descend from them.
+pub(super) fn with_descendants(mut roots: Vec<Process>, mut others: Vec<Process>) -> Vec<Process> {
+    let mut next = 0;
+    while let Some(parent) = roots.get(next).map(|process| process.pid) {
+        roots.extend(others.extract_if(.., |process| process.parent == parent));
+        next += 1;
+    }
+    roots
 }
 
 /// Far cheaper than reading the process table.

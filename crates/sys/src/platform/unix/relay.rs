@@ -15,10 +15,13 @@ use rustix::termios;
 
 use super::group::tell_watchdog;
 use super::kernel::children;
+pub use super::leftovers::{end_marked, resume};
 use super::process_tree::{ProcessTree, send};
-use super::terminal::Terminal;
+use super::terminal::{self, Terminal};
 use crate::lock;
-use crate::platform::relay::{BUFFER, Drain, Exit, Keep, KillRequest, OnStop, await_pumps};
+use crate::platform::relay::{
+    BUFFER, Destination, Drain, Exit, Keep, KillRequest, Killer, OnStop, Options, await_pumps,
+};
 use crate::platform::signals::{Signal, Signals};
 use crate::trace::Trace;
 
@@ -85,16 +88,51 @@ impl Target {
 /// Carries the command's output to our stdout or stderr.
 struct Channel {
     from: OwnedFd,
-    to: BorrowedFd<'static>,
+    /// Nothing if the output is only kept.
+    to: Option<BorrowedFd<'static>>,
     terminal: Option<Terminal>,
 }
 
 /// Gives the command a terminal if `to` is one, so that it keeps its colours and its line buffering.
 fn open_channel(to: BorrowedFd<'static>) -> io::Result<(Channel, OwnedFd)> {
     if let Some(Ok((terminal, from, theirs))) = to.is_terminal().then(|| Terminal::open(to)) {
-        return Ok((Channel { from, to, terminal: Some(terminal) }, theirs));
+        return Ok((Channel { from, to: Some(to), terminal: Some(terminal) }, theirs));
     }
+    open_pipe(Some(to))
+}
+
+fn open_pipe(to: Option<BorrowedFd<'static>>) -> io::Result<(Channel, OwnedFd)> {
     io::pipe().map(|(from, theirs)| (Channel { from: from.into(), to, terminal: None }, theirs.into()))
+}
+
+/// Gives `command` a terminal that nobody looks at, or a pipe if there is none to be had.
+fn open_hidden_terminal(command: &mut Command) -> io::Result<(Channel, OwnedFd)> {
+    let Some((from, theirs)) = terminal::open_hidden().or_trace("open a terminal") else { return open_pipe(None) };
+    // Nobody would press a pager's keys, and a log has no use for colours or a moving cursor.
+    command.envs([("TERM", "dumb"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
+    Ok((Channel { from, to: None, terminal: None }, theirs))
+}
+
+/// Points the command's stdout and stderr at new channels.
+fn connect_output(command: &mut Command, destination: Destination) -> io::Result<Vec<Channel>> {
+    let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
+    let place = |stream| rustix::fs::fstat(stream).map(|found| (found.st_dev, found.st_ino)).ok();
+    let (channel, theirs) = match destination {
+        Destination::Shown => open_channel(stdout)?,
+        Destination::Hidden => open_pipe(None)?,
+        Destination::HiddenTerminal => open_hidden_terminal(command)?,
+    };
+    let mut channels = vec![channel];
+    // Where both streams go to one place, they share a channel, which keeps their order.
+    let for_errors = if destination != Destination::Shown || place(stdout) == place(stderr) {
+        theirs.try_clone()?
+    } else {
+        let (channel, theirs) = open_channel(stderr)?;
+        channels.push(channel);
+        theirs
+    };
+    command.stdout(Stdio::from(theirs)).stderr(Stdio::from(for_errors));
+    Ok(channels)
 }
 
 fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
@@ -121,7 +159,7 @@ impl Channel {
     /// Copies output until it ends. Returning closes the channel, so the command sees a closed pipe as it would without
     /// us. Returns the reason if output was lost that the command believes to be written.
     fn pump(mut self, exited: &PipeReader, keep: &Keep) -> Option<io::Error> {
-        let (mut failure, is_terminal) = (None, self.to.is_terminal());
+        let (mut failure, is_terminal) = (None, self.to.is_some_and(|to| to.is_terminal()));
         let mut buffer = vec![0; BUFFER];
         let mut drain: Option<Drain> = None;
         while drain.as_ref().is_none_or(Drain::has_room) {
@@ -140,10 +178,10 @@ impl Channel {
             let output =
                 self.terminal.as_mut().map_or(read, |terminal| terminal.extract_output(self.from.as_fd(), read));
             keep(output);
-            match write_all(self.to, output) {
-                Err(Errno::PIPE) => return failure,
+            match self.to.map(|to| (to, write_all(to, output))) {
+                Some((_, Err(Errno::PIPE))) => return failure,
                 // A command that outlives its terminal goes on into the log.
-                Err(cause) if !is_terminal && !has_hung_up(self.to, cause) => failure = Some(cause.into()),
+                Some((to, Err(cause))) if !is_terminal && !has_hung_up(to, cause) => failure = Some(cause.into()),
                 _ => {}
             }
             drain.iter_mut().for_each(|drain| drain.bytes += length);
@@ -157,14 +195,14 @@ impl Channel {
         self.terminal.iter().for_each(|terminal| terminal.leave_packet_mode(self.from.as_fd()));
         let mut cat = Command::new("cat");
         cat.env_clear().current_dir("/").process_group(0);
-        cat.stdin(self.from).stdout(self.to.try_clone_to_owned()?).stderr(Stdio::null()).spawn().map(drop)
+        let to = self.to.map(|to| to.try_clone_to_owned()).transpose()?;
+        cat.stdin(self.from).stdout(to.map_or_else(Stdio::null, Stdio::from)).stderr(Stdio::null()).spawn().map(drop)
     }
 }
 
 fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Channel]) -> io::Result<()> {
-    let terminals = channels.iter().filter(|channel| channel.terminal.is_some());
-    let terminals =
-        terminals.map(|channel| Ok((channel.from.try_clone()?, channel.to))).collect::<io::Result<Vec<_>>>()?;
+    let terminals = channels.iter().filter_map(|channel| Some((&channel.from, channel.terminal.as_ref()?.real)));
+    let terminals = terminals.map(|(ours, real)| Ok((ours.try_clone()?, real))).collect::<io::Result<Vec<_>>>()?;
     signals.handle(move |Signal { number, is_from_process }| {
         let mut target = lock(&target);
         for (ours, real) in terminals.iter().filter(|_| number == libc::SIGWINCH) {
@@ -180,17 +218,22 @@ fn relay_signals(signals: Signals, target: Arc<Mutex<Target>>, channels: &[Chann
     })
 }
 
-fn serve_kill_requests(mut requests: File, target: &Mutex<Target>, process_tree: &ProcessTree) {
-    let mut request = [0];
-    while requests.read_exact(&mut request).is_ok() {
-        let mut target = lock(target);
+fn killer(target: Arc<Mutex<Target>>, process_tree: Arc<ProcessTree>) -> Killer {
+    Arc::new(move |request| {
+        let mut target = lock(&target);
         target.note_stop();
         target.is_being_killed = true;
-        if request[0] == KillRequest::Force as u8 {
-            process_tree.kill(target.pid)
-        } else {
-            process_tree.ask_to_end(target.pid)
+        match request {
+            KillRequest::Ask => process_tree.ask_to_end(target.pid),
+            KillRequest::Force => process_tree.kill(target.pid),
         }
+    })
+}
+
+fn serve_kill_requests(mut requests: File, kill: &Killer) {
+    let mut request = [0];
+    while requests.read_exact(&mut request).is_ok() {
+        kill(if request[0] == KillRequest::Force as u8 { KillRequest::Force } else { KillRequest::Ask });
     }
 }
 
@@ -198,20 +241,12 @@ pub fn write_error(bytes: &[u8]) {
     write_all(io::stderr().as_fd(), bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> io::Result<Exit> {
-    let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
-    let place = |stream| rustix::fs::fstat(stream).map(|found| (found.st_dev, found.st_ino)).ok();
-    let (channel, theirs) = open_channel(stdout)?;
-    let mut channels = vec![channel];
-    // Where both streams go to one place, they share a channel, which keeps their order.
-    let for_errors = if place(stdout) == place(stderr) {
-        theirs.try_clone()?
-    } else {
-        let (channel, theirs) = open_channel(stderr)?;
-        channels.push(channel);
-        theirs
-    };
-    command.stdout(Stdio::from(theirs)).stderr(Stdio::from(for_errors));
+pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMut(Killer)) -> io::Result<Exit> {
+    let Options { destination, kill_requests, keep, on_stop } = options;
+    let channels = connect_output(&mut command, destination)?;
+    if let Some(input) = terminal::input_for_background()? {
+        command.stdin(input);
+    }
     children::die_with_us(&mut command);
     // Start the watchdog first, so that it does not count as part of the job's process tree.
     let has_watchdog = !children::HAS_DEATH_SIGNAL && tell_watchdog("").is_ok();
@@ -229,9 +264,10 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep,
     report('+');
     let target = Arc::new(Mutex::new(Target { pid: Some(pid), on_stop: Some(on_stop), ..Target::default() }));
     relay_signals(signals, target.clone(), &channels)?;
+    let kill = killer(target.clone(), process_tree.clone());
+    on_start(kill.clone());
     if let Some(requests) = kill_requests {
-        let (target, process_tree) = (target.clone(), process_tree.clone());
-        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &target, &process_tree))?;
+        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &kill))?;
     }
     let (exited, exit_notice) = io::pipe()?;
     let (pumped, pumps) = mpsc::channel();
@@ -256,9 +292,10 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep,
     // List them before a pump starts a reader of its own, and look again once the output has drained.
     let survivors = process_tree.survivors();
     drop(exit_notice);
-    let code =
-        await_pumps(&pumps, super::group::exit_code(status), keep, || was_told_to_end || lock(&target).was_told_to_end);
-    let left_running = survivors.into_iter().filter(|process| process.is_alive()).map(|process| process.name).collect();
+    let code = await_pumps(&pumps, super::group::exit_code(status), &keep, || {
+        was_told_to_end || lock(&target).was_told_to_end
+    });
+    let left_running = survivors.into_iter().filter(|process| process.is_alive()).collect();
     Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some(), left_running })
 }
 

@@ -74,7 +74,10 @@ pub fn is_in_background() -> bool {
         libc::sigaction(SIGINT, std::ptr::null(), &mut action);
         action.sa_sigaction
     };
-    let foreground =
-        std::fs::File::open("/dev/tty").ok().and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok());
-    handler == libc::SIG_IGN || foreground.is_some_and(|group| group != rustix::process::getpgrp())
+    handler == libc::SIG_IGN || is_in_foreground() == Some(false)
+}
+
+/// Nothing if we have no controlling terminal.
+pub(super) fn is_in_foreground() -> Option<bool> {
+    super::terminal::is_in_foreground_of(std::fs::File::open("/dev/tty").ok()?)
 }

@@ -24,7 +24,8 @@ use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO
 
 use super::group::{JobObject, exit_code, own_limits};
 use super::{check, is_error};
-use crate::platform::relay::{BUFFER, Drain, Exit, Keep, OnStop, await_pumps};
+use crate::platform::process::Process;
+use crate::platform::relay::{BUFFER, Destination, Drain, Exit, Keep, KillRequest, Killer, Options, await_pumps};
 use crate::platform::signals::{ENDING, Signals};
 use crate::trace::Trace;
 
@@ -104,14 +105,32 @@ fn interrupt_reads(pipes: &[Weak<PipeReader>]) {
 }
 
 /// Windows cannot ask just these processes to end gracefully, so every request kills them.
-fn serve_kill_requests(mut requests: File, run: &Run) {
+fn killer(run: Arc<Run>) -> Killer {
+    Arc::new(move |_| {
+        run.was_told_to_end.store(true, SeqCst);
+        run.is_being_killed.store(true, SeqCst);
+        run.job.kill();
+    })
+}
+
+/// A job's processes die with a wrapper that is killed, and Windows does not show us the variables of others.
+pub fn end_marked(_variable: &str, _value: &str, _grace: Duration) -> Vec<Process> {
+    Vec::new()
+}
+
+/// No console suspends a process.
+pub fn resume(_: &Process) {}
+
+fn open_null() -> io::Result<File> {
+    File::options().write(true).open("NUL")
+}
+
+fn serve_kill_requests(mut requests: File, kill: &Killer) {
     loop {
         // SAFETY: the handle is open and synchronous. It fails if the writer came first, and then the read succeeds.
         unsafe { ConnectNamedPipe(requests.as_raw_handle(), null_mut()) };
         if requests.read_exact(&mut [0]).is_ok() {
-            run.was_told_to_end.store(true, SeqCst);
-            run.is_being_killed.store(true, SeqCst);
-            run.job.kill();
+            kill(KillRequest::Force);
         }
         // SAFETY: the handle is open.
         if unsafe { DisconnectNamedPipe(requests.as_raw_handle()) } == 0 {
@@ -124,12 +143,15 @@ pub fn write_error(bytes: &[u8]) {
     io::stderr().write_all(bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep, on_stop: OnStop) -> io::Result<Exit> {
+pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMut(Killer)) -> io::Result<Exit> {
+    let Options { destination, kill_requests, keep, on_stop } = options;
     let (stdout, stderr) = (io::stdout(), io::stderr());
+    let nothing = (destination != Destination::Shown).then(open_null).transpose()?;
     // SAFETY: it only compares two handles.
     let is_one_place = unsafe { CompareObjectHandles(stdout.as_raw_handle(), stderr.as_raw_handle()) } != 0
-        || (stdout.is_terminal() && stderr.is_terminal());
-    let (channel, theirs) = open_channel(stdout.as_handle())?;
+        || (stdout.is_terminal() && stderr.is_terminal())
+        || nothing.is_some();
+    let (channel, theirs) = open_channel(nothing.as_ref().map_or(stdout.as_handle(), File::as_handle))?;
     let apart = (!is_one_place).then(|| open_channel(stderr.as_handle())).transpose()?;
     let (second, for_errors) = apart.unzip();
     command.stderr(for_errors.map_or_else(|| theirs.try_clone(), Ok)?).stdout(theirs).creation_flags(CREATE_SUSPENDED);
@@ -150,9 +172,10 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep,
     let mut child = command.spawn()?;
     drop(command);
     run.job.start(child.as_raw_handle(), child.id()).inspect_err(|_| drop(child.kill()))?;
+    let kill = killer(run.clone());
+    on_start(kill.clone());
     if let Some(requests) = kill_requests {
-        let run = run.clone();
-        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &run))?;
+        std::thread::Builder::new().spawn(move || serve_kill_requests(requests, &kill))?;
     }
     let (mut pipes, (pumped, pumps)) = (Vec::new(), mpsc::channel());
     for channel in std::iter::once(channel).chain(second) {
@@ -171,7 +194,7 @@ pub fn supervise(mut command: Command, kill_requests: Option<File>, keep: &Keep,
     run.job.limit(JOB_OBJECT_LIMIT_BREAKAWAY_OK).or_trace("release the command's children");
     run.has_exited.store(true, SeqCst);
     std::thread::Builder::new().spawn(move || interrupt_reads(&pipes))?;
-    let code = await_pumps(&pumps, exit_code(status), keep, || run.was_told_to_end.load(SeqCst));
+    let code = await_pumps(&pumps, exit_code(status), &keep, || run.was_told_to_end.load(SeqCst));
     Ok(Exit { code, signal: None, was_killed, left_running: Vec::new() })
 }
 
@@ -193,7 +216,7 @@ pub fn detach(command: &mut Command) {
 /// Only for a process that [`detach`] started, whose two streams have a handle each.
 pub fn close_output() -> io::Result<()> {
     for stream in [STD_OUTPUT_HANDLE, STD_ERROR_HANDLE] {
-        let nothing = File::options().write(true).open("NUL")?.into_raw_handle();
+        let nothing = open_null()?.into_raw_handle();
         // SAFETY: the standard library asks for the handle anew at each write, so nothing keeps the old one.
         unsafe {
             let old = GetStdHandle(stream);

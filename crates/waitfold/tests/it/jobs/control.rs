@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn pid_in(sandbox: &Sandbox, file: &str) -> u32 {
-    until_some("the pid is written", || std::fs::read_to_string(sandbox.path(file)).ok()?.trim().parse().ok())
-}
-
 #[test]
 fn kill_ends_the_whole_tree_even_orphans_that_ignore_it() {
     let sandbox = Sandbox::new();
@@ -65,4 +61,60 @@ fn pruning_removes_the_files_of_ended_jobs_only() {
     assert_has(&sandbox.run(&["jobs"]).json(), json!({"jobs": [{"id": live, "state": "running"}]}));
     assert!(files(&sandbox).iter().all(|name| name.starts_with(&live)), "{:?}", files(&sandbox));
     assert_has(&sandbox.run(&["kill", "build"]).json(), json!({"id": live, "state": "killed"}));
+}
+
+#[test]
+fn kill_ends_a_suspended_job() {
+    let sandbox = Sandbox::new();
+    let (running, _) = start(&sandbox, "echo $$ > pid; hold never");
+    let pid = pid_in(&sandbox, "pid");
+    running.send(libc::SIGSTOP);
+    until("the card says so", || sandbox.look(condition("build", json!({}))).to_string().contains("suspended"));
+    assert_has(&sandbox.run(&["kill", "build"]).success().json(), json!({"state": "killed"}));
+    assert!(!is_alive(pid));
+}
+
+#[test]
+fn kill_ends_what_a_finished_or_lost_job_left_behind() {
+    let sandbox = Sandbox::new();
+    sandbox.script("stubborn", &format!("{PRELUDE}trap '' TERM; echo $$ > $1; hold never"));
+    let finished = complete(&sandbox, "setsid ./stubborn daemon >/dev/null 2>&1 &");
+    let (wrapper, lost) = start(&sandbox, "./stubborn child & wait");
+    let pids = ["daemon", "child"].map(|file| pid_in(&sandbox, file));
+    drop(wrapper);
+    sandbox.run(&["kill", &finished, "--grace", "50ms"]).success();
+    assert_eq!(pids.map(is_alive), [false, true]);
+    assert_has(&sandbox.run(&["kill", &lost, "--grace", "50ms"]).success().json(), json!({"state": "lost"}));
+    assert_eq!(pids.map(is_alive), [false, false]);
+}
+
+#[test]
+fn a_leftover_that_cannot_be_shown_to_be_the_jobs_is_named_and_spared() {
+    let sandbox = Sandbox::new();
+    sandbox.script("daemon", &format!("{PRELUDE}echo $$ > pid; hold never"));
+    complete(&sandbox, "env -u WAITFOLD_JOB ./daemon >/dev/null 2>&1 & hold pid");
+    let pid = pid_in(&sandbox, "pid");
+    let reason = sandbox.run(&["kill", "build"]).exits(2).json()["reason"].to_string();
+    assert!(reason.contains(&format!("left pid {pid} (daemon) running")) && is_alive(pid), "{reason}");
+}
+
+#[test]
+fn kill_takes_several_names_or_all_of_the_project() {
+    let sandbox = Sandbox::new();
+    let elsewhere = sandbox.root.join("elsewhere");
+    std::fs::create_dir(&elsewhere).unwrap();
+    let script = format!("{PRELUDE}hold never");
+    let detach = |name| sandbox.cli(&["run", "--detach", "--name", name, "sh", "-c", &script]);
+    ["a", "b", "c", "d", "e"].into_iter().for_each(|name| drop(detach(name).run().success()));
+    detach("other").cwd(&elsewhere).run().success();
+    let killed = sandbox.run(&["kill", "a", "b", "a"]).success().json();
+    assert_has(&killed, json!({"jobs": [{"name": "a", "state": "killed"}, {"name": "b", "state": "killed"}]}));
+    let reason = sandbox.run(&["kill", "typo", "c"]).exits(2).json()["reason"].to_string();
+    assert!(reason.contains("typo") && reason.contains("job c has ended"), "{reason}");
+
+    let of_an_agent = sandbox.cli(&["kill", "--all"]).env("CODEX_THREAD_ID", "s").run();
+    assert_eq!(of_an_agent.success().json(), json!({"jobs": []}));
+    let from_a_job = sandbox.run(&["run", BINARY, "kill", "--all"]).success().json();
+    assert_has(&from_a_job, json!({"jobs": [{"name": "e", "state": "killed"}, {"name": "d", "state": "killed"}]}));
+    assert_has(&sandbox.cli(&["jobs"]).cwd(&elsewhere).run().json(), json!({"jobs": [{"state": "running"}]}));
 }

@@ -2,10 +2,13 @@
 
 mod control;
 mod endings;
+mod forms;
+mod logs;
 mod names;
 mod native;
 mod output;
 mod ports;
+mod start;
 mod transparency;
 mod waiting;
 
@@ -38,6 +41,10 @@ fn complete(sandbox: &Sandbox, script: &str) -> String {
 
 fn until_printed(running: &Running, text: &str) {
     until(&format!("it has printed {text:?}"), || running.stdout().contains(text));
+}
+
+fn pid_in(sandbox: &Sandbox, file: &str) -> u32 {
+    until_some("the pid is written", || std::fs::read_to_string(sandbox.path(file)).ok()?.trim().parse().ok())
 }
 
 fn condition(name: &str, fields: Value) -> Value {

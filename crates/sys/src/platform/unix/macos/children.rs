@@ -54,11 +54,7 @@ pub fn await_an_exit(member: u32) -> bool {
 /// On macOS, Ctrl-C and Ctrl-\ look like signals sent by the terminal program. So while we are in the foreground,
 /// SIGINT and SIGQUIT are taken to come from the keyboard.
 pub fn is_from_process(number: i32, _has_user_code: bool) -> bool {
-    let is_in_foreground = || {
-        let terminal = std::fs::File::open("/dev/tty");
-        terminal.is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp()))
-    };
-    !(matches!(number, libc::SIGINT | libc::SIGQUIT) && is_in_foreground())
+    !(matches!(number, libc::SIGINT | libc::SIGQUIT) && super::super::signals::is_in_foreground() == Some(true))
 }
 
 /// Avoids `poll`, which on macOS does not support devices such as terminals.

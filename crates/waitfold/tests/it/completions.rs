@@ -14,7 +14,8 @@ fn with_jobs() -> Sandbox {
 fn job_names_are_offered_only_where_a_job_is_meant() {
     let sandbox = with_jobs();
     let offered = |line: &str| sandbox.cli(&["complete-job", "--", "waitfold"]).args(line.split(' ')).run();
-    for line in ["logs", "--json logs --follow", "kill --grace 5s", "wait --file f --job", "wait --job ="] {
+    for line in ["logs", "--json logs --follow", "kill --grace 5s", "kill build", "wait --file f --job", "wait --job ="]
+    {
         assert_eq!(offered(line).success().stdout, "build\ntest\ntwo $(touch ran) words\n", "{line}");
     }
     for line in ["--json", "wait", "wait --job build", "wait --file", "kill --grace", "run -- logs"] {

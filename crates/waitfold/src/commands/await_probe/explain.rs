@@ -36,7 +36,10 @@ pub fn after_help() -> String {
 }
 
 pub fn explanation(format: Format) -> String {
-    let command = Args::augment_args(Command::new(NAME));
+    // The flag is a global one, but it has a meaning of its own here.
+    let quiet = Arg::new("quiet").long("quiet").action(clap::ArgAction::SetTrue);
+    let command =
+        Args::augment_args(Command::new(NAME)).arg(quiet.help("Print neither the banner nor the outcome line"));
     match format {
         Format::Md => guide(&command),
         Format::Json => format!("{:#}", tool_definition(&command)),

@@ -67,7 +67,6 @@ pub struct Args {
     /// Print this first, as a banner
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub question: Option<String>,
-    /// Print neither the banner nor the outcome line
     #[arg(from_global)]
     pub quiet: bool,
     /// Print this at the end. Tokens: {RESULT} {STATUS} {REASON} {LINE} {ELAPSED} {TICKS} {QUESTION} {CMD} {TOOL}

@@ -86,7 +86,7 @@ fn a_bad_signal_is_refused_and_stores_nothing() {
     let sandbox = Sandbox::new();
     let data_of = |bytes: usize| json!({"x": "x".repeat(bytes - 8)}).to_string();
     for (args, cause) in [
-        (vec![""], "key"),
+        (vec![""], "KEY: "),
         (vec![&"k".repeat(1025)], "1 KiB"),
         (vec!["k", "--state", ""], "state"),
         (vec!["k", "--data", "[1]"], "--data"),

@@ -6,7 +6,7 @@ use super::*;
 fn what_cannot_work_is_refused_before_anything_starts() {
     let repo = Repo::new();
     let refused = |run: Run, cause| assert_refused(&run.run().exits(2).json(), cause);
-    refused(repo.starter(" \n", json!({})), "query: must say");
+    refused(repo.starter(" \n", json!({})), "QUERY: must say");
     refused(repo.starter("x", json!({})).args(["--cwd", "nowhere"]), "is not a folder");
     refused(repo.starter("x", json!({})).cwd(&repo.tmp), "not in a git repository");
     for (options, cause) in [

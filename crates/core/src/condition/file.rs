@@ -37,7 +37,7 @@ pub struct File {
 impl File {
     pub const USAGE: Usage = Usage {
         flags: &[Flag { name: "file", value_name: "PATH", field: "path", help: "A path exists" }],
-        tool_fields: "path,event:exists|missing|changed,new_only,settle",
+        tool_fields: "path,event:missing|changed,new_only,settle",
     };
 
     pub fn event(&self) -> Event {

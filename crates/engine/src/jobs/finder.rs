@@ -166,7 +166,7 @@ impl Finder {
             wants_end: !spec.is_met_while_running() && spec.stall.is_none(),
             repeats_line: &|job| {
                 let wants_first_line = spec.wants_line() && !spec.new_only && !self.is_wake;
-                Ok(wants_first_line && reports::before(store, caller, &job.id, from)?.position > 0)
+                Ok(wants_first_line && reports::position(store, caller, &job.id, from)? > 0)
             },
             from: progress.likely.unwrap_or(from),
             after: progress.after,

@@ -147,13 +147,3 @@ pub fn end_of_last_hit(matcher: &Matcher, store: &Store, job: &Job, from: u64) -
     }
     from
 }
-
-/// Where the failure ends whose first line ends at `from`: after all the recent output, or before the next proof.
-pub fn end_of_failure(matcher: &Matcher, store: &Store, job: &Job, from: u64) -> u64 {
-    let recent = Reader::of(store, job).and_then(|reader| reader.recent(from)).or_trace("read a job's log");
-    let Some((bytes, end)) = recent else { return from };
-    let is_proof = |line: &[u8]| matches!(matcher.search(line), Findings { proof: Some(_), failure: None });
-    let lines = bytes.split_inclusive(|byte| *byte == b'\n');
-    let passed: usize = lines.take_while(|line| line.ends_with(b"\n") && !is_proof(line)).map(<[u8]>::len).sum();
-    end - (bytes.len() - passed) as u64
-}

@@ -36,7 +36,7 @@ struct JobSource {
     matcher: Matcher,
     needs_proof: bool,
     is_quorum: bool,
-    /// A failure in a running job is one round's verdict, and the caller will ask for the next.
+    /// The wait is for the verdict of a watcher's next round, such as a compile.
     is_of_rounds: bool,
     failure_seen_at: Option<Timestamp>,
     search: Search,
@@ -57,7 +57,7 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
         matcher: start.matcher.clone(),
         needs_proof: start.patterns.has_proof(),
         is_quorum: start.is_quorum,
-        is_of_rounds: spec.new_only && !start.is_wake,
+        is_of_rounds: spec.new_only && start.matcher.can_fail() && !start.is_wake,
         failure_seen_at: None,
         progress,
         grew_at: Timestamp::MIN,
@@ -105,7 +105,7 @@ impl JobSource {
     fn settle_on(&mut self, id: &str, store: &Store) -> Result<()> {
         if self.spec.new_only {
             let from = self.progress.from.unwrap_or(END);
-            let position = reports::before(store, &self.progress.caller, id, from)?.position;
+            let position = reports::position(store, &self.progress.caller, id, from)?;
             self.search = Search::new(self.matcher.clone(), Bookmark::at(position));
         }
         self.progress.id = Some(id.into());
@@ -226,13 +226,11 @@ impl Source for JobSource {
         };
         if self.has_ended || (hit.is_some() && readiness != Readiness::Pending) {
             let mut position = hit.map_or(0, |hit| hit.end);
-            if hit.is_some() && !self.has_ended && !self.spec.new_only {
+            if hit.is_some() && !self.has_ended && (!self.spec.new_only || self.is_of_rounds) {
                 // A watcher prints its line again and again, and none that is there now can be news later.
                 position = search::end_of_last_hit(&self.matcher, store, job, position);
-            } else if findings.failure.is_some() && !self.has_ended && self.is_of_rounds {
-                position = search::end_of_failure(&self.matcher, store, job, position);
             }
-            self.report = Some(Report { has_ended: self.has_ended, position });
+            self.report = Some(Report { has_ended: self.has_ended, position, process: self.progress.caller.process.clone() });
         }
         // A job that is ready while it runs can still crash before the wait ends.
         let is_final = self.has_ended || findings.failure.is_some();
@@ -256,7 +254,7 @@ impl Source for JobSource {
     }
 
     fn receipt(&mut self) -> Option<Draft> {
-        reports::draft(&self.progress.caller, self.progress.id.as_deref()?, self.report?)
+        reports::draft(&self.progress.caller, self.progress.id.as_deref()?, self.report.as_ref()?)
             .or_trace("note what is reported")
     }
 }

@@ -18,7 +18,7 @@ struct Arguments {
 
 pub const TOOL: Tool = Tool {
     name: "signal",
-    description: || "Tell a waiting agent of a checkpoint or blocker.".into(),
+    description: || "Report a checkpoint or blocker.".into(),
     properties: || json!({"key": {"type": "string"}, "state": {"type": "string"}, "data": {"type": "object"}}),
     required: &["key"],
     effect: Effect::Additive,

@@ -84,7 +84,7 @@ impl Tool {
             Loading::UpFront => return None,
             Loading::Deferred => {}
             Loading::OnDemand(purpose) => {
-                tool.description = Some(format!("{purpose} {{}} gives usage.").into());
+                tool.description = Some(format!("{purpose} {{}}: usage.").into());
                 schema.insert("additionalProperties".into(), true.into());
             }
         }

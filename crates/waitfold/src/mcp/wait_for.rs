@@ -23,10 +23,10 @@ use super::tool::{self, Effect, Loading, Tool, ToolCall};
 use super::{blocking, tasks};
 
 const BEFORE_KINDS: &str = "\
-Block until done. jobs: your shell's session or task ids, or `waitfold run` names. agents: subagent ids or names. \
+Block until done. jobs: your shell's session or task ids, or `waitfold run` names. agents: ids or names. \
 targets, and wake_on (ends it early), list {kind,...}:";
 const AFTER_KINDS: &str = "\
-job, file, http, command take text|regex, fail_text|fail_regex. timeout: 90s, 2h; default 10m. \
+job, file, http, command take text|regex, fail_text|fail_regex. timeout: default 10m. \
 wake: end your turn and be woken. To go on, pass continue_wait as request.";
 
 fn description() -> String {
@@ -41,7 +41,7 @@ fn properties() -> Value {
     let text = json!({"type": "string"});
     let flag = json!({"type": "boolean"});
     let texts = json!({"type": "array", "items": text});
-    let conditions = json!({"type": "array", "items": {"type": "object", "properties": {"kind": text}, "additionalProperties": true}});
+    let conditions = json!({"type": "array", "items": {"type": "object", "additionalProperties": true}});
     json!({"request": {"type": "object", "properties": {
         "agents": texts,
         "jobs": texts,
@@ -51,7 +51,7 @@ fn properties() -> Value {
         "quorum": {"type": "integer"},
         "timeout": text,
         "wake": flag,
-        "resume": text,
+        
     }, "additionalProperties": true}})
 }
 

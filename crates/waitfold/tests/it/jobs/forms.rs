@@ -87,14 +87,20 @@ fn a_job_in_a_shells_background_is_not_suspended_for_reading_keys() {
 }
 
 #[test]
-fn each_round_of_a_watcher_has_its_own_verdict() {
+fn each_round_of_a_watcher_has_its_own_verdict_even_for_a_new_shell() {
     let sandbox = Sandbox::new();
-    let script = r"printf 'error A\nerror B\nFound 2 errors\n'; hold edit; echo 'Found 0 errors'; hold never";
-    let (running, id) = start(&sandbox, script);
-    until_printed(&running, "Found 2");
-    let round = json!({"text": "Found 0 errors", "fail_text": "error ", "new_only": true});
-    assert_has(&wait(&sandbox, &id, round.clone()), json!({"failed": [{"line": "error A"}]}));
-    let next = sandbox.block(json!({"targets": [condition(&id, round)]}));
-    sandbox.write("edit", "");
-    assert_has(&next.result(), json!({"status": "matched"}));
+    let rounds = r"printf 'error A\nerror B\n'; hold 1; echo 'pass 1'; echo 'pass 2'; hold 2; echo 'error C'; hold never";
+    let (running, id) = start(&sandbox, rounds);
+    let line = r#""$0" wait --job "$1" --new-only --contains pass --fail-text error --timeout "$2"; true"#;
+    let next = |timeout| sandbox.program("sh").args(["-c", line, BINARY, &id, timeout]).run().json();
+    for (edit, printed, verdict) in [
+        ("0", "error B", json!({"failed": [{"line": "error A"}]})),
+        ("1", "pass 2", json!({"status": "matched"})),
+        ("2", "error C", json!({"failed": [{"line": "error C"}]})),
+    ] {
+        sandbox.write(edit, "");
+        until_printed(&running, printed);
+        assert_has(&next("1m"), verdict);
+        assert_has(&next(ONE_LOOK), json!({"status": "timed_out"}));
+    }
 }

@@ -126,8 +126,9 @@ pub fn run(arguments: Vec<OsString>, env: Env) -> u8 {
         Ok(cli) => cli,
         Err(usage) => return report_usage(&arguments, &usage),
     };
-    let output = match cli.command {
+    let output = match &cli.command {
         Command::Await(_) => commands::await_probe::output(cli.json),
+        Command::Wait(args) if args.has_command() => Output::new(cli.json, cli.text).to_stderr(),
         _ => Output::new(cli.json, cli.text),
     };
     // `await` keeps the meaning that ct-await gives the flag, and the server's stdout is its protocol.

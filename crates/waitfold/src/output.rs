@@ -118,7 +118,6 @@ impl Output {
     }
 
     /// Prints results and errors to stderr, which leaves stdout to another program.
-    #[allow(dead_code)]
     pub fn to_stderr(self) -> Output {
         Self { uses_stderr: true, ..self }
     }

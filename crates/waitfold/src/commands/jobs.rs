@@ -6,7 +6,7 @@ use serde_json::json;
 use waitfold_core::jobs::State;
 use waitfold_core::jobs::line_filter::LineFilter;
 use waitfold_core::matcher::Matcher;
-use waitfold_core::{Error, Result, Span, span};
+use waitfold_core::{Error, Result, Span, sentence, span};
 use waitfold_engine::callers;
 use waitfold_engine::jobs::{self, Found, control, logs};
 
@@ -84,7 +84,7 @@ fn row(Found { job, state, .. }: &Found) -> Row<'_> {
 
 fn describe(rows: &[Row<'_>]) -> String {
     let cells = |row: &Row<'_>| {
-        let code = row.exit_code.map(|code| code.to_string());
+        let code = row.exit_code.map(sentence::exit_code);
         let time = row.seconds.map(|seconds| format!("{seconds:.1}s"));
         [
             row.id.into(),

@@ -91,6 +91,11 @@ struct Order {
 }
 
 impl Args {
+    /// Whether stdout belongs to a command that follows the wait.
+    pub fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     /// The file of `--output`, unless it is the request's, which must not be overwritten.
     pub fn result_file(&self) -> Option<&Path> {
         let output = self.output.as_deref()?;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use serde_json::Value;
-use waitfold_core::{Result, redact};
+use waitfold_core::{Result, redact, sentence};
 use waitfold_engine::jobs::run::{self, Started};
 use waitfold_engine::jobs::{self, control};
 use waitfold_sys::helper::{self, Tether};
@@ -67,7 +67,8 @@ impl Services {
         for service in &self.0 {
             let found = jobs::by_id(&context.app.store, &service.id).ok().flatten();
             if let Some(end) = found.and_then(|found| found.job.end) {
-                output::warn(format_args!("job {} exited {} while the command ran:", service.name, end.exit_code));
+                let code = sentence::exit_code(end.exit_code);
+                output::warn(format_args!("job {} exited {code} while the command ran:", service.name));
                 output::print_stderr(&output::printable_lines(&end.output));
             }
         }

@@ -10,6 +10,7 @@ pub mod awaiting;
 pub mod checkpoint;
 pub mod condition;
 pub mod decode;
+pub mod digest;
 pub mod error;
 pub mod hold;
 pub mod jobs;

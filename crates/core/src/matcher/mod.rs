@@ -1,6 +1,6 @@
 //! Finds a line in a stream of bytes, in bounded memory, blind to colour codes and to the kind of line ending.
 
-mod colour;
+pub(crate) mod colour;
 mod expression;
 mod literals;
 mod pattern;

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
 use jiff::Timestamp;
+use waitfold_core::digest::Digest;
 use waitfold_core::jobs::Job;
 use waitfold_core::jobs::native::Outcome;
-use waitfold_core::matcher::{self, Patterns, Scan, Tail};
+use waitfold_core::matcher::{self, Tail};
 use waitfold_hosts::background::BackgroundCommands;
 use waitfold_store::store::Store;
 use waitfold_sys::platform::{Access, Folder, Stamp};
@@ -21,10 +22,6 @@ const TAIL: u64 = 3 << 20;
 /// The marker at offset `HEAD` in a log that was cut. The number of bytes removed follows it.
 const CUT: &str = " [waitfold cut the middle of this log, bytes: ";
 
-/// Matches the first line of an error from common compilers and test runners.
-const ERROR_START: &str = r"^\s*(error|ERROR|Error|FAIL|FAILED|fatal|Traceback)\b|: (fatal )?error\b| panicked at ";
-const COMPLAINT_LINES: usize = 12;
-const ERROR_BYTES: u64 = 700;
 /// The line that a host adds to a command's output is within this many bytes of the end.
 const TRAILER_BYTES: u64 = 64;
 
@@ -33,6 +30,8 @@ const TRAILER_BYTES: u64 = 64;
 pub struct Writer {
     file: Option<LogFile>,
     tail: Tail,
+    /// It sees all the output, also what the log loses.
+    digest: Digest,
     /// How many bytes the job has printed.
     pub printed: u64,
 }
@@ -58,45 +57,37 @@ impl Writer {
 
     pub fn write(&mut self, bytes: &[u8]) {
         self.tail.feed(bytes);
+        self.digest.feed(bytes);
         self.printed += bytes.len() as u64;
         self.file.take_if(|log| log.write(bytes, self.printed).is_err());
     }
 
     /// What a card shows: for a failure, enough to act on.
     pub fn excerpt(&self, has_failed: bool) -> String {
-        excerpt(self.tail.bytes(), self.file.as_ref().map(|log| (&log.file, log.size)), has_failed)
+        if has_failed { self.digest.finish() } else { last_words(self.tail.bytes()) }
     }
 }
 
 /// As [`Writer::excerpt`], for the first `length` bytes of output that a host has kept.
 pub(super) fn excerpt_of(mut whole: impl Read + Seek, length: u64, has_failed: bool) -> String {
-    let tail = bytes_before(&mut whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default();
-    excerpt(&tail, Some((whole, length)), has_failed)
+    if !has_failed {
+        return last_words(&bytes_before(whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default());
+    }
+    let mut digest = Digest::default();
+    let read = whole.rewind().and_then(|()| io::copy(&mut BufReader::with_capacity(CHUNK, whole.take(length)), &mut digest));
+    read.or_trace("read a job's output");
+    digest.finish()
+}
+
+/// What a card shows of a job that went well.
+fn last_words(tail: &[u8]) -> String {
+    matcher::last_lines(tail, 3, 300)
 }
 
 fn bytes_before(mut whole: impl Read + Seek, end: u64, count: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     whole.seek(SeekFrom::Start(end.saturating_sub(count)))?;
     whole.take(count.min(end)).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-/// `whole` is the file that has the output, and how much of the file that is.
-fn excerpt(tail: &[u8], whole: Option<(impl Read + Seek, u64)>, has_failed: bool) -> String {
-    if !has_failed {
-        return matcher::last_lines(tail, 3, 300);
-    }
-    let last = matcher::last_lines(tail, 25, 1500);
-    let first = whole.and_then(|(whole, length)| first_error(whole, length)).unwrap_or_default();
-    let first: Vec<_> = first.lines().take(COMPLAINT_LINES).collect();
-    // Errors often begin alike, so compare the whole first error to see whether the last lines already have it.
-    if last.contains(&first.join("\n")) {
-        return last;
-    }
-    let last_lines: Vec<_> = last.lines().collect();
-    match (1..first.len()).find(|start| last_lines.starts_with(&first[*start..])) {
-        Some(overlap) => format!("{}\n{last}", first[..overlap].join("\n")),
-        None => format!("{}\n…\n{last}", first.join("\n")),
-    }
 }
 
 impl LogFile {
@@ -122,29 +113,6 @@ impl LogFile {
         self.file = shorter;
         Ok(())
     }
-}
-
-fn first_error(mut whole: impl Read + Seek, length: u64) -> Option<String> {
-    let mut scan = Scan::new(
-        Patterns { regex: Some(ERROR_START.into()), ..Patterns::default() }
-            .compile()
-            .or_trace("compile the error pattern")?,
-    );
-    whole.rewind().or_trace("read a job's log")?;
-    let mut reader = BufReader::with_capacity(CHUNK, whole.by_ref().take(length));
-    while !scan.is_decided() && !reader.fill_buf().or_trace("read a job's log")?.is_empty() {
-        scan.feed(reader.buffer());
-        reader.consume(reader.buffer().len());
-    }
-    let hit = scan.findings(true).proof?;
-    let mut following = Vec::new();
-    whole.seek(SeekFrom::Start(hit.end)).or_trace("read a job's log")?;
-    whole
-        .take(ERROR_BYTES.min(length.saturating_sub(hit.end)))
-        .read_to_end(&mut following)
-        .or_trace("read a job's log")?;
-    following.truncate(memchr::memrchr(b'\n', &following).unwrap_or(0));
-    Some(format!("{}\n{}", hit.line, matcher::last_lines(&following, usize::MAX, usize::MAX)))
 }
 
 /// Reads a job's output from its log, as that grows and is cut.

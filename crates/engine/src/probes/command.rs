@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until};
 use waitfold_core::condition::command::{Command, Run};
+use waitfold_core::digest::Digest;
 use waitfold_core::error::ensure;
 use waitfold_core::matcher::{self, Matcher, Patterns, Scan, Tail};
 use waitfold_core::observation::{Observation, Readiness, Seen};
@@ -126,11 +127,12 @@ struct Stream<R> {
     buffer: Vec<u8>,
     scan: Scan,
     tail: Tail,
+    digest: Digest,
 }
 
 impl<R: AsyncRead + Unpin> Stream<R> {
     fn new(pipe: Option<R>, matcher: &Matcher) -> Self {
-        Self { pipe, buffer: Vec::with_capacity(16 * 1024), scan: Scan::new(matcher.clone()), tail: Tail::default() }
+        Self { pipe, buffer: Vec::with_capacity(16 * 1024), scan: Scan::new(matcher.clone()), tail: Tail::default(), digest: Digest::default() }
     }
 
     async fn read(&mut self) -> usize {
@@ -141,10 +143,14 @@ impl<R: AsyncRead + Unpin> Stream<R> {
         }
         self.scan.feed(&self.buffer);
         self.tail.feed(&self.buffer);
+        self.digest.feed(&self.buffer);
         self.buffer.len()
     }
 
-    fn shown(&self) -> String {
+    fn shown(&self, has_failed: bool) -> String {
+        if has_failed {
+            return self.digest.finish();
+        }
         matcher::last_lines(self.tail.bytes(), SHOWN_LINES, SHOWN_CHARACTERS)
     }
 }
@@ -184,7 +190,8 @@ impl CommandProbe {
         let (stdout, stderr) = if line.is_some() && readiness == Readiness::Ready {
             Default::default()
         } else {
-            (streams.0.shown(), streams.1.shown())
+            let has_failed = readiness != Readiness::Ready && exit_code.is_some_and(|code| code != 0);
+            (streams.0.shown(has_failed), streams.1.shown(has_failed))
         };
         // A followed line is an event, which another run might not show again.
         let is_final = readiness == Readiness::Failed || (self.spec.streams && line.is_some());

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use waitfold_core::{Cursor, span, text};
+use waitfold_core::{Cursor, digest, span, text};
 
 use super::run::{Run, State};
 
 const SUMMARY_LINES: usize = 3;
-const LONGEST_LINE: usize = 800;
+/// Holds a failure's digest, with the task's name and the path of its log.
+const LONGEST_LINE: usize = digest::LONGEST + 600;
 const SHORTEST_CAP_MS: u64 = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

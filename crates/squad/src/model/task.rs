@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use waitfold_core::digest::{self, Digest};
 use waitfold_core::{Span, text};
 
 use super::brief::quoted;
@@ -29,7 +30,7 @@ pub enum Ending {
 pub struct Finished {
     pub name: String,
     pub ending: Ending,
-    /// Its last message, or else the end of its output.
+    /// Its last message, or else the end of its output. For a failure, that is its digest.
     pub said: String,
     pub log: PathBuf,
     pub changes: Vec<Change>,
@@ -49,11 +50,14 @@ impl Finished {
         }
     }
 
-    /// One line on why the task failed. It quotes the end of the output, where the cause usually is.
+    /// One line on why the task failed.
     pub fn failure_line(&self) -> String {
-        let said = one_line(&self.said, usize::MAX);
-        let tail = said.char_indices().rev().nth(QUOTED_CHARACTERS).map_or(&*said, |(start, _)| &said[start..]);
-        let tail = if tail.is_empty() { String::new() } else { format!(": {tail}") };
+        // A job's output is a digest already, but a coder's last message can have any length.
+        let is_long = self.said.len() > digest::LONGEST;
+        let said = if is_long { Digest::of(self.said.as_bytes()) } else { self.said.clone() };
+        let said = said.lines().map(|line| one_line(line, usize::MAX)).filter(|line| !line.is_empty());
+        let said = said.collect::<Vec<_>>().join(" | ");
+        let tail = if said.is_empty() { said } else { format!(": {}", text::head(&said, digest::LONGEST)) };
         format!("{} {}{tail} (log: {})", self.name, self.outcome(), self.log.display())
     }
 

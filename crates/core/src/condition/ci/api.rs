@@ -7,15 +7,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::digest::Digest;
 use crate::error::Context;
-use crate::{Error, Result, matcher, span, text};
+use crate::{Error, Result, span, text};
 
 /// The quota is renewed each hour.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// The pause that GitHub asks for when a rate-limit reply gives no time.
 const UNNAMED_PAUSE: Duration = Duration::from_secs(60);
-const SHOWN_LINES: usize = 20;
-const SHOWN_CHARACTERS: usize = 1500;
 
 pub struct Reply {
     pub status: u16,
@@ -256,7 +255,7 @@ pub struct Explanation {
 }
 
 impl Job {
-    /// Finds the step that failed, and the log up to its error. The rest of a log is only clean-up.
+    /// Finds the step that failed, and digests the log up to its error. The rest of a log is only clean-up.
     pub fn explain(&self, log: &[u8]) -> Explanation {
         let has_failed =
             |step: &&Step| matches!(step.conclusion.as_deref(), Some("failure" | "cancelled" | "timed_out"));
@@ -273,7 +272,7 @@ impl Job {
             lines.truncate(error + 1);
         }
         lines.retain(|line| *line != "##[endgroup]");
-        let lines = matcher::last_lines(lines.join("\n").as_bytes(), SHOWN_LINES, SHOWN_CHARACTERS);
+        let lines = Digest::of(lines.join("\n").as_bytes());
         Explanation { step: step.map(|step| step.name.clone()), lines }
     }
 }

@@ -1,0 +1,164 @@
+//! Gathers lines into blocks, one for each thing that went wrong.
+
+use std::collections::VecDeque;
+
+use super::block::{Block, Worth};
+use super::choose::Candidates;
+use super::ending::Ending;
+use super::judge::{Kind, Line};
+use super::shapes;
+
+/// How far before an error its place is looked for.
+const RECENT_LINES: usize = 5;
+
+/// All that is kept of a log.
+pub struct Findings {
+    pub candidates: Candidates,
+    pub ending: Ending,
+    /// Whether a flood of errors left parts of the log unsearched.
+    pub is_incomplete: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Blocks {
+    /// The newest line. It waits for the next, which may show it to be an error.
+    held: Option<Line>,
+    recent: VecDeque<Line>,
+    /// The last line that is only a file's name. Some linters put it above all the errors in that file.
+    file: Option<Line>,
+    open: Option<Block>,
+    /// Whether the last test that was named has failed.
+    is_after_title: bool,
+    count: u64,
+    candidates: Candidates,
+    ending: Ending,
+}
+
+impl Blocks {
+    /// Whether the next line may matter, whatever its words.
+    pub fn is_open(&self) -> bool {
+        let head = self.open.as_ref().map(Block::head);
+        head.into_iter().chain(&self.held).any(|line| opens_block(line) && line.kind != Kind::Warning)
+    }
+
+    pub fn push(&mut self, mut line: Line) {
+        self.count += u64::from(line.kind != Kind::Blank);
+        line.number = self.count;
+        if let Some(mut held) = self.held.take() {
+            let is_prose = matches!(held.kind, Kind::Plain | Kind::Complaint | Kind::Evidence | Kind::Title);
+            if is_prose && line.kind == Kind::Frame && shapes::ARROW.fits(line.words()) {
+                held.kind = Kind::Error;
+            }
+            self.place(held);
+        }
+        self.held = Some(line);
+    }
+
+    /// Notes that lines were passed over.
+    pub fn skip(&mut self) {
+        self.flush();
+        self.recent.clear();
+        self.ending.skip();
+        self.count += 1;
+    }
+
+    pub fn finish(mut self) -> Findings {
+        self.flush();
+        Findings { candidates: self.candidates, ending: self.ending, is_incomplete: false }
+    }
+
+    fn flush(&mut self) {
+        if let Some(held) = self.held.take() {
+            self.place(held);
+        }
+        if let Some(block) = self.open.take() {
+            self.candidates.add(block);
+        }
+    }
+
+    fn place(&mut self, line: Line) {
+        let is_file = line.kind == Kind::Plain && shapes::FILE.fits(line.words());
+        match &mut self.open {
+            Some(block) if block.is_foreign(&line) && !matches!(line.kind, Kind::Error | Kind::Trace | Kind::Title) => {
+                if !block.pass_over() {
+                    self.close_at(&line);
+                }
+            }
+            Some(block) if block.continues_with(&line) => block.add(&line),
+            _ => {
+                self.close_at(&line);
+                self.open = opens_block(&line).then(|| self.begin(&line));
+            }
+        }
+        let head = self.open.as_ref().map(|block| block.head().kind);
+        self.ending.push(&line, is_file || matches!(head, Some(Kind::Warning | Kind::Trace)));
+        if line.kind == Kind::Title || (self.is_after_title && is_test_pass(&line)) {
+            self.is_after_title = line.kind == Kind::Title;
+        }
+        if is_file {
+            self.file = Some(line.clone());
+        }
+        if line.kind != Kind::Blank {
+            self.recent.truncate(RECENT_LINES - 1);
+            self.recent.push_front(line);
+        }
+    }
+
+    fn close_at(&mut self, line: &Line) {
+        let Some(mut block) = self.open.take() else { return };
+        block.is_before_pass = is_test_pass(line) && !self.is_after_title;
+        if !(is_test_pass(line) && block.is_test_output() && line.words().starts_with("--- ")) {
+            self.candidates.add(block);
+        }
+    }
+
+    /// Starts a block, with what the lines before its head tell of it.
+    fn begin(&self, head: &Line) -> Block {
+        let mut block = Block::new(head.clone());
+        let is_prose = |line: &&Line| matches!(line.kind, Kind::Plain | Kind::Complaint | Kind::Evidence);
+        let before = self.recent.iter().take_while(|line| !is_boundary(line.kind));
+        match head.kind {
+            Kind::Error | Kind::Warning if head.words().starts_with(|first: char| first.is_ascii_digit()) => {
+                if let Some(file) = &self.file {
+                    block.precede(file, Worth::Essential);
+                }
+            }
+            Kind::Error if !head.has_own_place() => {
+                let is_place = |line: &&Line| line.kind == Kind::Frame && shapes::LEADING_PLACE.fits(line.words());
+                if let Some(place) = before.clone().find(is_place) {
+                    block.precede(place, Worth::Essential);
+                }
+                for line in before.take(2).take_while(is_prose) {
+                    block.precede(line, if line.kind == Kind::Plain { Worth::Context } else { Worth::Useful });
+                }
+            }
+            // A program that fails in words of its own does so just before its runner gives up.
+            Kind::Summary | Kind::Title => {
+                for line in before.take(3).take_while(is_prose) {
+                    block.precede(line, Worth::Context);
+                }
+            }
+            _ => {}
+        }
+        block
+    }
+}
+
+fn is_test_pass(line: &Line) -> bool {
+    line.kind == Kind::Pass && shapes::PASS.fits(line.words())
+}
+
+fn opens_block(line: &Line) -> bool {
+    match line.kind {
+        Kind::Pass | Kind::Section => false,
+        // Outside a diff, such a line is an item of a list or a shell's trace.
+        Kind::Evidence => !line.words().starts_with(['+', '-']) || line.words().starts_with("--- "),
+        kind => kind == Kind::Complaint || is_boundary(kind),
+    }
+}
+
+/// Whether what comes before such a line has nothing to do with what comes after it.
+fn is_boundary(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(kind, Pass | Section | Warning | Title | Trace | Error | Chain | Logged | Summary)
+}

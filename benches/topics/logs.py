@@ -1,6 +1,7 @@
 """Reading a large log for the first time."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from harness import inputs
@@ -8,7 +9,7 @@ from harness.bench import Bench, Row
 from harness.peers import system
 from harness.process import Argv, check, timed
 from harness.report import Line, seconds, size
-from harness.tool import Tool, matched
+from harness.tool import Tool, encode, matched
 
 STYLES = ("plain", "coloured")
 LAST_LINE = f"{inputs.PROOF} FATAL TS2304 IOException: café déjà on port 54321, finished in 12.5s"
@@ -79,4 +80,44 @@ def regex_scan(bench: Bench) -> Iterator[Line]:
                 yield compare(bench, tool, log, measure, regex, is_regex=True)
 
 
-ROWS: list[Row] = [scan, regex_scan]
+def digest(bench: Bench) -> Iterator[Line]:
+    """Spawn to exit of a wait for a host's own command that has failed, which digests all its output at once, and of
+    `rg -c` for the usual words of failure. One line in twenty is a logged error, and the cause is in the middle."""
+    tool, length = bench.waitfold(), bench.scaled(30_000_000)
+    cause, task, session = "src/cart.c:3:1: error: unknown type name 'price'", "b1", inputs.session_id(bench.random)
+    log, transcript = tool.project / "tasks" / f"{task}.output", tool.project / "transcript.jsonl"
+    log.parent.mkdir()
+    inputs.write_log(log, length // 2, bench.random)
+    half = log.read_bytes()
+    log.write_bytes(half + f"{cause}\n".encode() + half)
+    transcript.touch()
+    start = {
+        "hook_event_name": "PostToolUse",
+        "session_id": session,
+        "transcript_path": str(transcript),
+        "cwd": str(tool.project),
+        "tool_name": "Bash",
+        "tool_input": {"command": "make"},
+        "tool_response": {"backgroundTaskId": task, "backgroundOutputPath": str(log)},
+    }
+    timed(tool.argv("hook", "claude"), tool.project, encode(start))
+    summary = '<status>failed</status><summary>Command "make" failed with exit code 1</summary>'
+    notice = f"<task-notification>\n<task-id>{task}</task-id>\n{summary}"
+    ended = {"type": "queue-operation", "operation": "enqueue", "timestamp": datetime.now(UTC).isoformat()}
+    transcript.write_bytes(encode(ended | {"content": notice}) + b"\n")
+
+    def ours() -> float:
+        argv: Argv = [system("env"), f"CLAUDE_CODE_SESSION_ID={session}", *tool.argv("wait", "--request", "-")]
+        took, output = timed(argv, tool.project, encode({"jobs": [task]}))
+        check(cause in output.decode(), f"the cause is not in {output!r}")
+        return took
+
+    def theirs() -> float:
+        return timed([system("rg"), "-c", "FATAL|Traceback|panicked|error:", log], tool.project)[0]
+
+    contenders: dict[str, Callable[[], float]] = {"waitfold": ours, "rg": theirs}
+    took = bench.interleave(contenders, lambda sample: sample(), bench.rounds(15, 1))
+    yield Line(f"The digest of a {size(length)} log", seconds, took["waitfold"], "rg", took["rg"], within=5)
+
+
+ROWS: list[Row] = [scan, regex_scan, digest]

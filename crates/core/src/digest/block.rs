@@ -44,7 +44,9 @@ struct Counts {
     errors: usize,
     evidence: usize,
     frames: usize,
+    stacks: usize,
     source: usize,
+    labels: usize,
     notes: usize,
     /// Lines of prose since the head or the last error.
     prose: usize,
@@ -165,7 +167,7 @@ impl Block {
             Kind::Routine => is_titled || is_indented || self.is_in_trace,
             Kind::Frame | Kind::LibraryFrame | Kind::Source | Kind::Note | Kind::Link => true,
             Kind::Chain => !is_weak,
-            Kind::Trace => is_titled || self.last_kind == Kind::Link || self.last_kind == Kind::Logged,
+            Kind::Trace => is_titled || is_indented || matches!(self.last_kind, Kind::Link | Kind::Logged),
             Kind::Error if is_weak => false,
             Kind::Error if self.is_in_trace => true,
             Kind::Error if shapes::DIAGNOSTIC.fits(line.words()) => {
@@ -173,13 +175,15 @@ impl Block {
             }
             Kind::Error if !self.has_error() => is_titled || self.counts.prose == 0,
             Kind::Error => is_indented || self.expects_more || self.last_kind == Kind::Chain,
-            Kind::Logged => is_titled || (shares_margin && (is_indented || !line.prefix.is_stamped)),
+            Kind::Logged if shares_margin => is_titled || is_indented || !line.prefix.is_stamped,
+            Kind::Logged => is_titled || self.is_in_trace || (self.expects_more && !is_weak),
             Kind::Evidence => !is_weak || is_indented || self.head.kind == Kind::Evidence,
             Kind::Complaint if is_weak => is_indented && self.head.kind != Kind::Summary,
             Kind::Plain if line.indent < self.head.indent && shapes::FILE.fits(line.words()) => false,
             Kind::Complaint | Kind::Plain => {
                 let is_message = self.counts.loose < LOOSE_LINES && (is_adjacent || self.counts.prose == 0);
-                is_titled || is_indented || self.is_in_trace || self.expects_more || (is_message && !is_weak)
+                let is_part = (is_message || self.is_next_stack(line)) && !is_weak;
+                is_titled || is_indented || self.is_in_trace || self.expects_more || is_part
             }
         }
     }
@@ -187,8 +191,16 @@ impl Block {
     /// Whether it is an indented message with a place and no column, as a test prints before its verdict.
     pub fn is_test_output(&self) -> bool {
         let words = self.head.words();
-        self.head.indent > 0 && shapes::DIAGNOSTIC.fits(words) && !shapes::COLUMN.fits(words) && words.contains('.')
+        self.head.indent > 0
+            && shapes::DIAGNOSTIC.fits(words)
+            && !shapes::COLUMN.fits(words)
+            && words.contains('.')
             && !words.starts_with(|first: char| first.is_ascii_digit())
+    }
+
+    /// Whether `line` heads a further stack, such as that of the other side of a race.
+    fn is_next_stack(&self, line: &Line) -> bool {
+        self.counts.frames > 0 && self.counts.stacks < 2 && line.text.ends_with(':') && self.head.kind == Kind::Error
     }
 
     fn has_error(&self) -> bool {
@@ -223,7 +235,8 @@ impl Block {
     }
 
     fn weigh(&mut self, line: &Line) -> Option<Worth> {
-        let is_after_frame = matches!(self.last_kind, Kind::Frame | Kind::LibraryFrame);
+        let is_after_frame = matches!(self.last_kind, Kind::Frame | Kind::LibraryFrame)
+            && !matches!(line.kind, Kind::Evidence | Kind::Chain);
         match line.kind {
             Kind::Trace => {
                 self.is_in_trace = true;
@@ -236,8 +249,13 @@ impl Block {
                 None
             }
             Kind::Routine | Kind::Warning | Kind::Section if !self.is_in_trace => None,
+            Kind::Source if self.is_in_trace => None,
             // The source that a stack quotes under a frame.
-            _ if is_after_frame && line.indent > self.last_indent && !self.is_after_blank && line.kind != Kind::Source => {
+            _ if is_after_frame
+                && line.indent > self.last_indent
+                && !self.is_after_blank
+                && line.kind != Kind::Source =>
+            {
                 (self.last_kind == Kind::Frame).then_some(Worth::Context)
             }
             Kind::Error | Kind::Chain => Some(self.weigh_error(line)),
@@ -250,6 +268,7 @@ impl Block {
             Kind::Source if !line.words().chars().any(char::is_alphabetic) => None,
             Kind::Source if line.words().contains("^ ") => Some(Worth::Useful),
             Kind::Source if self.head.kind == Kind::Title => None,
+            Kind::Source if line.words().starts_with(['|', '│']) => Some(graded(&mut self.counts.labels, 0, 4)),
             Kind::Source => Some(graded(&mut self.counts.source, 0, 1)),
             Kind::Note if shapes::LIBRARY.fits(line.words()) => {
                 // The source that such a note quotes is a library's too.
@@ -257,6 +276,11 @@ impl Block {
                 None
             }
             Kind::Note => Some(graded(&mut self.counts.notes, 0, 2)),
+            _ if self.is_next_stack(line) => {
+                self.counts.stacks += 1;
+                self.counts.frames = 0;
+                Some(Worth::Useful)
+            }
             _ => self.weigh_prose(line),
         }
     }
@@ -301,7 +325,8 @@ impl Block {
             self.rank = Rank::Report;
         }
         if !self.is_in_trace {
-            return Some(graded(&mut self.counts.frames, 1, 3)).filter(|_| self.counts.frames <= 5 || !self.has_error());
+            return Some(graded(&mut self.counts.frames, 1, 3))
+                .filter(|_| self.counts.frames <= 5 || !self.has_error());
         }
         let index = self.lines.len().min(MOST_LINES - 1);
         if let Some(outer) = self.innermost.replace(index).and_then(|outer| self.lines.get_mut(outer)) {
@@ -326,7 +351,9 @@ impl Block {
         }
         match line.kind {
             _ if self.expects_more && self.counts.prose <= 6 => Some(Worth::Essential),
-            Kind::Complaint | Kind::Logged if self.counts.prose <= 5 && self.counts.frames == 0 => Some(Worth::Essential),
+            Kind::Complaint | Kind::Logged if self.counts.prose <= 5 && self.counts.frames == 0 => {
+                Some(Worth::Essential)
+            }
             Kind::Complaint | Kind::Logged => Some(Worth::Useful),
             _ if self.counts.prose > 12 => None,
             _ if self.counts.frames > 0 && !is_indented => Some(Worth::Context),
@@ -351,6 +378,8 @@ fn graded(count: &mut usize, essential: usize, useful: usize) -> Worth {
 /// The same for two texts that differ only in their verdict and their words with digits.
 pub fn likeness(text: &str) -> u64 {
     let words = text.split(|letter: char| !letter.is_alphanumeric());
-    let plain = words.filter(|word| !word.is_empty() && !word.starts_with("FAIL") && !word.bytes().any(|byte| byte.is_ascii_digit()));
+    let plain = words.filter(|word| {
+        !word.is_empty() && !word.starts_with("FAIL") && !word.bytes().any(|byte| byte.is_ascii_digit())
+    });
     plain.fold(0, |hash, word| hash.rotate_left(7) ^ text::fingerprint(word.as_bytes()))
 }

@@ -29,6 +29,8 @@ pub struct Blocks {
     open: Option<Block>,
     /// Whether the last test that was named has failed.
     is_after_title: bool,
+    /// Whether this part of the log lists what did not fail.
+    is_muted: bool,
     count: u64,
     candidates: Candidates,
     ending: Ending,
@@ -44,6 +46,15 @@ impl Blocks {
     pub fn push(&mut self, mut line: Line) {
         self.count += u64::from(line.kind != Kind::Blank);
         line.number = self.count;
+        if self.is_muted && matches!(line.kind, Kind::Section | Kind::Summary) {
+            self.is_muted = false;
+        }
+        if shapes::HARMLESS_PART.fits(line.words()) {
+            self.is_muted = true;
+            line.kind = Kind::Pass;
+        } else if self.is_muted && line.kind != Kind::Blank {
+            line.kind = Kind::Routine;
+        }
         if let Some(mut held) = self.held.take() {
             let is_prose = matches!(held.kind, Kind::Plain | Kind::Complaint | Kind::Evidence | Kind::Title);
             if is_prose && line.kind == Kind::Frame && shapes::ARROW.fits(line.words()) {
@@ -58,6 +69,7 @@ impl Blocks {
     pub fn skip(&mut self) {
         self.flush();
         self.recent.clear();
+        self.is_muted = false;
         self.ending.skip();
         self.count += 1;
     }
@@ -80,6 +92,9 @@ impl Blocks {
         let is_file = line.kind == Kind::Plain && shapes::FILE.fits(line.words());
         match &mut self.open {
             Some(block) if block.is_foreign(&line) && !matches!(line.kind, Kind::Error | Kind::Trace | Kind::Title) => {
+                if matches!(line.kind, Kind::Logged | Kind::Complaint) {
+                    self.candidates.add(Block::new(line.clone()));
+                }
                 if !block.pass_over() {
                     self.close_at(&line);
                 }
@@ -117,6 +132,7 @@ impl Blocks {
         let mut block = Block::new(head.clone());
         let is_prose = |line: &&Line| matches!(line.kind, Kind::Plain | Kind::Complaint | Kind::Evidence);
         let before = self.recent.iter().take_while(|line| !is_boundary(line.kind));
+        let is_place = |line: &&Line| line.kind == Kind::Frame && shapes::LEADING_PLACE.fits(line.words());
         match head.kind {
             Kind::Error | Kind::Warning if head.words().starts_with(|first: char| first.is_ascii_digit()) => {
                 if let Some(file) = &self.file {
@@ -124,7 +140,6 @@ impl Blocks {
                 }
             }
             Kind::Error if !head.has_own_place() => {
-                let is_place = |line: &&Line| line.kind == Kind::Frame && shapes::LEADING_PLACE.fits(line.words());
                 if let Some(place) = before.clone().find(is_place) {
                     block.precede(place, Worth::Essential);
                 }
@@ -133,9 +148,18 @@ impl Blocks {
                 }
             }
             // A program that fails in words of its own does so just before its runner gives up.
-            Kind::Summary | Kind::Title => {
-                for line in before.take(3).take_while(is_prose) {
-                    block.precede(line, Worth::Context);
+            Kind::Summary | Kind::Title | Kind::Complaint | Kind::Evidence => {
+                if let Some(place) = before
+                    .clone()
+                    .take(1)
+                    .find(is_place)
+                    .filter(|line| line.indent == 0 && line.words().starts_with("File "))
+                {
+                    block.precede(place, Worth::Essential);
+                }
+                let is_verdict = matches!(head.kind, Kind::Summary | Kind::Title);
+                for line in before.take(if is_verdict { 3 } else { 1 }).take_while(is_prose) {
+                    block.precede(line, if line.kind == Kind::Plain { Worth::Context } else { Worth::Useful });
                 }
             }
             _ => {}

@@ -7,6 +7,7 @@ use super::judge::Kind;
 use super::shapes;
 
 const MOST_CAUSES: usize = 5;
+const MOST_COMPLAINTS: usize = 8;
 /// Of each rank, half this many blocks are kept from the start of the log and half from its end.
 const KEPT: usize = 40;
 /// Beyond this many different causes, one that repeats may be counted again.
@@ -52,6 +53,7 @@ impl Candidates {
         let mut errors = self.last(Rank::Error);
         // Beside a compiler's or a test runner's own reports, these are what passing tests printed.
         errors.retain(|block| !(has_reports && (block.is_before_pass || (block.is_chatter() && block.times > 2))));
+        errors.sort_by_key(|block| shapes::MINOR.fits(block.head().words()));
         // A program dies of its last error, though the first may have led to it.
         if let Some(first) = (MOST_CAUSES..errors.len()).min_by_key(|index| errors[*index].head().number) {
             errors.swap(MOST_CAUSES - 1, first);
@@ -84,17 +86,19 @@ impl Candidates {
         let mut mentions = self.first(Rank::Mention);
         mentions.retain(|block| !is_named_in(block, causes) && (!has_reports || block.head().kind == Kind::Title));
         mentions.truncate(MOST_CAUSES);
-        let complaints = self.last(Rank::Complaint).into_iter();
+        let mut complaints = self.last(Rank::Complaint);
+        complaints.sort_by_key(|block| !(block.times == 1 && block.has_place()));
+        let complaints = complaints.into_iter();
         let mut hints = Vec::new();
         if is_sure {
-            let most = if has_reports { 1 } else { 3 };
-            hints.extend(self.last(Rank::Logged).into_iter().filter(is_rare).take(most + 1));
+            let most = if has_reports { 2 } else { 3 };
+            hints.extend(self.last(Rank::Logged).into_iter().filter(is_rare).take(most));
             let printed = self.last(Rank::Error).into_iter().filter(|block| block.is_before_pass && block.times == 1);
             hints.extend(printed.take(1));
             hints.extend(mentions);
             hints.extend(complaints.filter(is_rare).take(most));
         } else {
-            hints.extend(complaints.take(MOST_CAUSES));
+            hints.extend(complaints.take(MOST_COMPLAINTS));
             hints.extend(mentions);
         }
         // Warnings can fail a run too. Then nothing else does, or the error says so.

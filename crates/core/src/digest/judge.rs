@@ -65,10 +65,16 @@ impl Line {
 pub fn judge(text: String) -> Line {
     let prefix = prefix::of(&text);
     let body = &text[prefix.length..];
-    let words = body.trim_start();
+    let words = unnested(body.trim_start());
     let indent = body.len() - words.len();
     let kind = structure(words).unwrap_or_else(|| message(words, prefix, indent));
     Line { text, prefix, indent, kind, number: 0 }
+}
+
+/// A stack that is nested in another has a bar before each line, which counts as indentation.
+fn unnested(words: &str) -> &str {
+    let is_stack = |inner: &&str| shapes::FRAME.fits(inner) || shapes::TRACE.fits(inner) || shapes::ERROR.fits(inner);
+    words.strip_prefix("| ").map(str::trim_start).filter(is_stack).unwrap_or(words)
 }
 
 /// The kind of a line whose layout tells what it is, whatever words it has.
@@ -128,7 +134,8 @@ fn message(words: &str, prefix: Prefix, indent: usize) -> Kind {
         _ if shapes::EVIDENCE.fits(words) => Kind::Evidence,
         _ if prefix.says_error => Kind::Logged,
         _ if prefix.says_info && indent == 0 => Kind::Routine,
-        _ if shapes::COMPLAINT.fits(words) => Kind::Complaint,
-        _ => Kind::Plain,
+        _ if !shapes::COMPLAINT.fits(words) => Kind::Plain,
+        _ if indent == 0 && shapes::SYSTEM_COMPLAINT.fits(words) => Kind::Logged,
+        _ => Kind::Complaint,
     }
 }

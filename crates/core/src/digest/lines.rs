@@ -1,6 +1,7 @@
 //! Splits output into lines, as a terminal would leave them.
 
-use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
+use memchr::{memchr, memchr_iter, memmem, memrchr, memrchr_iter};
+use serde_json::Value;
 
 use super::blocks::{Blocks, Findings};
 use super::{judge, skim};
@@ -99,8 +100,28 @@ impl Lines {
 
     fn take(&mut self, line: &[u8]) {
         self.judged += 1;
-        self.blocks.push(judge::judge(shown(line)));
+        match captured(line) {
+            Some(output) => {
+                for line in output.lines() {
+                    self.blocks.push(judge::judge(shown(line.as_bytes())));
+                }
+            }
+            None => self.blocks.push(judge::judge(shown(line))),
+        }
     }
+}
+
+/// The output that a JSON record only wraps. It is told from a message by its line ending.
+fn captured(line: &[u8]) -> Option<String> {
+    if !line.starts_with(b"{\"") || memmem::find(line, br#"\n""#).is_none() {
+        return None;
+    }
+    let record: Value = serde_json::from_slice(line).ok()?;
+    let record = record.get("message").filter(|message| message.get("rendered").is_some()).unwrap_or(&record);
+    let is_logged =
+        record.get("rendered").is_none() && ["level", "severity"].iter().any(|key| record.get(key).is_some());
+    let output = record.as_object()?.values().filter_map(Value::as_str).find(|text| text.ends_with('\n'))?;
+    (!is_logged).then(|| output.into())
 }
 
 /// What was drawn last on the line, without colours and control characters.

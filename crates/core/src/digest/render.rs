@@ -10,7 +10,7 @@ use super::ending::Folded;
 /// Useful lines are added while the digest is shorter than this.
 const USEFUL_BYTES: usize = 1700;
 /// Context is added while the digest is shorter than this.
-const CONTEXT_BYTES: usize = 900;
+const CONTEXT_BYTES: usize = 1000;
 /// Left free for the lines that tell of what was left out.
 const NOTICE_BYTES: usize = 120;
 /// The causes share this many bytes for a line each.
@@ -54,6 +54,12 @@ pub fn render(findings: &Findings) -> String {
         page.add_blocks(Part::Context, &choice.hints, Worth::Essential, USEFUL_BYTES);
         let has_reports = choice.causes.iter().any(|block| block.rank == Rank::Report);
         page.add_ending(ending.telling.iter().rev().take(3), if has_reports { CONTEXT_BYTES } else { USEFUL_BYTES });
+        page.add_blocks(
+            Part::Context,
+            &choice.hints,
+            Worth::Useful,
+            if has_reports { CONTEXT_BYTES } else { USEFUL_BYTES },
+        );
         page.add_blocks(Part::Causes, &choice.causes, Worth::Context, CONTEXT_BYTES);
     } else {
         page.add_ending(ending.last.iter().rev().take(3), most);

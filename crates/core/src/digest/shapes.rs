@@ -58,14 +58,15 @@ shape! {
 
 shape! {
     /// Words that make a bracket a verdict, and not a name.
-    VERDICT_WORD: r"(?i)\b(?:err|error|fatal|crit|critical|emerg|fail|failed|warn|warning|info|debug|ok|run|pass|passed)\b",
+    VERDICT_WORD: r"(?i)\b(?:err|error|fatal|crit|critical|alert|emerg|severe|notice|fail|failed|warn|warning|info|debug|ok|run|pass|passed)\b",
 }
 
 shape! {
     /// A test that passed or was skipped.
     PASS:
     r"^(?:✓|✔|√|\[\+\]|\(pass\))",
-    r"^(?:ok|PASS|PASSED|Passed|SKIP|SKIPPED|XFAIL)(?:[\s:]|$)",
+    r"^(?:ok|PASS|PASSED|SKIP|SKIPPED|XFAIL)(?:[\s:]|$)|^Passed \S+ \[",
+    r"[^t] (?:ok|OK)$",
     r"^(?:--- (?:PASS|SKIP))",
     r"^\[ *(?:OK|PASS|PASSED|SKIPPED) *\]",
     r"(?:\.\.\.? ?(?:ok|OK|Passed|ignored|skipped)|[ :](?:PASSED|PASS|SKIPPED|XFAIL|UP-TO-DATE|NO-SOURCE))(?: +[\[(\d][^a-z]*(?:m?s|sec)?[\])]?)?$",
@@ -111,7 +112,7 @@ shape! {
     r"^(?:from|In file included from) \S+:\d+",
     r"^(?:❯|#) (?:\S+ )?\S+:\d+(?::\d+|:in .*)?$",
     r"^\S+:\d+:? ?in [^:]*(?:::[^:]+)*$",
-    r"^\S+\.\w+:\d+(?::\d+)?:?(?: \+0x[0-9a-f]+| \w+(?:Error|Exception)| +(?:required|instantiated) (?:from|by) .*)?$",
+    r"^\S+\.\w+:\d+(?::\d+)?:?(?: \+0x[0-9a-f]+| (?:\w+(?:Error|Exception)|Failed)| +(?:required|instantiated) (?:from|by) .*)?$",
     r"^(?:at|by) 0x[0-9A-F]+",
     r"^(?:In|on) \S+ line \d+",
     r"^(?:panic|[\w./]+\.[\w.(*)]+)\((?:0x|\{|\.\.\.|\))\S*(?: \S+)*$",
@@ -126,7 +127,7 @@ shape! {
 shape! {
     /// Code that the user did not write.
     LIBRARY:
-    r"node_modules|site-packages|dist-packages|/lib/python\d|<frozen |\bnode:|\(internal/|\(native\)|\(<anonymous>\)",
+    r"node_modules|site-packages|dist-packages|/lib/python\d|<frozen |<string>|/include/c\+\+/|^/usr/bin/\w+:\d|\bnode:|\(internal/|\(native\)|\(<anonymous>\)",
     r"/rustc/|\.cargo/registry|\.rustup/|/usr/(?:lib|include|share|local/(?:go|lib))|/go/pkg/mod|/src/(?:runtime|testing|reflect)/",
     r"/gems/|/lib/ruby/|<internal:|/vendor/|sysdeps/|\.\./csu/|libsanitizer|\blibc[._]|\b_start\b|__interceptor",
     r"^at (?:java|javax|jdk|sun|kotlin|kotlinx|scala|clojure|junit|System|Microsoft|Xunit|NUnit)\.",
@@ -136,7 +137,7 @@ shape! {
 
 shape! {
     /// A file with a line number, anywhere in a line.
-    PLACE: r"\w\.[a-zA-Z]\w*(?::\[?\d+|\(\d+[,)]|.?,? line \d+)", r"^\d+:\d+:? ", r"(?:Makefile|Dockerfile):\d",
+    PLACE: r"\w\.[a-zA-Z]\w*(?::\[?\d+|\(\d+[,)]|.?,? line \d+| \d+:\d)", r"^\d+:\d+:? ", r"(?:Makefile|Dockerfile):\d",
 }
 
 shape! {
@@ -144,7 +145,7 @@ shape! {
     DIAGNOSTIC:
     r"^(?:[\w.]+: )?(?:[A-Z]:)?[^\s:]*[\w\]]\.[a-zA-Z]\w*(?::\d+(?:[:.]\d+(?:-\d+)?)?:? ?|\(\d+(?:,\d+)*\) ?:|:\[\d+,\d+\]) +\S",
     r"^(?:Makefile|Dockerfile):\d+:? \S",
-    r"^\d+:\d+:? +[a-zA-Z]",
+    r"^\d+:\d+:? +(?:[a-zA-Z]|✖|×)",
     r"^\S+: (?:line )?\d+: \S",
 }
 
@@ -156,7 +157,8 @@ shape! {
 shape! {
     WARNING:
     r"^\W*(?:(?:\w+ )?(?:WARN|WARNING)\b|(?:[a-z]+ )?warn |(?:PHP )?(?:[Ww]arning|Deprecated|Notice)(?:\[[^\]]*\]| \w+)?:|\[warn|w: |W: |⚠)",
-    r"^\S+(?: -)? +(?:[Ww]arning\b|\w+Warning:|\[warning\])",
+    r"^\S+(?: -)? +(?:[Ww]arning\b|\w+Warning:|\[warning\]|⚠)",
+    r"^not ok .*# (?:TODO|SKIP)|Failed \(TODO\)",
     r"^\(node:\d+\) ",
 }
 
@@ -196,7 +198,7 @@ shape! {
     r"^ERROR: \w+ \(\S+\)",
     r"^(?:FAIL|ERROR) in \(",
     r"^(?:# +)?Failed test\b",
-    r"^\* What went wrong:",
+    r"^(?:\* What went wrong|Failed example):",
     r"^(?:-- |── )(?:[A-Z ]+ -{5,}|Failure|Error)",
     r"(?: FAILED| \[FAIL\]|\.\.\. (?:FAIL|ERROR)|<<< (?:FAILURE|ERROR)!|\*\*\* FAILED \*\*\*)(?: +[\[(].*)?$",
     r"\*\*\*(?:Failed|Exception|Timeout)",
@@ -210,7 +212,7 @@ shape! {
 shape! {
     /// The level of a logger's line. The first one in the line counts.
     LEVEL:
-    r"\b(?:TRACE|DEBUG|INFO|NOTICE|LOG|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL|PANIC|DBG|INF|WRN|ERR|FTL)\b",
+    r"\b(?:TRACE|DEBUG|INFO|NOTICE|LOG|WARN|WARNING|ERROR|SEVERE|CRITICAL|CRIT|ALERT|EMERG|FATAL|PANIC|DBG|INF|WRN|ERR|FTL)\b",
     r#"(?:level|severity|lvl)"?[=:] ?"?\w+"#,
     r"\[(?:debug|info|notice|warn|error|crit|alert|emerg)\]",
     r"^(?:[IWEF]\d{4} \d|(?:info|debug|dbug|fail|crit): )",
@@ -222,12 +224,12 @@ shape! { ERROR_LEVEL: r"(?i)err|severe|fail|50$|^E\d" }
 shape! {
     /// States an error outright.
     ERROR:
-    r"(?:^\W*|: +|\] ?| - )(?:(?i:fatal|internal|parse|syntax|runtime|type|compile|uncaught|unhandled|PHP|CMake|configuration) )*(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: ?\[[^\]]+\]| [A-Z]+-?\d+| \(\w+\))?(?::|!| in | at | on | during | while )",
+    r"(?:^\W*|: +|\] ?|\d\) | - )(?:(?i:fatal|internal|parse|syntax|runtime|type|compile|uncaught|unhandled|PHP|CMake|configuration) )*(?:[Ee]rror|ERROR|[Ff]atal|FATAL)(?: ?\[[^\]]+\]| [A-Z]+-?\d+| \(\w+\))?(?::|!| in | at | on | near | during | while )",
     r"^##\[error\]|^::error\b|^[eE]: |^error\s|^\S+\s+error\s\s|^\S+==ERROR|^\*\* \(|^! [A-Z\[]|^\W*ERR_\w+ |\[ERROR\] [A-Z].*\[plugin",
     r"(?:^\W*|: +|\] |Uncaught |Unhandled exception\. )[\w.:$\\]*(?:Error|Exception|Failure|Fault)(?: \[\w+\])?(?::\s|:?$| at )",
     r"^(?:[a-z_]\w*\.)+[A-Z]\w+: \S",
     r"^(?:Exception in thread|Unhandled [Ee]xception|Uncaught |panic: |Panic|terminate called|KeyboardInterrupt|SystemExit)",
-    r"\bpanicked at |\b[Aa]ssertion\b.*\bfailed\b|^Failed asserting|Test Failed at |^Failure/Error:|\w+Sanitizer: |^WARNING: DATA RACE",
+    r"\bpanicked at |\b[Aa]ssertion\b.*\bfailed\b|^Failed asserting|:FAIL:|^ASSERT(?:ION)? FAILED|Test Failed at |^Failure/Error:|\w+Sanitizer: |^WARNING: DATA RACE",
     r"Segmentation fault|\bSIG(?:SEGV|ABRT|BUS|ILL|FPE)\b|core dumped|Bus error|Floating point exception|\bKilled(?:$|  )|\bAborted$",
     r"undefined reference to|multiple definition of|^Undefined symbols|: command not found|: \*\*\* |^CONFLICT \(",
     r"\S at \S+ line \d+(?:\.$|, )|:in .*: .*\([\w:]+\)$|^Invalid (?:read|write|free)|uninitialised value|definitely lost in",
@@ -251,12 +253,24 @@ shape! {
 shape! {
     /// Words of trouble, in a line that does not call itself an error.
     COMPLAINT:
-    r"(?i)\b(?:errors?|fail(?:s|ed|ure)?|fatal|cannot|can't|could ?n[o']t|unable to|not found|no such|denied|refused|rejected|invalid|illegal|unknown|unrecognized|unexpected|undefined|unresolved|unsupported|unbound|missing|timed out|out of memory|no space left|already (?:in use|exists)|does ?n[o']t (?:exist|match)|not (?:permitted|allowed|defined|installed|set|met)|no matching|conflicts?|mismatch|exceeded|forbidden|unauthorized|violates|corrupt|would reformat|must be|is required)\b",
+    r"(?i)\b(?:errors?|fail(?:s|ed|ure)?|fatal|cannot|can't|could ?n[o']t|unable to|not found|no such|denied|refused|rejected|invalid|illegal|unknown|unrecognized|unexpected|undefined|unresolved|unsupported|unbound|missing|timed out|out of memory|no space left|already (?:in use|exists)|does ?n[o']t (?:exist|match)|not (?:permitted|allowed|defined|installed|set|met)|no matching|conflicts?|mismatch|exceeded|forbidden|unauthorized|violates|corrupt|would reformat|must be|is required|bad|broken|wrong|aborted|aborting|crashed|too (?:many|long|large|few)|differs?|overflow|insufficient|unreachable|unavailable|duplicate|malformed|incompatible|incorrect|deadlock|vulnerabilit(?:y|ies)|violation|expired|out of (?:range|bounds|date|sync)|(?:is|are|was|did|has) ?n[o']t|not an?|no (?:rule|module|match|route|space)|expected)\b",
 }
 
 shape! {
     /// A linter's finding on style, which fails a run but matters less than its errors.
     MINOR: r"\d: (?:[CRW]\d{3,4}\b|[CRW]: )", r"\((?:info|style|warning)\):",
+}
+
+shape! {
+    /// A complaint in the way of Unix: after the program's name, or with the system's own words for the reason.
+    SYSTEM_COMPLAINT:
+    r"^[a-z/][\w./-]+: \S",
+    r"No such file or directory|Permission denied|Connection refused|No space left on|[Aa]ddress already in use",
+}
+
+shape! {
+    /// The heading of a part that lists what did not fail, though it may quote errors.
+    HARMLESS_PART: r"^=+ (?:PASSES|XFAILURES|warnings summary) =+$", r"^Pending:(?: \(|$)",
 }
 
 shape! {

@@ -66,10 +66,12 @@ impl<'a> Stops<'a> {
 
 /// Finds the `o:12:3: ` of `main.go:12:3: message`.
 fn next_place(text: &[u8], start: usize) -> Option<usize> {
-    (start..text.len()).step_by(RUN).filter(|run| text[*run..].first_chunk().is_none_or(may_hold_place)).find_map(|run| {
-        let letters = text.get(run + 1..text.len().min(run + 1 + RUN))?;
-        memchr_iter(b':', letters).map(|offset| run + offset).find(|at| is_place(&text[*at..]))
-    })
+    (start..text.len()).step_by(RUN).filter(|run| text[*run..].first_chunk().is_none_or(may_hold_place)).find_map(
+        |run| {
+            let letters = text.get(run + 1..text.len().min(run + 1 + RUN))?;
+            memchr_iter(b':', letters).map(|offset| run + offset).find(|at| is_place(&text[*at..]))
+        },
+    )
 }
 
 fn is_place(text: &[u8]) -> bool {

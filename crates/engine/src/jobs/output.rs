@@ -71,10 +71,13 @@ impl Writer {
 /// As [`Writer::excerpt`], for the first `length` bytes of output that a host has kept.
 pub(super) fn excerpt_of(mut whole: impl Read + Seek, length: u64, has_failed: bool) -> String {
     if !has_failed {
-        return last_words(&bytes_before(whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default());
+        return last_words(
+            &bytes_before(whole, length, CHUNK as u64).or_trace("read a job's output").unwrap_or_default(),
+        );
     }
     let mut digest = Digest::default();
-    let read = whole.rewind().and_then(|()| io::copy(&mut BufReader::with_capacity(CHUNK, whole.take(length)), &mut digest));
+    let read =
+        whole.rewind().and_then(|()| io::copy(&mut BufReader::with_capacity(CHUNK, whole.take(length)), &mut digest));
     read.or_trace("read a job's output");
     digest.finish()
 }

@@ -132,7 +132,13 @@ struct Stream<R> {
 
 impl<R: AsyncRead + Unpin> Stream<R> {
     fn new(pipe: Option<R>, matcher: &Matcher) -> Self {
-        Self { pipe, buffer: Vec::with_capacity(16 * 1024), scan: Scan::new(matcher.clone()), tail: Tail::default(), digest: Digest::default() }
+        Self {
+            pipe,
+            buffer: Vec::with_capacity(16 * 1024),
+            scan: Scan::new(matcher.clone()),
+            tail: Tail::default(),
+            digest: Digest::default(),
+        }
     }
 
     async fn read(&mut self) -> usize {

@@ -125,7 +125,7 @@ fn a_head_that_lags_behind_a_push_is_not_judged() {
 }
 
 #[test]
-fn a_red_result_names_the_job_and_the_step_with_its_last_lines() {
+fn a_red_result_names_the_job_and_the_step_with_its_digest() {
     let project = project!();
     let head = project.commit();
     let jobs = [job(&head, 4, "lint", "cancelled"), job(&head, 5, "test", "failure")];

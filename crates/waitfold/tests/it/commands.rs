@@ -152,3 +152,10 @@ fn a_word_that_only_a_shell_would_expand_is_refused() {
         sandbox.run(&["wait", "--command", line]).success();
     }
 }
+
+#[test]
+fn a_run_that_exits_badly_shows_its_cause_and_not_its_last_lines() {
+    let script = "echo 'cart.c:3:9: error: no price'; seq -f 'test %g ... ok' 300; exit 1";
+    let result = Sandbox::new().wait(json!({"targets": [sh(script, json!({}))], "interval": 60, "timeout": 3}));
+    assert_has(&result, json!({"pending": [{"exit_code": 1, "stdout": "cart.c:3:9: error: no price\n…"}]}));
+}

@@ -99,3 +99,30 @@ fn the_card_of_a_failed_cargo_build_names_the_first_error_and_its_place() {
     }
     assert!(output.len() < 2500 && !output.contains('\x1b'), "{output}");
 }
+
+#[test]
+fn the_card_holds_a_cause_that_the_log_has_lost() {
+    let sandbox = Sandbox::new();
+    let id = start_quietly(&sandbox, "flood; echo 'cart.c:3:9: error: no price'; flood; exit 1");
+    let result = wait(&sandbox, &id, json!({}));
+    assert!(result["failed"][0]["output"].as_str().unwrap().contains("cart.c:3:9: error: no price"), "{result}");
+    assert!(!sandbox.run(&["logs", &id]).stdout.contains("no price"));
+}
+
+#[test]
+fn each_of_several_failed_jobs_keeps_its_causes() {
+    let sandbox = Sandbox::new();
+    let names = ["cart", "stock", "till"];
+    let ids = names.map(|name| {
+        let errors = format!("for n in 1 2 3 4 5 6 7; do echo {name}.c:$n:1: error: boom; done");
+        start_quietly(&sandbox, &format!("{errors}; seq -f 'test %g ... ok' 300; exit 1"))
+    });
+    for id in &ids {
+        wait(&sandbox, id, json!({}));
+    }
+    let result = sandbox.wait(json!({"jobs": ids}));
+    for (index, name) in names.iter().enumerate() {
+        let causes: String = (1..=5).map(|line| format!("{name}.c:{line}:1: error: boom\n")).collect();
+        assert_eq!(result["failed"][index]["output"], causes + "… and 2 more causes");
+    }
+}

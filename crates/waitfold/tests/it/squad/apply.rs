@@ -132,4 +132,7 @@ fn verify_runs_on_the_merged_work() {
     let failed = verify("echo 3 tests failed; exit 4");
     assert_ends(&failed, "failed", &["verify exited with 4: 3 tests failed"]);
     assert!(repo.file_of(&id(&failed), "unverified.diff").exists());
+    let noisy =
+        verify("printf 'cart.c:%d:1: error: %0200d\\n' 1 0 2 0 3 0 4 0 5 0; seq -f 'test %g ... ok' 300; exit 1");
+    assert_ends(&noisy, "failed", &["cart.c:1:1: error", "cart.c:5:1: error", ".log)"]);
 }

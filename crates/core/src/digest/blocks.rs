@@ -158,7 +158,7 @@ impl Blocks {
                     block.precede(place, Worth::Essential);
                 }
                 let is_verdict = matches!(head.kind, Kind::Summary | Kind::Title);
-                for line in before.take(if is_verdict { 3 } else { 1 }).take_while(is_prose) {
+                for line in before.take(if is_verdict { 3 } else { 2 }).take_while(is_prose) {
                     block.precede(line, if line.kind == Kind::Plain { Worth::Context } else { Worth::Useful });
                 }
             }

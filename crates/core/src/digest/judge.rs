@@ -114,7 +114,10 @@ fn is_gutter(words: &str) -> bool {
 }
 
 fn message(words: &str, prefix: Prefix, indent: usize) -> Kind {
-    if shapes::WARNING.fits(words) && !words.contains("Sanitizer") && !words.contains("DATA RACE") {
+    if shapes::ALARM.fits(words) {
+        return Kind::Error;
+    }
+    if shapes::WARNING.fits(words) {
         return Kind::Warning;
     }
     // A logger may begin each line with a place too, but it gives a time and no column.
@@ -123,18 +126,22 @@ fn message(words: &str, prefix: Prefix, indent: usize) -> Kind {
         return Kind::Error;
     }
     let is_error = shapes::ERROR.fits(words);
-    match shapes::LEVEL.find(words) {
+    let is_evidence = shapes::EVIDENCE.fits(words);
+    // An error or a check may quote a level in its message.
+    let may_quote = (is_error || is_evidence) && !words.starts_with('{');
+    let label = words.find(": ").filter(|_| may_quote).map_or(words, |colon| &words[..colon + 2]);
+    match shapes::LEVEL.find(label) {
         Some(level) if shapes::FATAL_LEVEL.fits(level) => Kind::Error,
         Some(level) if shapes::ERROR_LEVEL.fits(level) => {
             // A logger gives the time. A program that is giving up only says `ERROR:`.
             if is_error && !prefix.is_stamped { Kind::Error } else { Kind::Logged }
         }
-        Some(level) if !is_error || words.find(level) < words.find(": ") => Kind::Routine,
+        Some(_) => Kind::Routine,
         _ if is_error => Kind::Error,
-        _ if shapes::EVIDENCE.fits(words) => Kind::Evidence,
+        _ if is_evidence => Kind::Evidence,
         _ if prefix.says_error => Kind::Logged,
         _ if prefix.says_info && indent == 0 => Kind::Routine,
-        _ if !shapes::COMPLAINT.fits(words) => Kind::Plain,
+        _ if !shapes::COMPLAINT.fits(words) && !shapes::PLACE.fits(words) => Kind::Plain,
         _ if indent == 0 && shapes::SYSTEM_COMPLAINT.fits(words) => Kind::Logged,
         _ => Kind::Complaint,
     }

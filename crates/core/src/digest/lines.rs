@@ -12,8 +12,9 @@ use crate::text;
 const LINE_BYTES: usize = 4096;
 /// How many lines are read before one that the skim stops at, since they may hold its place.
 const LINES_BEFORE: usize = 5;
-/// Once it has judged this many lines, the skim stops only at outright errors.
-const LENIENT_LINES: usize = 4000;
+/// Once it has judged this many lines, or met this many logged errors, the skim stops only at outright errors.
+const LENIENT_LINES: usize = 5000;
+const LENIENT_LOGGED: usize = 100;
 /// Skimming judges at most this many lines, and `LINES_PER_WINDOW` more for each window. Otherwise a flood of errors
 /// would slow down the job that prints it.
 const LINES_AT_FIRST: usize = 50_000;
@@ -26,6 +27,7 @@ pub struct Lines {
     blocks: Blocks,
     windows: usize,
     judged: usize,
+    logged: usize,
     is_incomplete: bool,
 }
 
@@ -48,18 +50,22 @@ impl Lines {
         }
         let (whole, rest) = self.whole_lines(window);
         self.windows += 1;
-        let mut stops = skim::Stops::new(whole, self.judged > LENIENT_LINES);
+        let is_strict = self.judged > LENIENT_LINES || self.logged > LENIENT_LOGGED;
+        let mut stops = skim::Stops::new(whole, is_strict);
         let mut start = 0;
         let mut read_to = 0;
         while start < whole.len() {
             if self.judged >= LINES_AT_FIRST + self.windows * LINES_PER_WINDOW {
                 self.is_incomplete = true;
-                self.blocks.skip();
-                break;
+                return self.skip_to(rest);
             }
             if start >= read_to && !self.blocks.is_open() {
-                // The next window may begin with an error, so the last lines of this one are read too.
-                let stop = stops.next_from(start).unwrap_or(whole.len() - 1);
+                let stop = match stops.next_from(start) {
+                    Some(stop) => stop,
+                    // The next window may begin with an error, whose place is in the last lines of this one.
+                    None if !is_strict => whole.len() - 1,
+                    None => return self.skip_to(rest),
+                };
                 if let Some(end) = memrchr_iter(b'\n', &whole[start..stop]).nth(LINES_BEFORE) {
                     start += end + 1;
                     self.blocks.skip();
@@ -86,6 +92,11 @@ impl Lines {
         (&window[first + 1..=last], &window[last + 1..])
     }
 
+    fn skip_to(&mut self, rest: &[u8]) {
+        self.blocks.skip();
+        self.keep(rest);
+    }
+
     fn keep(&mut self, bytes: &[u8]) {
         self.unended.extend_from_slice(bytes);
         if self.unended.len() > 4 * LINE_BYTES {
@@ -99,15 +110,17 @@ impl Lines {
     }
 
     fn take(&mut self, line: &[u8]) {
-        self.judged += 1;
-        match captured(line) {
-            Some(output) => {
-                for line in output.lines() {
-                    self.blocks.push(judge::judge(shown(line.as_bytes())));
-                }
-            }
-            None => self.blocks.push(judge::judge(shown(line))),
+        let Some(output) = captured(line) else { return self.push(line) };
+        for line in output.lines() {
+            self.push(line.as_bytes());
         }
+    }
+
+    fn push(&mut self, line: &[u8]) {
+        let line = judge::judge(shown(line));
+        self.judged += 1;
+        self.logged += usize::from(line.kind == judge::Kind::Logged);
+        self.blocks.push(line);
     }
 }
 

@@ -163,6 +163,11 @@ shape! {
 }
 
 shape! {
+    /// A checker's finding, which is an error even where it calls itself a warning.
+    ALARM: r"Sanitizer: |^WARNING: DATA RACE",
+}
+
+shape! {
     /// A remark on the cause before it.
     NOTE: r"^(?:= )?(?:[Nn]ote|[Hh]elp|[Hh]int|HINT|DETAIL|Detail|Reason|STATEMENT):", r"^\S+:\d+: +note: ",
 }
@@ -229,7 +234,7 @@ shape! {
     r"(?:^\W*|: +|\] |Uncaught |Unhandled exception\. )[\w.:$\\]*(?:Error|Exception|Failure|Fault)(?: \[\w+\])?(?::\s|:?$| at )",
     r"^(?:[a-z_]\w*\.)+[A-Z]\w+: \S",
     r"^(?:Exception in thread|Unhandled [Ee]xception|Uncaught |panic: |Panic|terminate called|KeyboardInterrupt|SystemExit)",
-    r"\bpanicked at |\b[Aa]ssertion\b.*\bfailed\b|^Failed asserting|:FAIL:|^ASSERT(?:ION)? FAILED|Test Failed at |^Failure/Error:|\w+Sanitizer: |^WARNING: DATA RACE",
+    r"\bpanicked at |\b[Aa]ssertion\b.*\bfailed\b|^Failed asserting|:FAIL:|^ASSERT(?:ION)? FAILED|Test Failed at |^Failure/Error:",
     r"Segmentation fault|\bSIG(?:SEGV|ABRT|BUS|ILL|FPE)\b|core dumped|Bus error|Floating point exception|\bKilled(?:$|  )|\bAborted$",
     r"undefined reference to|multiple definition of|^Undefined symbols|: command not found|: \*\*\* |^CONFLICT \(",
     r"\S at \S+ line \d+(?:\.$|, )|:in .*: .*\([\w:]+\)$|^Invalid (?:read|write|free)|uninitialised value|definitely lost in",

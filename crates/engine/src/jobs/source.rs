@@ -189,6 +189,9 @@ impl Source for JobSource {
         let output = match &job.end {
             _ if is_proven_by_line => String::new(),
             Some(end) => end.output.clone(),
+            None if findings.failure.is_some() => {
+                Reader::of(store, job).or_trace("read a job's log").map(|log| log.summary(true).1).unwrap_or_default()
+            }
             None => {
                 let bytes = Reader::of(store, job)
                     .and_then(|reader| reader.last_bytes(LAST_LINE_BYTES))

@@ -166,7 +166,7 @@ impl Finder {
             wants_end: !spec.is_met_while_running() && spec.stall.is_none(),
             repeats_line: &|job| {
                 let wants_first_line = spec.wants_line() && !spec.new_only && !self.is_wake;
-                Ok(wants_first_line && reports::before(store, caller, &job.id, from)?.position > 0)
+                Ok(wants_first_line && reports::position(store, caller, &job.id, from)? > 0)
             },
             from: progress.likely.unwrap_or(from),
             after: progress.after,
@@ -214,7 +214,10 @@ impl Finder {
                 Some(folder) => {
                     format!("is a job of another project, {}: use its id, or set project", folder.display())
                 }
-                None => "there is no such job: start it with waitfold run --name NAME -- COMMAND".into(),
+                None => {
+                    let start = "start it with waitfold run --name NAME -- COMMAND";
+                    format!("there is no such job: {}", super::near_name::advice(store, &self.project, name, start))
+                }
             },
         };
         Ok(Err(Observation::new(Readiness::Missing(fault), Seen::default()).into()))

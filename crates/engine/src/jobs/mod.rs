@@ -15,6 +15,7 @@ mod later_commands;
 pub mod logs;
 mod names;
 pub(crate) mod native;
+mod near_name;
 pub(crate) mod of_agents;
 pub mod output;
 mod processes;

@@ -192,7 +192,7 @@ fn watch(waiter: &mut Waiter, inbox: &Inbox, services: &mut Services, follows: b
         }
         match update {
             Update::Blocked => services.start(context).unwrap_or_else(|error| inbox.stop(error.into())),
-            Update::Stored(id) if services.is_empty() => output::warn(format_args!("wait {id}")),
+            Update::Stored(id) if services.is_empty() && !output::is_quiet() => output::warn(format_args!("wait {id}")),
             Update::Changed(slot) if follows && wait.is_news(slot) => {
                 let line = wait.resolution(slot);
                 context.output.show(&line, |line| output::card_line(&line.card));
@@ -233,6 +233,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     ensure(args.output.is_none() || args.result_file().is_some(), "--output", "is the request's file: name another")?;
     let result_path = args.result_file().map(PathBuf::from);
     let follows = args.follow;
+    let flag_names = args.conditions.names();
     let command = args.command.clone();
     // Reading may block on stdin, where only a signal's default action can end it.
     let Order { request, is_json, mut services } = order(args)?;
@@ -242,7 +243,10 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     let inbox = call.inbox.clone();
     let cancelled_code = cancel_on_signal(inbox.clone())?;
     let mut waiter = Waiter::new(&context.app, request, call)?;
-    let outcome = watch(&mut waiter, &inbox, &mut services, follows, context);
+    let outcome = flag_names.reword_outcome(watch(&mut waiter, &inbox, &mut services, follows, context));
+    if output::is_quiet() && outcome.status == Status::Error {
+        output::warn(&outcome.reason);
+    }
     let is_delivered = deliver(waiter, &outcome, result_file, context.output);
     let cancelled_code = cancelled_code.load(Ordering::Relaxed);
     let code = match outcome.status {

@@ -107,7 +107,8 @@ def digest(bench: Bench) -> Iterator[Line]:
     transcript.write_bytes(encode(ended | {"content": notice}) + b"\n")
 
     def ours() -> float:
-        argv: Argv = [system("env"), f"CLAUDE_CODE_SESSION_ID={session}", *tool.argv("wait")]
+        script = f'CLAUDE_CODE_SESSION_ID={session} "$@"; test $? = 1'
+        argv: Argv = [system("sh"), "-c", script, "sh", *tool.argv("wait")]
         took, output = timed(argv, tool.project, encode({"jobs": [task]}))
         check(cause in output.decode(), f"the cause is not in {output!r}")
         return took

@@ -233,7 +233,8 @@ impl Source for JobSource {
                 // A watcher prints its line again and again, and none that is there now can be news later.
                 position = search::end_of_last_hit(&self.matcher, store, job, position);
             }
-            self.report = Some(Report { has_ended: self.has_ended, position, process: self.progress.caller.process.clone() });
+            self.report =
+                Some(Report { has_ended: self.has_ended, position, process: self.progress.caller.process.clone() });
         }
         // A job that is ready while it runs can still crash before the wait ends.
         let is_final = self.has_ended || findings.failure.is_some();

@@ -89,7 +89,8 @@ fn a_job_in_a_shells_background_is_not_suspended_for_reading_keys() {
 #[test]
 fn each_round_of_a_watcher_has_its_own_verdict_even_for_a_new_shell() {
     let sandbox = Sandbox::new();
-    let rounds = r"printf 'error A\nerror B\n'; hold 1; echo 'pass 1'; echo 'pass 2'; hold 2; echo 'error C'; hold never";
+    let rounds =
+        r"printf 'error A\nerror B\n'; hold 1; echo 'pass 1'; echo 'pass 2'; hold 2; echo 'error C'; hold never";
     let (running, id) = start(&sandbox, rounds);
     let line = r#""$0" wait --job "$1" --new-only --contains pass --fail-text error --timeout "$2"; true"#;
     let next = |timeout| sandbox.program("sh").args(["-c", line, BINARY, &id, timeout]).run().json();

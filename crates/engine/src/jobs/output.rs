@@ -195,6 +195,24 @@ impl Reader {
         (length, excerpt_of(&self.file, length, has_failed))
     }
 
+    /// The digest of what has been printed from the offset `from` on.
+    pub(super) fn digest_from(mut self, from: u64) -> io::Result<String> {
+        let mut digest = Digest::default();
+        let mut buffer = vec![0; CHUNK];
+        // A job that prints faster than we read must not keep us here.
+        let (_, end) = self.printed()?;
+        self.position = from;
+        while let Some(piece) = self.read(&mut buffer)? {
+            if let Piece::Output(bytes) = piece {
+                digest.feed(bytes);
+            }
+            if self.position >= end {
+                break;
+            }
+        }
+        Ok(digest.finish())
+    }
+
     pub fn can_stay_open(&self) -> bool {
         waitfold_sys::platform::can_keep_open(&self.file)
     }
@@ -204,11 +222,16 @@ impl Reader {
         bytes_before(&self.file, self.end()?.0, count)
     }
 
+    /// Where the output ends in the file, and in all that the job has printed.
+    fn printed(&self) -> io::Result<(u64, u64)> {
+        let (size, _) = self.end()?;
+        let with_cut = |cut: Cut| (HEAD + size.saturating_sub(cut.tail_start)).saturating_add(cut.bytes);
+        Ok((size, self.cut.map_or(size, with_cut)))
+    }
+
     /// The last chunk of what has been printed after the offset `from`, and the offset of its end.
     pub(super) fn recent(self, from: u64) -> io::Result<(Vec<u8>, u64)> {
-        let (size, _) = self.end()?;
-        let printed =
-            self.cut.map_or(size, |cut| (HEAD + size.saturating_sub(cut.tail_start)).saturating_add(cut.bytes));
+        let (size, printed) = self.printed()?;
         Ok((bytes_before(&self.file, size, printed.saturating_sub(from).min(CHUNK as u64))?, printed))
     }
 

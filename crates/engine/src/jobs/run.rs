@@ -181,9 +181,9 @@ impl<'a> Wrapper<'a> {
         Ok(())
     }
 
-    /// Runs `command` with our own input and signals, and records how it ends. `on_start` is given the reason if the
-    /// command could not be started.
-    pub fn run(mut self, mut command: Command, options: &Options, on_start: impl FnOnce(Option<String>)) -> Finished {
+    /// Runs `command` with our own input and signals, and records how it ends. `on_start` is called once it
+    /// runs.
+    pub fn run(mut self, mut command: Command, options: &Options, on_start: impl FnOnce()) -> Finished {
         command.env(JOB_VARIABLE, &self.job.id);
         let output = Arc::new(Mutex::new(std::mem::take(&mut self.output)));
         let kept = output.clone();
@@ -195,8 +195,8 @@ impl<'a> Wrapper<'a> {
             on_stop: self.stop_marker(),
         };
         let is_overdue = Arc::new(AtomicBool::new(false));
-        let watch_over = |started: Result<Killer, String>| {
-            if let (Ok(kill), Some(timeout)) = (&started, options.timeout) {
+        let watch_over = |kill: Killer| {
+            if let Some(timeout) = options.timeout {
                 let is_overdue = is_overdue.clone();
                 end_if(kill.clone(), move || {
                     std::thread::sleep(timeout.duration());
@@ -204,10 +204,10 @@ impl<'a> Wrapper<'a> {
                     true
                 });
             }
-            if let (Ok(kill), true) = (&started, options.is_tethered) {
-                end_if(kill.clone(), || !Tether::is_released());
+            if options.is_tethered {
+                end_if(kill, || !Tether::is_released());
             }
-            on_start(started.err());
+            on_start();
         };
         let exit = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
@@ -216,7 +216,7 @@ impl<'a> Wrapper<'a> {
                     .spawn_scoped(scope, || self.register_late(ended))
                     .or_trace("keep trying to record the job");
             }
-            relay::run(command, relayed, Box::new(watch_over))
+            relay::run(command, relayed, watch_over)
         });
         let output = lock(&output);
         let end = End {

@@ -35,7 +35,7 @@ impl Bookmark {
 
 pub struct Search {
     /// The offset at which the search began.
-    start: u64,
+    pub start: u64,
     matcher: Matcher,
     reader: Option<Reader>,
     scan: Scan,

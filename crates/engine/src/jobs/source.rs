@@ -190,7 +190,12 @@ impl Source for JobSource {
             _ if is_proven_by_line => String::new(),
             Some(end) => end.output.clone(),
             None if findings.failure.is_some() => {
-                Reader::of(store, job).or_trace("read a job's log").map(|log| log.summary(true).1).unwrap_or_default()
+                // The errors of a watcher's earlier rounds may have been mended since.
+                let from = if self.spec.new_only { self.search.start } else { 0 };
+                Reader::of(store, job)
+                    .and_then(|log| log.digest_from(from))
+                    .or_trace("read a job's log")
+                    .unwrap_or_default()
             }
             None => {
                 let bytes = Reader::of(store, job)

@@ -34,9 +34,6 @@ pub type OnStop = Arc<dyn Fn() + Send + Sync>;
 /// Ends the command and all that it started.
 pub type Killer = Arc<dyn Fn(KillRequest) + Send + Sync>;
 
-/// A callback for when the command has started, or could not.
-pub type OnStart<'a> = Box<dyn FnOnce(Result<Killer, String>) + 'a>;
-
 /// Where the command's output goes, besides to [`Keep`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -76,6 +73,8 @@ pub struct Exit {
     pub was_killed: bool,
     /// The processes that the command started and that still run.
     pub left_running: Vec<Process>,
+    /// Why the command could not be run.
+    pub failure: Option<String>,
 }
 
 /// Limits the time and bytes spent on a channel after the command has exited.
@@ -122,25 +121,19 @@ pub(super) fn await_pumps(
 }
 
 /// A command that cannot be started ends as it would in a shell.
-pub fn run(command: Command, options: Options, on_start: OnStart<'_>) -> Exit {
+pub fn run(command: Command, options: Options, on_start: impl FnOnce(Killer)) -> Exit {
     let program = redact::program(&[command.get_program().to_string_lossy().into()]);
     let (keep, destination) = (options.keep.clone(), options.destination);
-    let mut on_start = Some(on_start);
-    let mut tell = |started| {
-        if let Some(on_start) = on_start.take() {
-            on_start(started);
-        }
-    };
-    let supervised = supervise(command, options, &mut |killer| tell(Ok(killer)));
-    supervised.unwrap_or_else(|cause| {
+    supervise(command, options, on_start).unwrap_or_else(|cause| {
         let complaint = format!("cannot run {program:?}: {cause}");
         complain(&complaint, &keep, destination);
-        tell(Err(complaint));
+
         Exit {
             code: if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 },
             signal: None,
             was_killed: false,
             left_running: Vec::new(),
+            failure: Some(complaint),
         }
     })
 }

@@ -107,12 +107,17 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     });
     let options = Options { destination: args.destination(), timeout: args.timeout, is_tethered: args.tethered };
     let (id, name) = (wrapper.job.id.clone(), wrapper.job.name.clone());
-    let Finished { exit, end } = wrapper.run(command, &options, |failure| {
+    let reply = |failure| {
         if args.detached {
-            output::print(&json!(Started { id, name, failure }).to_string());
+            output::print(&json!(Started { id: id.clone(), name: name.clone(), failure }).to_string());
             relay::close_output().or_trace("close the output");
         }
-    });
+    };
+    let Finished { exit, end } = wrapper.run(command, &options, || reply(None));
+    // Only now is the failure on the log, where the starter may look at once.
+    if exit.failure.is_some() {
+        reply(exit.failure.clone());
+    }
     if args.brief && !end.output.is_empty() {
         output::print(&output::printable_lines(&end.output));
     }

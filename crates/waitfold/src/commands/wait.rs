@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use waitfold_core::error::{Context as _, ensure};
 use waitfold_core::outcome::{Outcome, Status};
 use waitfold_core::request::Request;
@@ -132,6 +132,10 @@ fn order(args: Args) -> Result<Order> {
     if !services.is_empty() {
         let is_plain = !args.any && args.quorum.is_none() && args.resume.is_none() && args.request.is_none();
         ensure(is_plain, "--start", "cannot go with --any, --quorum, --resume or --request")?;
+        let is_bare =
+            |target: &Value| target["running"] == true && target["text"].is_null() && target["regex"].is_null();
+        let advice = "needs a sign that the job is ready, such as --http URL or --contains TEXT";
+        ensure(!targets.iter().all(is_bare), "--start", advice)?;
         if args.command.is_empty() {
             super::run::check_can_outlive("--start", "give the command that needs the job after --")?;
         }

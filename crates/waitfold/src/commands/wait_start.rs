@@ -94,5 +94,5 @@ impl Services {
 pub fn run_command(argv: &[OsString], context: &Context) -> Exit {
     let mut command = programs::command(&argv[0], &context.app.env);
     command.args(&argv[1..]);
-    relay::run(command, relay::Options::default(), Box::new(drop))
+    relay::run(command, relay::Options::default(), drop)
 }

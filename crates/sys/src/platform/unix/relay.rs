@@ -241,7 +241,7 @@ pub fn write_error(bytes: &[u8]) {
     write_all(io::stderr().as_fd(), bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMut(Killer)) -> io::Result<Exit> {
+pub fn supervise(mut command: Command, options: Options, on_start: impl FnOnce(Killer)) -> io::Result<Exit> {
     let Options { destination, kill_requests, keep, on_stop } = options;
     let channels = connect_output(&mut command, destination)?;
     if let Some(input) = terminal::input_for_background()? {
@@ -296,7 +296,13 @@ pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMu
         was_told_to_end || lock(&target).was_told_to_end
     });
     let left_running = survivors.into_iter().filter(|process| process.is_alive()).collect();
-    Ok(Exit { code, signal: status.signal(), was_killed: was_told_to_end || status.signal().is_some(), left_running })
+    Ok(Exit {
+        code,
+        signal: status.signal(),
+        was_killed: was_told_to_end || status.signal().is_some(),
+        left_running,
+        failure: None,
+    })
 }
 
 /// Makes `command` outlive us, our terminal and our process group.

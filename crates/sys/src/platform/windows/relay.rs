@@ -143,7 +143,7 @@ pub fn write_error(bytes: &[u8]) {
     io::stderr().write_all(bytes).or_trace("write to stderr");
 }
 
-pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMut(Killer)) -> io::Result<Exit> {
+pub fn supervise(mut command: Command, options: Options, on_start: impl FnOnce(Killer)) -> io::Result<Exit> {
     let Options { destination, kill_requests, keep, on_stop } = options;
     let (stdout, stderr) = (io::stdout(), io::stderr());
     let nothing = (destination != Destination::Shown).then(open_null).transpose()?;
@@ -195,7 +195,7 @@ pub fn supervise(mut command: Command, options: Options, on_start: &mut dyn FnMu
     run.has_exited.store(true, SeqCst);
     std::thread::Builder::new().spawn(move || interrupt_reads(&pipes))?;
     let code = await_pumps(&pumps, exit_code(status), &keep, || run.was_told_to_end.load(SeqCst));
-    Ok(Exit { code, signal: None, was_killed, left_running: Vec::new() })
+    Ok(Exit { code, signal: None, was_killed, left_running: Vec::new(), failure: None })
 }
 
 /// Makes our standard handles non-inheritable, or a child would keep our reader from seeing end of file.

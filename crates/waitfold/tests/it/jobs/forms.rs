@@ -97,7 +97,7 @@ fn each_round_of_a_watcher_has_its_own_verdict_even_for_a_new_shell() {
     for (edit, printed, verdict) in [
         ("0", "error B", json!({"failed": [{"line": "error A"}]})),
         ("1", "pass 2", json!({"status": "matched"})),
-        ("2", "error C", json!({"failed": [{"line": "error C"}]})),
+        ("2", "error C", json!({"failed": [{"line": "error C", "output": "error C"}]})),
     ] {
         sandbox.write(edit, "");
         until_printed(&running, printed);

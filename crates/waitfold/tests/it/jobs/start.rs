@@ -49,7 +49,7 @@ fn a_crash_at_the_start_fails_the_wait_and_leaves_nothing() {
     let failed = with_server(&sandbox, script, &["--file", "never", "--", "touch", "ran"]).run().exits(1);
     assert!(failed.stderr.contains("error: port in use"), "{failed:?}");
     assert!(!sandbox.path("ran").exists() && !is_alive(pid_in(&sandbox, "worker.pid")));
-    let missing = sandbox.run(&["wait", "--start", "no-such-program"]).exits(1).json();
+    let missing = sandbox.run(&["wait", "--start", "no-such-program", "--file", "."]).exits(1).json();
     assert_has(&missing, json!({"failed": [{"label": "no-such-program", "exit_code": 127}]}));
 }
 
@@ -85,7 +85,13 @@ fn a_crash_during_the_command_is_told_of() {
 #[test]
 fn nothing_is_started_for_a_wait_that_is_refused() {
     let sandbox = Sandbox::new();
-    for rest in [&["--regex", "("][..], &["--file", "x", "--any"], &["--timeout", "soon"], &["--start", "a && b"]] {
+    for rest in [
+        &["--regex", "("][..],
+        &["--", "true"],
+        &["--file", "x", "--any"],
+        &["--timeout", "soon"],
+        &["--start", "a && b"],
+    ] {
         with_server(&sandbox, "true", rest).run().exits(2);
     }
     assert_eq!(sandbox.run(&["jobs"]).json(), json!({"jobs": []}));

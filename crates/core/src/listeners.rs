@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 const DEEPEST_NESTING: usize = 64;
+/// A dev server that finds its port taken tries about this many after it.
+const NEXT_PORTS: u16 = 10;
 /// What stands before the port in an address to listen on. Docker's `8080:8080` and a URL are no such addresses.
 const LOCAL_HOSTS: &[&str] = &["", "localhost", "127.0.0.1", "0.0.0.0", "[::]", "[::1]"];
 
@@ -29,8 +31,9 @@ pub enum Holder {
     Rival(u32),
 }
 
-/// Who holds `port`, as seen from the job under the process `wrapper`. `wrappers` are those of all the wait's jobs.
-pub fn holder(port: u16, wrapper: u32, wrappers: &[u32], table: &[Entry]) -> Holder {
+/// Who holds `port`, as seen from the job under the process `wrapper`. `wrappers` are those of all the wait's jobs,
+/// and `awaited` all its ports.
+pub fn holder(port: u16, awaited: &[u16], wrapper: u32, wrappers: &[u32], table: &[Entry]) -> Holder {
     let by_pid: HashMap<_, _> = table.iter().map(|entry| (entry.pid, entry)).collect();
     let lineage = |pid: u32| {
         let above = std::iter::successors(by_pid.get(&pid).copied(), |entry| by_pid.get(&entry.parent).copied());
@@ -56,9 +59,21 @@ pub fn holder(port: u16, wrapper: u32, wrappers: &[u32], table: &[Entry]) -> Hol
     if listener.started > root.started {
         return Holder::Plausible;
     }
+    let is_fallback = |own: &u16| (1..=NEXT_PORTS).contains(&own.wrapping_sub(port)) && !awaited.contains(own);
+    let has_moved_on = |own: &&Entry| {
+        own.listens_on.iter().any(is_fallback) && (program(own) == program(listener) || names_port(&own.argv, port))
+    };
+    if job.iter().any(has_moved_on) {
+        return Holder::Rival(listener.pid);
+    }
     let may_want_port = job.iter().any(|own| own.argv == listener.argv || names_port(&own.argv, port));
     let has_other_use = job.iter().any(|own| !own.listens_on.is_empty() || own.connects_to.contains(&port));
     if may_want_port && !has_other_use { Holder::Rival(listener.pid) } else { Holder::Unrelated(listener.pid) }
+}
+
+/// Such as `node` and `vite`, from whichever project they come.
+fn program(entry: &Entry) -> Vec<&str> {
+    entry.argv.iter().take(2).filter_map(|word| word.rsplit('/').next()).collect()
 }
 
 fn names_port(argv: &[String], port: u16) -> bool {
@@ -88,7 +103,11 @@ mod tests {
             (job("/b", "uvicorn --port 80"), rival),
             (job("/b", "gunicorn --bind=0.0.0.0:80"), rival),
             (job("/b", "npm run dev"), unrelated),
-            (Entry { listens_on: vec![81], ..job("/b", "node app.js") }, unrelated),
+            (Entry { listens_on: vec![81], ..job("/b", "node /b/app.js") }, rival),
+            (Entry { listens_on: vec![81], ..job("/b", "vite --port 80") }, rival),
+            (Entry { listens_on: vec![81], ..job("/b", "node web.js") }, unrelated),
+            (Entry { listens_on: vec![82], ..job("/b", "node app.js") }, unrelated),
+            (Entry { listens_on: vec![3000], ..job("/b", "node app.js") }, unrelated),
             (Entry { connects_to: vec![80], ..job("/a", "worker --db-port 80") }, unrelated),
             (job("/a", "worker redis://localhost:80"), unrelated),
             (job("/a", "docker run -p 80:80 web"), unrelated),
@@ -96,8 +115,8 @@ mod tests {
         ] {
             let server = Entry { listens_on: vec![80], ..entry(11, 10, "/a", "node app.js") };
             let table = [entry(10, 1, "/a", "npm run dev"), server, entry(20, 1, "/a", "waitfold run"), job];
-            assert_eq!(holder(80, 20, &[20], &table), expected, "{:?}", table[3]);
-            assert_eq!(holder(80, 20, &[10, 20], &table), Holder::Plausible);
+            assert_eq!(holder(80, &[80, 82], 20, &[20], &table), expected, "{:?}", table[3]);
+            assert_eq!(holder(80, &[80, 82], 20, &[10, 20], &table), Holder::Plausible);
         }
     }
 
@@ -105,6 +124,6 @@ mod tests {
     fn a_daemon_that_started_after_the_job_may_be_its_own() {
         let daemon = Entry { listens_on: vec![80], ..entry(30, 1, "/", "proxy") };
         let table = [entry(20, 1, "/a", "waitfold run -- start --port 80"), daemon];
-        assert_eq!(holder(80, 20, &[20], &table), Holder::Plausible);
+        assert_eq!(holder(80, &[80, 82], 20, &[20], &table), Holder::Plausible);
     }
 }

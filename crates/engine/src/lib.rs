@@ -5,7 +5,7 @@
 pub mod agents;
 pub mod allowlist;
 pub mod callers;
-mod cross_checks;
+pub mod cross_checks;
 pub mod doctor;
 pub mod events;
 pub mod hook;

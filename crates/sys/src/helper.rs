@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeWriter, Read, Write};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -48,7 +49,8 @@ impl Tether {
 
     /// In the helper: blocks until its starter lets go, and says whether it may live on.
     pub fn is_released() -> bool {
-        io::stdin().read_exact(&mut [0]).is_ok()
+        static IS_RELEASED: OnceLock<bool> = OnceLock::new();
+        *IS_RELEASED.get_or_init(|| io::stdin().read_exact(&mut [0]).is_ok())
     }
 }
 

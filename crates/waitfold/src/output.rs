@@ -276,7 +276,8 @@ pub fn outcome(outcome: &Outcome) -> String {
     let mut shown = format!("{headline}\n");
     for (mark, card) in &cards {
         let line = card_line(card);
-        let is_said = cards.len() == 1 && (line == headline || outcome.status == Status::Error);
+        let is_said = (line == headline && std::ptr::eq(*card, cards[0].1))
+            || (cards.len() == 1 && outcome.status == Status::Error);
         if !is_said {
             shown += &format!("{mark} {line}\n");
         }

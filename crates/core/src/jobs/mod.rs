@@ -4,6 +4,7 @@ pub mod command_line;
 pub mod line_filter;
 pub mod names;
 pub mod native;
+pub mod rounds;
 pub(crate) mod shell_words;
 pub mod starts;
 pub mod wrapped;
@@ -99,6 +100,9 @@ pub struct Starter {
     /// The command writes to a pipe, where many programs hold their lines back.
     #[serde(skip_serializing_if = "is_default")]
     pub is_piped: bool,
+    /// It ends the earlier runs of its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces: bool,
     pub folder: PathBuf,
     pub command: CommandHash,
     /// The host's id for the shell command, if a hook saw that before it ran.

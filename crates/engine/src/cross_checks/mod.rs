@@ -15,6 +15,8 @@ use waitfold_store::log::Draft;
 use waitfold_wait::reactor::Look;
 use waitfold_wait::source::{Observer, Source, Start};
 
+pub use self::ports::check_ports_are_free;
+
 trait Check: Send {
     /// May add a note, make the observation pending, or refuse the condition.
     fn amend(&mut self, observation: &mut Observation, look: &mut Look<'_>) -> Result<()>;

@@ -1,14 +1,17 @@
 //! A live job is not ready while a rival answers on a local port of the same wait.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use waitfold_core::condition::Kind;
 use waitfold_core::condition::tcp::Endpoint;
 use waitfold_core::listeners::{self, Entry, Holder};
 use waitfold_core::observation::{Observation, Readiness};
-use waitfold_core::{Result, Span, policy};
+use waitfold_core::plan::Plan;
+use waitfold_core::{Error, Result, Span, policy};
 use waitfold_sys::lock;
 use waitfold_sys::platform::process::{self, Process, Socket};
 use waitfold_sys::trace::Trace;
@@ -23,6 +26,9 @@ const RECHECK: Span = Span::millis(500);
 /// A server may say that it is up just before it binds. This is its time to find that the port is taken.
 const BINDS_WITHIN: Span = Span::seconds(2);
 
+/// Windows takes seconds to refuse a connection, while a listener on loopback answers at once.
+const CONNECTS_WITHIN: Duration = Duration::from_millis(100);
+
 /// The local ports among a wait's targets, and the wrappers of its jobs that are to run meanwhile.
 #[derive(Default)]
 struct Servers {
@@ -33,6 +39,24 @@ struct Servers {
 pub fn note(kind: &Kind, start: &mut Start<'_>) {
     if let Some(port) = local_port(kind) {
         lock(&start.shared::<Mutex<Servers>>()).ports.insert(port);
+    }
+}
+
+/// Refuses to start `servers` jobs for a wait whose local ports already answer, so that too few are left to be theirs.
+pub fn check_ports_are_free(plan: &Plan, servers: usize) -> Result<()> {
+    let ports: BTreeSet<_> =
+        plan.conditions[..plan.targets].iter().filter_map(|target| local_port(&target.kind)).collect();
+    let answers = |port: &u16| {
+        let hosts = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+        hosts.into_iter().any(|host| TcpStream::connect_timeout(&(host, *port).into(), CONNECTS_WITHIN).is_ok())
+    };
+    let (taken, free): (Vec<u16>, Vec<u16>) = ports.into_iter().partition(answers);
+    match taken.first().filter(|_| free.len() < servers) {
+        Some(port) => Err(Error::new(format_args!(
+            "port {port} is already in use, so it cannot show that the new job is ready: stop what listens there, or \
+             wait for that on its own"
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -93,8 +117,9 @@ impl Servers {
         let table: Vec<_> = processes.iter().map(|process| entry(process, &sockets)).collect();
         let wrappers: Vec<_> = self.wrappers.values().flatten().map(|wrapper| wrapper.pid).collect();
         let mut finding = Finding { listeners, ..Finding::default() };
-        for port in &self.ports {
-            let (pid, advice) = match listeners::holder(*port, wrapper, &wrappers, &table) {
+        let ports = Vec::from_iter(self.ports.iter().copied());
+        for port in &ports {
+            let (pid, advice) = match listeners::holder(*port, &ports, wrapper, &wrappers, &table) {
                 Holder::Plausible => continue,
                 Holder::Unrelated(pid) => (pid, ""),
                 Holder::Rival(pid) => {

@@ -68,14 +68,21 @@ pub fn all_of(app: &App, caller: &CallerId) -> Result<Vec<Found>> {
     Ok(jobs)
 }
 
-/// Ends the runs of `job`'s name in its project that were started before it.
-pub fn end_earlier_runs(app: &Arc<App>, job: &Job) -> Result<()> {
+/// Ends the runs of `job`'s name in its project that were started before it. A name that is only the program's, such as
+/// `npm`, says too little, so then the command must be the same too.
+pub fn end_earlier_runs(app: &Arc<App>, job: &Job, is_named: bool) -> Result<()> {
     let Job { name, project, starter, .. } = job;
     let lookup = Lookup { name, caller: &starter.caller, project, follows_session: false, from: END };
     let mut runs = lookup.runs(&app.store)?.found;
     let own = runs.iter().find(|run| run.job.id == job.id).map_or(END, |run| run.cursor);
-    runs.retain(|run| run.cursor < own && is_killable(app, run));
+    runs.retain(|run| run.cursor < own && (is_named || run.job.starter.command == starter.command));
+    runs.retain(|run| is_killable(app, run));
     kill_each(app, runs, KILL_GRACE).into_iter().try_for_each(|killed| killed.map(drop))
+}
+
+/// Ends the processes that have `id` in [`JOB_VARIABLE`], and returns them.
+pub fn end_processes_of(id: &str, grace: Span) -> Vec<Process> {
+    relay::end_marked(JOB_VARIABLE, id, grace.duration())
 }
 
 /// An agent in a sandbox can write the store. So a recorded pid is only reported, and never sent a signal that ends it.
@@ -86,7 +93,7 @@ fn end_leftovers(job: &Job, grace: Span) -> Result<()> {
             job.id
         )));
     }
-    let signalled = relay::end_marked(JOB_VARIABLE, &job.id, grace.duration());
+    let signalled = end_processes_of(&job.id, grace);
     let recorded = job.end.iter().flat_map(|end| &end.leftovers).filter_map(|identity| Process::identified(identity));
     match signalled.into_iter().chain(recorded).find(Process::is_alive) {
         Some(Process { pid, name, .. }) => {

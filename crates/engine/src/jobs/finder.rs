@@ -64,6 +64,9 @@ pub struct Progress {
     #[serde(skip_serializing_if = "is_default")]
     pub doubt: Option<String>,
     pub output: Bookmark,
+    /// Where the output begins that the caller has not been told of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub round_start: u64,
     /// The start of the silence that has been delivered as a stall.
     #[serde(skip_serializing_if = "is_default")]
     pub stalled: Option<Timestamp>,

@@ -51,10 +51,11 @@ pub use waitfold_core::jobs::Found;
 
 pub use self::names::find;
 pub use self::native::{has_live_host, host_notice};
+pub use self::processes::is_suspended;
 pub use self::retention::Jobs;
 
 /// Holds the job's id in all of its processes, so that `kill` finds them even when the wrapper has gone.
-const JOB_VARIABLE: &str = "WAITFOLD_JOB";
+pub const JOB_VARIABLE: &str = "WAITFOLD_JOB";
 const JOB: &str = "job";
 const LOCK: &str = "lock";
 const LOG: &str = "log";

@@ -115,6 +115,7 @@ impl<'a> Wrapper<'a> {
                 is_typed: shell::is_typed(),
                 is_background: signals::is_in_background(),
                 is_piped: false,
+                replaces: false,
                 folder: app.env.cwd.clone(),
                 command: CommandHash::of(argv),
                 call: None,

@@ -35,7 +35,7 @@ impl Bookmark {
 
 pub struct Search {
     /// The offset at which the search began.
-    pub start: u64,
+    start: u64,
     matcher: Matcher,
     reader: Option<Reader>,
     scan: Scan,
@@ -135,10 +135,17 @@ impl Search {
     }
 }
 
+/// The last chunk of the output after the offset `from`, and the offset of its end.
+pub fn recent(store: &Store, job: &Job, from: u64) -> (Vec<u8>, u64) {
+    Reader::of(store, job)
+        .and_then(|reader| reader.recent(from))
+        .or_trace("read a job's log")
+        .unwrap_or((Vec::new(), from))
+}
+
 /// Where the last line ends that `matcher` finds in the recent output, or `from` if none follows that offset.
 pub fn end_of_last_hit(matcher: &Matcher, store: &Store, job: &Job, from: u64) -> u64 {
-    let recent = Reader::of(store, job).and_then(|reader| reader.recent(from)).or_trace("read a job's log");
-    let Some((bytes, mut end)) = recent else { return from };
+    let (bytes, mut end) = recent(store, job, from);
     for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
         if matcher.search(line).decisive().is_some() {
             return end;

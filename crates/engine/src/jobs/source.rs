@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use waitfold_core::checkpoint::Checkpoint;
 use waitfold_core::condition::job::Job as Spec;
 use waitfold_core::error::ensure;
-use waitfold_core::jobs::{Job, State};
+use waitfold_core::jobs::{Job, State, rounds};
 use waitfold_core::matcher::{self, Findings, Matcher};
 use waitfold_core::observation::{Observation, Readiness, Seen};
 use waitfold_core::{Result, Span, span};
@@ -26,8 +26,8 @@ const LAST_LINE_BYTES: u64 = 2048;
 /// A job that is continued raises no event.
 const SUSPENSION_CHECK: Span = Span::millis(500);
 
-/// A watcher prints one compile's errors in several writes. All of them belong to this failure, and none to the next.
-const FAILURE_COMPLETES_WITHIN: Span = Span::millis(150);
+/// A watcher prints one round's errors in several writes, and takes a moment to notice an edit.
+const ROUND_SETTLES_WITHIN: Span = Span::millis(500);
 
 struct JobSource {
     spec: Spec,
@@ -38,7 +38,9 @@ struct JobSource {
     is_quorum: bool,
     /// The wait is for the verdict of a watcher's next round, such as a compile.
     is_of_rounds: bool,
-    failure_seen_at: Option<Timestamp>,
+    verdict_seen_at: Option<Timestamp>,
+    /// The watcher has passed, but is at work again.
+    is_pass_outdated: bool,
     search: Search,
     grew_at: Timestamp,
     end_watch: EndWatch,
@@ -58,7 +60,8 @@ pub fn start(spec: &Spec, start: &Start<'_>) -> Result<Observer> {
         needs_proof: start.patterns.has_proof(),
         is_quorum: start.is_quorum,
         is_of_rounds: spec.new_only && start.matcher.can_fail() && !start.is_wake,
-        failure_seen_at: None,
+        verdict_seen_at: None,
+        is_pass_outdated: false,
         progress,
         grew_at: Timestamp::MIN,
         end_watch: EndWatch::default(),
@@ -107,6 +110,7 @@ impl JobSource {
             let from = self.progress.from.unwrap_or(END);
             let position = reports::position(store, &self.progress.caller, id, from)?;
             self.search = Search::new(self.matcher.clone(), Bookmark::at(position));
+            self.progress.round_start = position;
         }
         self.progress.id = Some(id.into());
         Ok(())
@@ -122,9 +126,15 @@ impl JobSource {
         }
         let has_ended = found.state != State::Running;
         let findings = look.believe(self.grew_at, |at_rest| self.search.findings(at_rest || has_ended));
-        if self.is_of_rounds && findings.failure.is_some() && !has_ended && !look.is_last {
-            let seen_at = *self.failure_seen_at.get_or_insert(look.now);
-            if !look.has_reached(FAILURE_COMPLETES_WITHIN.after(seen_at)) {
+        self.is_pass_outdated = false;
+        if self.is_of_rounds && findings.decisive().is_some() && !has_ended {
+            let seen_at = *self.verdict_seen_at.get_or_insert(look.now);
+            let has_settled = look.is_last || look.has_reached(ROUND_SETTLES_WITHIN.after(seen_at));
+            self.is_pass_outdated = has_settled && findings.failure.is_none() && {
+                let (untold, _) = search::recent(&look.app.store, &found.job, self.progress.round_start);
+                rounds::has_another_begun(&untold, &self.matcher)
+            };
+            if !has_settled || self.is_pass_outdated {
                 return Ok(Findings::default());
             }
         }
@@ -144,6 +154,7 @@ impl JobSource {
 
     fn note(&self, job: &Job, has_line: bool) -> Option<String> {
         let of_search = match self.search.missed {
+            _ if self.is_pass_outdated => Some("it has printed the line, but has begun another round since".into()),
             0 => (self.has_ended && self.needs_proof && !has_line).then(|| "it ended without printing the line".into()),
             _ if has_line && !self.matcher.can_fail() => None,
             missed => Some(format!("{missed} bytes of its output are not in the log, and could not be searched")),
@@ -191,7 +202,7 @@ impl Source for JobSource {
             Some(end) => end.output.clone(),
             None if findings.failure.is_some() => {
                 // The errors of a watcher's earlier rounds may have been mended since.
-                let from = if self.spec.new_only { self.search.start } else { 0 };
+                let from = self.progress.round_start;
                 Reader::of(store, job)
                     .and_then(|log| log.digest_from(from))
                     .or_trace("read a job's log")
@@ -220,7 +231,7 @@ impl Source for JobSource {
         };
         let same_run = Progress { output: self.search.bookmark(), ..self.progress.clone() };
         let next = match hit.filter(|_| self.spec.wants_line() || findings.failure.is_some()) {
-            Some(hit) => Progress { output: Bookmark::at(hit.end), ..same_run },
+            Some(hit) => Progress { output: Bookmark::at(hit.end), round_start: hit.end, ..same_run },
             None if stalled_at.is_some() => Progress { stalled: stalled_at, ..same_run },
             None => Progress {
                 after: Some(self.progress.named_at.unwrap_or(*cursor + u64::from(job.end.is_none()))),
@@ -234,7 +245,9 @@ impl Source for JobSource {
         };
         if self.has_ended || (hit.is_some() && readiness != Readiness::Pending) {
             let mut position = hit.map_or(0, |hit| hit.end);
-            if hit.is_some() && !self.has_ended && (!self.spec.new_only || self.is_of_rounds) {
+            if hit.is_some() && !self.has_ended && self.is_of_rounds {
+                (_, position) = search::recent(store, job, position);
+            } else if hit.is_some() && !self.has_ended && !self.spec.new_only {
                 // A watcher prints its line again and again, and none that is there now can be news later.
                 position = search::end_of_last_hit(&self.matcher, store, job, position);
             }

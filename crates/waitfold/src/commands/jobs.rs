@@ -37,7 +37,7 @@ pub struct LogsArgs {
     /// Only the lines that match
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     grep: Option<String>,
-    /// Only the errors, each with its place
+    /// Only the errors, each with its place. With none, the end of the log
     #[arg(long, conflicts_with_all = ["follow", "tail", "grep"])]
     errors: bool,
 }
@@ -61,6 +61,8 @@ struct Row<'a> {
     id: &'a str,
     name: &'a str,
     state: State,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    suspended: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,6 +77,7 @@ fn row(Found { job, state, .. }: &Found) -> Row<'_> {
         id: &job.id,
         name: &job.name,
         state: *state,
+        suspended: jobs::is_suspended(job, *state),
         exit_code: job.end.as_ref().map(|end| end.exit_code),
         seconds: until.map(|until| span::rounded_seconds(span::between(job.started_at, until))),
         started_at: job.started_at,
@@ -89,7 +92,7 @@ fn describe(rows: &[Row<'_>]) -> String {
         [
             row.id.into(),
             row.name.into(),
-            row.state.name().into(),
+            if row.suspended { "suspended" } else { row.state.name() }.into(),
             code.unwrap_or_default(),
             time.unwrap_or_default(),
             row.command.into(),

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use serde_json::json;
 use waitfold_core::error::{Context as _, ensure};
-use waitfold_core::{Error, Result, Span, text};
+use waitfold_core::{Error, Result, Span, sentence, text};
 use waitfold_engine::jobs::control;
 use waitfold_engine::jobs::run::{Finished, Options, Started, Wrapper};
+use waitfold_sys::helper::Tether;
 use waitfold_sys::platform::process;
 use waitfold_sys::platform::relay::{self, Destination};
 use waitfold_sys::trace::Trace;
@@ -38,7 +39,7 @@ pub struct Args {
     /// Return once it has started, and leave it running with no input or output but its log
     #[arg(long)]
     detach: bool,
-    /// First end this project's live run of the same name
+    /// First end this project's live run of the same --name, or else of the same command
     #[arg(long)]
     replace: bool,
     /// End it, and all that it started, after this long, such as 90s or 10m
@@ -89,7 +90,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     }
     let wrapper = register(&args, context)?;
     if args.replace
-        && let Err(error) = control::end_earlier_runs(&context.app, &wrapper.job)
+        && let Err(error) = control::end_earlier_runs(&context.app, &wrapper.job, args.name.is_some())
     {
         wrapper.abandon(exit::ERROR.into(), &error);
         return Err(error);
@@ -118,6 +119,12 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     if exit.failure.is_some() {
         reply(exit.failure.clone());
     }
+    if args.tethered && !exit.left_running.is_empty() && !Tether::is_released() {
+        control::end_processes_of(&id, control::KILL_GRACE);
+    }
+    if args.brief && exit.code != 0 {
+        output::warn(format_args!("job {name} exited {}", sentence::exit_code(exit.code)));
+    }
     if args.brief && !end.output.is_empty() {
         output::print(&output::printable_lines(&end.output));
     }
@@ -137,9 +144,10 @@ fn register<'a>(args: &Args, context: &'a Context) -> Result<Wrapper<'a>> {
         wrapper.job.id.clone_from(id);
     }
     wrapper.job.starter.is_background |= args.detached;
+    wrapper.job.starter.replaces = args.replace && args.name.is_some();
     wrapper.job.starter.is_piped = args.is_piped();
     match wrapper.register() {
-        Ok(()) if args.detached || args.brief => {}
+        Ok(()) if args.detached || args.brief || output::is_quiet() => {}
         Ok(()) => output::warn(format_args!("job {} ({})", wrapper.job.id, wrapper.job.name)),
         Err(error) if args.detached => return Err(error),
         Err(error) => {

@@ -252,9 +252,15 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     let inbox = call.inbox.clone();
     let cancelled_code = cancel_on_signal(inbox.clone())?;
     let mut waiter = Waiter::new(&context.app, request, call)?;
-    let outcome = flag_names.reword_outcome(watch(&mut waiter, &inbox, &mut services, follows, context));
+    services.check(&mut waiter)?;
+    let mut outcome = flag_names.reword_outcome(watch(&mut waiter, &inbox, &mut services, follows, context));
+    // A wait cannot go on once its jobs have been stopped.
+    outcome.continue_wait.take_if(|_| !services.is_empty());
     if output::is_quiet() && outcome.status == Status::Error {
         output::warn(&outcome.reason);
+    } else if output::is_quiet() && outcome.status != Status::Matched && !command.is_empty() {
+        // The exit code alone would pass for the command's.
+        output::print_stderr(&format!("{}waitfold: the command was not run", output::outcome(&outcome)));
     }
     let is_delivered = deliver(waiter, &outcome, result_file, context.output);
     let cancelled_code = cancelled_code.load(Ordering::Relaxed);

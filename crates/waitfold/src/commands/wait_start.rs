@@ -3,12 +3,15 @@
 use std::ffi::OsString;
 
 use serde_json::Value;
+use waitfold_core::error::ensure;
 use waitfold_core::{Result, redact, sentence};
+use waitfold_engine::cross_checks;
 use waitfold_engine::jobs::run::{self, Started};
 use waitfold_engine::jobs::{self, control};
 use waitfold_sys::helper::{self, Tether};
 use waitfold_sys::platform::relay::{self, Exit};
 use waitfold_sys::programs;
+use waitfold_wait::waiter::Waiter;
 
 use super::Context;
 use crate::output;
@@ -41,6 +44,15 @@ impl Services {
             Some(Service { id, name, argv, tether: None })
         };
         Self(conditions.iter_mut().filter_map(plan_one).collect())
+    }
+
+    /// Refuses what could only fail, or match for the wrong reason.
+    pub fn check(&self, waiter: &mut Waiter) -> Result<()> {
+        for Service { argv, .. } in &self.0 {
+            let sets_variable = argv.first().is_some_and(|program| program.contains('='));
+            ensure(!sets_variable, "--start", "begins with a variable, but no shell runs it: put env before it")?;
+        }
+        if self.is_empty() { Ok(()) } else { cross_checks::check_ports_are_free(waiter.plan(), self.0.len()) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,9 +102,15 @@ impl Services {
     }
 }
 
-/// Runs the command that follows `--`, with our input, output and signals.
+/// Runs the command that follows `--`, with our input, output and signals. If it is interrupted, all that it
+/// started ends too.
 pub fn run_command(argv: &[OsString], context: &Context) -> Exit {
     let mut command = programs::command(&argv[0], &context.app.env);
-    command.args(&argv[1..]);
-    relay::run(command, relay::Options::default(), drop)
+    let id = run::new_id();
+    command.args(&argv[1..]).env(jobs::JOB_VARIABLE, &id);
+    let exit = relay::run(command, relay::Options::default(), drop);
+    if exit.was_killed {
+        control::end_processes_of(&id, control::KILL_GRACE);
+    }
+    exit
 }

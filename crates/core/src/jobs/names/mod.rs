@@ -290,7 +290,8 @@ impl Query<'_> {
     ) -> Result<Result<&'a Found, Vec<&'a Found>>> {
         let mut candidates = Vec::new();
         for &run in runs {
-            if run.cursor == candidate.cursor || self.is_candidate_too(candidate, run)? {
+            let is_replaced = candidate.job.starter.replaces && run.cursor < candidate.cursor && self.is_here(&run.job);
+            if run.cursor == candidate.cursor || (!is_replaced && self.is_candidate_too(candidate, run)?) {
                 candidates.push(run);
             }
         }

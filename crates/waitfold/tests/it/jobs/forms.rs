@@ -14,11 +14,11 @@ fn a_brief_run_prints_only_the_digest() {
     let script = "seq 3000; echo 'a.c:7:2: error: no semicolon' >&2; seq 3000; exit 3";
     let ran = run(&sandbox, &["--brief"], script).run().exits(3);
     assert!(ran.stdout.contains("a.c:7:2: error: no semicolon") && ran.stdout.len() < 2000, "{ran:?}");
-    assert_eq!(ran.stderr, "");
+    assert_eq!(ran.stderr, "waitfold: job build exited 3\n");
     assert_eq!(sandbox.run(&["logs", "build"]).stdout.lines().count(), 6001);
     assert_eq!(run(&sandbox, &["--brief"], "seq 3000").run().success().stdout, "2998\n2999\n3000\n");
     let missing = sandbox.run(&["run", "--brief", "no-such-program"]).exits(127);
-    assert!(missing.stdout.contains("cannot run") && missing.stderr.is_empty(), "{missing:?}");
+    assert!(missing.stdout.contains("cannot run") && !missing.stderr.contains("cannot run"), "{missing:?}");
 }
 
 #[test]
@@ -37,6 +37,10 @@ fn a_replacement_starts_once_the_old_run_has_ended() {
     let sandbox = Sandbox::new();
     let (_old, old_id) = start(&sandbox, "trap 'touch asked; hold go; rm port; exit' TERM; echo $$ > port; hold never");
     pid_in(&sandbox, "port");
+    sandbox.run(&["run", "--detach", "sh", "-c", "echo $$ > unnamed; exec sleep 60"]).success();
+    sandbox.run(&["run", "--replace", "sh", "-c", "true"]).success();
+    assert!(is_alive(pid_in(&sandbox, "unnamed")));
+    sandbox.run(&["kill", "sh"]).success();
     let new = run(&sandbox, &["--replace", "--detach"], "[ ! -e port ] && echo bound && hold never").spawn();
     until("the old run is asked to end", || sandbox.path("asked").exists());
     let waiter = sandbox.block(json!({"targets": [condition("build", json!({"text": "bound"}))]}));
@@ -104,4 +108,17 @@ fn each_round_of_a_watcher_has_its_own_verdict_even_for_a_new_shell() {
         assert_has(&next("1m"), verdict);
         assert_has(&next(ONE_LOOK), json!({"status": "timed_out"}));
     }
+}
+
+#[test]
+fn a_watchers_pass_does_not_count_once_it_is_at_work_again() {
+    let sandbox = Sandbox::new();
+    let script = "echo Compiling 1; echo pass; echo Compiling 2; hold go; echo 'error in 2'; hold never";
+    let (running, id) = start(&sandbox, script);
+    until_printed(&running, "Compiling 2");
+    let round = condition(&id, json!({"text": "pass", "fail_text": "error", "new_only": true}));
+    let note = "it has printed the line, but has begun another round since";
+    assert_has(&sandbox.look(round.clone()), json!({"pending": [{"note": note}]}));
+    sandbox.write("go", "");
+    assert_has(&sandbox.wait(json!({"targets": [round]})), json!({"failed": [{"line": "error in 2"}]}));
 }

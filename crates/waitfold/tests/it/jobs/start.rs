@@ -46,7 +46,7 @@ fn what_a_server_writes_at_once_is_new_to_the_wait() {
 fn a_crash_at_the_start_fails_the_wait_and_leaves_nothing() {
     let sandbox = Sandbox::new();
     let script = "sleep 600 & echo $! > worker.pid; echo 'error: port in use'; exit 3";
-    let failed = with_server(&sandbox, script, &["--file", "never", "--", "touch", "ran"]).run().exits(1);
+    let failed = with_server(&sandbox, script, &["--quiet", "--file", "never", "--", "touch", "ran"]).run().exits(1);
     assert!(failed.stderr.contains("error: port in use"), "{failed:?}");
     assert!(!sandbox.path("ran").exists() && !is_alive(pid_in(&sandbox, "worker.pid")));
     let missing = sandbox.run(&["wait", "--start", "no-such-program", "--file", "."]).exits(1).json();
@@ -59,7 +59,12 @@ fn a_server_ends_however_the_wait_or_the_command_is_ended() {
         for is_up in [false, true] {
             let sandbox = Sandbox::new();
             let script = format!("{} hold never", if is_up { "echo ready;" } else { "" });
-            let rest = ["--contains", "ready", "--", "sh", "-c", "echo $$ > test.pid; exec sleep 600"];
+            // Nothing is left to end the command's own children after SIGKILL.
+            let test = match signal {
+                libc::SIGKILL => "echo $$ > test.pid; exec sleep 600",
+                _ => "sleep 600 & echo $! > test.pid; wait",
+            };
+            let rest = ["--contains", "ready", "--", "sh", "-c", test];
             let running = with_server(&sandbox, &script, &rest).spawn();
             let pids = ["server.pid", if is_up { "test.pid" } else { "server.pid" }].map(|file| pid_in(&sandbox, file));
             running.send(signal);
@@ -85,14 +90,30 @@ fn a_crash_during_the_command_is_told_of() {
 #[test]
 fn nothing_is_started_for_a_wait_that_is_refused() {
     let sandbox = Sandbox::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = listener.local_addr().unwrap().to_string();
     for rest in [
         &["--regex", "("][..],
         &["--", "true"],
         &["--file", "x", "--any"],
         &["--timeout", "soon"],
         &["--start", "a && b"],
+        &["--start", "A=1 b", "--contains", "x"],
+        &["--tcp", &taken],
     ] {
         with_server(&sandbox, "true", rest).run().exits(2);
     }
     assert_eq!(sandbox.run(&["jobs"]).json(), json!({"jobs": []}));
+}
+
+#[test]
+fn what_a_launcher_left_behind_ends_with_a_wait_that_is_killed() {
+    let sandbox = Sandbox::new();
+    let script = "sleep 600 & echo $! > daemon.pid; echo ready; hold go";
+    let test = format!("touch go; {BINARY} wait --job server >/dev/null; echo $$ > test.pid; exec sleep 600");
+    let running = with_server(&sandbox, script, &["--contains", "ready", "--", "sh", "-c", &test]).spawn();
+    let [_, daemon] = ["test.pid", "daemon.pid"].map(|file| pid_in(&sandbox, file));
+    assert!(is_alive(daemon));
+    drop(running);
+    until("the daemon has ended", || !is_alive(daemon));
 }

@@ -377,8 +377,9 @@ fn graded(count: &mut usize, essential: usize, useful: usize) -> Worth {
 
 /// The same for two texts that differ only in their verdict and their words with digits.
 pub fn likeness(text: &str) -> u64 {
-    let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    let plain =
-        words.filter(|word| !word.is_empty() && !word.starts_with(b"FAIL") && !word.iter().any(u8::is_ascii_digit));
+    let words = text.as_bytes().split(|byte| matches!(byte, b' ' | b'\t' | b'"' | b',' | b'='));
+    let plain = words.filter(|word| {
+        word.iter().any(u8::is_ascii_alphabetic) && !word.starts_with(b"FAIL") && !word.iter().any(u8::is_ascii_digit)
+    });
     plain.fold(0, |hash, word| hash.rotate_left(7) ^ text::fingerprint(word))
 }

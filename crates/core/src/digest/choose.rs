@@ -36,6 +36,8 @@ pub struct Choice<'a> {
     pub causes: Vec<&'a Block>,
     /// How many causes are left out.
     pub more: usize,
+    /// The best of those.
+    pub next: Vec<&'a Block>,
     /// Whether the causes are stated as errors, and not only guessed at.
     pub is_sure: bool,
     /// Lesser blocks that may tell something, from the likeliest.
@@ -66,9 +68,9 @@ impl Candidates {
             count = causes.len() + self.not_kept(Rank::Logged);
         }
         let hints = self.hints(&causes, is_sure);
-        causes.truncate(MOST_CAUSES);
+        let next = causes.split_off(causes.len().min(MOST_CAUSES));
         causes.sort_by_key(|block| block.head().number);
-        Choice { more: count.saturating_sub(causes.len()), causes, is_sure, hints }
+        Choice { more: count.saturating_sub(causes.len()), causes, next, is_sure, hints }
     }
 
     /// Those with a place come first. A runner may name a failure in passing and report it in full later.

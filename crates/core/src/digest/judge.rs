@@ -44,6 +44,8 @@ pub struct Line {
     pub kind: Kind,
     /// Lines that follow each other in the log have numbers that follow each other. Blank lines do not count.
     pub number: u64,
+    /// Whether it belongs to something that is left out, such as a warning or the frame of a library.
+    pub is_aside: bool,
 }
 
 impl Line {
@@ -68,7 +70,7 @@ pub fn judge(text: String) -> Line {
     let words = unnested(body.trim_start());
     let indent = body.len() - words.len();
     let kind = structure(words).unwrap_or_else(|| message(words, prefix, indent));
-    Line { text, prefix, indent, kind, number: 0 }
+    Line { text, prefix, indent, kind, number: 0, is_aside: false }
 }
 
 /// A stack that is nested in another has a bar before each line, which counts as indentation.

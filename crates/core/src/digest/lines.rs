@@ -3,7 +3,7 @@
 use memchr::{memchr, memchr_iter, memmem, memrchr, memrchr_iter};
 use serde_json::Value;
 
-use super::blocks::{Blocks, Findings};
+use super::gather::{Findings, Gatherer};
 use super::{judge, skim};
 use crate::matcher::colour;
 use crate::text;
@@ -17,14 +17,14 @@ const LENIENT_LINES: usize = 5000;
 const LENIENT_LOGGED: usize = 100;
 /// Skimming judges at most this many lines, and `LINES_PER_WINDOW` more for each window. Otherwise a flood of errors
 /// would slow down the job that prints it.
-const LINES_AT_FIRST: usize = 50_000;
+const LINES_AT_FIRST: usize = 25_000;
 const LINES_PER_WINDOW: usize = 40;
 
 #[derive(Clone, Default)]
 pub struct Lines {
     /// The start of the line that the last window ended in.
     unended: Vec<u8>,
-    blocks: Blocks,
+    gatherer: Gatherer,
     windows: usize,
     judged: usize,
     logged: usize,
@@ -59,7 +59,7 @@ impl Lines {
                 self.is_incomplete = true;
                 return self.skip_to(rest);
             }
-            if start >= read_to && !self.blocks.is_open() {
+            if start >= read_to && !self.gatherer.is_open() {
                 let stop = match stops.next_from(start) {
                     Some(stop) => stop,
                     // The next window may begin with an error, whose place is in the last lines of this one.
@@ -68,7 +68,7 @@ impl Lines {
                 };
                 if let Some(end) = memrchr_iter(b'\n', &whole[start..stop]).nth(LINES_BEFORE) {
                     start += end + 1;
-                    self.blocks.skip();
+                    self.gatherer.skip();
                 }
                 read_to = stop + 1;
             }
@@ -81,7 +81,7 @@ impl Lines {
 
     pub fn finish(mut self) -> Findings {
         self.take_unended();
-        Findings { is_incomplete: self.is_incomplete, ..self.blocks.finish() }
+        Findings { is_incomplete: self.is_incomplete, ..self.gatherer.finish() }
     }
 
     /// Ends the line that the last window began. Returns the whole lines after it, and the start of the next.
@@ -93,7 +93,7 @@ impl Lines {
     }
 
     fn skip_to(&mut self, rest: &[u8]) {
-        self.blocks.skip();
+        self.gatherer.skip();
         self.keep(rest);
     }
 
@@ -120,7 +120,7 @@ impl Lines {
         let line = judge::judge(shown(line));
         self.judged += 1;
         self.logged += usize::from(line.kind == judge::Kind::Logged);
-        self.blocks.push(line);
+        self.gatherer.push(line);
     }
 }
 

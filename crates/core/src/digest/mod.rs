@@ -1,19 +1,20 @@
 //! The digest of a failure: each cause with its place, then a little context.
 //!
 //! `lines` splits the output and `skim` passes over what cannot matter. `prefix` and `judge` say what a line is, from
-//! the patterns in `shapes`. `blocks` gathers the lines of one cause, `choose` picks among the blocks, and `render`
-//! fits them into the size limit.
+//! the patterns in `shapes`. `gather` puts the lines of one cause in a `block`, and `choose` picks among the blocks.
+//! `tail` keeps the last lines, and `rarity` ranks them as runners-up. `render` fits both into the size limit.
 
 mod block;
-mod blocks;
 mod choose;
-mod ending;
+mod gather;
 mod judge;
 mod lines;
 mod prefix;
+mod rarity;
 mod render;
 mod shapes;
 mod skim;
+mod tail;
 #[cfg(test)]
 mod tests;
 

@@ -34,7 +34,7 @@ shape! {
     /// A time stamp, and the job and step that a CI log puts before it.
     STAMP:
     r"^(?:[^\t]+\t[^\t]+\t)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?:?(?:\s|$)",
-    r"^(?:[A-Z][a-z]{2} +\d+ )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M)?(?: [\w.-]+ [\w.-]+\[\d+\]:)?(?: |$)",
+    r"^(?:[A-Z][a-z]{2} +\d+ )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M)?(?:(?: [\w.-]+)? [\w.-]+\[\d+\]:)?(?: |$)",
     r"^\[[^\]]*\d:\d\d:\d\d[^\]]*\]:?(?: |$)",
     r"^\[ *\d+\.\d+s?\](?: |$)",
     r"^\d{10}(?:\.\d+)?(?: |$)",
@@ -69,7 +69,7 @@ shape! {
     r"[^t] (?:ok|OK)$",
     r"^(?:--- (?:PASS|SKIP))",
     r"^\[ *(?:OK|PASS|PASSED|SKIPPED) *\]",
-    r"(?:\.\.\.? ?(?:ok|OK|Passed|ignored|skipped)|[ :](?:PASSED|PASS|SKIPPED|XFAIL|UP-TO-DATE|NO-SOURCE))(?: +[\[(\d][^a-z]*(?:m?s|sec)?[\])]?)?$",
+    r"(?:\.\.\.? ?(?:ok|OK|Passed|ignored|skipped)|[ :](?:PASSED|PASS|SKIPPED|XFAIL|UP-TO-DATE|NO-SOURCE))(?: +[\[(\d][^a-z]*(?:m?s|sec)?[\])]?)?[ :|]*$",
     r"\.\.\. +Passed ",
 }
 

@@ -1,12 +1,10 @@
 //! Gathers lines into blocks, one for each thing that went wrong.
 
-use std::collections::VecDeque;
-
 use super::block::{Block, Worth};
 use super::choose::Candidates;
-use super::ending::Ending;
 use super::judge::{Kind, Line};
 use super::shapes;
+use super::tail::Tail;
 
 /// How far before an error its place is looked for.
 const RECENT_LINES: usize = 5;
@@ -14,16 +12,15 @@ const RECENT_LINES: usize = 5;
 /// All that is kept of a log.
 pub struct Findings {
     pub candidates: Candidates,
-    pub ending: Ending,
+    pub tail: Tail,
     /// Whether a flood of errors left parts of the log unsearched.
     pub is_incomplete: bool,
 }
 
 #[derive(Clone, Default)]
-pub struct Blocks {
+pub struct Gatherer {
     /// The newest line. It waits for the next, which may show it to be an error.
     held: Option<Line>,
-    recent: VecDeque<Line>,
     /// The last line that is only a file's name. Some linters put it above all the errors in that file.
     file: Option<Line>,
     open: Option<Block>,
@@ -33,10 +30,10 @@ pub struct Blocks {
     is_muted: bool,
     count: u64,
     candidates: Candidates,
-    ending: Ending,
+    tail: Tail,
 }
 
-impl Blocks {
+impl Gatherer {
     /// Whether the next line may matter, whatever its words.
     pub fn is_open(&self) -> bool {
         let head = self.open.as_ref().map(Block::head);
@@ -54,6 +51,7 @@ impl Blocks {
             line.kind = Kind::Pass;
         } else if self.is_muted && line.kind != Kind::Blank {
             line.kind = Kind::Routine;
+            line.is_aside = true;
         }
         if let Some(mut held) = self.held.take() {
             let is_prose = matches!(held.kind, Kind::Plain | Kind::Complaint | Kind::Evidence | Kind::Title);
@@ -68,15 +66,14 @@ impl Blocks {
     /// Notes that lines were passed over.
     pub fn skip(&mut self) {
         self.flush();
-        self.recent.clear();
         self.is_muted = false;
-        self.ending.skip();
-        self.count += 1;
+        self.tail.skip();
+        self.count += RECENT_LINES as u64;
     }
 
     pub fn finish(mut self) -> Findings {
         self.flush();
-        Findings { candidates: self.candidates, ending: self.ending, is_incomplete: false }
+        Findings { candidates: self.candidates, tail: self.tail, is_incomplete: false }
     }
 
     fn flush(&mut self) {
@@ -88,7 +85,7 @@ impl Blocks {
         }
     }
 
-    fn place(&mut self, line: Line) {
+    fn place(&mut self, mut line: Line) {
         let is_file = line.kind == Kind::Plain && shapes::FILE.fits(line.words());
         match &mut self.open {
             Some(block) if block.is_foreign(&line) && !matches!(line.kind, Kind::Error | Kind::Trace | Kind::Title) => {
@@ -106,17 +103,16 @@ impl Blocks {
             }
         }
         let head = self.open.as_ref().map(|block| block.head().kind);
-        self.ending.push(&line, is_file || matches!(head, Some(Kind::Warning | Kind::Trace)));
+        let is_library_source =
+            self.tail.lines.back().is_some_and(|last| last.kind == Kind::LibraryFrame && line.indent > last.indent);
+        line.is_aside |= is_library_source || head == Some(Kind::Warning);
         if line.kind == Kind::Title || (self.is_after_title && is_test_pass(&line)) {
             self.is_after_title = line.kind == Kind::Title;
         }
         if is_file {
             self.file = Some(line.clone());
         }
-        if line.kind != Kind::Blank {
-            self.recent.truncate(RECENT_LINES - 1);
-            self.recent.push_front(line);
-        }
+        self.tail.push(line);
     }
 
     fn close_at(&mut self, line: &Line) {
@@ -131,7 +127,8 @@ impl Blocks {
     fn begin(&self, head: &Line) -> Block {
         let mut block = Block::new(head.clone());
         let is_prose = |line: &&Line| matches!(line.kind, Kind::Plain | Kind::Complaint | Kind::Evidence);
-        let before = self.recent.iter().take_while(|line| !is_boundary(line.kind));
+        let recent = self.tail.lines.iter().rev().take(RECENT_LINES);
+        let before = recent.take_while(|line| line.number + RECENT_LINES as u64 >= head.number && !is_boundary(line.kind));
         let is_place = |line: &&Line| line.kind == Kind::Frame && shapes::LEADING_PLACE.fits(line.words());
         match head.kind {
             Kind::Error | Kind::Warning if head.words().starts_with(|first: char| first.is_ascii_digit()) => {

@@ -129,7 +129,10 @@ impl Block {
     }
 
     pub fn has_place(&self) -> bool {
-        self.lines.iter().any(|line| shapes::PLACE.fits(&line.text) && line.number != self.head.number)
+        let is_own = |line: &Kept| {
+            line.number > self.head.number || (line.number < self.head.number && line.worth == Worth::Essential)
+        };
+        self.lines.iter().any(|line| is_own(line) && shapes::PLACE.fits(&line.text))
             || (self.head.kind != Kind::Title && shapes::PLACE.fits(self.head.words()))
     }
 

@@ -8,6 +8,8 @@ use super::tail::Tail;
 
 /// How far before an error its place is looked for.
 const RECENT_LINES: usize = 5;
+/// How many lines before a cause are kept with it.
+const LEADING_LINES: usize = 3;
 
 /// All that is kept of a log.
 pub struct Findings {
@@ -118,7 +120,9 @@ impl Gatherer {
     fn close_at(&mut self, line: &Line) {
         let Some(mut block) = self.open.take() else { return };
         block.is_before_pass = is_test_pass(line) && !self.is_after_title;
-        if !(is_test_pass(line) && block.is_test_output() && line.words().starts_with("--- ")) {
+        if is_test_pass(line) && block.is_test_output() && line.words().starts_with("--- ") {
+            self.tail.set_aside_from(block.head().number);
+        } else {
             self.candidates.add(block);
         }
     }
@@ -126,9 +130,9 @@ impl Gatherer {
     /// Starts a block, with what the lines before its head tell of it.
     fn begin(&self, head: &Line) -> Block {
         let mut block = Block::new(head.clone());
-        let is_prose = |line: &&Line| matches!(line.kind, Kind::Plain | Kind::Complaint | Kind::Evidence);
         let recent = self.tail.lines.iter().rev().take(RECENT_LINES);
-        let before = recent.take_while(|line| line.number + RECENT_LINES as u64 >= head.number && !is_boundary(line.kind));
+        let before =
+            recent.take_while(|line| line.number + RECENT_LINES as u64 >= head.number && !is_boundary(line.kind));
         let is_place = |line: &&Line| line.kind == Kind::Frame && shapes::LEADING_PLACE.fits(line.words());
         match head.kind {
             Kind::Error | Kind::Warning if head.words().starts_with(|first: char| first.is_ascii_digit()) => {
@@ -136,33 +140,27 @@ impl Gatherer {
                     block.precede(file, Worth::Essential);
                 }
             }
-            Kind::Error if !head.has_own_place() => {
+            Kind::Error | Kind::Complaint | Kind::Evidence if !head.has_own_place() => {
                 if let Some(place) = before.clone().find(is_place) {
                     block.precede(place, Worth::Essential);
-                }
-                for line in before.take(2).take_while(is_prose) {
-                    block.precede(line, if line.kind == Kind::Plain { Worth::Context } else { Worth::Useful });
-                }
-            }
-            // A program that fails in words of its own does so just before its runner gives up.
-            Kind::Summary | Kind::Title | Kind::Complaint | Kind::Evidence => {
-                if let Some(place) = before
-                    .clone()
-                    .take(1)
-                    .find(is_place)
-                    .filter(|line| line.indent == 0 && line.words().starts_with("File "))
-                {
-                    block.precede(place, Worth::Essential);
-                }
-                let is_verdict = matches!(head.kind, Kind::Summary | Kind::Title);
-                for line in before.take(if is_verdict { 3 } else { 2 }).take_while(is_prose) {
-                    block.precede(line, if line.kind == Kind::Plain { Worth::Context } else { Worth::Useful });
                 }
             }
             _ => {}
         }
+        // What a program says just before it fails is what it was doing, or its own words for what went wrong.
+        if head.kind != Kind::Warning {
+            for line in before.take(LEADING_LINES).take_while(|line| is_prose(line)) {
+                block.precede(line, if line.kind == Kind::Complaint { Worth::Useful } else { Worth::Context });
+            }
+        }
         block
     }
+}
+
+fn is_prose(line: &Line) -> bool {
+    matches!(line.kind, Kind::Plain | Kind::Complaint | Kind::Evidence | Kind::Routine)
+        && !line.is_aside
+        && !shapes::BOILERPLATE.fits(line.words())
 }
 
 fn is_test_pass(line: &Line) -> bool {

@@ -24,8 +24,11 @@ const LONGEST_PREFIX: usize = 6;
 /// The lines that may tell something, each with a score of up to about 2, from the best.
 pub fn ranked(lines: &VecDeque<Line>, is_cause: impl Fn(&Line) -> bool) -> Vec<(f32, &Line)> {
     let rarities = rarities(lines);
-    let troubles: Vec<f32> =
-        lines.iter().zip(&rarities).map(|(line, rarity)| if is_cause(line) { 1.0 } else { trouble(line) * rarity }).collect();
+    let troubles: Vec<f32> = lines
+        .iter()
+        .zip(&rarities)
+        .map(|(line, rarity)| if is_cause(line) { 1.0 } else { trouble(line) * rarity })
+        .collect();
     let mut ranked = Vec::new();
     for (index, line) in lines.iter().enumerate().filter(|(index, line)| rarities[*index] > COMMON && may_tell(line)) {
         let faded = |other: usize| FADING.powi(index.abs_diff(other) as i32 - 1);
@@ -75,7 +78,9 @@ fn rarities(lines: &VecDeque<Line>) -> Vec<f32> {
         let rarity = (FEW / start.max(end)).min(1.0) / whole.sqrt();
         // Different errors and frames start alike too, so only their whole text can make them common.
         match line.kind {
-            Kind::Error | Kind::Chain | Kind::Title | Kind::Evidence | Kind::Logged | Kind::Frame => rarity.max(0.6 / whole),
+            Kind::Error | Kind::Chain | Kind::Title | Kind::Evidence | Kind::Logged | Kind::Frame => {
+                rarity.max(0.6 / whole)
+            }
             Kind::Complaint => rarity.max(0.25 / whole),
             _ => rarity,
         }

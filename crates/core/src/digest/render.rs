@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::LONGEST;
-use super::block::{Block, Kept, Worth};
+use super::block::{Block, Kept, Worth, likeness};
 use super::gather::Findings;
-use super::judge::Kind;
+use super::judge::{Kind, Line};
 use super::rarity;
 use super::tail::{Folded, Tail};
 
@@ -101,11 +101,19 @@ impl Page {
         let ranked = rarity::ranked(&tail.lines, |line| is_cause(line.number));
         for (score, line) in ranked.into_iter().take_while(|(score, _)| *score >= LEAST_SCORE) {
             let text = if line.prefix.source.is_some() { &line.text } else { line.body() };
-            if !self.lines.values().any(|shown| shown.text.ends_with(line.words())) {
+            if !self.repeats(line) {
                 let shown = Shown { text: shortened(text, OTHER_LINE_BYTES), from: line.number, part: Part::Context };
                 self.add(line.number, shown, ((score * BYTES_PER_POINT) as usize).clamp(least, most));
             }
         }
+    }
+
+    /// Whether the page has the same words, or the same error at another place.
+    fn repeats(&self, line: &Line) -> bool {
+        let error = (line.kind == Kind::Error).then(|| likeness(line.words()));
+        self.lines.values().any(|shown| {
+            shown.text.ends_with(line.words()) || error.is_some_and(|error| error == likeness(&shown.text))
+        })
     }
 
     fn add_ending<'a>(&mut self, lines: impl Iterator<Item = Folded<'a>>, limit: usize) {
@@ -130,7 +138,8 @@ impl Page {
     fn write(&self, notices: &[String], last_number: u64) -> String {
         let lines: Vec<_> = self.lines.iter().collect();
         let runs = lines.chunk_by(|(number, _), (_, next)| next.from == **number + 1);
-        let (causes, context): (Vec<_>, Vec<_>) = runs.partition(|run| run.iter().any(|(_, shown)| shown.part == Part::Causes));
+        let (causes, context): (Vec<_>, Vec<_>) =
+            runs.partition(|run| run.iter().any(|(_, shown)| shown.part == Part::Causes));
         let mut written: Vec<&str> = Vec::new();
         let mut previous = 0;
         for (part, runs) in [(Part::Causes, causes), (Part::Context, context)] {

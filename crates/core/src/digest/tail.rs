@@ -43,6 +43,12 @@ impl Tail {
         }
     }
 
+    pub fn set_aside_from(&mut self, number: u64) {
+        for line in self.lines.iter_mut().rev().take_while(|line| line.number >= number) {
+            line.is_aside = true;
+        }
+    }
+
     pub fn skip(&mut self) {
         self.is_long = true;
     }
@@ -58,7 +64,10 @@ impl Tail {
             let line = lines.next()?;
             let form = likeness(line.words());
             let mut times = 1;
-            while lines.next_if(|other| other.number + times == line.number && likeness(other.words()) == form).is_some() {
+            while lines
+                .next_if(|other| other.number + times == line.number && likeness(other.words()) == form)
+                .is_some()
+            {
                 times += 1;
             }
             Some(Folded { line, times })

@@ -111,6 +111,37 @@ fn causes_come_before_context_and_cuts_are_marked() {
     );
 }
 
+/// Passing tests in a form that no pattern knows.
+fn unknown_passes() -> String {
+    let name =
+        |number: usize| format!("{}{}", char::from(b'a' + (number / 26) as u8), char::from(b'a' + (number % 26) as u8));
+    repeated(80, |number| format!("x{} holds (good)", name(number)))
+}
+
+#[test]
+fn a_rare_line_is_shown_though_no_pattern_knows_it() {
+    let passes = unknown_passes();
+    let log = format!("{passes}tax holds (amiss)\nthe sum came to 12\n{passes}error: the suite is red\n");
+    for prefix in ["", "<worker 7> "] {
+        let log: String = log.lines().map(|line| format!("{prefix}{line}\n")).collect();
+        let digest = Digest::of(log.as_bytes());
+        assert!(digest.contains("tax holds (amiss)") && digest.contains("the sum came to 12"), "{digest}");
+        assert!(digest.matches("(good)").count() <= 3, "{digest}");
+    }
+}
+
+#[test]
+fn a_cause_comes_with_what_the_program_was_doing() {
+    let steps = repeated(40, |number| format!("INFO applying step {number}"));
+    check(&format!("{steps}KeyError: 'id'"), &["applying step 39\nKeyError"], &["step 36"]);
+}
+
+#[test]
+fn one_message_in_many_files_does_not_crowd_out_another() {
+    let many = ["a", "b", "c", "d", "e", "f"].map(|file| format!("{file}.c:1:1: error: no header\n")).concat();
+    check(&format!("{many}z.c:1:1: error: no type"), &["a.c", "z.c", "2 more causes"], &["e.c"]);
+}
+
 #[test]
 fn the_lines_of_another_service_do_not_break_a_stack() {
     let log = "api-1  | Traceback (most recent call last):\ndb-1   | checkpoint done\napi-1  |   File \"api.py\", line 3, in boot\n\

@@ -129,7 +129,10 @@ impl Block {
     }
 
     pub fn has_place(&self) -> bool {
-        self.lines.iter().any(|line| shapes::PLACE.fits(&line.text) && line.number != self.head.number)
+        let is_own = |line: &Kept| {
+            line.number > self.head.number || (line.number < self.head.number && line.worth == Worth::Essential)
+        };
+        self.lines.iter().any(|line| is_own(line) && shapes::PLACE.fits(&line.text))
             || (self.head.kind != Kind::Title && shapes::PLACE.fits(self.head.words()))
     }
 
@@ -377,8 +380,9 @@ fn graded(count: &mut usize, essential: usize, useful: usize) -> Worth {
 
 /// The same for two texts that differ only in their verdict and their words with digits.
 pub fn likeness(text: &str) -> u64 {
-    let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    let plain =
-        words.filter(|word| !word.is_empty() && !word.starts_with(b"FAIL") && !word.iter().any(u8::is_ascii_digit));
+    let words = text.as_bytes().split(|byte| matches!(byte, b' ' | b'\t' | b'"' | b',' | b'='));
+    let plain = words.filter(|word| {
+        word.iter().any(u8::is_ascii_alphabetic) && !word.starts_with(b"FAIL") && !word.iter().any(u8::is_ascii_digit)
+    });
     plain.fold(0, |hash, word| hash.rotate_left(7) ^ text::fingerprint(word))
 }

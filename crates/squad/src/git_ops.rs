@@ -17,11 +17,12 @@ use crate::model::scope::Change;
 /// The checkout as it was when the run began, uncommitted work included.
 pub struct Snapshot {
     pub tree: String,
-    /// Has no parent, so that a merge reads none of the user's history.
-    pub commit: String,
+
     /// The same tree on top of the user's history, for the coders.
     head: String,
     pub excluded: ExcludedPaths,
+    /// The checkout itself, as an empty path, and its submodules.
+    pub repositories: Vec<PathBuf>,
 }
 
 /// How alike two files must be to count as a rename.
@@ -30,9 +31,10 @@ pub enum RenameMatch {
     Similar,
 }
 
-pub enum Merge {
-    Clean(String),
-    Conflicts(Vec<String>),
+pub struct Merge {
+    pub tree: String,
+    /// The paths that could not be merged. Where they are text, `tree` has them with conflict markers.
+    pub conflicts: Vec<String>,
 }
 
 /// Whether a path is a file or a link in `checkout`, with no link on the way to it.
@@ -71,7 +73,7 @@ impl Git {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let FileListing { files, excluded } = FileListing::of(&self.user_repo)?;
+        let FileListing { files, excluded, repositories } = FileListing::of(&self.user_repo)?;
         let tree = self.record(&self.user_repo.checkout, files, &self.index("snapshot.base"))?;
         // Apply the user's global ignore file to the coders' patches too.
         if let Ok(ignored) = self.user_repo.ask("config --path --get core.excludesFile").line() {
@@ -79,7 +81,7 @@ impl Git {
         }
         let last_commit = self.user_repo.ask("rev-parse --quiet --verify HEAD^{commit}").line().ok();
         let head = self.commit(&tree, last_commit.as_deref().as_slice())?;
-        Ok(Snapshot { commit: self.commit(&tree, &[])?, head, tree, excluded })
+        Ok(Snapshot { head, tree, excluded, repositories })
     }
 
     pub fn files(&self, tree: &str) -> Result<Files> {
@@ -137,15 +139,33 @@ impl Git {
         self.call("diff-tree -r --patch --binary --full-index --find-renames").arg(from).arg(to).bytes()
     }
 
-    /// Merges two trees that both come from the base.
-    pub fn merge(&self, base: &Snapshot, ours: &str, theirs: &str) -> Result<Merge> {
-        let (ours, theirs) = (self.commit(ours, &[&base.commit])?, self.commit(theirs, &[&base.commit])?);
+    /// `tree` with `patch`, which was made for it.
+    pub fn patched(&self, tree: &str, patch: &[u8]) -> Result<String> {
+        let index = self.index("patched.tree");
+        self.call("read-tree").arg(tree).on(&self.folder, &index).bytes()?;
+        self.call("apply --cached --allow-empty").on(&self.folder, &index).input(patch).bytes()?;
+        self.call("write-tree").on(&self.folder, &index).line()
+    }
+
+    /// The tracked files in `folder` that differ from `index`.
+    pub fn modified(&self, folder: &Path, index: &Path) -> Result<BTreeSet<String>> {
+        let listed = self.call("ls-files -z --modified").on(folder, index).bytes()?;
+        Ok(entries(&listed).map(|path| text::decode(path).into_owned()).collect())
+    }
+
+    /// Merges two trees that both come from the tree `base`.
+    pub fn merge(&self, base: &str, ours: &str, theirs: &str) -> Result<Merge> {
+        if ours == base || theirs == base {
+            return Ok(Merge { tree: if ours == base { theirs } else { ours }.into(), conflicts: Vec::new() });
+        }
+        // It has no parent, so that the merge reads none of the user's history.
+        let base = self.commit(base, &[])?;
+        let (ours, theirs) = (self.commit(ours, &[&base])?, self.commit(theirs, &[&base])?);
         let output =
             self.call("merge-tree --write-tree --name-only --no-messages -z").arg(ours).arg(theirs).attempt()?;
         let mut said = entries(&output.stdout).map(|entry| text::decode(entry).into_owned());
         match (output.status.code(), said.next()) {
-            (Some(0), Some(tree)) => Ok(Merge::Clean(tree)),
-            (Some(1), Some(_)) => Ok(Merge::Conflicts(said.collect())),
+            (Some(0 | 1), Some(tree)) => Ok(Merge { tree, conflicts: said.collect() }),
             _ => Err(git::failure("merge-tree", &output)),
         }
     }

@@ -1,6 +1,5 @@
 //! A run's jobs: started through `waitfold run`, watched through the reactor, and ended with all that they started.
 
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use waitfold_engine::jobs::{self, EndWatch};
 use waitfold_hosts as hosts;
 use waitfold_hosts::coder::Coder;
 use waitfold_store::store::SECRET_VARIABLE;
+use waitfold_sys::env::WRITABLE_VARIABLE;
 use waitfold_sys::helper;
 use waitfold_sys::platform::{Group, Orphans};
 use waitfold_sys::trace::Trace;
@@ -23,10 +23,15 @@ use waitfold_wait::reactor::{self, Look};
 use super::git::input_file;
 use crate::model::settings::Settings;
 use crate::model::task::{Ending, Finished};
+use crate::worktree::Worktree;
 
 const KILL_GRACE: Span = Span::seconds(2);
 /// These would lead a coder's git back to the user's repository.
 const GIT_PLACES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+
+pub fn task_of(job_name: &str) -> &str {
+    job_name.split('.').next().unwrap_or_default()
+}
 
 /// Whether someone has asked for the run to stop. Also subscribes `look` to changes of the run.
 fn is_cancelled(id: &str, look: &mut Look<'_>) -> Result<bool> {
@@ -48,6 +53,8 @@ struct RunningJob {
     job: String,
     deadline: Timestamp,
     end_watch: EndWatch,
+    /// Parses the final answer from its output, if it is a known host.
+    coder: Option<&'static dyn Coder>,
     /// Kills the job when the supervisor ends, even by SIGKILL.
     _group: Group,
 }
@@ -69,45 +76,29 @@ impl RunningJob {
     }
 }
 
+/// What a job runs.
+#[derive(Clone, Copy)]
+pub enum Program<'a> {
+    /// With its host, if it is a known one, and its requirements.
+    Coder(&'a [String], Option<&'static dyn Coder>, &'a str),
+    /// `setup` or `verify`, which may run the project's code, and so may take programs from the worktree.
+    Command(&'a [String]),
+}
+
 /// The running jobs of one run. Dropping the pool kills them and their descendants.
 pub struct JobPool<'a> {
     app: &'a Arc<App>,
     id: &'a str,
     settings: &'a Settings,
-    argv: &'a [String],
-    /// Parses the final answer from a job's output, if the job is a known host.
-    coder: Option<&'static dyn Coder>,
-    trusts_project: bool,
     jobs: Vec<RunningJob>,
     _orphans: Orphans,
     runtime: tokio::runtime::Runtime,
 }
 
 impl<'a> JobPool<'a> {
-    pub fn new(
-        app: &'a Arc<App>,
-        id: &'a str,
-        settings: &'a Settings,
-        argv: &'a [String],
-        coder: Option<&'static dyn Coder>,
-    ) -> Result<Self> {
+    pub fn new(app: &'a Arc<App>, id: &'a str, settings: &'a Settings) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().context(|| "cannot start")?;
-        Ok(Self {
-            app,
-            id,
-            settings,
-            argv,
-            coder,
-            trusts_project: false,
-            jobs: Vec::new(),
-            _orphans: Orphans::adopt(),
-            runtime,
-        })
-    }
-
-    /// Lets the jobs take programs from the project, for a command that is allowed to run the project's code anyway.
-    pub fn trusting_the_project(self) -> Self {
-        Self { trusts_project: true, ..self }
+        Ok(Self { app, id, settings, jobs: Vec::new(), _orphans: Orphans::adopt(), runtime })
     }
 
     /// The task name and job id of each running job.
@@ -119,18 +110,24 @@ impl<'a> JobPool<'a> {
         self.jobs.len()
     }
 
-    pub fn launch(&mut self, name: &str, folder: &Path, input: &str) -> Result<()> {
+    /// `name` is a task's, or `verify`. Whatever follows a dot in it tells the task's jobs apart.
+    pub fn launch(&mut self, name: &str, worktree: &Worktree<'_>, program: Program<'_>) -> Result<()> {
         let mut wrapper = self.app.helper_command()?;
         wrapper.args(["--json", "run", "--detached", "--withhold", SECRET_VARIABLE]);
-        wrapper.args([&format!("--name={}-{name}", self.id), "--"]).args(self.argv);
+        let (argv, coder, input) = match program {
+            Program::Coder(argv, coder, input) => (argv.to_vec(), coder, input),
+            Program::Command(argv) => {
+                wrapper.envs(worktree.redirected_variables(&self.app.env)).env_remove(WRITABLE_VARIABLE);
+                (argv.iter().map(|word| worktree.redirected(word)).collect(), None, "")
+            }
+        };
+        worktree.enter(&mut wrapper, &self.app.env).context(|| format!("cannot start {name}"))?;
+        wrapper.args([&format!("--name={}-{name}", self.id), "--"]).args(argv);
         let sessions = hosts::HOSTS.iter().filter_map(|host| host.coder()).flat_map(Coder::session_variables);
         for variable in sessions.chain(&GIT_PLACES) {
             wrapper.env_remove(variable);
         }
-        if self.trusts_project {
-            wrapper.env_remove(waitfold_sys::env::WRITABLE_VARIABLE);
-        }
-        wrapper.current_dir(folder).env("PWD", folder).env("WAITFOLD_SQUAD", self.id).env("WAITFOLD_TASK", name);
+        wrapper.env("WAITFOLD_SQUAD", self.id).env("WAITFOLD_TASK", task_of(name));
         let spawn = || -> std::io::Result<_> {
             let (said, output) = std::io::pipe()?;
             let _entered = self.runtime.enter();
@@ -140,7 +137,14 @@ impl<'a> JobPool<'a> {
         let (group, said) = spawn().context(|| format!("cannot start {name}"))?;
         let Started { id: job, .. } = helper::read_reply(&said, name)?;
         let deadline = self.settings.coder.timeout.after(Timestamp::now());
-        self.jobs.push(RunningJob { name: name.into(), job, deadline, end_watch: EndWatch::default(), _group: group });
+        self.jobs.push(RunningJob {
+            name: name.into(),
+            job,
+            deadline,
+            end_watch: EndWatch::default(),
+            coder,
+            _group: group,
+        });
         Ok(())
     }
 
@@ -182,7 +186,7 @@ impl<'a> JobPool<'a> {
             Some(code) => Ending::Exited(code),
             None => if_killed,
         };
-        let answer = self.coder.and_then(|coder| {
+        let answer = running.coder.and_then(|coder| {
             let reader = Reader::open(store, &running.job).or_trace("open a coder's log")?;
             let tail = reader.last_bytes(limits::REPORT_BYTES as u64).or_trace("read a coder's log")?;
             text::decode(&tail).lines().rev().find_map(|line| coder.answer(&serde_json::from_str(line).ok()?))

@@ -3,6 +3,7 @@
 //! - [`start`] checks a call and hands it to a [`supervisor`], a process that outlives the caller.
 //! - `squad_folder` holds the config and results in the repository, where an agent can write.
 //! - `work_folder` holds a run's worktrees, which only `git` and `git_ops` touch.
+//! - `dependencies` finds the ignored files that a `worktree` gets, and `revision` the work that it starts from.
 //! - `job_pool` runs the coders, and `collector` turns their work into patches.
 //! - [`apply`] checks a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
 
@@ -10,6 +11,7 @@
 
 pub mod apply;
 mod collector;
+mod dependencies;
 mod git;
 mod git_ops;
 mod job_pool;
@@ -17,12 +19,14 @@ mod journal;
 mod kb;
 mod listing;
 pub mod model;
+mod revision;
 mod rewrite;
 mod source;
 mod squad_folder;
 pub mod start;
 pub mod supervisor;
 mod work_folder;
+mod worktree;
 
 use std::path::{Path, PathBuf};
 
@@ -47,6 +51,8 @@ use crate::model::run::Run;
 const SQUAD: &str = "squad";
 pub const LISTED: usize = 50;
 const PATCH: &str = "patch.diff";
+/// The merged work, for as long as `verify` has not passed.
+const UNVERIFIED: &str = "unverified.diff";
 const PATCH_BYTES: usize = 256 << 20;
 /// Longer than the coders can take to be killed.
 const CANCELLED_WITHIN: Span = Span::seconds(20);

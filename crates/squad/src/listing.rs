@@ -17,6 +17,8 @@ pub struct FileListing {
     /// The files that git does not ignore, including those in submodules. Some may have been deleted.
     pub files: Vec<PathBuf>,
     pub excluded: ExcludedPaths,
+    /// The checkout itself, as an empty path, and its submodules.
+    pub repositories: Vec<PathBuf>,
 }
 
 /// Paths that worktrees lack: sparse paths, absent submodules and nested repositories. A coder who wrote there would
@@ -46,6 +48,7 @@ impl FileListing {
         let folder: PathBuf = user_repo.checkout.components().chain(top.components()).collect();
         let listed =
             user_repo.ask("ls-files -z -t --stage --cached --others --exclude-standard").within(&folder).bytes();
+        self.repositories.push(top.into());
         let mut submodules = BTreeSet::new();
         for entry in entries(&listed.context(|| format!("cannot list {}", folder.display()))?) {
             // `? PATH` if it is untracked, and else `TAG MODE OBJECT STAGE\tPATH`.

@@ -18,10 +18,12 @@ use super::git::UserRepo;
 use super::kb::{self, Report};
 use super::squad_folder::SquadFolder;
 use super::{Found, supervisor, work_folder};
-use crate::model::options::{Start, StartOptions};
+use crate::dependencies::{INCLUDE_FILE, is_dependency};
+use crate::model::options::{Start, StartOptions, Task};
 use crate::model::planner::PlanRequest;
 use crate::model::settings::{Layers, Settings, Source};
 use crate::model::{ID_LENGTH, ID_PREFIX};
+use crate::revision::Earlier;
 
 const CONFIG: &str = "config.json";
 
@@ -40,6 +42,13 @@ pub struct RunSpec {
     /// The host that `coder` runs, if it is one.
     pub(super) host: Option<String>,
     pub(super) coder: Vec<String>,
+    /// The call's own settings.
+    pub(super) layer: Value,
+    pub(super) earlier: Option<Earlier>,
+    /// The call gave the tasks. Otherwise a revision has one that goes on with the earlier ones.
+    pub(super) has_own_tasks: bool,
+    /// No coder is run.
+    pub(super) verifies_only: bool,
 }
 
 pub struct Prepared {
@@ -48,7 +57,7 @@ pub struct Prepared {
     pub needs: Vec<(Source, Need)>,
 }
 
-fn layers(env: &Env, squad_folder: &SquadFolder, options: &StartOptions) -> Result<Layers> {
+fn layers(env: &Env, squad_folder: &SquadFolder, earlier: Option<&Earlier>, options: &StartOptions) -> Result<Layers> {
     let in_file = |path: PathBuf| move |error: Error| Error::new(format_args!("{}: {error}", path.display()));
     let mut layers = Layers::default();
     let users = layers.add(Source::User, config::load(env)?.squad.into());
@@ -56,6 +65,12 @@ fn layers(env: &Env, squad_folder: &SquadFolder, options: &StartOptions) -> Resu
     if let Some(saved) = squad_folder.read(CONFIG, limits::REPORT_BYTES)? {
         let layer = decode::parse(&squad_folder.path(CONFIG).to_string_lossy(), &saved)?;
         layers.add(Source::Repository, layer).map_err(in_file(squad_folder.path(CONFIG)))?;
+    }
+    if let Some(earlier) = earlier {
+        // They count as the call's own, so that they pass the gate again. A revision has no new plan to review.
+        for layer in earlier.history.layers.iter().cloned().chain([json!({"review_window": 0})]) {
+            layers.add(Source::Call, layer).map_err(|error| error.within("options.revise"))?;
+        }
     }
     layers.add(Source::Call, json!(options)).map_err(|error| error.within("options"))?;
     Ok(layers)
@@ -67,12 +82,36 @@ fn installed(field: &str, program: &str, folder: &Path, env: &Env) -> Result<Str
     Ok(programs::find(program, folder, env).ok_or_else(missing)?.to_string_lossy().into())
 }
 
-/// Refuses a git-ignored program such as `.venv/bin/pytest` now, rather than after the coders have finished.
-fn check_in_worktrees(user_repo: &UserRepo, program: &str) -> Result<()> {
-    let is_relative = program.contains(std::path::is_separator) && Path::new(program).is_relative();
-    let is_ignored = is_relative && user_repo.ask("check-ignore --quiet --").arg(program).attempt()?.status.success();
-    let fault = "is ignored by git, so no worktree has it: give its absolute path";
-    ensure(!is_ignored, "verify", format_args!("{:?} {fault}", text::head(program, 80)))
+/// Refuses an ignored program that no worktree would have now, rather than after the coders have finished.
+fn check_in_worktrees(user_repo: &UserRepo, field: &str, program: &str) -> Result<()> {
+    let (checkout, path) = (&user_repo.checkout, Path::new(program));
+    let is_relative = program.contains(std::path::is_separator) && path.is_relative();
+    let may_be_provided =
+        checkout.join(INCLUDE_FILE).exists() || path.ancestors().any(|above| is_dependency(checkout, above));
+    let is_ignored =
+        || user_repo.ask("check-ignore --quiet --").arg(program).attempt().map(|said| said.status.success());
+    let fault = format_args!("is ignored by git, so no worktree has it: name it in {INCLUDE_FILE}");
+    ensure(
+        !is_relative || may_be_provided || !is_ignored()?,
+        field,
+        format_args!("{:?} {fault}", text::head(program, 80)),
+    )
+}
+
+/// Checks `setup` and `verify`, and gives what the gate must allow for them.
+fn check_commands(layers: &Layers, user_repo: &UserRepo, env: &Env) -> Result<Vec<(Source, Need)>> {
+    let Settings { setup, verify, .. } = &layers.settings;
+    let mut needs = Vec::new();
+    for (field, argv, source) in [("setup", setup, layers.setup_source), ("verify", verify, layers.verify_source)] {
+        let Some((program, source)) = argv.first().zip(source) else { continue };
+        let may_be_made_by_setup = field == "verify" && !setup.is_empty() && program.contains(std::path::is_separator);
+        if !may_be_made_by_setup {
+            installed(field, program, &user_repo.checkout, &Env { writable: None, ..env.clone() })?;
+            check_in_worktrees(user_repo, field, program)?;
+        }
+        needs.push((source, Need::verify(&user_repo.checkout, argv)));
+    }
+    Ok(needs)
 }
 
 /// Picks the named host, else the caller's, else the first that is installed. Also returns its program's path.
@@ -92,18 +131,21 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
     let env = &app.env;
     start.check()?;
     let (folder, checkout) = super::locate(app, &start.cwd)?;
-    let Start { query, options, .. } = start;
+    let Start { query, mut options, .. } = start;
     let squad_folder = SquadFolder::of(&checkout);
-    let Layers { settings, verify_source, extra_sources, .. } = layers(env, &squad_folder, &options)?;
-    let user_repo = UserRepo::find(env, &checkout)?;
-
-    let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
-    if let Some((program, source)) = settings.verify.first().zip(verify_source) {
-        installed("verify", program, &checkout, &Env { writable: None, ..env.clone() })?;
-        check_in_worktrees(&user_repo, program)?;
-        needs.push((source, Need::verify(&checkout, &settings.verify)));
+    let find = |id: &String| Earlier::find(app, id, &checkout, options.verify_only);
+    let earlier = options.revise.as_ref().map(find).transpose().map_err(|error| error.within("options.revise"))?;
+    let has_own_tasks = !options.tasks.is_empty();
+    if let Some(earlier) = earlier.as_ref().filter(|_| !has_own_tasks) {
+        options.tasks = vec![Task::continuing(&earlier.history.tasks)];
     }
+    let layers = layers(env, &squad_folder, earlier.as_ref(), &options)?;
+    let mut needs = vec![(Source::Call, Need::Folder(checkout.clone()))];
+    needs.extend(check_commands(&layers, &UserRepo::find(env, &checkout)?, env)?);
+    let Layers { settings, extra_sources, .. } = layers;
+    ensure(!options.verify_only || !settings.verify.is_empty(), "options.verify", "is needed, as that run had none")?;
     let (host, coder) = match settings.coder.command.split_first() {
+        _ if options.verify_only => (None, Vec::new()),
         Some((program, arguments)) => {
             // Resolve it from the config's folder: in the checkout, an agent could swap the program.
             let program = installed("coder.command", program, &env.config_file()?.with_file_name(""), env)?;
@@ -126,6 +168,10 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
     needs.retain(|(source, _)| *source != Source::User);
     let folder = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).to_string_lossy().into();
     let spec = RunSpec {
+        layer: json!(options),
+        verifies_only: options.verify_only,
+        has_own_tasks,
+        earlier,
         id: format!("{ID_PREFIX}{}", waitfold_sys::random_id(ID_LENGTH)),
         work_root: work_folder::place(env, &checkout)?,
         ask: PlanRequest { query, folder, mode: options.mode, tasks: options.tasks },

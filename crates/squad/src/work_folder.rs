@@ -1,8 +1,8 @@
 //! A run's work folder. It lies outside the checkout and the state folder, so only its coders' sandboxes can write
 //! there.
 //!
-//! `git/` is the run's repository and `trees/NAME` each worktree. The supervisor holds `lock`, whose modification time
-//! is when the folder expires.
+//! `git/` is the run's repository, `trees/NAME` each worktree, and `layers/NAME` what that has changed in its dependencies.
+//! The supervisor holds `lock`, whose modification time is when the folder expires.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,14 +14,12 @@ use waitfold_core::error::{Context, ensure};
 use waitfold_store::retention::KEPT_DAYS;
 use waitfold_sys::platform::{self, Access, Lock};
 use waitfold_sys::trace::Trace;
-use waitfold_sys::{Env, paths};
+use waitfold_sys::{Env, paths, trees};
 
 use super::squad_folder::SquadFolder;
 use crate::model;
 
 const LOCK: &str = "lock";
-/// The worktree in which `verify` runs. No task can have this name.
-pub const MERGED: &str = "merged.all";
 
 fn days(count: u64) -> Duration {
     Duration::from_secs(count * 86_400)
@@ -46,6 +44,7 @@ pub fn repository(place: &Path, id: &str) -> PathBuf {
 
 pub struct WorkFolder {
     pub worktrees: PathBuf,
+    pub layers: PathBuf,
     lock: File,
     kept_days: u64,
 }
@@ -62,15 +61,25 @@ impl WorkFolder {
             let lock = tempfile::NamedTempFile::new_in(&folder)?;
             Lock::Exclusive.take(lock.as_file())?;
             lock.as_file().set_modified(SystemTime::now() + days(kept_days.max(KEPT_DAYS)))?;
-            Ok(Self { worktrees: folder.join("trees"), lock: lock.persist(folder.join(LOCK))?, kept_days })
+            Ok(Self {
+                worktrees: folder.join("trees"),
+                layers: folder.join("layers"),
+                lock: lock.persist(folder.join(LOCK))?,
+                kept_days,
+            })
         };
         create().context(|| format!("cannot make {}", folder.display()))
     }
 
-    /// Removes the worktrees, once all that they hold is in a patch.
-    pub fn clear(self) {
-        self.lock.set_modified(SystemTime::now() + days(self.kept_days)).or_trace("set a work folder's expiry");
-        fs::remove_dir_all(&self.worktrees).or_trace("remove the worktrees");
+    /// Removes what only the jobs needed. After a failure, any worktree that is left holds work that no patch has.
+    pub fn clear(self, has_failed: bool) {
+        if has_failed {
+            let _ = fs::remove_dir(&self.worktrees);
+        } else {
+            self.lock.set_modified(SystemTime::now() + days(self.kept_days)).or_trace("set a work folder's expiry");
+            trees::remove(&self.worktrees).or_trace("remove the worktrees");
+        }
+        trees::remove(&self.layers).or_trace("remove the worktrees' layers");
     }
 }
 
@@ -82,7 +91,7 @@ pub fn prune(place: &Path, squad_folder: &SquadFolder, kept_days: u16) -> io::Re
         if File::open(folder.join(LOCK))
             .is_ok_and(|lock| is_before(&lock, now) && platform::is_held(&lock) == Some(false))
         {
-            fs::remove_dir_all(folder).or_trace("remove an expired work folder");
+            trees::remove(&folder).or_trace("remove an expired work folder");
         }
     }
     let runs = squad_folder.folder("runs", Access::Read)?;

@@ -16,6 +16,7 @@ pub mod shell;
 pub mod sync;
 pub mod tls;
 pub mod trace;
+pub mod trees;
 
 pub use self::env::Env;
 pub use self::random::random_id;

@@ -1,6 +1,7 @@
 """Each host as a squad's coder."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -89,3 +90,36 @@ def a_models_error_fails_the_run_and_keeps_the_work(lab, kind):
     reply = lab.waitfold("squad", "status", "--wait", run, exits=(1,))
     assert reply["state"] == "failed" and "scripted failure" in reply["summary"][1], reply
     assert "+half" in (Path(reply["folder"]) / "task-one.diff").read_text()
+
+
+@scenario_for(codex=Codex, claude=Claude)
+def a_sandboxed_coder_tests_an_npm_workspace_and_mends_its_work(lab, kind):
+    host = kind(lab)
+    host.env["PATH"] = lab.env["PATH"] = f"{Path(shutil.which('node')).parent}:{lab.env['PATH']}"
+    top = {"name": "shop", "workspaces": ["cart"], "scripts": {"test": "node --test total.test.js"}}
+    lab.write("project/package.json", json.dumps(top))
+    lab.write("project/cart/package.json", json.dumps({"name": "cart", "version": "1.0.0"}))
+    lab.write("project/cart/index.js", "exports.total = (a, b) => a + b;\n")
+    lab.write("project/total.test.js", "require('assert').strictEqual(require('cart').total(2, 3), 5);\n")
+    lab.write("project/.gitignore", "node_modules\n")
+    subprocess.run(["npm", "install", "--offline", "--no-audit"], cwd=lab.project, env=lab.env, check=True)
+    git(lab, "init", "-q")
+    before = contents(lab)
+
+    first = host.model.actor("one")
+    run = start(lab, host, tasks=[{"name": "one", "query": first.marker}], verify=["npm", "test"])
+    assert "pass 1" in first.call(host.shell("echo cached > node_modules/cache && npm test")).output()
+    assert "6 !== 5" in first.call(host.shell("sed -i 's/a + b/b * a/' cart/index.js; npm test")).output()
+    first.say("Done.")
+    failed = lab.waitfold("squad", "status", "--wait", run, exits=(1,))
+    assert "passes without the patch" in failed["summary"][0] and "6 !== 5" in failed["summary"][1], failed
+
+    second = host.model.actor("two")
+    revision = start(lab, host, revise=run, tasks=[{"name": "two", "query": second.marker}])
+    second.hears("6 !== 5")
+    assert "pass 1" in second.call(host.shell("sed -i 's/b \\* a/b + a/' cart/index.js; npm test")).output()
+    second.say("Mended.")
+    assert lab.waitfold("squad", "status", "--wait", revision)["state"] == "done"
+    assert contents(lab) == before
+    assert lab.waitfold("squad", "apply", "--write", revision)["applied"]
+    assert "b + a" in (lab.project / "cart/index.js").read_text()

@@ -5,7 +5,8 @@ use super::shell_words::{Word, split};
 use crate::redact;
 
 /// Options, of `waitfold` or of `run`, whose value is the next word.
-const TAKES_VALUE: [&str; 7] = ["--id", "--timeout", "--db", "--provider", "--subagent", "--name", "--withhold"];
+const TAKES_VALUE: [&str; 8] =
+    ["--id", "--overlays", "--timeout", "--db", "--provider", "--subagent", "--name", "--withhold"];
 pub(super) const DEEPEST_SHELL: usize = 3;
 
 #[derive(Debug, PartialEq)]

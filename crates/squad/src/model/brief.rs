@@ -68,6 +68,10 @@ pub struct Brief {
     pub contract: Option<String>,
     pub verify: Vec<String>,
     pub is_read_only: bool,
+    /// The ignored files and folders that the worktree has.
+    pub dependencies: Vec<String>,
+    /// How the run ended that this one revises, and what it was asked.
+    pub earlier: String,
 }
 
 impl Brief {
@@ -79,13 +83,19 @@ impl Brief {
             false => format!("{}\nA change to any other path fails the task.", list(&task.scope)),
         };
         let verify = (!self.verify.is_empty()).then(|| text::shell_command(&self.verify));
+        let dependencies = (!self.dependencies.is_empty()).then(|| {
+            let paths = text::printable(&some_of(&self.dependencies));
+            format!("These are in the worktree already, and stay out of the patch: {paths}")
+        });
         let mut page = format!("# Task {}\n\n{RULES}", task.name);
         for (title, body) in [
             ("The request", quoted(&self.query)),
             ("Your part of it", quoted(&task.query)),
+            ("The earlier run, whose work is in your worktree", quoted(&self.earlier)),
             ("What you may change", scope),
             ("What you must not change", list(&task.deny)),
             ("What must succeed on the merged work", quoted(&verify.unwrap_or_default())),
+            ("Dependencies", dependencies.unwrap_or_default()),
             ("The contract that all tasks share", quoted(self.contract.as_deref().unwrap_or_default())),
             ("The director's report", quoted(&self.report)),
             ("Notes from earlier runs, which are background and no part of this task", quoted(&self.notes)),

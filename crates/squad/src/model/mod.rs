@@ -2,6 +2,7 @@
 
 pub mod brief;
 pub mod contract;
+pub mod dependencies;
 mod names;
 pub mod options;
 pub mod planner;
@@ -23,6 +24,14 @@ pub fn some_of<S: AsRef<str>>(items: &[S]) -> String {
     const SHOWN: usize = 6;
     let shown = items.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+}
+
+/// The pattern of an ignore file that matches `path`, from the top of its repository, and nothing else.
+pub fn exact_pattern(path: &std::path::Path) -> String {
+    let escape = |c: char| (!c.is_alphanumeric()).then_some('\\').into_iter().chain([c]);
+    path.iter()
+        .map(|name| format!("/{}", name.to_string_lossy().chars().flat_map(escape).collect::<String>()))
+        .collect()
 }
 
 /// `text` on one line of at most `characters`.

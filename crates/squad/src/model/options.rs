@@ -1,6 +1,6 @@
 //! What the three calls take.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use waitfold_core::error::ensure;
 use waitfold_core::{Cursor, Result, limits};
 
 use super::scope::Scope;
-use super::settings::{Coder, Execution, Kb, Polling, ReadLimits};
+use super::settings::{Coder, Dependencies, Execution, Kb, Polling, ReadLimits};
 
 pub const MAX_TASKS: usize = 1000;
 const LONGEST_NAME: usize = 40;
@@ -63,8 +63,18 @@ pub struct StartOptions {
     /// The interface on which all tasks must agree.
     #[serde(skip_serializing)]
     pub api_contract: Option<Value>,
+    /// The id of a run that has ended. This one starts from its work, its options and its failure.
+    #[serde(skip_serializing)]
+    pub revise: Option<String>,
+    /// With `revise`: run no coder, and only verify that work again.
+    #[serde(skip_serializing)]
+    pub verify_only: bool,
     #[schemars(with = "Vec<String>")]
     verify: Value,
+    #[schemars(with = "Vec<String>")]
+    setup: Value,
+    #[schemars(with = "Dependencies")]
+    dependencies: Value,
     #[schemars(schema_with = "super::contract::review_window")]
     review_window: Value,
     #[schemars(with = "u16")]
@@ -120,7 +130,7 @@ impl Default for ApplyOptions {
 impl Start {
     /// Refuses what can never work, and names the tasks that have no name.
     pub fn check(&mut self) -> Result<()> {
-        ensure(!self.query.trim().is_empty(), "query", "must say what to do")?;
+        ensure(self.options.verify_only || !self.query.trim().is_empty(), "query", "must say what to do")?;
         limits::check_size("the text", self.query.len(), limits::REPORT_BYTES)
             .map_err(|error| error.within("query"))?;
         self.options.check().map_err(|error| error.within("options"))
@@ -129,6 +139,8 @@ impl Start {
 
 impl StartOptions {
     fn check(&mut self) -> Result<()> {
+        ensure(!self.verify_only || self.revise.is_some(), "verify_only", "needs revise, the run whose work is meant")?;
+        ensure(!self.verify_only || self.tasks.is_empty(), "tasks", "cannot go with verify_only")?;
         let count = self.tasks.len();
         ensure(count <= MAX_TASKS, "tasks", format_args!("{count} are over the limit of {MAX_TASKS}"))?;
         ensure(count == 0 || self.mode == Mode::Auto, "mode", "does not apply when tasks are given")?;
@@ -148,6 +160,15 @@ impl StartOptions {
 }
 
 impl Task {
+    /// The one task that goes on with the work of `tasks`, and may change all that any of them could.
+    pub fn continuing(tasks: &[Self]) -> Self {
+        let name = if let [only] = tasks { &only.name } else { "single" };
+        let scope: BTreeSet<_> = tasks.iter().flat_map(|task| task.scope.clone()).collect();
+        let mut deny = tasks.first().map(|task| task.deny.clone()).unwrap_or_default();
+        deny.retain(|glob| tasks.iter().all(|task| task.deny.contains(glob)));
+        Self { name: name.into(), query: String::new(), scope: scope.into_iter().collect(), deny }
+    }
+
     fn check(&self) -> Result<()> {
         let is_plain = self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         let rule = format_args!("must be at most {LONGEST_NAME} letters, digits, - and _");

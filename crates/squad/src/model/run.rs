@@ -97,7 +97,7 @@ impl Run {
             _ if self.state.is_final() || state < self.state => return self.clone(),
             Some(reason) if state.is_final() => {
                 let headline = format!("Cancelled while in state {}: {reason}", self.state.name());
-                let work = (self.state >= State::Coding).then(|| self.worktrees_note());
+                let work = (self.state >= State::Coding).then(|| self.work_note());
                 summary = [headline].into_iter().chain(work).collect();
                 State::Cancelled
             }
@@ -122,7 +122,7 @@ impl Run {
         let mut summary = vec![headline];
         let mut recovery = Recovery::NotNeeded;
         if self.state >= State::Coding {
-            summary.push(self.worktrees_note());
+            summary.push(format!("The coders' work is kept in {}", self.worktrees.display()));
             summary.push("Ask for the run's status, which saves each coder's patch.".into());
             recovery = Recovery::Pending;
         }
@@ -144,8 +144,8 @@ impl Run {
         });
     }
 
-    pub fn worktrees_note(&self) -> String {
-        format!("The coders' work is kept in {}", self.worktrees.display())
+    pub fn work_note(&self) -> String {
+        format!("The coders' work is kept as patches in {}", self.folder().display())
     }
 
     /// The folder of the run's plan, report and patches.

@@ -58,6 +58,13 @@ impl Scope {
     }
 }
 
+/// Refuses a change that none of `tasks` may make.
+pub fn check_within_any(changes: &[Change], tasks: &[Task]) -> Result<()> {
+    let scopes = tasks.iter().map(Scope::of).collect::<Result<Vec<_>>>()?;
+    let fault = "the work changes what is outside the scope of every task";
+    refuse(changes, fault, |change| !scopes.iter().any(|scope| scope.holds(&change.path)))
+}
+
 fn refuse(changes: &[Change], fault: &str, is_at_fault: impl Fn(&Change) -> bool) -> Result<()> {
     let paths: Vec<_> = changes.iter().filter(|change| is_at_fault(change)).map(|change| &change.path).collect();
     ensure(paths.is_empty(), "", format_args!("{fault}: {}", super::some_of(&paths)))

@@ -25,6 +25,9 @@ pub struct Settings {
     pub polling: Polling,
     /// A program and its arguments, which must succeed on the merged work.
     pub verify: Vec<String>,
+    /// A program and its arguments, which are run in each worktree before its coder or `verify`.
+    pub setup: Vec<String>,
+    pub dependencies: Dependencies,
     /// The time between the plan and the first coder. 0 means none.
     #[serde(deserialize_with = "span_or_zero")]
     #[schemars(schema_with = "super::contract::review_window")]
@@ -42,6 +45,8 @@ impl Default for Settings {
             kb: Kb::default(),
             polling: Polling::default(),
             verify: Vec::new(),
+            setup: Vec::new(),
+            dependencies: Dependencies::Auto,
             review_window: Some(Span::seconds(15)),
             retention_days: 10,
         }
@@ -55,6 +60,17 @@ fn span_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Spa
         return Ok(None);
     }
     Span::deserialize(value).map(Some).map_err(D::Error::custom)
+}
+
+/// How a worktree gets the checkout's ignored dependencies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dependencies {
+    /// As overlays where the system allows that, and else as copies.
+    Auto,
+    Copy,
+    /// Only what `.worktreeinclude` names.
+    None,
 }
 
 /// Coders run unattended, so `never` is the only approval policy.
@@ -159,11 +175,12 @@ pub enum Source {
     Call,
 }
 
-/// Merged settings. They record which layer gave `verify` and each `extra_config` entry, since those can run code.
+/// Merged settings. They record which layer gave `verify`, `setup` and each `extra_config` entry, since those can run code.
 #[derive(Default)]
 pub struct Layers {
     pub settings: Settings,
     pub verify_source: Option<Source>,
+    pub setup_source: Option<Source>,
     /// One for each entry of `extra_config`.
     pub extra_sources: Vec<Source>,
     merged: Object,
@@ -180,8 +197,10 @@ impl Layers {
             ensure(is_free, "coder.program", "cannot replace the command in the user's own config")?;
         }
         for (name, value) in layer {
-            if name == "verify" {
-                self.verify_source = Some(source);
+            match name.as_str() {
+                "verify" => self.verify_source = Some(source),
+                "setup" => self.setup_source = Some(source),
+                _ => {}
             }
             match (decode::object(value.clone()), self.merged.get_mut(&name)) {
                 (Ok(section), Some(Value::Object(earlier))) => earlier.extend(section),
@@ -224,6 +243,7 @@ impl Settings {
         ensure(is_in_range, "coder.parallel", format_args!("must be from 1 to {MAX_CODERS}"))?;
         ensure(self.retention_days > 0, "retention_days", "must be at least 1")?;
         waitfold_core::shell_syntax::check_words(&self.verify).map_err(|error| error.within("verify"))?;
+        waitfold_core::shell_syntax::check_words(&self.setup).map_err(|error| error.within("setup"))?;
         let is_word = |word: &String| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
         ensure(coder.reasoning_effort.iter().all(is_word), "coder.reasoning_effort", "must be a word, such as high")?;
         let is_pair = |entry: &String| entry.split_once('=').is_some_and(|(key, _)| !key.trim().is_empty());

@@ -79,6 +79,24 @@ pub fn failure(tasks: &[Finished]) -> Option<(State, Vec<String>)> {
     Some((first.failure()?, vec![headline, first.failure_line()]))
 }
 
+/// The summary's line for a `verify` that exited 0 and changed the tracked files `edited`. If those include a part of the
+/// patch, then something else has passed, and this gives the run's state and summary instead.
+pub fn judge_pass(
+    command: &str,
+    changes: &[Change],
+    edited: &BTreeSet<String>,
+) -> Result<String, (State, Vec<String>)> {
+    let rewritten: Vec<_> = changes.iter().map(|change| &change.path).filter(|path| edited.contains(*path)).collect();
+    if !rewritten.is_empty() {
+        let cause = format!("{command} exits 0, but only after rewriting a part of the patch: {}", some_of(&rewritten));
+        return Err((State::Failed, vec![cause, "Verify with a command that only checks.".into()]));
+    }
+    Ok(match Vec::from_iter(edited).as_slice() {
+        [] => format!("It passes {command}"),
+        paths => format!("It passes {command}, which made changes that the patch lacks: {}", some_of(paths)),
+    })
+}
+
 /// The start of what each coder said.
 pub fn answers(tasks: &[Finished]) -> Option<String> {
     let each = (QUOTED_CHARACTERS / tasks.len().max(1)).max(60);

@@ -8,6 +8,7 @@ mod folder;
 mod folder_entry;
 #[cfg(any(target_os = "macos", test))]
 mod macos_sysctl;
+pub mod overlay;
 pub mod process;
 pub mod relay;
 pub mod signals;
@@ -22,7 +23,7 @@ pub use self::files::{Lock, Stamp, is_absent, is_held, open_regular};
 pub use self::folder::{Access, Folder};
 pub use self::folder_entry::{FolderEntry, Node};
 pub use self::system::files::{
-    Pin, can_keep_open, canonical_spelling, create_private_file, create_private_folders, descriptor_limit,
+    Pin, can_keep_open, canonical_spelling, create_link, create_private_file, create_private_folders, descriptor_limit,
     has_other_names, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of, pin_folder,
 };
 pub use self::system::group::{Group, Orphans, exit_code};

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::json;
@@ -10,6 +11,7 @@ use waitfold_core::{Error, Result, Span, sentence, text};
 use waitfold_engine::jobs::control;
 use waitfold_engine::jobs::run::{Finished, Options, Started, Wrapper};
 use waitfold_sys::helper::Tether;
+use waitfold_sys::platform::overlay::{self, Overlay};
 use waitfold_sys::platform::process;
 use waitfold_sys::platform::relay::{self, Destination};
 use waitfold_sys::trace::Trace;
@@ -57,6 +59,9 @@ pub struct Args {
     /// The job's id, which its starter is waiting on already.
     #[arg(long, hide = true)]
     id: Option<String>,
+    /// A JSON file that lists the overlays which the program is to see.
+    #[arg(long, hide = true, value_name = "FILE")]
+    overlays: Option<PathBuf>,
     /// A variable that the wrapper needs, and the program must not see.
     #[arg(long, hide = true, value_name = "VAR")]
     withhold: Option<String>,
@@ -88,6 +93,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     if args.detach {
         return detach(&args, context);
     }
+    let mut command = command(&args, context)?;
     let wrapper = register(&args, context)?;
     if args.replace
         && let Err(error) = control::end_earlier_runs(&context.app, &wrapper.job, args.name.is_some())
@@ -95,11 +101,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         wrapper.abandon(exit::ERROR.into(), &error);
         return Err(error);
     }
-    let mut command = programs::command(&args.argv[0], &context.app.env);
-    command.args(&args.argv[1..]);
-    if let Some(variable) = &args.withhold {
-        command.env_remove(variable);
-    }
+
     // Some servers exit when their input ends, so this one never does.
     let endless_input = args.tethered.then(std::io::pipe).transpose().context(|| "cannot make a pipe")?;
     let _kept_open = endless_input.map(|(input, writer)| {
@@ -135,6 +137,22 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         return Ok(exit::TIMED_OUT);
     }
     Ok(exit.exit_like_child())
+}
+
+fn command(args: &Args, context: &Context) -> Result<Command> {
+    let mut command = programs::command(&args.argv[0], &context.app.env);
+    command.args(&args.argv[1..]);
+    if let Some(variable) = &args.withhold {
+        command.env_remove(variable);
+    }
+    if let Some(file) = &args.overlays {
+        let mut mount = || -> std::io::Result<()> {
+            let overlays: Vec<Overlay> = serde_json::from_slice(&std::fs::read(file)?)?;
+            overlay::mount_for(&mut command, &overlays)
+        };
+        mount().context(|| "cannot mount the overlays")?;
+    }
+    Ok(command)
 }
 
 fn register<'a>(args: &Args, context: &'a Context) -> Result<Wrapper<'a>> {

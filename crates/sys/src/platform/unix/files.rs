@@ -84,6 +84,11 @@ pub fn can_keep_open(file: &File) -> bool {
     (file.as_raw_fd() as usize) < descriptor_limit() / 2
 }
 
+/// `original` is a link that leads to the same kind of thing.
+pub fn create_link(link: &Path, target: &Path, _original: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -17,6 +17,8 @@ pub mod signals;
 pub mod stdout;
 mod terminal;
 
+#[cfg(target_os = "linux")]
+pub use self::kernel::overlay;
 pub use self::kernel::process;
 #[cfg(target_os = "linux")]
 use self::linux as kernel;

@@ -186,3 +186,8 @@ pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pi
 pub fn path_from(bytes: &[u8]) -> &Path {
     Path::new(str::from_utf8(bytes).unwrap_or_default())
 }
+
+pub fn create_link(link: &Path, target: &Path, original: &Path) -> io::Result<()> {
+    use std::os::windows::fs::{symlink_dir, symlink_file};
+    if original.is_dir() { symlink_dir(target, link) } else { symlink_file(target, link) }
+}

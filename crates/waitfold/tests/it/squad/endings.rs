@@ -94,12 +94,12 @@ fn a_supervisor_that_is_killed_takes_its_coders_and_leaves_their_work() {
         let waiting = repo.cli(&["squad", "status", "--wait", &run]).spawn().blocked();
         let kill = format!("kill {signal} {}", repo.pid("supervisor"));
         repo.program("sh").args(["-c", &kill]).run().success();
-        let (reply, trees) = (waiting.result(), repo.workshop(&run).join("trees"));
-        assert_ends(&reply, state, &[trees.to_str().unwrap()]);
+        let reply = waiting.result();
+        assert_ends(&reply, state, &["The coders' work is kept"]);
         repo.git(&["apply", repo.file_of(&run, "task-a.diff").to_str().unwrap()]);
         assert_eq!(repo.read("c.txt"), "work\n");
         until("the coder's child is gone", || !is_alive(repo.pid("child")));
-        assert_eq!(repo.read(trees.join("a/c.txt")), "work\n");
+
         assert_eq!(repo.squad(&["cancel", &run]), reply);
     }
 }

@@ -2,10 +2,13 @@
 
 mod apply;
 mod checkouts;
+mod dependencies;
 mod endings;
 mod journal;
 mod planning;
+mod revisions;
 mod safety;
+mod verifying;
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -234,6 +237,6 @@ fn thirteen_coders_start_while_git_is_locked_and_a_failed_ones_work_outlives_pru
     repo.program("sh").args(["-c", age, "sh"]).arg(repo.workshop(&old)).run().success();
     repo.done("echo new > c.txt");
     until("the old run is pruned", || !repo.file_of(&old, "").exists() && !repo.workshop(&old).exists());
-    assert_eq!(repo.read(repo.workshop(&run).join("trees/t0/t0.txt")), "work\n");
+    assert!(repo.workshop(&run).join("git").exists());
     assert!(repo.read(repo.file_of(&run, "task-t0.diff")).contains("new file mode"));
 }

@@ -3,4 +3,5 @@
 mod activity;
 pub mod children;
 pub mod files;
+pub mod overlay;
 pub mod process;

@@ -1,5 +1,6 @@
 //! A run's jobs: started through `waitfold run`, watched through the reactor, and ended with all that they started.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -51,6 +52,7 @@ pub fn pause(app: &Arc<App>, id: &str, time: Span) -> Result<()> {
 struct RunningJob {
     name: String,
     job: String,
+    folder: PathBuf,
     deadline: Timestamp,
     end_watch: EndWatch,
     /// Parses the final answer from its output, if it is a known host.
@@ -140,6 +142,7 @@ impl<'a> JobPool<'a> {
         self.jobs.push(RunningJob {
             name: name.into(),
             job,
+            folder: worktree.folder.clone(),
             deadline,
             end_watch: EndWatch::default(),
             coder,
@@ -192,6 +195,8 @@ impl<'a> JobPool<'a> {
             text::decode(&tail).lines().rev().find_map(|line| coder.answer(&serde_json::from_str(line).ok()?))
         });
         let said = answer.or(end.map(|end| end.output.clone())).unwrap_or_default();
+        // The worktree is about to go, and its paths are as good in the checkout.
+        let said = said.replace(&*running.folder.join("").to_string_lossy(), "");
         let log = jobs::log_path(store, &running.job)?;
         Ok(Finished { name: running.name, ending, said, log, changes: Vec::new(), ignored: Vec::new() })
     }

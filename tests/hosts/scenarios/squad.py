@@ -115,7 +115,7 @@ def a_sandboxed_coder_tests_an_npm_workspace_and_mends_its_work(lab, kind):
     assert "passes without the patch" in failed["summary"][0] and "6 !== 5" in failed["summary"][1], failed
 
     second = host.model.actor("two")
-    revision = start(lab, host, revise=run, tasks=[{"name": "two", "query": second.marker}])
+    revision = start(lab, host, revise=run, report=second.marker, tasks=[{"name": "two", "query": second.marker}])
     second.hears("6 !== 5")
     assert "pass 1" in second.call(host.shell("sed -i 's/b \\* a/b + a/' cart/index.js; npm test")).output()
     second.say("Mended.")

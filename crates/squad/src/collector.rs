@@ -96,6 +96,7 @@ impl PatchCollector {
         let scratch = tempfile::tempdir_in(&git.folder).context(cannot)?;
         let [index, wider] = ["index", "wider"].map(|name| scratch.path().join(name));
         git_ops::copy_index(&git.index(task), &index).context(cannot)?;
+        git.respell(&folder, &index)?;
         git.call("add --all").on(&folder, &index).bytes().context(|| "left what no patch can hold")?;
         let mut tree = git.call("write-tree").on(&folder, &index).line()?;
 
@@ -134,6 +135,12 @@ impl PatchCollector {
             SquadFolder::of(&self.checkout).write(&in_run(&self.id, name), git.patch(from, to)?)
         }
     }
+}
+
+/// The git tree from which the patches of the run with this `repository` start, unless that has been pruned.
+pub fn base_of(repository: &Path) -> Option<String> {
+    let collector: PatchCollector = serde_json::from_slice(&fs::read(repository.join(STATE_FILE)).ok()?).ok()?;
+    Some(collector.base)
 }
 
 /// Saves the patches that a dead supervisor left unsaved, and returns all patch names. One failure does not stop the

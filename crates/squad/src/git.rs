@@ -44,6 +44,11 @@ pub fn entries(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
 }
 
+/// A relative path as git writes it, which is with `/` on every system.
+pub fn name_of(path: &Path) -> Vec<u8> {
+    path.iter().map(OsStr::as_encoded_bytes).collect::<Vec<_>>().join(&b'/')
+}
+
 /// One run of git.
 pub struct Call<'a> {
     command: Command,
@@ -213,6 +218,12 @@ impl Git {
     pub fn call<'a>(&'a self, words: &'a str) -> Call<'a> {
         let mut call = self.user_repo.call_without_config(words, &self.folder);
         call.command.env("GIT_DIR", &self.folder);
+        // On macOS git would change the Unicode form of the names that it finds, and they must stay as on the disk.
+        call.command.envs([
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "core.precomposeUnicode"),
+            ("GIT_CONFIG_VALUE_0", "false"),
+        ]);
         call
     }
 

@@ -1,15 +1,16 @@
 //! Snapshots, worktrees, patches and merges.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use waitfold_core::error::Context;
 use waitfold_core::{Result, text};
-use waitfold_sys::{paths, platform};
+use waitfold_sys::platform;
 
 use super::git::{self, Git, REPOSITORY_MODE, entries};
 use super::listing::{ExcludedPaths, FileListing};
+use super::spelling::Speller;
 use crate::model::brief;
 use crate::model::planner::Files;
 use crate::model::scope::Change;
@@ -35,19 +36,6 @@ pub enum Merge {
     Conflicts(Vec<String>),
 }
 
-/// Whether a path is a file or a link in `checkout`, with no link on the way to it.
-pub fn file_checker(checkout: &Path) -> impl FnMut(&Path) -> bool {
-    let mut folders = HashMap::new();
-    move |relative| {
-        let path = checkout.join(relative);
-        let is_real =
-            |folder: &Path| *folders.entry(folder.to_owned()).or_insert_with(|| paths::real(folder) == folder);
-        relative.components().all(|part| matches!(part, Component::Normal(_)))
-            && path.parent().is_some_and(is_real)
-            && path.symlink_metadata().is_ok_and(|found| found.is_file() || found.is_symlink())
-    }
-}
-
 /// Copies an index with its modification time, since git trusts only entries that are older than the index.
 pub fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
@@ -55,11 +43,11 @@ pub fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 impl Git {
-    /// Adds those of `paths` that are in `folder` now to `index`, and gives its tree.
+    /// Adds those of `paths` that are in `folder` now to `index`, as the disk spells them, and gives its tree.
     pub fn record(&self, folder: &Path, paths: impl IntoIterator<Item: AsRef<Path>>, index: &Path) -> Result<String> {
-        let mut is_present = file_checker(folder);
-        let present = paths.into_iter().filter(|path| is_present(path.as_ref()));
-        let names: BTreeSet<_> = present.map(|path| path.as_ref().as_os_str().as_encoded_bytes().to_vec()).collect();
+        let mut speller = Speller::new(folder);
+        let present = paths.into_iter().filter_map(|path| speller.file(path.as_ref()));
+        let names: BTreeSet<_> = present.map(|path| git::name_of(&path)).collect();
         let list: Vec<u8> = names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect();
         self.call("update-index --add --remove -z --stdin").on(folder, index).input(&list).bytes()?;
         self.call("write-tree").on(folder, index).line()
@@ -101,6 +89,7 @@ impl Git {
         let (own, index) = (folder.join(".git"), self.index(name));
         self.user_repo.init(&own, false, &[&self.folder])?;
         self.call("read-tree --reset -u").arg(tree).on(folder, &index).bytes()?;
+        self.check_spelling(folder, &index)?;
         let write_files = || -> io::Result<()> {
             fs::write(own.join("HEAD"), format!("{}\n", base.head))?;
             fs::write(folder.join(brief::EVIDENCE), evidence)?;

@@ -17,7 +17,6 @@ use super::rewrite::Rewrite;
 use super::squad_folder::SquadFolder;
 use super::{apply, work_folder};
 use crate::model;
-use crate::model::run::Run;
 use crate::model::scope::{self, Change};
 use crate::model::some_of;
 use crate::model::steps::Step;
@@ -126,8 +125,7 @@ impl<'a> Journal<'a> {
         } else if let Some(record) = self.read(FINISHED)? {
             // The run may have been pruned, or be in another store.
             if self.app.store.log()?.last(&super::subject(&record.run))?.is_some() {
-                let applied = |run: &Run| (!run.is_applied).then(|| Run { is_applied: true, ..run.clone() });
-                super::update(&self.app.store, &record.run, applied)?;
+                super::note_applied(&self.app.store, &record.run)?;
             }
         }
         // The record goes first, so that it never outlives the copies that it needs.

@@ -4,12 +4,14 @@
 //! - `squad_folder` holds the config and results in the repository, where an agent can write.
 //! - `work_folder` holds a run's worktrees, which only `git` and `git_ops` touch.
 //! - `job_pool` runs the coders, and `collector` turns their work into patches.
-//! - [`apply`] checks a patch, `rewrite` writes it to the checkout, and `journal` undoes that if it is cut short.
+//! - [`apply`] tries one of the [`patches`] in a `dry_run`, `rewrite` writes it to the checkout, and `journal` undoes
+//!   that if it is cut short.
 
 #![forbid(unsafe_code)]
 
 pub mod apply;
 mod collector;
+mod dry_run;
 mod git;
 mod git_ops;
 mod job_pool;
@@ -17,27 +19,32 @@ mod journal;
 mod kb;
 mod listing;
 pub mod model;
+pub mod patches;
 mod rewrite;
 mod source;
+mod spelling;
 mod squad_folder;
 pub mod start;
 pub mod supervisor;
 mod work_folder;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use waitfold_core::condition::squad::Squad;
 use waitfold_core::error::ensure;
 use waitfold_core::request::Request;
+use waitfold_core::scope::Caller;
 use waitfold_core::{Cursor, Error, ErrorKind, Result, Span, limits};
-use waitfold_engine::registry;
+use waitfold_engine::{callers, registry};
 use waitfold_store::lease;
 use waitfold_store::log::{self, Draft, Event, Subject};
 use waitfold_store::retention::{Keep, RetentionPolicy};
 use waitfold_store::store::{BUSY_TIMEOUT, Store};
 use waitfold_sys::paths;
 use waitfold_wait::App;
+use waitfold_wait::reactor::{self, Inbox};
 use waitfold_wait::source::Features;
 
 pub use self::journal::recover;
@@ -46,6 +53,8 @@ use crate::model::run::Run;
 
 const SQUAD: &str = "squad";
 pub const LISTED: usize = 50;
+/// How many runs are searched for the start of an id.
+const SEARCHED: usize = 1000;
 const PATCH: &str = "patch.diff";
 const PATCH_BYTES: usize = 256 << 20;
 /// Longer than the coders can take to be killed.
@@ -98,6 +107,35 @@ pub fn find(store: &Store, id: &str) -> Result<Found> {
     found.ok_or_else(|| Error::at("run_id", format_args!("there is no run {id}: waitfold squad list shows them")))
 }
 
+/// The id of the run that `handle` names: a whole id, the start of one, or by default the run that began last. Unless
+/// the id is whole, only the runs of `checkout` count, if there is one.
+///
+/// A call that acts on the run, or waits for it, uses [`resolve_own`].
+pub fn resolve(app: &App, handle: Option<&str>, checkout: Option<&Path>) -> Result<String> {
+    let prefix = handle.map(model::handle::prefix).transpose()?;
+    if let Some(id) = prefix.as_deref().filter(|prefix| model::check_id(prefix).is_ok()) {
+        return Ok(id.into());
+    }
+    ensure(prefix.is_some() || checkout.is_some(), "run_id", "is needed outside a checkout")?;
+    let runs: Vec<_> = newest(&app.store, checkout, SEARCHED)?.into_iter().map(|found| found.run).collect();
+    model::handle::choose(runs, prefix.as_deref(), checkout)
+}
+
+/// As [`resolve`], but there is no default if someone else began the latest run. The caller may not know of that run.
+pub fn resolve_own(app: &App, handle: Option<&str>, checkout: Option<&Path>, caller: &Caller) -> Result<String> {
+    let id = resolve(app, handle, checkout)?;
+    if handle.is_none() {
+        model::handle::check_starter(&find(&app.store, &id)?.run, &starter(caller))?;
+    }
+    Ok(id)
+}
+
+/// The caller's session, or else its shell.
+fn starter(caller: &Caller) -> String {
+    let id = callers::identify(caller);
+    id.session.or(id.process).unwrap_or_default()
+}
+
 /// A run's status. If the run is lost, this also saves its coders' work, since no supervisor is left to do so.
 pub fn status(app: &App, id: &str, after: Cursor) -> Result<Reply> {
     recover(app, &find(&app.store, id)?.run.checkout)?;
@@ -106,11 +144,29 @@ pub fn status(app: &App, id: &str, after: Cursor) -> Result<Reply> {
     Ok(found.reply(after))
 }
 
+/// Gives `show` the run's reply whenever it may have changed, until the run ends or `inbox` is stopped.
+pub fn follow(app: &Arc<App>, id: &str, inbox: Arc<Inbox>, mut show: impl FnMut(Reply)) -> Result<()> {
+    let followed = reactor::run(app, inbox, |look| {
+        look.log(&subject(id))?;
+        let found = find(&app.store, id)?;
+        if found.run.state.is_final() {
+            return Ok(Some(()));
+        }
+        show(found.reply(0));
+        Ok(None)
+    });
+    followed.map(drop)
+}
+
 /// The runs that changed last, newest first: of one checkout, or of all.
 pub fn list(store: &Store, checkout: Option<&Path>) -> Result<Vec<Found>> {
+    newest(store, checkout, LISTED)
+}
+
+fn newest(store: &Store, checkout: Option<&Path>, count: usize) -> Result<Vec<Found>> {
     let is_wanted = |found: Found| checkout.is_none_or(|checkout| found.run.checkout == checkout);
     let runs = Subject::new([SQUAD, "run"]);
-    let events = log::recent(store.log()?, &[runs], LISTED, usize::MAX, |event| stored(event).map_or(true, is_wanted))?;
+    let events = log::recent(store.log()?, &[runs], count, usize::MAX, |event| stored(event).map_or(true, is_wanted))?;
     let mut listed = Vec::new();
     for event in events {
         listed.extend(store.skip_unreadable(stored(&event).and_then(|found| judge(store, found)))?);
@@ -127,6 +183,10 @@ fn update(store: &Store, id: &str, change: impl Fn(&Run) -> Option<Run>) -> Resu
         Ok((Found { run, ..found }, vec![draft]))
     })?;
     Ok(Found { cursor: cursor.unwrap_or(found.cursor), ..found })
+}
+
+fn note_applied(store: &Store, id: &str) -> Result<Found> {
+    update(store, id, |run| (!run.is_applied).then(|| Run { is_applied: true, ..run.clone() }))
 }
 
 /// Asks the supervisor to stop. The run is `cancelled` once none of its processes is left.

@@ -8,6 +8,7 @@ use waitfold_core::error::{Context, ensure};
 use waitfold_sys::{paths, platform};
 
 use super::git::{REPOSITORY_MODE, UserRepo, entries};
+use super::spelling::Speller;
 use crate::model;
 use crate::model::some_of;
 
@@ -62,6 +63,7 @@ impl FileListing {
             }
         }
         for path in submodules {
+            let path = Speller::new(&user_repo.checkout).spell(&path);
             let folder = user_repo.checkout.join(&path);
             let is_top = paths::repository(&folder).is_some_and(|found| found.checkout == folder);
             if is_top && paths::real(&folder) == folder {

@@ -11,6 +11,7 @@ use waitfold_core::error::{Context, ensure};
 use waitfold_core::{Error, Result};
 use waitfold_sys::platform::{FolderEntry, Node};
 
+use super::spelling::Speller;
 use crate::model::steps::{self, Entries, Entry, Step};
 
 pub struct Rewrite<'a> {
@@ -57,37 +58,49 @@ fn is_same(found: Option<&Node>, expected: Option<&Version>) -> bool {
     }
 }
 
+/// The `files`, and the folders above them.
+fn places<'a>(files: &[&'a Path]) -> HashSet<&'a Path> {
+    files.iter().flat_map(|path| path.ancestors()).filter(|place| place.file_name().is_some()).collect()
+}
+
 impl Rewrite<'_> {
-    /// The steps for the changed `paths`. `renames` has the old path of each renamed file, whose mode it keeps.
-    pub fn plan(&self, paths: &[PathBuf], renames: &HashMap<PathBuf, PathBuf>) -> Result<Vec<Step>> {
+    /// The steps from `old_files` to `new_files`. `renames` has the old path of each renamed file, whose mode it keeps.
+    pub fn plan(
+        &self,
+        old_files: &[&Path],
+        new_files: &[&Path],
+        renames: &HashMap<PathBuf, PathBuf>,
+    ) -> Result<Vec<Step>> {
         let look = |top: &Path, path: &Path| read(top, path).context(|| format!("cannot read {}", path.display()));
         let mut old = Entries::new();
         let mut new = Entries::new();
-        let mut folders = HashSet::new();
-        for path in paths {
-            if let Some(Node::File { .. } | Node::Link(_)) = look(self.old, path)? {
-                let mode = match look(self.checkout, path)? {
-                    Some(Node::File { mode, .. }) => Some(mode),
-                    _ => None,
-                };
-                old.insert(path.into(), Entry { is_folder: false, mode });
-            }
-            folders.extend(path.ancestors().filter(|above| above.file_name().is_some()));
+        for &path in old_files {
+            let mode = match look(self.checkout, path)? {
+                Some(Node::File { mode, .. }) => Some(mode),
+                _ => None,
+            };
+            old.insert(path.into(), Entry { is_folder: false, mode });
         }
-        for path in folders {
-            if let Some(Node::Folder { mode }) = look(self.checkout, path)? {
+        let old_places = places(old_files);
+        let new_places = places(new_files);
+        let mut speller = Speller::new(self.checkout);
+        for &path in old_places.union(&new_places) {
+            // If the patch gives a folder a new spelling, the old folder must not pass for the new one.
+            let spelled = speller.spell(path);
+            let is_new_spelling = spelled != path && old_places.contains(&*spelled) && !new_places.contains(&*spelled);
+            if !is_new_spelling && let Some(Node::Folder { mode }) = look(self.checkout, path)? {
                 old.insert(path.into(), Entry { is_folder: true, mode: Some(mode) });
             }
         }
-        for path in paths {
+        for &path in new_files {
             let earlier = old
-                .get(renames.get(path).unwrap_or(path))
+                .get(renames.get(path).map_or(path, PathBuf::as_path))
                 .filter(|entry| !entry.is_folder)
                 .and_then(|entry| entry.mode);
             let mode = match look(self.new, path)? {
                 Some(Node::File { mode, .. }) => earlier.map(|earlier| steps::mode_after(earlier, mode & 0o100 != 0)),
                 Some(Node::Link(_)) => None,
-                _ => continue,
+                _ => return Err(Error::new(format_args!("no patch can make {}", path.display()))),
             };
             new.insert(path.into(), Entry { is_folder: false, mode });
             for above in path.ancestors().skip(1).filter(|above| above.file_name().is_some()) {
@@ -123,9 +136,11 @@ impl Rewrite<'_> {
         }
         let mut seen = HashSet::new();
         let mut edited = Vec::new();
+        let mut speller = Speller::new(self.checkout);
         // A path can have two steps, and only the first records its original contents.
         for step in steps.iter().filter(|step| seen.insert(step.path())) {
-            if self.is_edited(step).map_err(|cause| cannot(step.path(), cause))? {
+            let is_other_spelling = step.old.is_none() && speller.spell(step.path()) != step.path();
+            if !is_other_spelling && self.is_edited(step).map_err(|cause| cannot(step.path(), cause))? {
                 edited.push(step.path().to_string_lossy().into());
             }
         }
@@ -139,10 +154,24 @@ impl Rewrite<'_> {
         Ok(!is_new_folder && !is_same(found.as_ref(), old.as_ref()))
     }
 
+    /// Renames a folder that is at `path` under another spelling. It is still there if it holds ignored files.
+    fn respell_folder(&self, path: &Path, wanted: &FolderEntry) -> io::Result<bool> {
+        let spelled = Speller::new(self.checkout).spell(path);
+        match FolderEntry::find(self.checkout, &spelled)? {
+            Some(found) if spelled.file_name() != path.file_name() => found.rename_to(wanted).map(|()| true),
+            _ => Ok(false),
+        }
+    }
+
     /// Replaces `from` with `to` at `path`. Returns `false`, with no change, if `path` holds something else.
     fn replace(&self, path: &Path, from: Option<Version>, to: Option<Version>) -> io::Result<bool> {
         let Some(folder_entry) = FolderEntry::find(self.checkout, path)? else { return Ok(false) };
-        if !is_same(folder_entry.read()?.as_ref(), from.as_ref()) {
+        let found = folder_entry.read()?;
+        if let (None, Some(Node::Folder { .. }), Some(Version { node: Node::Folder { .. }, .. })) = (&from, &found, &to)
+        {
+            return self.respell_folder(path, &folder_entry);
+        }
+        if !is_same(found.as_ref(), from.as_ref()) {
             return Ok(false);
         }
         if let Some(Version { node, mode }) = to {

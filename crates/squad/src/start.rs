@@ -29,6 +29,7 @@ const CONFIG: &str = "config.json";
 #[derive(Serialize, Deserialize)]
 pub struct RunSpec {
     pub id: String,
+    pub(super) starter: String,
     pub(super) checkout: PathBuf,
     pub(super) work_root: PathBuf,
     pub(super) ask: PlanRequest,
@@ -127,6 +128,7 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
     let folder = folder.strip_prefix(&checkout).unwrap_or(Path::new("")).to_string_lossy().into();
     let spec = RunSpec {
         id: format!("{ID_PREFIX}{}", waitfold_sys::random_id(ID_LENGTH)),
+        starter: super::starter(caller),
         work_root: work_folder::place(env, &checkout)?,
         ask: PlanRequest { query, folder, mode: options.mode, tasks: options.tasks },
         report: kb::report(&squad_folder, options.report, settings.kb)?,

@@ -103,13 +103,14 @@ pub fn serve(app: &Arc<App>, spec: &RunSpec) -> Result<()> {
         polling: spec.settings.polling,
         ignored: spec.ignored.clone(),
         lease: lease.name().into(),
+        starter: Some(spec.starter.clone()),
         cancel: None,
         digest: None,
         is_applied: false,
         recovery: Recovery::NotNeeded,
     };
     let mut record = RunWriter { store: &app.store, run, cursor: 0 };
-    record.advance(State::Planning, vec!["Planning. To block until the end, call squad_status with wait.".into()])?;
+    record.advance(State::Planning, vec!["Taking a snapshot of the checkout, and planning.".into()])?;
     relay::close_output().or_trace("close the output");
 
     let ended =
@@ -197,6 +198,7 @@ impl<'a> Supervisor<'a> {
         if !settings.verify.is_empty() {
             let command = redact::words(&settings.verify).join(" ");
             self.save(UNVERIFIED, &patch)?;
+            record.run.digest = Some(super::digest(&patch));
             record.advance(State::Verifying, vec![format!("Running {command}")])?;
             finished.extend(self.verify(&tree, &planned)?);
             self.save("report.md", task::report(&finished))?;

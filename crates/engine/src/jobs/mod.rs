@@ -222,11 +222,17 @@ pub fn last_output_at(store: &Store, job: &Job) -> Result<Option<Timestamp>> {
 /// The most recently started or ended, and all that run, newest first: of one project, or of all. The hosts' own
 /// commands follow the others.
 pub fn list(store: &Store, project: Option<&Project>) -> Result<Vec<Found>> {
+    list_with(store, project, |_| false)
+}
+
+/// As [`list`], with the jobs of other projects that `is_included` accepts.
+pub fn list_with(store: &Store, project: Option<&Project>, is_included: impl Fn(&Job) -> bool) -> Result<Vec<Found>> {
     let is_in_project = |job: Job| {
-        project.is_none_or(|project| match is_foreign(store, &job) {
-            true => project.on_any_machine().shares_names_with(&job.project),
-            false => project.shares_names_with(&job.project),
-        })
+        is_included(&job)
+            || project.is_none_or(|project| match is_foreign(store, &job) {
+                true => project.on_any_machine().shares_names_with(&job.project),
+                false => project.shares_names_with(&job.project),
+            })
     };
     // A record that cannot be read may be this project's, so it is kept for its error.
     let is_wanted = |event: &Event| event.decode().map_or(true, is_in_project);

@@ -2,7 +2,8 @@
 
 pub mod brief;
 pub mod contract;
-mod names;
+pub mod handle;
+pub mod names;
 pub mod options;
 pub mod planner;
 pub mod reply;

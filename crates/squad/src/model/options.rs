@@ -85,7 +85,8 @@ pub struct StartOptions {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OnRun<T: Default> {
-    pub run_id: String,
+    /// A run's id, or the start of one. Unset: the checkout's latest run, if this session began it.
+    pub run_id: Option<String>,
     #[serde(default)]
     pub options: T,
 }
@@ -93,7 +94,7 @@ pub struct OnRun<T: Default> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StatusOptions {
-    /// Accepted for older callers. An id is enough to find a run.
+    /// Anywhere in the run's checkout. A whole id needs none.
     pub cwd: Option<PathBuf>,
     /// Block until the run has ended.
     pub wait: bool,
@@ -109,11 +110,15 @@ pub struct ApplyOptions {
     /// Anywhere in the run's checkout.
     pub cwd: PathBuf,
     pub dry_run: bool,
+    /// Take the merged work of a run that has ended without passing `verify`.
+    pub unverified: bool,
+    /// Write the patch even if it conflicts, with git's markers in the files.
+    pub markers: bool,
 }
 
 impl Default for ApplyOptions {
     fn default() -> Self {
-        Self { cwd: ".".into(), dry_run: true }
+        Self { cwd: ".".into(), dry_run: true, unverified: false, markers: false }
     }
 }
 

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use waitfold_core::{Cursor, digest, span, text};
 
+use super::options::ApplyOptions;
 use super::run::{Run, State};
+use super::some_of;
 
 const SUMMARY_LINES: usize = 3;
 /// Holds a failure's digest, with the task's name and the path of its log.
@@ -37,6 +39,33 @@ pub enum Reason {
     Error,
 }
 
+/// What the caller can do next. The command line and the MCP server each put it in their own words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Wait,
+    Cancel,
+    Revise,
+    Verify,
+    Diff,
+    Apply { unverified: bool, markers: bool },
+}
+
+/// How a patch fits the checkout.
+pub enum Fit {
+    /// It changes the checkout, and leaves these conflicts in it.
+    Changes {
+        described: String,
+        conflicts: Vec<String>,
+    },
+    /// The checkout has all of it.
+    Present,
+    /// It conflicts in these paths, and markers were not asked for.
+    Conflicts(Vec<String>),
+    /// All that is missing conflicts in files that can hold no markers.
+    Unmarkable(Vec<String>),
+    Refused(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Reply {
     pub run_id: String,
@@ -64,6 +93,16 @@ pub struct Reply {
     /// From a dry run: whether a real one would succeed now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub would_apply: Option<bool>,
+    /// From apply: as it was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<bool>,
+    /// The calls that can come next.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub next_steps: Vec<String>,
+    /// Becomes `next_steps`, through [`Self::worded`].
+    #[serde(skip)]
+    next: Vec<Next>,
 }
 
 /// Limits the number and length of `lines` and makes them printable, since they may come from an agent.
@@ -78,7 +117,7 @@ impl Reply {
             State::Planning => (Action::Wait, Reason::Planning),
             State::Review => (Action::Wait, Reason::ReviewWindow),
             State::Coding | State::Merging | State::Verifying => (Action::Wait, Reason::AgentRunning),
-            State::Done if run.is_applied => (Action::None, Reason::Applied),
+            _ if run.is_applied => (Action::None, Reason::Applied),
             State::Done => (Action::Apply, Reason::ReadyToApply),
             State::NoChanges => (Action::None, Reason::NoChanges),
             State::Cancelled => (Action::None, Reason::Cancelled),
@@ -99,7 +138,87 @@ impl Reply {
             ignored_settings: run.ignored.clone(),
             applied: None,
             would_apply: None,
+            dry_run: None,
+            next_steps: Vec::new(),
+            next: next(run),
         }
+    }
+
+    /// The reply with its `next_steps`, each made by `word` from the step and the run's id.
+    pub fn worded(self, word: impl Fn(Next, &str) -> String) -> Self {
+        Self { next_steps: self.next.iter().map(|next| word(*next, &self.run_id)).collect(), ..self }
+    }
+
+    /// The reply with one more line in its summary.
+    pub fn noting(mut self, line: String) -> Self {
+        self.summary.push(line);
+        Self { summary: summary(&self.summary), ..self }
+    }
+
+    /// Turns a run's status into the reply of an apply.
+    pub fn of_apply(self, fit: Fit, options: &ApplyOptions) -> Self {
+        let is_dry = options.dry_run;
+        let unverified = self.state != State::Done;
+        let changes = matches!(fit, Fit::Changes { .. });
+        let is_clean = matches!(&fit, Fit::Changes { conflicts, .. } if conflicts.is_empty());
+        let mut next = Vec::new();
+        let mut lines = Vec::new();
+        let mut next_action = Action::Inspect;
+        match fit {
+            Fit::Changes { described, conflicts } => {
+                lines.push(format!("{} {described}", if is_dry { "This dry run would change" } else { "Changed" }));
+                if is_clean {
+                    next_action = if is_dry { Action::Apply } else { Action::None };
+                } else {
+                    lines.push(format!("Conflicts to resolve by hand: {}", some_of(&conflicts)));
+                }
+                next.extend(is_dry.then_some(Next::Apply { unverified, markers: !is_clean }));
+            }
+            Fit::Present => {
+                lines.push("The checkout has this patch already. Nothing was changed.".into());
+                next_action = Action::None;
+            }
+            Fit::Conflicts(paths) => {
+                lines.push(format!("Not applied: it conflicts with the checkout in: {}", some_of(&paths)));
+                if self.wait_reason == Reason::Applied {
+                    lines.push("It was applied once, and those files differ from it now.".into());
+                }
+                next.push(Next::Apply { unverified, markers: true });
+            }
+            Fit::Unmarkable(paths) => {
+                lines.push(format!("Not applied: it conflicts where no markers can go: {}", some_of(&paths)));
+                next.push(Next::Diff);
+            }
+            Fit::Refused(why) => lines.push(format!("Not applied: {why}")),
+        }
+        lines.extend(unverified.then(|| "The patch has not passed verify.".into()));
+        Self {
+            next_action,
+            wait_reason: match next_action {
+                Action::None => Reason::Applied,
+                Action::Apply => Reason::ReadyToApply,
+                _ => Reason::Error,
+            },
+            summary: summary(&lines),
+            applied: Some(changes && !is_dry),
+            would_apply: is_dry.then_some(is_clean),
+            dry_run: Some(is_dry),
+            next,
+            ..self
+        }
+    }
+}
+
+fn next(run: &Run) -> Vec<Next> {
+    let apply = |unverified| Next::Apply { unverified, markers: false };
+    match run.state {
+        State::Review => vec![Next::Wait, Next::Cancel],
+        _ if !run.state.is_final() => vec![Next::Wait],
+        _ if run.is_applied => Vec::new(),
+        State::Done => vec![apply(false)],
+        State::NoChanges | State::Cancelled => Vec::new(),
+        _ if run.has_unverified_patch() => vec![Next::Revise, Next::Verify, Next::Diff, apply(true)],
+        _ => vec![Next::Revise, Next::Diff],
     }
 }
 

@@ -75,6 +75,9 @@ pub struct Run {
     pub ignored: Vec<String>,
     /// The name of the lease that the supervisor holds while it lives.
     pub lease: String,
+    /// The session or shell that began it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starter: Option<String>,
     /// Why someone has asked for it to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel: Option<String>,
@@ -142,6 +145,11 @@ impl Run {
             Ok(names) => format!("It is saved as {}", super::some_of(&names)),
             Err(why) => format!("Not all of it could be saved as patches: {why}"),
         });
+    }
+
+    /// Whether it has ended with merged work that has not passed `verify`.
+    pub fn has_unverified_patch(&self) -> bool {
+        self.state.is_final() && !self.state.is_success() && self.digest.is_some()
     }
 
     pub fn worktrees_note(&self) -> String {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::names;
+
 /// A file, a link or a folder, without its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
@@ -33,10 +35,15 @@ impl Step {
 
 /// The steps from `old` to `new`, both of which list the folders above their files.
 ///
-/// Deletions come last unless they make room, so that a renamed file is in the checkout at every moment.
+/// Deletions come last unless they make room, so that a renamed file is in the checkout at every moment. A name that
+/// changes only its spelling must make room, since some volumes take both spellings for one.
 pub fn plan(old: &Entries, new: &Entries) -> Vec<Step> {
     let changes_kind = |path: &&PathBuf| new.get(*path).is_some_and(|entry| entry.is_folder != old[*path].is_folder);
-    let replaced: BTreeSet<&Path> = old.keys().filter(changes_kind).map(PathBuf::as_path).collect();
+    let fold = |path: &PathBuf| names::folded(&path.to_string_lossy());
+    let added: BTreeSet<_> = new.keys().filter(|path| !old.contains_key(*path)).map(fold).collect();
+    let is_respelled = |path: &&PathBuf| !new.contains_key(*path) && added.contains(&fold(path));
+    let makes_room = |path: &&PathBuf| changes_kind(path) || is_respelled(path);
+    let replaced: BTreeSet<&Path> = old.keys().filter(makes_room).map(PathBuf::as_path).collect();
     let mut steps = Vec::new();
     let mut deletions = Vec::new();
     for (path, entry) in old.iter().rev() {
@@ -82,6 +89,13 @@ mod tests {
         let show = |step: &Step| format!("{}{}", if step.new.is_some() { '+' } else { '-' }, step.path().display());
         let shown: Vec<_> = steps.iter().map(show).collect();
         assert_eq!(shown.join(" "), "-b/f -b -a +a +a/f +b +c/new -d/f -d -c/old");
+    }
+
+    #[test]
+    fn a_name_goes_before_its_new_spelling_comes() {
+        let steps = plan(&entries("Foo Src/ Src/a z"), &entries("foo src/ src/a"));
+        let shown: Vec<_> = steps.iter().map(|step| step.path().to_string_lossy()).collect();
+        assert_eq!(shown.join(" "), "Src/a Src Foo foo src src/a z");
     }
 
     #[test]

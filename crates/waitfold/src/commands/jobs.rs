@@ -103,7 +103,14 @@ fn describe(rows: &[Row<'_>]) -> String {
 }
 
 pub fn list(args: &ListArgs, Context { app, output, .. }: &Context) -> Result<u8> {
-    let found = jobs::list(&app.store, (!args.all).then(|| jobs::project(&app.store, &app.env.cwd)).as_ref())?;
+    let project = jobs::project(&app.store, &app.env.cwd);
+    // A squad's jobs are only shown here. They belong to their worktrees, so no name and no `kill --all` reaches them.
+    let runs = waitfold_squad::list(&app.store, Some(&project.folder))?;
+    let is_of_squad = |job: &waitfold_core::jobs::Job| {
+        runs.iter()
+            .any(|found| job.name.starts_with(&found.run.id) && job.project.folder.starts_with(&found.run.worktrees))
+    };
+    let found = jobs::list_with(&app.store, (!args.all).then_some(&project), is_of_squad)?;
     let rows: Vec<_> = found.iter().map(row).collect();
     output.show(&json!({"jobs": rows}), |_| describe(&rows));
     Ok(exit::OK)

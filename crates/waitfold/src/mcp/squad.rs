@@ -1,11 +1,14 @@
 //! The squad tools.
 
+use std::path::PathBuf;
+
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use waitfold_core::policy::Need;
-use waitfold_core::{Cursor, Result};
+use waitfold_core::{Cursor, Result, decode};
 use waitfold_squad as squad;
 use waitfold_squad::model::options::{ApplyOptions, OnRun, Start, StatusOptions};
+use waitfold_squad::model::reply::{Next, Reply};
 use waitfold_squad::{apply, start};
 
 use super::blocking;
@@ -16,6 +19,7 @@ Hand a coding request to background coders, each in its own git worktree, and ge
 The checkout is untouched until squad_apply. Coders start after review_window (default 15s, 0 for none). \
 wait: block until the run ends. tasks: run in parallel; scope: paths or globs from the repository's top. \
 report: what you already know. verify: argv that must pass on the merged work. \
+setup: argv run first in each worktree. revise: id of a run to go on from; with verify_only, no coder runs. \
 coder: {program:codex|claude,model,timeout}. All options: .codex/supervisor-squad/contract.json";
 
 fn typed(name: &str) -> Value {
@@ -34,6 +38,9 @@ fn start_properties() -> Value {
         "mode": {"type": "string", "enum": ["auto", "force_single", "force_dual"]},
         "report": text,
         "verify": words,
+        "setup": words,
+        "revise": text,
+        "verify_only": typed("boolean"),
         "review_window": text,
         "coder": {"type": "object", "additionalProperties": true},
     }));
@@ -63,7 +70,7 @@ pub const STATUS: Tool = Tool {
         let options = json!({"wait": typed("boolean"), "cancel": typed("boolean"), "cancel_reason": typed("string"), "after": typed("integer")});
         json!({"run_id": typed("string"), "options": object(options)})
     },
-    required: &["run_id"],
+    required: &[],
     effect: Effect::Additive,
     loading: Loading::OnDemand("A squad's state."),
     is_offered: |_| true,
@@ -73,11 +80,12 @@ pub const STATUS: Tool = Tool {
 pub const APPLY: Tool = Tool {
     name: "squad_apply",
     description: || {
-        "Apply a done squad's patch to the checkout at cwd, all or nothing. Only a check unless dry_run is false."
+        "Apply a done squad's patch to the checkout at cwd, all or nothing. Only a check unless dry_run is false. \
+         unverified: even if verify failed. markers: write conflicts too."
             .into()
     },
-    properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean")}))}),
-    required: &["run_id"],
+    properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean"), "unverified": typed("boolean"), "markers": typed("boolean")}))}),
+    required: &[],
     effect: Effect::Unbounded,
     loading: Loading::OnDemand("Apply a squad's patch."),
     is_offered: |_| true,
@@ -94,12 +102,57 @@ async fn pass(call: &mut ToolCall, mut needs: Vec<Need>) -> Result<Option<CallTo
     }
 }
 
+fn word(next: Next, id: &str) -> String {
+    match next {
+        Next::Wait => "To block until the end: squad_status with wait".into(),
+        Next::Cancel => "To stop it: squad_status with cancel".into(),
+        Next::Revise => format!("To have it mended: squad_start with revise {id}, and what to change as the query"),
+        Next::Verify => format!("To verify it again: squad_start with revise {id}, verify_only and an empty query"),
+        Next::Diff => "To see the work: read the .diff files in folder".into(),
+        Next::Apply { unverified, markers } => {
+            let purpose = if markers { "To write it with conflict markers" } else { "To apply it" };
+            let unverified = if unverified { ", unverified" } else { "" };
+            format!("{purpose}: squad_apply with dry_run false{unverified}{}", if markers { ", markers" } else { "" })
+        }
+    }
+}
+
+fn answer(reply: Reply) -> CallToolResponse {
+    tool::reply(json!(reply.worded(word)))
+}
+
 async fn status_reply(call: &ToolCall, id: String, after: Cursor) -> Result<CallToolResponse> {
-    call.off_thread(move |app| Ok(tool::reply(json!(squad::status(app, &id, after)?)))).await
+    call.off_thread(move |app| squad::status(app, &id, after).map(answer)).await
+}
+
+/// The id that `handle` stands for in the checkout at `cwd`, or the question that the host is to ask first.
+async fn resolve(
+    call: &mut ToolCall,
+    handle: Option<String>,
+    cwd: PathBuf,
+) -> Result<Result<String, CallToolResponse>> {
+    if let Some(id) = handle.as_ref().filter(|id| squad::model::check_id(id).is_ok()) {
+        return Ok(Ok(id.clone()));
+    }
+    handle.as_deref().map(squad::model::handle::prefix).transpose()?;
+    // A search shows a checkout's runs, so it needs the same permission as to start one.
+    let checkout = call.off_thread(move |app| squad::checkout_of(app, &cwd)).await?;
+    if let Some(question) = pass(call, vec![Need::Folder(checkout.clone())]).await? {
+        return Ok(Err(question));
+    }
+    let caller = call.caller.clone();
+    call.off_thread(move |app| squad::resolve_own(app, handle.as_deref(), Some(&checkout), &caller)).await.map(Ok)
 }
 
 async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
-    let asked: Start = call.take_arguments()?;
+    let mut arguments: Value = call.take_arguments()?;
+    if let (Some(handle), Some(cwd)) = (arguments["options"]["revise"].as_str(), arguments["cwd"].as_str()) {
+        match resolve(&mut call, Some(handle.into()), cwd.into()).await? {
+            Ok(id) => arguments["options"]["revise"] = id.into(),
+            Err(question) => return Ok(question),
+        }
+    }
+    let asked: Start = decode::from_value(arguments)?;
     let caller = call.caller.clone();
     let policy = call.policy()?;
     let waits = asked.options.wait;
@@ -115,14 +168,17 @@ async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
     let found = call.off_thread(|app| prepared.launch(app)).await?;
     // The run goes on whatever becomes of the wait, so its id must reach the caller.
     if waits && blocking::wait(&call, squad::end_of(&found.run.id, false)).await.is_ok() {
-        return status_reply(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(tool::reply(json!(found.reply(0)))));
+        return status_reply(&call, found.run.id.clone(), 0).await.or_else(|_| Ok(answer(found.reply(0))));
     }
-    Ok(tool::reply(json!(found.reply(0))))
+    Ok(answer(found.reply(0)))
 }
 
 async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
     let OnRun::<StatusOptions> { run_id, options } = call.take_arguments()?;
-    waitfold_squad::model::check_id(&run_id)?;
+    let run_id = match resolve(&mut call, run_id, options.cwd.unwrap_or(".".into())).await? {
+        Ok(id) => id,
+        Err(question) => return Ok(question),
+    };
     if options.cancel {
         let (id, reason) = (run_id.clone(), options.cancel_reason);
         call.off_thread(move |app| squad::cancel(&app.store, &id, reason.as_deref())).await?;
@@ -134,11 +190,17 @@ async fn status(mut call: ToolCall) -> Result<CallToolResponse> {
 }
 
 async fn apply(mut call: ToolCall) -> Result<CallToolResponse> {
-    let OnRun { run_id, options: ApplyOptions { cwd, dry_run } } = call.take_arguments()?;
-    waitfold_squad::model::check_id(&run_id)?;
+    let OnRun::<ApplyOptions> { run_id, options } = call.take_arguments()?;
+    run_id.as_deref().map(squad::model::handle::prefix).transpose()?;
+    let cwd = options.cwd.clone();
     let checkout = call.off_thread(move |app| squad::checkout_of(app, &cwd)).await?;
     if let Some(question) = pass(&mut call, vec![Need::Folder(checkout.clone())]).await? {
         return Ok(question);
     }
-    call.off_thread(move |app| Ok(tool::reply(json!(apply::apply(app, &run_id, &checkout, dry_run, || Ok(()))?)))).await
+    let caller = call.caller.clone();
+    let applied = call.off_thread(move |app| {
+        let id = squad::resolve_own(app, run_id.as_deref(), Some(&checkout), &caller)?;
+        apply::apply(app, &id, &checkout, &options, || Ok(()))
+    });
+    applied.await.map(answer)
 }

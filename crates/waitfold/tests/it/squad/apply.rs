@@ -45,7 +45,7 @@ fn every_kind_of_change_reaches_a_dirty_checkout_and_only_on_apply() {
     let mode = |path| repo.path(path).metadata().unwrap().permissions().mode();
     assert_eq!((mode("untracked.txt") & 0o777, mode("api/go.mod") & 0o100), (0o600, 0o100));
     assert_eq!(repo.git(&["diff", "--cached", "--numstat"]).lines().count(), 1);
-    assert_says(&repo.squad(&["apply", "--write", &run]), &["applied before"]);
+    assert_says(&repo.squad(&["apply", "--write", &run]), &["has this patch already"]);
 }
 
 #[test]
@@ -135,4 +135,84 @@ fn verify_runs_on_the_merged_work() {
     let noisy =
         verify("printf 'cart.c:%d:1: error: %0200d\\n' 1 0 2 0 3 0 4 0 5 0; seq -f 'test %g ... ok' 300; exit 1");
     assert_ends(&noisy, "failed", &["cart.c:1:1: error", "cart.c:5:1: error", ".log)"]);
+}
+
+#[test]
+fn the_files_tell_whether_a_patch_is_applied() {
+    let repo = Repo::new();
+    let run = repo.done("sed -i s/1/coder/ a.txt; mv b.txt c.txt; rm README.md; echo new > d.txt; chmod +x api/go.mod");
+    let apply = || repo.run(&["squad", "apply", "--write", &run]).success().json();
+    assert_has(&apply(), json!({"applied": true, "dry_run": false}));
+    let applied = repo.contents();
+    let again = apply();
+    assert_has(&again, json!({"applied": false, "next_action": "none"}));
+    assert_says(&again, &["has this patch already"]);
+    assert_eq!(repo.contents(), applied);
+
+    let files = || repo.git(&["status", "--porcelain"]) + &repo.read("a.txt") + &repo.read("c.txt");
+    let whole = files();
+    for revert in [
+        "git checkout a.txt",
+        "git checkout README.md",
+        "git checkout b.txt",
+        "mv c.txt b.txt",
+        "rm d.txt; chmod -x api/go.mod",
+        "git checkout .; git clean -f",
+    ] {
+        repo.program("sh").args(["-ec", revert]).run().success();
+        let dry = repo.squad(&["apply", &run]);
+        assert_has(&dry, json!({"would_apply": true, "dry_run": true, "next_action": "apply"}));
+        assert_eq!(apply()["applied"], true, "{revert}");
+        assert_eq!(files(), whole, "{revert}");
+    }
+
+    // Without the snapshot, the patch itself shows that it is there.
+    std::fs::remove_dir_all(repo.workshop(&run).join("git")).unwrap();
+    assert_says(&apply(), &["has this patch already"]);
+}
+
+#[test]
+fn a_conflict_names_the_way_to_markers_even_over_uncommitted_work() {
+    let repo = Repo::new();
+    repo.write("a.txt", "uncommitted\n");
+    let run = repo.done("echo coder > a.txt; echo new > c.txt");
+    repo.write("a.txt", "user\n");
+    let refused = repo.run(&["squad", "apply", "--write"]).exits(1).json();
+    assert!(refused["next_steps"][0].as_str().unwrap().ends_with(&format!("apply {run} --write --markers")));
+    assert_has(&repo.squad(&["apply", "--markers"]), json!({"applied": false, "would_apply": false}));
+    assert_eq!(repo.read("a.txt"), "user\n");
+
+    let marked = repo.run(&["squad", "apply", "--write", "--markers"]).exits(1).json();
+    assert_has(&marked, json!({"applied": true, "next_action": "inspect"}));
+    assert_says(&marked, &["resolve by hand: a.txt"]);
+    assert_eq!(repo.read("a.txt"), "<<<<<<< checkout\nuser\n=======\ncoder\n>>>>>>> squad\n");
+    assert_eq!(repo.read("c.txt"), "new\n");
+}
+
+#[test]
+fn a_conflict_in_a_binary_file_never_passes_for_applied() {
+    let repo = Repo::new();
+    repo.write("logo", "\0old");
+    repo.done(r"printf '\0coder' > logo");
+    repo.write("logo", "\0user");
+    assert_says(&repo.run(&["squad", "apply", "--write", "--markers"]).exits(1).json(), &["no markers can go: logo"]);
+    assert_eq!(repo.read("logo"), "\0user");
+}
+
+#[test]
+fn unverified_work_is_applied_only_if_asked_for() {
+    let repo = Repo::new();
+    let run = id(&repo.finish(with(repo.tasks(&[("a", "echo new > c.txt")]), json!({"verify": ["false"]}))));
+    assert_refused(&repo.squad(&["apply", "--write"]), "has not passed verify");
+    let options = json!({"unverified": true});
+    assert_eq!(repo.mcp().call("squad_apply", json!({"run_id": run, "options": options}))["would_apply"], true);
+    let reply = repo.run(&["squad", "apply", "--write", "--unverified"]).success().json();
+    assert_has(&reply, json!({"run_id": run, "applied": true, "state": "failed", "next_action": "none"}));
+    assert_says(&reply, &["has not passed verify"]);
+    assert_eq!(repo.read("c.txt"), "new\n");
+    repo.append(repo.file_of(&run, "unverified.diff"), "\n");
+    assert_refused(&repo.squad(&["apply", "--unverified"]), "has been altered");
+
+    repo.finish(repo.tasks(&[("a", "echo new > d.txt; false")]));
+    assert_refused(&repo.squad(&["apply", "--unverified"]), "has no merged patch");
 }

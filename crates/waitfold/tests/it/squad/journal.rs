@@ -68,7 +68,7 @@ fn an_apply_that_is_killed_after_its_last_step_counts_as_applied() {
     let run = repo.done(BOTH);
     // It first writes to the store, and syncs that, when the checkout is complete. The journal is synced before.
     assert!(is_killed_at(&repo, "fsync", 2, &apply(&run)));
-    assert_says(&repo.squad(&["apply", "--write", &run]), &["applied before"]);
+    assert_says(&repo.squad(&["apply", "--write", &run]), &["has this patch already"]);
     assert!(repo.read("b.txt").starts_with("coder"));
 }
 

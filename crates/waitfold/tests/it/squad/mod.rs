@@ -2,8 +2,10 @@
 
 mod apply;
 mod checkouts;
+mod commands;
 mod endings;
 mod journal;
+mod letter_case;
 mod planning;
 mod safety;
 

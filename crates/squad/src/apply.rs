@@ -11,11 +11,12 @@ use waitfold_hosts as hosts;
 use waitfold_sys::paths;
 use waitfold_wait::App;
 
+use super::collector::PatchCollector;
 use super::dry_run::DryRun;
 use super::git::{Git, UserRepo};
 use super::journal::{self, Journal};
 use super::squad_folder::SquadFolder;
-use super::{Found, collector, patches, work_folder};
+use super::{Found, patches, work_folder};
 use crate::model::options::ApplyOptions;
 use crate::model::reply::{Fit, Reply};
 use crate::model::run::{Run, State};
@@ -68,7 +69,8 @@ pub fn apply(
         let repository = work_folder::repository(&place, id);
         // Keep this repository out of the temporary folder, where an agent could give it a config.
         let git = Git::create(user_repo, attempt.repository.clone(), &[&repository])?;
-        let dry_run = DryRun::of(&git, collector::base_of(&repository).as_deref(), &patch.bytes)?;
+        let snapshot = PatchCollector::load(&repository).ok().map(|collector| collector.base);
+        let dry_run = DryRun::of(&git, snapshot.as_deref(), &patch.bytes)?;
         let conflicts = dry_run.conflicts.clone();
         if dry_run.changes.is_empty() && conflicts.is_empty() {
             return Ok(Fit::Present);

@@ -8,10 +8,8 @@ use waitfold_sys::platform::Access;
 use waitfold_wait::App;
 
 use super::squad_folder::{SquadFolder, in_run};
-use super::{PATCH, PATCH_BYTES};
+use super::{PATCH, PATCH_BYTES, UNVERIFIED, collector};
 use crate::model::run::{Run, State};
-
-const UNVERIFIED: &str = "unverified.diff";
 
 pub struct Patch {
     /// Its name in the run's folder.
@@ -26,7 +24,9 @@ pub(crate) fn check_checkout(run: &Run, checkout: &Path) -> Result<()> {
 
 /// The merged work, which must be as the supervisor saved it.
 pub(crate) fn merged(run: &Run, squad_folder: &SquadFolder) -> Result<Patch> {
-    let name = if run.state == State::Done { PATCH } else { UNVERIFIED };
+    // A run can be cancelled or lost just after it has saved its final patch.
+    let is_final = run.state == State::Done || squad_folder.open(&in_run(&run.id, PATCH))?.is_some();
+    let name = if is_final { PATCH } else { UNVERIFIED };
     let path = in_run(&run.id, name);
     let bytes = squad_folder.read(&path, PATCH_BYTES)?.filter(|bytes| Some(super::digest(bytes)) == run.digest);
     let altered = || Error::new(format_args!("{} has been altered or removed", squad_folder.path(&path).display()));
@@ -52,7 +52,7 @@ pub fn of(app: &App, id: &str, checkout: &Path) -> Result<Vec<Patch>> {
     if names.iter().any(|name| name == UNVERIFIED) {
         names = vec![UNVERIFIED.into()];
     } else {
-        names.retain(|name| name.starts_with("task-") && name.ends_with(".diff"));
+        names.retain(|name| collector::is_patch_of_a_task(name));
         names.sort();
     }
     let mut patches = Vec::new();

@@ -30,9 +30,17 @@ struct Version {
     mode: Option<u32>,
 }
 
+/// A volume's cache can still list a file that has just been removed under another spelling.
+fn read_entry(folder_entry: &FolderEntry) -> io::Result<Option<Node>> {
+    match folder_entry.read() {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        found => found,
+    }
+}
+
 fn read(top: &Path, path: &Path) -> io::Result<Option<Node>> {
     match FolderEntry::find(top, path)? {
-        Some(folder_entry) => folder_entry.read(),
+        Some(folder_entry) => read_entry(&folder_entry),
         None => Ok(None),
     }
 }
@@ -124,11 +132,19 @@ impl Rewrite<'_> {
     /// Reverses the steps that were taken, and can itself be repeated. Gives the files that someone else has changed.
     pub fn undo(&self, steps: &[Step]) -> Result<Vec<String>> {
         let cannot = |path: &Path, cause| Error::new(format_args!("cannot restore {}: {cause}", path.display()));
+        let originals: HashSet<_> = steps.iter().filter(|step| step.old.is_some()).map(Step::path).collect();
+        let mut speller = Speller::new(self.checkout);
         for step in steps.iter().rev() {
             let path = step.path();
+            // Until a name has got its new spelling, that leads to the original, which must stay.
+            let spelled = speller.spell(path);
+            let is_original = step.old.is_none() && spelled != path && originals.contains(&*spelled);
             let reverse = || {
                 if let Some(folder_entry) = FolderEntry::find(self.checkout, path)? {
                     folder_entry.beside(self.draft)?.remove()?;
+                }
+                if is_original {
+                    return Ok(false);
                 }
                 self.replace(path, version(self.new, path, step.new)?, version(self.old, path, step.old)?)
             };
@@ -166,7 +182,7 @@ impl Rewrite<'_> {
     /// Replaces `from` with `to` at `path`. Returns `false`, with no change, if `path` holds something else.
     fn replace(&self, path: &Path, from: Option<Version>, to: Option<Version>) -> io::Result<bool> {
         let Some(folder_entry) = FolderEntry::find(self.checkout, path)? else { return Ok(false) };
-        let found = folder_entry.read()?;
+        let found = read_entry(&folder_entry)?;
         if let (None, Some(Node::Folder { .. }), Some(Version { node: Node::Folder { .. }, .. })) = (&from, &found, &to)
         {
             return self.respell_folder(path, &folder_entry);

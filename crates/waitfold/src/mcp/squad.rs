@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rmcp::model::CallToolResponse;
 use serde_json::{Value, json};
 use waitfold_core::policy::Need;
-use waitfold_core::{Cursor, Result, decode};
+use waitfold_core::{Cursor, Result};
 use waitfold_squad as squad;
 use waitfold_squad::model::options::{ApplyOptions, OnRun, Start, StatusOptions};
 use waitfold_squad::model::reply::{Next, Reply};
@@ -145,14 +145,13 @@ async fn resolve(
 }
 
 async fn start(mut call: ToolCall) -> Result<CallToolResponse> {
-    let mut arguments: Value = call.take_arguments()?;
-    if let (Some(handle), Some(cwd)) = (arguments["options"]["revise"].as_str(), arguments["cwd"].as_str()) {
-        match resolve(&mut call, Some(handle.into()), cwd.into()).await? {
-            Ok(id) => arguments["options"]["revise"] = id.into(),
+    let mut asked: Start = call.take_arguments()?;
+    if asked.options.revise.is_some() {
+        match resolve(&mut call, asked.options.revise.take(), asked.cwd.clone()).await? {
+            Ok(id) => asked.options.revise = Some(id),
             Err(question) => return Ok(question),
         }
     }
-    let asked: Start = decode::from_value(arguments)?;
     let caller = call.caller.clone();
     let policy = call.policy()?;
     let waits = asked.options.wait;

@@ -42,15 +42,21 @@ pub struct Args {
 enum Verb {
     /// Plan a request, and hand it to coders
     #[command(after_help = "Example:\n  waitfold squad start --verify 'npm test' 'Add a --quiet flag'")]
-    Start(Box<StartArgs>),
+    Start {
+        /// What to do
+        query: String,
+        #[command(flatten)]
+        args: Box<StartArgs>,
+    },
     /// Start a new run from an earlier one's work
     #[command(
-        allow_missing_positional = true,
+        override_usage = "waitfold squad revise [OPTIONS] [ID] <TEXT>",
         after_help = "Example:\n  waitfold squad revise --wait 'Keep the old flag too'"
     )]
     Revise {
-        /// The run's id, or its start [default: the latest run]
-        id: Option<String>,
+        /// The run's id or its start, which defaults to the latest run, and then what to change
+        #[arg(required = true, value_name = "[ID] TEXT")]
+        words: Vec<String>,
         #[command(flatten)]
         args: Box<StartArgs>,
     },
@@ -123,8 +129,8 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
         squad::resolve_own(app, id.as_deref(), checkout, &context.caller())
     };
     match args.verb {
-        Verb::Start(args) => start::start(&args, context),
-        Verb::Revise { id, args } => start::revise(id.as_deref(), &args, context),
+        Verb::Start { query, args } => start::start(&query, &args, context),
+        Verb::Revise { words, args } => start::revise(&words, &args, context),
         Verb::Verify { id, flags } => start::verify(id.as_deref(), &flags, context),
         // An error on stdout would end up in the reader's patch.
         Verb::Diff { id, cwd } => {

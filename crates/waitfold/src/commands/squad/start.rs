@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::json;
 use waitfold_core::decode::{self, Object};
-use waitfold_core::error::ensure;
 use waitfold_core::{Error, Result, text};
 use waitfold_squad::model::ID_PREFIX;
 use waitfold_squad::model::options::Start;
@@ -34,8 +33,6 @@ pub struct Flags {
 
 #[derive(clap::Args)]
 pub struct StartArgs {
-    /// What to do
-    query: String,
     /// Block until the run has ended
     #[arg(long)]
     wait: bool,
@@ -78,20 +75,23 @@ impl StartArgs {
     }
 }
 
-pub fn start(args: &StartArgs, context: &Context) -> Result<u8> {
+pub fn start(query: &str, args: &StartArgs, context: &Context) -> Result<u8> {
     let mut options = args.options()?;
     if options.get("revise").is_some_and(|given| given.is_string()) {
         args.flags.revise(None, &mut options, context)?;
     }
-    launch(&args.flags.cwd, &args.query, options, context)
+    launch(&args.flags.cwd, query, options, context)
 }
 
-pub fn revise(handle: Option<&str>, args: &StartArgs, context: &Context) -> Result<u8> {
-    let is_only_id = handle.is_none() && args.query.starts_with(ID_PREFIX) && !args.query.contains(' ');
-    ensure(!is_only_id, "", "say what to change, after the run's id")?;
+pub fn revise(words: &[String], args: &StartArgs, context: &Context) -> Result<u8> {
+    let (handle, query) = match words {
+        [id, query] => (Some(id.as_str()), query),
+        [query] if !query.starts_with(ID_PREFIX) || query.contains(' ') => (None, query),
+        _ => return Err(Error::new("say what to change, as one quoted text after the run's id")),
+    };
     let mut options = args.options()?;
     args.flags.revise(handle, &mut options, context)?;
-    launch(&args.flags.cwd, &args.query, options, context)
+    launch(&args.flags.cwd, query, options, context)
 }
 
 pub fn verify(handle: Option<&str>, flags: &Flags, context: &Context) -> Result<u8> {

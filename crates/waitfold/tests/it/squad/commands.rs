@@ -81,7 +81,7 @@ fn a_wait_shows_the_review_window_and_each_later_state() {
     let repo = Repo::new();
     let options = with(repo.tasks(&[("a", HELD)]), json!({"review_window": "1h"}));
     let start = repo.starter("Work", options).arg("--wait").spawn();
-    let shows = ["review: Planned", "Coders start in 1h", "plan.md", "waitfold squad cancel ss-"];
+    let shows = ["review: Planned", "Coders start in 3600s", "plan.md", "waitfold squad cancel ss-"];
     until("the plan is shown", || shows.iter().all(|words| start.stderr().contains(words)));
     repo.run(&["squad", "cancel"]).success();
     assert_eq!(start.result()["state"], "cancelled");
@@ -109,4 +109,26 @@ fn each_front_end_names_the_next_steps_in_its_own_words() {
         assert!(called.contains(words), "{called}");
     }
     assert!(!typed.contains("squad_") && !called.contains("waitfold"));
+}
+
+#[test]
+fn revise_and_verify_each_give_a_new_run_from_the_latest() {
+    let repo = Repo::new();
+    let options = with(repo.tasks(&[("a", "echo wrong > c.txt")]), json!({"verify": ["grep", "right", "c.txt"]}));
+    let failed = id(&repo.finish(options));
+    let verified = repo.run(&["squad", "verify", "--setup", "touch made.log", "--verify", "ls c.txt made.log"]);
+    assert!(verified.stderr.contains(&format!("from the work of {failed}")), "{}", verified.stderr);
+    assert_ends(&verified.json(), "done", &["It passes ls"]);
+
+    repo.tasks(&[("a", "sed -i s/wrong/right/ c.txt")]);
+    let revised = repo.squad(&["revise", &failed[3..9], "--wait", "Make it right"]);
+    assert_ends(&revised, "done", &["It passes grep"]);
+    repo.tasks(&[("a", "echo more >> c.txt")]);
+    assert_ends(&repo.squad(&["revise", "--wait", "Add more"]), "done", &[]);
+    assert_eq!(repo.squad(&["apply", "--write"])["applied"], true);
+    assert_eq!(repo.read("c.txt"), "right\nmore\n");
+
+    let options = json!({"revise": &failed[..9], "verify_only": true, "wait": true});
+    let again = repo.mcp().call("squad_start", json!({"cwd": ".", "query": "", "options": options}));
+    assert!(id(&again) != failed && again["forced_wait_ms"] == 0, "{again}");
 }

@@ -128,6 +128,7 @@ fn revise_and_verify_each_give_a_new_run_from_the_latest() {
     assert_eq!(repo.squad(&["apply", "--write"])["applied"], true);
     assert_eq!(repo.read("c.txt"), "right\nmore\n");
 
+    repo.run(&["allow", "verify", "grep", "right", "c.txt"]).success();
     let options = json!({"revise": &failed[..9], "verify_only": true, "wait": true});
     let again = repo.mcp().call("squad_start", json!({"cwd": ".", "query": "", "options": options}));
     assert!(id(&again) != failed && again["forced_wait_ms"] == 0, "{again}");

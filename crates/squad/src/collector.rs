@@ -183,6 +183,7 @@ impl PatchCollector {
         let scratch = tempfile::tempdir_in(&git.folder).context(cannot)?;
         let [index, wider] = ["index", "wider"].map(|name| scratch.path().join(name));
         git_ops::copy_index(&git.index(task), &index).context(cannot)?;
+        git.respell(&folder, &index)?;
         git.call("add --all").on(&folder, &index).bytes().context(|| "left what no patch can hold")?;
         let (mut tree, links) = self.own_work(git, task, &folder, &index)?;
 

@@ -31,6 +31,7 @@ const CONFIG: &str = "config.json";
 #[derive(Serialize, Deserialize)]
 pub struct RunSpec {
     pub id: String,
+    pub(super) starter: String,
     pub(super) checkout: PathBuf,
     pub(super) work_root: PathBuf,
     pub(super) ask: PlanRequest,
@@ -173,6 +174,7 @@ pub fn prepare(app: &App, caller: &Caller, mut start: Start) -> Result<Prepared>
         has_own_tasks,
         earlier,
         id: format!("{ID_PREFIX}{}", waitfold_sys::random_id(ID_LENGTH)),
+        starter: super::starter(caller),
         work_root: work_folder::place(env, &checkout)?,
         ask: PlanRequest { query, folder, mode: options.mode, tasks: options.tasks },
         report: kb::report(&squad_folder, options.report, settings.kb)?,

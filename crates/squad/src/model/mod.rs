@@ -3,7 +3,8 @@
 pub mod brief;
 pub mod contract;
 pub mod dependencies;
-mod names;
+pub mod handle;
+pub mod names;
 pub mod options;
 pub mod planner;
 pub mod reply;

@@ -2,9 +2,11 @@
 
 mod apply;
 mod checkouts;
+mod commands;
 mod dependencies;
 mod endings;
 mod journal;
+mod letter_case;
 mod planning;
 mod revisions;
 mod safety;

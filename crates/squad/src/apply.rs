@@ -32,7 +32,7 @@ fn check_state(run: &Run, options: &ApplyOptions) -> Result<()> {
     let fault = match run.state {
         State::Done => return Ok(()),
         _ if !run.has_unverified_patch() => "has no merged patch to apply",
-        _ => "its patch has not passed verify: it is applied only if asked for as unverified",
+        _ => "its patch has not passed verify: to apply it anyway, give --unverified or options.unverified",
     };
     let is_allowed = options.unverified && run.has_unverified_patch();
     ensure(is_allowed, &run.id, format_args!("the run is {}, and {fault}", run.state.name()))

@@ -22,7 +22,7 @@ use waitfold_wait::App;
 use waitfold_wait::reactor::{self, Look};
 
 use super::git::input_file;
-use crate::model::settings::Settings;
+use crate::model::settings::{Sandbox, Settings};
 use crate::model::task::{Ending, Finished};
 use crate::worktree::Worktree;
 
@@ -117,10 +117,16 @@ impl<'a> JobPool<'a> {
         let mut wrapper = self.app.helper_command()?;
         wrapper.args(["--json", "run", "--detached", "--withhold", SECRET_VARIABLE]);
         let (argv, coder, input) = match program {
-            Program::Coder(argv, coder, input) => (argv.to_vec(), coder, input),
+            Program::Coder(argv, coder, input) => {
+                let has_sandbox = coder.is_some() && self.settings.execution.sandbox != Sandbox::DangerFullAccess;
+                // The director of a call over MCP is in a sandbox too, and wrote what the worktree has.
+                wrapper
+                    .envs(worktree.redirected_variables(&self.app.env, has_sandbox || self.app.env.writable.is_some()));
+                (argv.to_vec(), coder, input)
+            }
             Program::Command(argv) => {
-                wrapper.envs(worktree.redirected_variables(&self.app.env)).env_remove(WRITABLE_VARIABLE);
-                (argv.iter().map(|word| worktree.redirected(word)).collect(), None, "")
+                wrapper.envs(worktree.redirected_variables(&self.app.env, false)).env_remove(WRITABLE_VARIABLE);
+                (argv.iter().map(|word| worktree.redirected_word(word)).collect(), None, "")
             }
         };
         worktree.enter(&mut wrapper, &self.app.env).context(|| format!("cannot start {name}"))?;

@@ -1,6 +1,7 @@
 //! A worktree with its dependencies. Each is an overlay on the checkout's where the system allows that, and else a copy.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,18 +15,41 @@ use waitfold_sys::platform::{self, Stamp, process};
 use waitfold_sys::trace::Trace;
 use waitfold_sys::{Env, paths, trees};
 
-use crate::dependencies::pointers::{self, Content, Pointer};
-use crate::dependencies::{Dependency, SITECUSTOMIZE};
+use crate::dependencies::copies::{self, InstalledCopy};
+use crate::dependencies::pointers::{self, Content, Origin, Pointer};
+use crate::dependencies::{self, CARGO_FOLDERS, Dependency, SITECUSTOMIZE};
+use crate::git::Git;
+use crate::git_ops::Snapshot;
 use crate::model::dependencies::{redirect, with_working_shebang};
-use crate::model::settings::Dependencies;
+use crate::model::planner::Files;
+use crate::model::settings::{Dependencies, Settings};
 
 /// These name places that must stay the same for a job, even if they lie in the checkout.
 const KEPT_VARIABLES: [&str; 5] = ["WAITFOLD_", "XDG_", "HOME", "TMPDIR", "CODEX_"];
 
+/// A host runs outside its own sandbox, so nothing that it loads may come from the worktree. These name no such thing.
+const HARMLESS_VARIABLES: [&str; 2] = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"];
+const CARGO_TARGET: &str = "target";
+
+/// An install that is shared with another worktree of the repository leads there, and a shell may know a folder by a link.
+fn names_of(checkout: &Path, env: &Env) -> Vec<PathBuf> {
+    let worktrees = paths::repository(checkout).map(|repository| repository.worktrees()).unwrap_or_default();
+    let by_link =
+        env.var("PWD").and_then(|folder| Path::new(folder).ancestors().find(|above| paths::real(above) == checkout));
+    let names: BTreeSet<_> = worktrees.into_iter().chain(by_link.map(Into::into)).chain([checkout.into()]).collect();
+    names.into_iter().rev().collect()
+}
+
 /// What all the worktrees of a run are given.
 pub struct Provisions {
     checkout: PathBuf,
-    pub dependencies: Vec<Dependency>,
+    /// The repository's worktrees, and the link by which the caller knows the checkout. The innermost come first.
+    checkouts: Vec<PathBuf>,
+    /// Those, and the dependencies that lie elsewhere, in the same order.
+    origins: Vec<Origin>,
+    python_prefixes: BTreeSet<PathBuf>,
+    has_own_cargo_target: bool,
+    dependencies: Vec<Dependency>,
     /// Those of each dependency.
     pointers: Vec<Vec<Pointer>>,
     /// Holds a folder for each worktree, with what it changes in its overlays.
@@ -37,12 +61,30 @@ pub struct Provisions {
 
 impl Provisions {
     pub fn new(
-        checkout: &Path,
-        dependencies: Vec<Dependency>,
+        git: &Git,
+        base: &Snapshot,
+        files: &Files,
+        settings: &Settings,
         layers: &Path,
-        wanted: Dependencies,
-        is_python: bool,
+        env: &Env,
     ) -> Result<Self> {
+        let (checkout, wanted) = (&git.user_repo.checkout, settings.dependencies);
+        let has_any = |names: &[&str]| files.keys().any(|path| names.iter().any(|name| path.ends_with(name)));
+        let is_python = has_any(&[".py"]);
+        let python_prefixes =
+            if is_python { dependencies::python_prefixes(settings, checkout, env) } else { BTreeSet::new() };
+        let mut dependencies = dependencies::find(&git.user_repo, &base.repositories, wanted)?;
+        if wanted != Dependencies::None {
+            dependencies::add_environments(&mut dependencies, &python_prefixes);
+        }
+        let checkouts = names_of(checkout, env);
+        let elsewhere = dependencies.iter().filter(|dependency| dependency.source != checkout.join(&dependency.path));
+        let mut origins: Vec<_> = (checkouts
+            .iter()
+            .map(|folder| Origin { folder: folder.clone(), place: PathBuf::new() }))
+        .chain(elsewhere.map(|Dependency { path, source }| Origin { folder: source.clone(), place: path.clone() }))
+        .collect();
+        origins.sort_by(|a, b| b.folder.cmp(&a.folder));
         let python_hook = is_python.then(|| layers.join("python.hook"));
         if let Some(folder) = &python_hook {
             let written =
@@ -50,13 +92,27 @@ impl Provisions {
             written.context(|| format!("cannot write to {}", folder.display()))?;
         }
         Ok(Self {
-            pointers: dependencies.iter().map(|dependency| pointers::find(dependency, checkout)).collect(),
-            checkout: checkout.into(),
+            pointers: dependencies.iter().map(|dependency| pointers::find(dependency, checkout, &origins)).collect(),
+            has_own_cargo_target: has_any(&["Cargo.toml"]) && dependencies::is_cargo_target_shared(checkout, env),
+            checkout: checkout.clone(),
+            checkouts,
+            origins,
+            python_prefixes,
             dependencies,
             layers: layers.into(),
             python_hook,
             can_overlay: if wanted == Dependencies::Copy { false.into() } else { OnceCell::new() },
         })
+    }
+
+    /// What each worktree is given, from its top.
+    pub fn paths(&self) -> Vec<String> {
+        let paths = self.dependencies.iter().map(|dependency| dependency.path.to_string_lossy().into());
+        paths.chain(self.has_own_cargo_target.then(|| CARGO_TARGET.into())).collect()
+    }
+
+    pub fn installed_copies(&self, files: &Files) -> Vec<InstalledCopy> {
+        copies::find(&self.dependencies, &self.python_prefixes, files, &self.checkouts, &self.checkout)
     }
 
     /// Tries the real folders, since a container, a security module or a file system may refuse.
@@ -132,18 +188,32 @@ impl Worktree<'_> {
         Ok(Some(Placed { index, changes: place, is_overlay: false }))
     }
 
-    /// Whether a path from the top of the checkout is as good in the worktree.
+    /// Whether the worktree has this path, from its top.
     fn has(&self, path: &Path) -> bool {
-        let Provisions { checkout, dependencies, .. } = self.provisions;
-        self.placed.iter().any(|placed| path.starts_with(&dependencies[placed.index].path))
+        self.placed.iter().any(|placed| path.starts_with(&self.provisions.dependencies[placed.index].path))
             || self.folder.join(path).exists()
-            || !checkout.join(path).exists()
     }
 
-    /// `text` with its paths into the checkout made to lead to the worktree.
-    pub fn redirected(&self, text: &str) -> String {
-        let [checkout, folder] = [&self.provisions.checkout, &self.folder].map(|path| path.to_string_lossy());
-        redirect(text, &checkout, &folder, |path| self.has(path))
+    /// `text` with its paths into the checkout made to lead to the worktree, but for those that only the checkout has.
+    fn redirected(&self, text: &str) -> String {
+        self.provisions.origins.iter().fold(text.into(), |text, Origin { folder, place }| {
+            let own: PathBuf = self.folder.components().chain(place.components()).collect();
+            let is_as_good = |rest: &Path| self.has(&place.join(rest)) || !folder.join(rest).exists();
+            redirect(&text, &folder.to_string_lossy(), &own.to_string_lossy(), is_as_good)
+        })
+    }
+
+    /// As [`Self::redirected`], also if `word` is a path that leads into the checkout through a link.
+    pub fn redirected_word(&self, word: &str) -> String {
+        let path = Path::new(word);
+        // A program that is a link, as an environment's Python is, must keep its own place.
+        let real = match path.parent().zip(path.file_name()).filter(|_| path.is_absolute()) {
+            Some(_) if path.is_dir() => paths::real(path),
+            Some((folder, name)) => paths::real(folder).join(name),
+            None => path.into(),
+        };
+        let real = real.to_string_lossy();
+        Some(self.redirected(&real)).filter(|redirected| *redirected != real).unwrap_or_else(|| self.redirected(word))
     }
 
     fn redirect(&self, Pointer { original, path, content }: &Pointer, placed: &Placed) -> io::Result<()> {
@@ -183,13 +253,15 @@ impl Worktree<'_> {
     /// Makes a `waitfold run` work here.
     pub fn enter(&self, wrapper: &mut Command, env: &Env) -> io::Result<()> {
         wrapper.current_dir(&self.folder).env("PWD", &self.folder);
-        // Builds of the same crates would take each other's results for their own.
-        wrapper.env_remove("CARGO_TARGET_DIR");
+        if self.provisions.has_own_cargo_target {
+            wrapper.envs(CARGO_FOLDERS.map(|name| (name, self.folder.join(CARGO_TARGET))));
+        }
         if let Some(hook) = &self.provisions.python_hook {
             let others = env.var("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
             let path = std::env::join_paths([hook.clone()].into_iter().chain(others)).map_err(io::Error::other)?;
             wrapper.env("PYTHONPATH", path);
-            wrapper.env("WAITFOLD_CHECKOUT", &self.provisions.checkout).env("WAITFOLD_WORKTREE", &self.folder);
+            let checkouts = std::env::join_paths(&self.provisions.checkouts).map_err(io::Error::other)?;
+            wrapper.env("WAITFOLD_CHECKOUTS", checkouts).env("WAITFOLD_WORKTREE", &self.folder);
         }
         let overlay = |placed: &Placed| {
             let Dependency { path, source } = &self.provisions.dependencies[placed.index];
@@ -212,18 +284,14 @@ impl Worktree<'_> {
     }
 
     /// The variables that lead into the checkout, such as those of an activated environment, made to lead here.
-    pub fn redirected_variables(&self, env: &Env) -> Vec<(OsString, OsString)> {
-        let checkout = &self.provisions.checkout;
-        // A shell may know the checkout by a link.
-        let respell = |part: PathBuf| {
-            let real = part.is_absolute().then(|| paths::real(&part)).filter(|real| real.starts_with(checkout));
-            real.unwrap_or(part)
-        };
+    pub fn redirected_variables(&self, env: &Env, is_sandboxed: bool) -> Vec<(OsString, OsString)> {
         let redirected = |(name, value): (&OsString, &OsString)| {
-            name.to_str().filter(|name| !KEPT_VARIABLES.iter().any(|kept| name.starts_with(kept)))?;
-            let respelt = std::env::join_paths(std::env::split_paths(value).map(respell)).ok()?;
-            let redirected = self.redirected(respelt.to_str()?);
-            (*redirected != respelt).then(|| (name.clone(), redirected.into()))
+            let known = name.to_str().filter(|name| !KEPT_VARIABLES.iter().any(|kept| name.starts_with(kept)))?;
+            let parts =
+                std::env::split_paths(value.to_str()?).map(|part| self.redirected_word(&part.to_string_lossy()));
+            let redirected = std::env::join_paths(parts).ok()?;
+            let is_wanted = !is_sandboxed || HARMLESS_VARIABLES.contains(&known);
+            (is_wanted && redirected != *value).then(|| (name.clone(), redirected))
         };
         env.vars.iter().filter_map(redirected).collect()
     }

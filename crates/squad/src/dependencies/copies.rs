@@ -1,12 +1,12 @@
 //! Packages of the project that were installed by copying. Tests would use the copy, and never see the patch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use waitfold_core::decode;
-use waitfold_sys::{Env, paths};
+use waitfold_sys::paths;
 
 use super::{Dependency, children, is_environment, site_packages};
 use crate::model::dependencies::{LocalSource, local_packages, normalized};
@@ -23,13 +23,13 @@ fn read_json(path: &Path) -> Option<Value> {
     decode::parse("a manifest", &fs::read(Some(path).filter(|path| path.is_file())?).ok()?).ok()
 }
 
-fn in_environment(environment: &Path, checkout: &Path) -> Vec<InstalledCopy> {
+fn in_environment(environment: &Path, checkouts: &[PathBuf]) -> Vec<InstalledCopy> {
     let copy = |package: PathBuf| {
         let record =
             Some(package).filter(|package| package.extension() == Some("dist-info".as_ref()))?.join("direct_url.json");
         let origin = read_json(&record).filter(|origin| origin["dir_info"].is_object())?;
         let source = paths::real(&url::Url::parse(origin["url"].as_str()?).ok()?.to_file_path().ok()?);
-        let source = source.strip_prefix(checkout).ok()?.to_owned();
+        let source = checkouts.iter().find_map(|checkout| source.strip_prefix(checkout).ok())?.to_owned();
         (origin["dir_info"]["editable"] != true).then_some(InstalledCopy { source, record })
     };
     site_packages(environment).flat_map(|folder| children(&folder)).filter_map(copy).collect()
@@ -57,13 +57,17 @@ fn in_node_modules(files: &Files, checkout: &Path) -> Vec<InstalledCopy> {
     of_each.filter_map(|(folder, (name, source))| copy(folder, name, source)).collect()
 }
 
-/// Those among `dependencies`, and in the Python environment that is active.
-pub fn find(dependencies: &[Dependency], files: &Files, checkout: &Path, env: &Env) -> Vec<InstalledCopy> {
-    let sources = dependencies.iter().map(|dependency| dependency.source.clone());
-    let active =
-        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| Some(paths::real(env.var(name)?.as_ref())));
-    let environments = sources.chain(active).filter(|folder| is_environment(folder));
-    let mut copies: Vec<_> = environments.flat_map(|folder| in_environment(&folder, checkout)).collect();
+/// Those among `dependencies`, and under the Python `prefixes`. `checkouts` are all the names of the project's folder.
+pub fn find(
+    dependencies: &[Dependency],
+    prefixes: &BTreeSet<PathBuf>,
+    files: &Files,
+    checkouts: &[PathBuf],
+    checkout: &Path,
+) -> Vec<InstalledCopy> {
+    let sources = dependencies.iter().map(|dependency| &dependency.source).filter(|folder| is_environment(folder));
+    let environments: BTreeSet<_> = sources.chain(prefixes).collect();
+    let mut copies: Vec<_> = environments.into_iter().flat_map(|folder| in_environment(folder, checkouts)).collect();
     if dependencies.iter().any(|dependency| dependency.path.ends_with("node_modules")) {
         copies.extend(in_node_modules(files, checkout));
     }

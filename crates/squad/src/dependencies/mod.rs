@@ -8,20 +8,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use waitfold_core::Result;
-use waitfold_sys::{paths, platform};
+use waitfold_sys::{Env, paths, platform, programs};
 
 use crate::git::{Call, UserRepo, entries};
-use crate::model::dependencies::{ENVIRONMENT_MARKS, is_named_so};
+use crate::model::dependencies::{ENVIRONMENT_MARKS, is_named_so, shares_cargo_builds};
+use crate::model::settings::Settings;
 use crate::model::{self, settings};
 
 pub const INCLUDE_FILE: &str = ".worktreeinclude";
+/// Where a worktree has the virtualenvs that lie outside the checkout.
+const OUTSIDE: &str = ".git/environments";
 /// Loaded by each Python that runs in a worktree.
 pub const SITECUSTOMIZE: &str = include_str!("sitecustomize.py");
+
+pub const CARGO_FOLDERS: [&str; 3] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
 
 pub struct Dependency {
     /// From the top of the checkout.
     pub path: PathBuf,
-    /// Where it really is, if the checkout only links to it.
+    /// Where it really is.
     pub source: PathBuf,
 }
 
@@ -103,4 +108,35 @@ pub fn find(user_repo: &UserRepo, repositories: &[PathBuf], wanted: settings::De
         (!(leaves_checkout && source.is_dir())).then_some(Dependency { path, source })
     };
     Ok(all.into_iter().filter_map(locate).collect())
+}
+
+/// The folders whose Python the commands may use: an active environment, or the one above a program.
+pub fn python_prefixes(settings: &Settings, checkout: &Path, env: &Env) -> BTreeSet<PathBuf> {
+    let named = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX"].into_iter().filter_map(|name| env.var(name));
+    let commands = settings.verify.first().into_iter().chain(settings.setup.first()).map(String::as_str);
+    let prefix = |program| Some(programs::find_anywhere(program, checkout, env)?.parent()?.parent()?.to_owned());
+    let prefixes =
+        named.map(|folder| checkout.join(folder)).chain(commands.chain(["python", "python3"]).filter_map(prefix));
+    prefixes.map(|folder| paths::real(&folder)).collect()
+}
+
+/// Adds the virtualenvs among `prefixes` that no dependency holds, since an install would change the user's own.
+pub fn add_environments(dependencies: &mut Vec<Dependency>, prefixes: &BTreeSet<PathBuf>) {
+    for (index, source) in prefixes.iter().enumerate().filter(|(_, folder)| folder.join(ENVIRONMENT_MARKS[0]).exists())
+    {
+        if !dependencies.iter().any(|dependency| source.starts_with(&dependency.source)) {
+            dependencies.push(Dependency { path: Path::new(OUTSIDE).join(index.to_string()), source: source.clone() });
+        }
+    }
+}
+
+/// Whether cargo would build a worktree where it builds the checkout. Each would then take the other's results for its own.
+pub fn is_cargo_target_shared(checkout: &Path, env: &Env) -> bool {
+    let home = env.var("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env.home().ok()?.join(".cargo")));
+    let shares = |folder: PathBuf| {
+        let configs = ["config.toml", "config"].map(|name| fs::read_to_string(folder.join(name)).unwrap_or_default());
+        shares_cargo_builds(&configs.join("\n"), folder.parent() == Some(checkout))
+    };
+    CARGO_FOLDERS.iter().any(|name| env.var(name).is_some())
+        || checkout.ancestors().map(|above| above.join(".cargo")).chain(home).any(shares)
 }

@@ -13,9 +13,16 @@ use crate::model::dependencies::normalized;
 /// A script or a note is far smaller, and a program may be far larger.
 const LARGEST_SCRIPT: u64 = 256 << 10;
 
+/// A folder for which a part of the worktree stands in.
+pub struct Origin {
+    pub folder: PathBuf,
+    /// From the top of the worktree.
+    pub place: PathBuf,
+}
+
 pub enum Content {
     Text(String),
-    /// A link to this path in the checkout, from its top.
+    /// A link to what the worktree has at this path.
     LinkInside(PathBuf),
     /// A relative link out of the checkout, which would lead nowhere from a worktree.
     LinkOutside(PathBuf),
@@ -64,7 +71,7 @@ fn places(source: &Path) -> Vec<PathBuf> {
 }
 
 /// `place` is where the checkout has `original`.
-fn content(original: &Path, place: &Path, checkout: &Path) -> Option<Content> {
+fn content(original: &Path, place: &Path, checkout: &Path, origins: &[Origin]) -> Option<Content> {
     let found = original.symlink_metadata().ok()?;
     if found.is_symlink() {
         let written = original.read_link().ok()?;
@@ -73,20 +80,22 @@ fn content(original: &Path, place: &Path, checkout: &Path) -> Option<Content> {
             let real = || normalized(&original.parent().unwrap_or(original).join(&written));
             return (!target.starts_with(checkout)).then(|| Content::LinkOutside(real()));
         }
-        let inside = |path: &Path| path.strip_prefix(checkout).ok().map(Path::to_owned);
+        let inside = |path: &Path| {
+            origins.iter().find_map(|origin| Some(origin.place.join(path.strip_prefix(&origin.folder).ok()?)))
+        };
         return inside(&target).or_else(|| inside(&paths::real(&target))).map(Content::LinkInside);
     }
     let text = fs::read_to_string(Some(original).filter(|_| found.is_file() && found.len() <= LARGEST_SCRIPT)?).ok()?;
-    text.contains(checkout.to_str()?).then_some(Content::Text(text))
+    origins.iter().any(|origin| text.contains(&*origin.folder.to_string_lossy())).then_some(Content::Text(text))
 }
 
-pub fn find(dependency: &Dependency, checkout: &Path) -> Vec<Pointer> {
+pub fn find(dependency: &Dependency, checkout: &Path, origins: &[Origin]) -> Vec<Pointer> {
     let Dependency { path: top, source } = dependency;
     let originals = if dependency.is_folder() { places(source) } else { vec![source.clone()] };
     let pointer = |original: PathBuf| {
         let path = original.strip_prefix(source).ok()?.to_owned();
         let place: PathBuf = checkout.join(top).components().chain(path.components()).collect();
-        Some(Pointer { content: content(&original, &place, checkout)?, original, path })
+        Some(Pointer { content: content(&original, &place, checkout, origins)?, original, path })
     };
     originals.into_iter().filter_map(pointer).collect()
 }

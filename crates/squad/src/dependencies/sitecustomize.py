@@ -10,7 +10,8 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 
-CHECKOUT = os.environ.get("WAITFOLD_CHECKOUT", "")
+# The repository's worktrees, the innermost first.
+CHECKOUTS = [folder for folder in os.environ.get("WAITFOLD_CHECKOUTS", "").split(os.pathsep) if folder]
 WORKTREE = os.environ.get("WAITFOLD_WORKTREE", "")
 
 
@@ -21,11 +22,12 @@ def is_within(path: str, folder: str) -> bool:
 def redirected(path: str) -> str:
     """An environment inside the checkout is left alone, unless the worktree has it too."""
     real = os.path.realpath(path)
-    if not is_within(real, CHECKOUT):
+    checkout = next((folder for folder in CHECKOUTS if is_within(real, folder)), None)
+    if not checkout or is_within(real, WORKTREE):
         return path
-    twin = WORKTREE + real[len(CHECKOUT) :]
+    twin = WORKTREE + real[len(checkout) :]
     environments = [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)]
-    is_installed = any(is_within(real, prefix) and not is_within(CHECKOUT, prefix) for prefix in environments)
+    is_installed = any(is_within(real, prefix) and not is_within(checkout, prefix) for prefix in environments)
     return path if is_installed and not os.path.exists(twin) else twin
 
 
@@ -54,7 +56,7 @@ def run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
-if CHECKOUT and WORKTREE:
+if CHECKOUTS and WORKTREE:
     sys.path[:] = [redirected(folder) for folder in sys.path]
     sys.meta_path.insert(0, Redirect)  # type: ignore[arg-type]
 run_the_one_that_this_hides()

@@ -27,6 +27,30 @@ pub fn is_named_so(path: &Path) -> bool {
     NAMES.contains(&name) || name.ends_with(".egg-info") || path.parent().is_some_and(|above| above.ends_with(".yarn"))
 }
 
+/// Tools rewrite these as they please, and no test reads them.
+pub fn is_lockfile(path: &str) -> bool {
+    [".lock", "-lock.json", "-lock.yaml", "go.sum"].iter().any(|end| path.ends_with(end))
+}
+
+/// Whether a change to this file can change which dependencies are needed.
+pub fn is_manifest(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    is_lockfile(name) || ["package.json", "pyproject.toml"].contains(&name) || name.starts_with("requirements")
+}
+
+/// Whether a config of cargo's has builds put where other checkouts' are. `is_own` says that each checkout has its own
+/// copy of that config.
+pub fn shares_cargo_builds(config: &str, is_own: bool) -> bool {
+    let value = |line: &str| {
+        let (key, value) = line.split_once('=').filter(|(key, _)| !key.contains('#'))?;
+        ["target-dir", "build-dir"]
+            .iter()
+            .any(|name| key.trim().ends_with(name))
+            .then(|| value.trim().trim_matches(['"', '\'']).to_owned())
+    };
+    config.lines().filter_map(value).any(|path| !is_own || Path::new(&path).has_root() || path.starts_with(".."))
+}
+
 /// `path` with each `..` applied, as if no link were on the way.
 pub fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();

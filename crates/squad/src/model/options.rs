@@ -41,6 +41,7 @@ pub struct Task {
 #[serde(deny_unknown_fields)]
 pub struct Start {
     pub cwd: PathBuf,
+    #[serde(default)]
     pub query: String,
     #[serde(default)]
     pub options: StartOptions,

@@ -153,7 +153,7 @@ impl Run {
     }
 
     pub fn work_note(&self) -> String {
-        format!("The coders' work is kept as patches in {}", self.folder().display())
+        format!("Any work of the coders is kept as patches in {}", self.folder().display())
     }
 
     /// The folder of the run's plan, report and patches.

@@ -8,6 +8,7 @@ use waitfold_core::digest::{self, Digest};
 use waitfold_core::{Span, text};
 
 use super::brief::quoted;
+use super::dependencies::is_lockfile;
 use super::run::State;
 use super::scope::{self, Change};
 use super::{one_line, some_of};
@@ -86,9 +87,13 @@ pub fn judge_pass(
     changes: &[Change],
     edited: &BTreeSet<String>,
 ) -> Result<String, (State, Vec<String>)> {
-    let rewritten: Vec<_> = changes.iter().map(|change| &change.path).filter(|path| edited.contains(*path)).collect();
+    let rewritten: Vec<_> =
+        changes.iter().map(|change| &change.path).filter(|path| edited.contains(*path) && !is_lockfile(path)).collect();
     if !rewritten.is_empty() {
-        let cause = format!("{command} exits 0, but only after rewriting a part of the patch: {}", some_of(&rewritten));
+        let cause = format!(
+            "{command} exits 0, but only after it or setup rewrote a part of the patch: {}",
+            some_of(&rewritten)
+        );
         return Err((State::Failed, vec![cause, "Verify with a command that only checks.".into()]));
     }
     Ok(match Vec::from_iter(edited).as_slice() {

@@ -34,12 +34,11 @@ use crate::squad_folder::{SquadFolder, in_run};
 use crate::start::RunSpec;
 use crate::work_folder::{self, WorkFolder};
 use crate::worktree::{Provisions, Worktree};
-use crate::{PATCH, PATCH_BYTES, UNVERIFIED, apply, dependencies, job_pool, kb};
+use crate::{PATCH, PATCH_BYTES, UNVERIFIED, apply, job_pool, kb};
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "squad-supervisor";
 const TITLE_CHARACTERS: usize = 80;
-const PYTHON_PROJECTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 /// A final state, and its summary.
 type End = (State, Vec<String>);
@@ -137,12 +136,9 @@ impl<'a> Supervisor<'a> {
             Some(earlier) => earlier.work_on(&git, &base.tree, &app.env, &work_folder.layers)?,
             None => Merge { tree: base.tree.clone(), conflicts: Vec::new() },
         };
-        let wanted = spec.settings.dependencies;
-        let found = dependencies::find(&git.user_repo, &base.repositories, wanted)?;
-        let provided = found.iter().map(|dependency| dependency.path.to_string_lossy().into()).collect();
-        let collector = PatchCollector::prepare(&git, &spec.id, &work_folder.worktrees, &base.tree, provided)?;
-        let is_python = files.keys().any(|path| PYTHON_PROJECTS.iter().any(|name| path.ends_with(name)));
-        let provisions = Provisions::new(&spec.checkout, found, &work_folder.layers, wanted, is_python)?;
+        let provisions = Provisions::new(&git, &base, &files, &spec.settings, &work_folder.layers, &app.env)?;
+        let collector =
+            PatchCollector::prepare(&git, &spec.id, &work_folder.worktrees, &base.tree, provisions.paths())?;
         let removals = RefCell::default();
         Ok(Self { app, spec, squad_folder, work_folder, git, base, files, start, collector, provisions, removals })
     }

@@ -8,8 +8,9 @@ use waitfold_core::{Error, Result, Span, redact};
 
 use super::record::RunWriter;
 use super::{End, Planned, Supervisor};
-use crate::dependencies::{INCLUDE_FILE, copies};
+use crate::dependencies::INCLUDE_FILE;
 use crate::job_pool::{JobPool, Program};
+use crate::model::dependencies::is_manifest;
 use crate::model::run::State;
 use crate::model::scope::Change;
 use crate::model::task::{self, Ending, Finished};
@@ -27,7 +28,7 @@ enum Trial {
     SetupFailed(Finished),
     /// It would test this installed copy of a package, and not the package.
     Misled(String),
-    /// With the tracked files that it changed.
+    /// With the tracked files that it, or `setup`, changed.
     Ran(Finished, BTreeSet<String>),
 }
 
@@ -41,16 +42,16 @@ impl Supervisor<'_> {
     /// An installed copy of what `changes` touch, unless it has been installed again since `time`.
     fn stale_copy(&self, worktree: &Worktree<'_>, changes: &[Change], time: Timestamp) -> Option<String> {
         let checkout = &self.spec.checkout;
-        let mut copies = copies::find(&self.provisions.dependencies, &self.files, checkout, &self.app.env);
-        copies.retain(|copy| changes.iter().any(|change| Path::new(&change.path).starts_with(&copy.source)));
+        let mut copies = self.provisions.installed_copies(&self.files);
+        let code = || changes.iter().map(|change| &change.path).filter(|path| !path.ends_with(".md"));
+        copies.retain(|copy| code().any(|path| Path::new(path).starts_with(&copy.source)));
         let stale = copies.iter().find(|copy| !worktree.has_replaced(&copy.record, time))?.record.parent()?;
         Some(stale.strip_prefix(checkout).unwrap_or(stale).display().to_string())
     }
 
     fn trial_in(&self, worktree: &Worktree<'_>, name: &str, job: &str, changes: &[Change]) -> Result<Trial> {
         let settings = &self.spec.settings;
-        let modified = || self.git.modified(&worktree.folder, &self.git.index(name));
-        let mut by_setup = BTreeSet::new();
+
         let mut set_up_at = Timestamp::MAX;
         if !settings.setup.is_empty() {
             // Files that we have just provided must be older than any that `setup` writes.
@@ -60,13 +61,12 @@ impl Supervisor<'_> {
             if setup.ending != Ending::Completed {
                 return Ok(Trial::SetupFailed(setup));
             }
-            by_setup = modified()?;
         }
         if let Some(copy) = self.stale_copy(worktree, changes, set_up_at) {
             return Ok(Trial::Misled(copy));
         }
         let finished = self.run_to_end(job, worktree, &settings.verify)?;
-        Ok(Trial::Ran(finished, &modified()? - &by_setup))
+        Ok(Trial::Ran(finished, self.git.modified(&worktree.folder, &self.git.index(name))?))
     }
 
     fn trial(&self, tree: &str, name: &str, job: &str, changes: &[Change], planned: &Planned) -> Result<Trial> {
@@ -87,7 +87,7 @@ impl Supervisor<'_> {
             Ending::Completed => "It passes without the patch.".into(),
             Ending::Exited(_) if has_run => format!(
                 "It fails without the patch too (log: {}). If it passes in the checkout, the worktree lacks an ignored file: \
-                 name that in {INCLUDE_FILE}, or make it with setup.",
+                 make that with setup or, if no build makes it, name it in {INCLUDE_FILE}.",
                 finished.log.display()
             ),
             Ending::Exited(_) => "setup fails without the patch too.".into(),
@@ -95,6 +95,16 @@ impl Supervisor<'_> {
         };
         reported.push(finished);
         Ok(sentence)
+    }
+
+    /// A sentence, with a leading space, if the patch may need other dependencies than `verify` had.
+    fn dependency_caveat(&self, changes: &[Change]) -> String {
+        let has_old_ones = self.spec.settings.setup.is_empty() && !self.collector.provided.is_empty();
+        let manifest = changes.iter().map(|change| &change.path).find(|path| has_old_ones && is_manifest(path));
+        let sentence = |path| {
+            format!(" The patch changes {path}, but the dependencies were the checkout's: install them with setup.")
+        };
+        manifest.map(sentence).unwrap_or_default()
     }
 
     /// The summary's line for a pass, or else the end of the run.
@@ -120,7 +130,11 @@ impl Supervisor<'_> {
         };
         reported.push(finished.clone());
         self.save("report.md", task::report(&reported))?;
-        let Some(state) = finished.failure() else { return Ok(task::judge_pass(&command, changes, &edited)) };
+        let caveat = self.dependency_caveat(changes);
+        let Some(state) = finished.failure() else {
+            let line = task::judge_pass(&command, changes, &edited);
+            return Ok(line.map(|line| if caveat.is_empty() { line } else { format!("{line}.{caveat}") }));
+        };
         let mut headline = match changes {
             [] => format!("The coders changed nothing, and the checkout fails {command}."),
             _ if finished.name != VERIFY => "setup fails on the merged work.".into(),
@@ -134,6 +148,6 @@ impl Supervisor<'_> {
             headline = format!("{headline} {}", self.try_without_patch(planned, &mut reported)?);
             self.save("report.md", task::report(&reported))?;
         }
-        Ok(Err((state, vec![headline, finished.failure_line()])))
+        Ok(Err((state, vec![headline + &caveat, finished.failure_line()])))
     }
 }

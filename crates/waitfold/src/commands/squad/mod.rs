@@ -63,6 +63,9 @@ enum Verb {
     /// Verify a run's work again, as a new run, and wait for it
     #[command(after_help = "Example:\n  waitfold squad verify --setup 'npm ci' --verify 'npm test'")]
     Verify {
+        /// It always waits, but `start` and `revise` have this flag.
+        #[arg(long, hide = true)]
+        wait: bool,
         /// The run's id, or its start [default: the latest run]
         id: Option<String>,
         #[command(flatten)]
@@ -131,7 +134,7 @@ pub fn run(args: Args, context: &Context) -> Result<u8> {
     match args.verb {
         Verb::Start { query, args } => start::start(&query, &args, context),
         Verb::Revise { words, args } => start::revise(&words, &args, context),
-        Verb::Verify { id, flags } => start::verify(id.as_deref(), &flags, context),
+        Verb::Verify { id, flags, .. } => start::verify(id.as_deref(), &flags, context),
         // An error on stdout would end up in the reader's patch.
         Verb::Diff { id, cwd } => {
             diff(id.as_deref(), &cwd, context).or_else(|error| Ok(context.output.to_stderr().error(&error)))

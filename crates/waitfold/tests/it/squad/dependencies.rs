@@ -88,7 +88,7 @@ fn setup_runs_in_each_worktree_and_what_it_makes_is_not_the_coders_work() {
     let reply = repo.finish(with(repo.tasks(&[("a", "cat node_modules/extra > a.txt")]), options));
     assert_has(&reply, json!({"state": "done"}));
     assert_eq!(reply["summary"][0], "patch.diff changes 1 path: M a.txt");
-    assert_eq!(reply["summary"][1], "It passes cat …");
+    assert_eq!(reply["summary"][1], "It passes cat …, which made changes that the patch lacks: b.txt");
 
     let failing = json!({"setup": ["sh", "-c", "echo 'error: no network'; exit 4"]});
     let reply = repo.finish(with(repo.tasks(&[("b", "touch ~/ran")]), failing));

@@ -95,7 +95,7 @@ fn a_supervisor_that_is_killed_takes_its_coders_and_leaves_their_work() {
         let kill = format!("kill {signal} {}", repo.pid("supervisor"));
         repo.program("sh").args(["-c", &kill]).run().success();
         let reply = waiting.result();
-        assert_ends(&reply, state, &["The coders' work is kept"]);
+        assert_ends(&reply, state, &[" is kept "]);
         repo.git(&["apply", repo.file_of(&run, "task-a.diff").to_str().unwrap()]);
         assert_eq!(repo.read("c.txt"), "work\n");
         until("the coder's child is gone", || !is_alive(repo.pid("child")));

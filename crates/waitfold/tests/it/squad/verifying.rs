@@ -29,7 +29,8 @@ fn an_editable_install_leads_to_the_patch() {
     if skip::unless_installed("python3").is_none() {
         return;
     }
-    for (place, uses_finder) in [(".venv", false), (".venv", true), ("../env", false), ("../env", true)] {
+    let ways = [(".venv", "auto"), ("../env", "copy"), ("../env", "none")];
+    for ((place, mode), uses_finder) in ways.into_iter().flat_map(|way| [(way, false), (way, true)]) {
         let (repo, packages) = python_project(place);
         let checkout = repo.project.display().to_string();
         repo.write(packages.join("shop_finder.py"), FINDER.replace("CHECKOUT", &checkout));
@@ -43,7 +44,7 @@ fn an_editable_install_leads_to_the_patch() {
         repo.program("tee").arg(&script).stdin(format!("#!{}\n{CHECK}\n", python.display())).run().success();
         let before = repo.contents();
         let path = format!("{}:/usr/bin:/bin", python.with_file_name("").display());
-        let options = with(repo.tasks(&[("a", BROKEN)]), json!({"verify": ["check"]}));
+        let options = with(repo.tasks(&[("a", BROKEN)]), json!({"verify": ["check"], "dependencies": mode}));
         let starter = repo.starter("Work", options).arg("--wait").env("PATH", path);
         // A shebang can hold neither a space nor a long path.
         let reply = starter.env("XDG_DATA_HOME", repo.home.join("my data")).run().json();
@@ -80,7 +81,7 @@ fn a_copied_workspace_package_is_no_test_of_the_patch() {
     repo.write("node_modules/web/package.json", "{}");
     let finish = |script| repo.finish(with(repo.tasks(&[("a", script)]), json!({"verify": ["true"]})));
     assert_ends(&finish("echo new > web/src/app.js"), "failed", &["node_modules/web is an installed copy"]);
-    assert_ends(&finish("echo new > a.txt"), "done", &[]);
+    assert_ends(&finish("echo {} > package.json"), "done", &["the dependencies were the checkout's"]);
 }
 
 #[test]
@@ -98,6 +99,59 @@ fn a_verify_that_rewrites_the_patch_has_not_passed_it() {
     let finish = |file| {
         repo.finish(with(repo.tasks(&[("a", "echo new > a.txt")]), json!({"verify": ["sed", "-i", "1d", file]})))
     };
-    assert_ends(&finish("a.txt"), "failed", &["only after rewriting a part of the patch: a.txt"]);
+    assert_ends(&finish("a.txt"), "failed", &["rewrote a part of the patch: a.txt"]);
+    let by_setup = json!({"setup": ["sed", "-i", "1d", "a.txt"], "verify": ["true"]});
+    assert_ends(&repo.finish(with(repo.tasks(&[("a", "echo new > a.txt")]), by_setup)), "failed", &["rewrote"]);
     assert_ends(&finish("b.txt"), "done", &["made changes that the patch lacks: b.txt"]);
+}
+
+#[test]
+fn an_install_in_a_worktree_does_not_reach_the_active_environment() {
+    if skip::unless_installed("python3").is_none() {
+        return;
+    }
+    for place in [".venv", "../env"] {
+        let (repo, packages) = python_project(place);
+        let install =
+            r#"python -c "import site; open(site.getsitepackages()[0] + '/new.py', 'w')"; python -c 'import new'"#;
+        let options =
+            with(repo.tasks(&[("a", &format!("{install}; {BROKEN}"))]), json!({"verify": ["sh", "-ec", install]}));
+        let path = format!("{}/bin:/usr/bin:/bin", repo.path(place).display());
+        assert_ends(&repo.starter("Work", options).arg("--wait").env("PATH", path).run().json(), "done", &[]);
+        assert!(!packages.join("new.py").exists());
+    }
+}
+
+#[test]
+fn an_install_that_leads_to_another_worktree_or_through_a_link_leads_to_the_patch() {
+    if skip::unless_installed("python3").is_none() {
+        return;
+    }
+    let (repo, packages) = python_project(".venv");
+    repo.write(packages.join("shop.pth"), repo.path("src").display().to_string());
+    repo.write("check.py", CHECK);
+    for words in [&["add", "."][..], &["commit", "-qm", "Second"], &["worktree", "add", "-q", "../other"]] {
+        repo.git(words);
+    }
+    repo.link("../other/.venv", "../project/.venv");
+    repo.link("../alias", "other");
+    let check = repo.root.join("alias/check.py");
+    for coder in [BROKEN, "echo 'assert 0, \"the value is wrong\"' > check.py"] {
+        let options = with(repo.tasks(&[("a", coder)]), json!({"verify": [".venv/bin/python", check]}));
+        let reply = repo.starter("Work", options).arg("--wait").cwd(repo.root.join("other")).run().json();
+        assert_ends(&reply, "failed", &["the value is wrong", "It passes without the patch."]);
+    }
+}
+
+#[test]
+fn cargo_builds_a_worktree_apart_from_the_checkout() {
+    let repo = Repo::new();
+    repo.write("Cargo.toml", "");
+    repo.write("../home/.cargo/config.toml", "[build]\ntarget-dir = '/shared'\n");
+    let build = r#"test "$CARGO_TARGET_DIR" = "$PWD/target"; mkdir target; touch target/built"#;
+    let reply = repo.finish(with(
+        repo.tasks(&[("a", &format!("{build}; echo new > a.txt"))]),
+        json!({"verify": ["sh", "-ec", build]}),
+    ));
+    assert_ends(&reply, "done", &["1 path: M a.txt"]);
 }

@@ -11,9 +11,10 @@ use waitfold_sys::Env;
 
 /// Holds a token or `USER:PASSWORD`, for an address that has no login.
 pub const LOGIN_VARIABLE: &str = "WAITFOLD_NATS_AUTH";
-const OPTIONS: [&str; 6] = ["auth", "creds", "ca", "replicas", "heartbeat", "state"];
+const OPTIONS: [&str; 7] = ["auth", "creds", "ca", "replicas", "heartbeat", "state", "max_bytes"];
 const DEFAULT_PORT: u16 = 4222;
 const DEFAULT_HEARTBEAT: Span = Span::seconds(5);
+const SMALLEST_MAX_BYTES: i64 = 1 << 20;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'&').add(b'@').add(b',').add(b' ');
 
 /// A parsed address. `Display` leaves out the login.
@@ -30,6 +31,8 @@ pub struct Address {
     pub creds: Option<PathBuf>,
     pub ca: Option<PathBuf>,
     pub replicas: Option<u8>,
+    /// The size of both streams together.
+    pub max_bytes: Option<i64>,
     heartbeat: Option<Span>,
     /// Stands for `XDG_STATE_HOME`, which hosts do not pass on.
     state: Option<PathBuf>,
@@ -108,6 +111,14 @@ impl Address {
                 self.replicas = value.parse().ok().filter(|count| (1..=5).contains(count));
                 ensure(self.replicas.is_some(), "", "replicas must be from 1 to 5")?;
             }
+            "max_bytes" => {
+                self.max_bytes = size(&value).filter(|bytes| *bytes >= SMALLEST_MAX_BYTES);
+                ensure(
+                    self.max_bytes.is_some(),
+                    "",
+                    "max_bytes must be at least 1MiB, as a whole number of bytes, KiB, MiB or GiB",
+                )?;
+            }
             "heartbeat" => {
                 let range = Span::millis(100)..=Span::seconds(3600);
                 self.heartbeat = value.parse().ok().filter(|period| range.contains(period));
@@ -133,6 +144,13 @@ impl Address {
     }
 }
 
+fn size(text: &str) -> Option<i64> {
+    let text = text.to_ascii_lowercase();
+    let units = [("kib", 10), ("mib", 20), ("gib", 30), ("", 0)];
+    let (count, shift) = units.into_iter().find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+    count.parse::<i64>().ok()?.checked_mul(1 << shift)
+}
+
 fn unknown_option() -> String {
     format!("has an unknown option: use {}", OPTIONS.join(", "))
 }
@@ -142,7 +160,9 @@ impl Display for Address {
         write!(f, "{}://{}/{}", if self.is_tls { "tls" } else { "nats" }, self.servers.join(","), self.namespace)?;
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
         let (replicas, heartbeat) = (self.replicas.map(|it| it.to_string()), self.heartbeat.map(|it| it.to_string()));
-        let values = [path(&self.auth), path(&self.creds), path(&self.ca), replicas, heartbeat, path(&self.state)];
+        let max_bytes = self.max_bytes.map(|it| it.to_string());
+        let values =
+            [path(&self.auth), path(&self.creds), path(&self.ca), replicas, heartbeat, path(&self.state), max_bytes];
         let given = OPTIONS.iter().zip(values).filter_map(|(name, value)| Some((name, value?)));
         given.enumerate().try_for_each(|(place, (name, value))| {
             write!(f, "{}{name}={}", if place == 0 { '?' } else { '&' }, utf8_percent_encode(&value, ESCAPED))
@@ -164,6 +184,7 @@ mod tests {
             ("NATS://Hub", "nats://hub:4222/default", None),
             ("nats://ann:a/b?c@d,e%25@a:1,[::1]/web/", "nats://a:1,[::1]:4222/web", Some("ann:a/b?c@d,e%")),
             ("nats://s3cret@a,tls://s3cret@b/web", "tls://a:4222,b:4222/web", Some("s3cret")),
+            ("nats://a?max_bytes=2mib", "nats://a:4222/default?max_bytes=2097152", None),
             ("nats://a?ca=c@d%26e&replicas=3", "tls://a:4222/default?ca=/work/c%40d%26e&replicas=3", None),
         ] {
             let address = parse(text).unwrap();

@@ -11,7 +11,7 @@ use waitfold_sys::trace::Trace;
 
 use super::link::Link;
 use super::scan::{self, MAX_IN_FLIGHT};
-use super::stream::{Outgoing, READ_PATIENCE, Stream};
+use super::stream::{MARKS_SHARE, Outgoing, READ_PATIENCE, Stream, UNLIMITED};
 use super::subject_lists::SubjectLists;
 use super::wire::{self, Stored};
 use crate::log::{Draft, END, Event, Filter, Subject};
@@ -40,6 +40,7 @@ impl Events {
             "subjects": [format!("{prefix}>"), format!("{parts}>")],
             "storage": "file",
             "discard": "new",
+            "max_bytes": link.address.max_bytes.map_or(UNLIMITED, |all| all - all / MARKS_SHARE),
             "republish": {"src": format!("{prefix}>"), "dest": link.announcements.subjects(), "headers_only": true},
         });
         Self {

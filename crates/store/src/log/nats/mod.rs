@@ -20,7 +20,7 @@ use waitfold_core::{Cursor, Error, Result};
 pub use self::address::{Address, LOGIN_VARIABLE};
 use self::events::Events;
 use self::link::{Driver, Link};
-use self::stream::{Outgoing, READ_PATIENCE, Stream};
+use self::stream::{MARKS_SHARE, Outgoing, READ_PATIENCE, Stream, UNLIMITED};
 use super::{Draft, END, Event, Filter, Listener, Log, Mark, Notice, Shared, Subject};
 
 /// How long the server keeps marks. Only a killed process leaves one behind.
@@ -44,6 +44,7 @@ impl Nats {
             "subjects": [format!("waitfold.{namespace}.mark.>")],
             "storage": "file",
             "max_msgs_per_subject": 1,
+            "max_bytes": link.address.max_bytes.map_or(UNLIMITED, |all| all / MARKS_SHARE),
             "max_age": MARKS_KEPT.as_nanos() as u64,
         });
         let marks = Stream::new(&link, format!("waitfold-marks-{namespace}"), config);

@@ -22,13 +22,22 @@ pub const READ_PATIENCE: Duration = Duration::from_secs(5);
 const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
+/// A stream's `max_bytes` when it has no limit.
+pub const UNLIMITED: i64 = -1;
+/// The marks get one part in this many of the address's `max_bytes`, and the log gets the rest.
+pub const MARKS_SHARE: i64 = 8;
+
 const NO_PEERS: u32 = 10005;
 const NO_MESSAGE: u32 = 10037;
 const NO_SEQUENCE: u32 = 10043;
+const NO_ROOM: u32 = 10047;
 const NOT_DELETED: u32 = 10057;
 const NAME_IN_USE: u32 = 10058;
 const NO_STREAM: u32 = 10059;
 const WRONG_LAST_SEQUENCE: u32 = 10071;
+const NOT_STORED: u32 = 10077;
+const SIZE_REQUIRED: u32 = 10113;
+const SIZE_TOO_LARGE: u32 = 10122;
 /// No leader for the cluster, none for the stream, or its servers are down.
 const UNAVAILABLE: [u32; 4] = [10008, 10009, 10118, NO_PEERS];
 /// The cluster is still agreeing on a message with this id or subject, is catching up, or has too much to do.
@@ -43,6 +52,18 @@ struct ApiError {
 }
 
 impl ApiError {
+    fn advice(&self) -> &'static str {
+        match self.err_code {
+            NO_PEERS => "; with fewer servers, add replicas=1 to the address",
+            SIZE_REQUIRED => "; add a size to the address, such as max_bytes=256MiB",
+            NO_ROOM | SIZE_TOO_LARGE => "; free some of the account's storage, or give the address a smaller max_bytes",
+            NOT_STORED if self.description.contains("maximum bytes") => {
+                "; run waitfold prune, or raise the stream's max_bytes on the server"
+            }
+            _ => "",
+        }
+    }
+
     fn is_transient(&self) -> bool {
         let has_lost_the_lead = (self.code, self.err_code) == (503, 0);
         UNAVAILABLE.contains(&self.err_code) || BUSY.contains(&self.err_code) || has_lost_the_lead
@@ -167,8 +188,7 @@ impl Stream {
             .map_err(|cause| self.link.failure(format_args!("gave a reply that is not JetStream's: {cause}")))?;
         match &reply.error {
             Some(refusal @ ApiError { err_code, description, .. }) if !expected.contains(err_code) => {
-                let advice =
-                    if *err_code == NO_PEERS { "; with fewer servers, add replicas=1 to the address" } else { "" };
+                let advice = refusal.advice();
                 let error = self.link.failure(format_args!("says: {description}{advice}"));
                 Err(if refusal.is_transient() { error.transient() } else { error })
             }

@@ -2,6 +2,7 @@
 
 mod access;
 mod faults;
+mod limits;
 mod sharing;
 
 use waitfold_store::log::nats::{Address, Nats};

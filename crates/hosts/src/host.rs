@@ -69,6 +69,11 @@ pub trait Host: Sync {
         false
     }
 
+    /// Whether it may start the MCP server in the home folder while the agent works in another.
+    fn may_start_server_at_home(&self) -> bool {
+        false
+    }
+
     /// Nothing if it gives its background commands no ids.
     fn background_commands(&self) -> Option<&'static dyn BackgroundCommands> {
         None

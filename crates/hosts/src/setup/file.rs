@@ -12,11 +12,14 @@ use super::changes::{self, Changes};
 use super::parts::{History, Part, Problem};
 use super::{Format, Launch, exclude};
 
-/// The backup of a file from before we first changed it. A config without this backup is one that we created.
+/// The backup of a file from before we first changed it. A config without this backup, or with
+/// [`ABSENT`] in it, is one that we created.
 const ORIGINAL: &str = "waitfold-backup";
 /// The backup of a file from before our latest update.
 const PREVIOUS: &str = "waitfold-previous";
 pub(super) const BACKUPS: [&str; 2] = [ORIGINAL, PREVIOUS];
+/// The backup of a config that did not exist, where only a backup can show that we have changed it.
+const ABSENT: &str = "{\"waitfold\": \"there was no such file before set-up\"}\n";
 
 pub enum File {
     /// A file that is entirely ours, such as a skill or a plugin. Its text must contain "waitfold".
@@ -41,8 +44,25 @@ impl File {
     }
 
     fn original(&self, format: Format) -> Option<(String, Value)> {
-        let text = changes::read(&self.backup(ORIGINAL)).or_trace("read a backup")??;
+        let text = self.original_text().filter(|text| text != ABSENT)?;
         format.parse(&text).ok().map(|value| (text, value))
+    }
+
+    fn original_text(&self) -> Option<String> {
+        changes::read(&self.backup(ORIGINAL)).or_trace("read a backup")?
+    }
+
+    fn is_anonymous(&self) -> bool {
+        matches!(self, Self::Config { parts, .. } if parts.iter().all(|part| part.is_anonymous()))
+    }
+
+    fn holds_ours(&self, config: &Value, parts: &[Box<dyn Part>], launch: Option<&Launch>) -> bool {
+        if self.is_anonymous() {
+            return self.original_text().is_some();
+        }
+        let mut rest = config.clone();
+        parts.iter().for_each(|part| part.take(&mut rest, &History { original: config, launch }));
+        rest != *config
     }
 
     pub fn launch(&self) -> Option<Launch> {
@@ -57,7 +77,7 @@ impl File {
         match self {
             Self::Whole { .. } => self.may_replace(&text),
             Self::Config { format, parts, .. } => {
-                format.parse(&text).map_or(text.contains("waitfold"), |config| holds_ours(&config, parts, None))
+                format.parse(&text).map_or(text.contains("waitfold"), |config| self.holds_ours(&config, parts, None))
             }
         }
     }
@@ -111,12 +131,19 @@ impl File {
             }
             Self::Config { format, parts, .. } => {
                 let config = format.parse(old).context(|| path.display())?;
-                let is_update = holds_ours(&config, parts, launch);
+                let is_update = self.holds_ours(&config, parts, launch);
                 let original = if is_update { self.original(*format).unwrap_or_default().1 } else { config.clone() };
                 let history = History { original: &original, launch };
                 let mut wanted = config.clone();
                 parts.iter().try_for_each(|part| part.add(&mut wanted, &history)).context(|| path.display())?;
                 clear_emptied(&mut wanted, &config, &original);
+                if before.is_none() && wanted == config {
+                    return Ok(());
+                }
+                if before.is_none() && self.is_anonymous() && !is_update {
+                    exclude::hide(&self.backup(ORIGINAL), changes)?;
+                    changes.back_up(self.backup(ORIGINAL), Some(ABSENT.into()));
+                }
                 (format.rewrite(old, &wanted).context(|| path.display())?, if is_update { PREVIOUS } else { ORIGINAL })
             }
         };
@@ -139,7 +166,7 @@ impl File {
             }
             Self::Config { format, parts, .. } => {
                 let config = format.parse(&before).context(|| path.display())?;
-                if !holds_ours(&config, parts, launch) {
+                if !self.holds_ours(&config, parts, launch) {
                     return Ok(());
                 }
                 self.without_ours(&before, &config, launch).context(|| path.display())?
@@ -156,6 +183,10 @@ impl File {
     /// A killed set-up or removal can leave a backup beside a config that holds nothing of ours. The backup of a config
     /// that is missing or damaged stays, since it may be the only good copy.
     pub fn remove_unused_backup(&self, changes: &mut Changes) {
+        if !self.path().exists() && self.original_text().is_some_and(|text| text == ABSENT) {
+            changes.back_up(self.backup(ORIGINAL), None);
+            changes.vacated.extend(paths::real(self.path()).parent().map(Into::into));
+        }
         if let Self::Config { path, format, .. } = self
             && path.exists()
             && load(path, *format).is_ok()
@@ -182,12 +213,6 @@ impl File {
         let is_empty = after.chars().all(|c| c.is_whitespace() || "{}[]".contains(c));
         Ok((original_text.is_some() || !is_empty).then_some(after))
     }
-}
-
-fn holds_ours(config: &Value, parts: &[Box<dyn Part>], launch: Option<&Launch>) -> bool {
-    let mut rest = config.clone();
-    parts.iter().for_each(|part| part.take(&mut rest, &History { original: config, launch }));
-    rest != *config
 }
 
 /// Drops the objects and lists that an edit has emptied, unless the user had them before us.

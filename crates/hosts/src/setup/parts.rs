@@ -32,6 +32,11 @@ pub trait Part {
     fn launch(&self, _config: &Value) -> Option<Launch> {
         None
     }
+
+    /// Whether the user could have written just the same, so that the part does not show who added it.
+    fn is_anonymous(&self) -> bool {
+        false
+    }
 }
 
 pub fn get<'v>(config: &'v Value, keys: &[&str]) -> &'v Value {
@@ -257,6 +262,10 @@ impl Writable {
 }
 
 impl Part for Writable {
+    fn is_anonymous(&self) -> bool {
+        true
+    }
+
     fn add(&self, config: &mut Value, history: &History<'_>) -> Result<()> {
         if history.launch.is_some_and(|launch| launch.store_folder() != self.folder) {
             self.take(config, history);

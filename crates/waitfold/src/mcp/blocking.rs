@@ -43,12 +43,15 @@ fn return_by(began: Instant, limit: Duration) -> Instant {
 }
 
 impl ToolCall {
+    pub fn return_by(&self) -> Option<Instant> {
+        self.server.call_limit.map(|limit| return_by(self.began, limit.duration()))
+    }
+
     /// What a wait needs to know about this tool call.
     pub fn wait_call(&self) -> Result<Call> {
-        let return_by = self.server.call_limit.map(|limit| return_by(self.began, limit.duration()));
         Ok(Call {
             policy: self.policy()?,
-            return_by,
+            return_by: self.return_by(),
             is_tool_call: true,
             ..Call::open(&waitfold_squad::FEATURES, self.caller.clone())
         })

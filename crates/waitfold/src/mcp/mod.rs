@@ -1,10 +1,12 @@
 //! The MCP server. rmcp changes often, so nothing outside this folder names it.
 
 mod agents;
+mod batches;
 mod blocking;
 mod handover;
 mod logs;
 mod permission;
+mod project;
 mod room;
 mod signal;
 mod squad;
@@ -13,12 +15,13 @@ mod tasks;
 mod tool;
 mod wait_for;
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, UpdateTaskParams,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -61,6 +64,8 @@ pub struct Server {
     app: Arc<App>,
     provider: Option<&'static dyn Host>,
     places: Places,
+    /// Whether the folder of `app` is the one in which the agent works.
+    knows_project: bool,
     /// How long the host lets one call take.
     call_limit: Option<Span>,
     /// The permissions that the user has been asked for, by the key that the answer will come with.
@@ -119,6 +124,9 @@ impl Handler {
             has_asked: false,
             handover: handover.clone(),
         };
+        if ![wait_for::TOOL.name, agents::LIST.name, agents::WAIT_FOR_AGENT.name].contains(&tool.name) {
+            call.require_project()?;
+        }
         call.apply_answer(request.request_state.as_deref(), request.input_responses.as_ref())?;
         (tool.call)(call).await
     }
@@ -167,13 +175,30 @@ impl ServerHandler for Handler {
         self.0.off_thread(move |server| tasks::get(server, &request.task_id, caller)).await.map_err(invalid)
     }
 
+    /// No task of ours asks for input, and answers to questions that are not open are to be ignored.
+    async fn update_task(&self, request: UpdateTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        let find = move |server: &Server| stored::stored_at(&server.app.store, &request.task_id).map(drop);
+        self.0.off_thread(find).await.map_err(invalid)
+    }
+
     async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
         let cancel = move |server: &Server| stored::cancel(&server.app.store, &request.task_id).map(drop);
         self.0.off_thread(cancel).await.map_err(invalid)
     }
 }
 
-pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Option<Span>) -> Result<u8> {
+pub fn serve(
+    app: Arc<App>,
+    provider: Option<&'static dyn Host>,
+    call_limit: Option<Span>,
+    project: Option<&Path>,
+) -> Result<u8> {
+    let project = project::find(&app.env, provider, project);
+    if let Some(folder) = project.as_ref().filter(|folder| **folder != app.env.cwd) {
+        // The helpers that we start work in our folder.
+        std::env::set_current_dir(folder).context(|| format!("cannot enter {}", folder.display()))?;
+    }
+    let app = app.in_folder(project.as_deref());
     if let Some(client) = process::ancestors().next() {
         app.client.get_or_init(|| client);
     }
@@ -181,6 +206,7 @@ pub fn serve(app: Arc<App>, provider: Option<&'static dyn Host>, call_limit: Opt
     let server = Arc::new(Server {
         app: Arc::new(gate::guarded(&app, &places)),
         places,
+        knows_project: project.is_some(),
         provider,
         call_limit,
         questions: Default::default(),

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use rmcp::model::{
     CallToolResponse, ElicitRequest, ElicitRequestParams, InputRequest, InputRequiredResult, ServerRequest,
 };
+use rmcp::service::PeerRequestOptions;
 use serde_json::{Value, json};
 use waitfold_core::error::Context;
 use waitfold_core::policy::{Need, Permissions, Policy};
@@ -86,12 +87,29 @@ impl ToolCall {
                 Some(key),
             ))));
         }
+        let answer = self.answer_to(question).await.unwrap_or_default();
+        if self.accept(needs, &answer)? { Ok(None) } else { Err(refusal) }
+    }
+
+    /// The question is withdrawn when its call is cancelled or must return, since an answer would then do nothing.
+    async fn answer_to(&self, question: ElicitRequestParams) -> Option<Value> {
         let request = ServerRequest::ElicitRequest(ElicitRequest::new(question));
-        let answer = tokio::select! {
-            answer = self.context.peer.send_request(request) => answer.or_trace("ask for permission"),
-            () = self.context.ct.cancelled() => None,
+        let sent = self.context.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
+        let mut asked = sent.or_trace("ask for permission")?;
+        let out_of_time = async {
+            match self.return_by() {
+                Some(moment) => tokio::time::sleep_until(moment.into()).await,
+                None => std::future::pending().await,
+            }
         };
-        if self.accept(needs, &json!(answer))? { Ok(None) } else { Err(refusal) }
+        tokio::select! {
+            biased;
+            () = self.context.ct.cancelled() => {}
+            answer = &mut asked.rx => return answer.ok()?.or_trace("ask for permission").map(|answer| json!(answer)),
+            () = out_of_time => {}
+        }
+        asked.cancel(Some("the call has ended".into())).await.or_trace("withdraw a question");
+        None
     }
 
     /// Applies the user's answer, if this call repeats one that `ask_permission` replied to.

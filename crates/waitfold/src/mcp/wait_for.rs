@@ -68,6 +68,7 @@ pub const TOOL: Tool = Tool {
 
 async fn wait_for(mut call: ToolCall) -> Result<CallToolResponse> {
     let request = Request::read(std::mem::take(&mut call.arguments).into())?;
+    call.require_folder_for(&request)?;
     if let Some(id) = request.unchanged_id().map(String::from)
         && let Ok(WaitState::Ended(result)) = call.off_thread(move |app| background::collect(&app.store, &id)).await
         && !result.has_open_offer()
@@ -135,8 +136,9 @@ fn host_will_wake(waiter: &mut Waiter, app: &App, caller: &Caller) -> bool {
 
 /// `None` if the caller could not be woken, or the wait cannot go to the background. The call then blocks instead.
 async fn in_background(call: &ToolCall, request: Request) -> Result<Option<CallToolResponse>> {
-    // A subagent that ends its turn has given its answer.
+    // A subagent that ends its turn has given its answer. Before rounds, the protocol had no such tasks.
     let is_task = call.caller.subagent.is_none()
+        && tool::has_rounds(&call.context)
         && call.context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
     let host = call.caller.provider.as_deref().and_then(|name| hosts::find(name).ok());
     let route = host.and_then(|host| host.wake_route(&call.caller, &call.context.meta, &call.server.app.env));

@@ -104,7 +104,7 @@ fn a_host_without_forms_is_not_asked() {
 fn once_lasts_through_continuations_but_not_into_another_wait() {
     for handshake in BOTH {
         let (sandbox, request) = (Sandbox::new(), command(&["test", "-e", "go"]));
-        let mut host = Host::start(&sandbox, handshake, &["--call-limit", "1s"]);
+        let mut host = Host::start(&sandbox, handshake, &["--call-limit", "3s"]);
         let first = host.wait(&request, &allow("once"));
         let mut result = host.wait(&first["continue_wait"], &allow("no"));
         assert_has(&result, json!({"status": "pending"}));

@@ -65,7 +65,9 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
     let own = json!({"tool_timeout_sec": 2_592_030, "required": true, "omit_tools_from": ["code_mode", "deferred"]});
     let own = with(
         own,
-        json!({"env_vars": ["CODEX_HOME", "GH_CONFIG_DIR", "GH_HOST", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"]}),
+        json!({"env_vars": ["CODEX_HOME", "GH_CONFIG_DIR", "GH_HOST", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS",
+            "GITHUB_ENTERPRISE_TOKEN", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
+            "SSL_CERT_FILE", "SSL_CERT_DIR"]}),
     );
     assert_eq!(
         sandbox.config(CODEX),
@@ -78,10 +80,30 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
             },
         })
     );
+    let gemini_env = json!({
+        "XDG_CONFIG_HOME": "/nowhere/config",
+        "GH_TOKEN": "$GH_TOKEN",
+        "GITHUB_TOKEN": "$GITHUB_TOKEN",
+        "GH_ENTERPRISE_TOKEN": "$GH_ENTERPRISE_TOKEN",
+        "GITHUB_ENTERPRISE_TOKEN": "$GITHUB_ENTERPRISE_TOKEN",
+        "SSL_CERT_FILE": "$SSL_CERT_FILE",
+        "SSL_CERT_DIR": "$SSL_CERT_DIR",
+    });
+    let cursor_args = json!([
+        "--db",
+        sandbox.db,
+        "--provider",
+        "cursor",
+        "serve",
+        "--call-limit",
+        "60s",
+        "--project",
+        "${workspaceFolder}"
+    ]);
     for (name, host, limit, own) in [
         (".claude.json", "claude", "2147483s", json!({"type": "stdio", "timeout": 2_147_483_000})),
-        (".gemini/settings.json", "gemini", "2147483s", json!({"timeout": 2_147_483_000})),
-        (".cursor/mcp.json", "cursor", "60s", json!({})),
+        (".gemini/settings.json", "gemini", "2147483s", json!({"timeout": 2_147_483_000, "env": gemini_env})),
+        (".cursor/mcp.json", "cursor", "60s", json!({"args": cursor_args})),
     ] {
         assert_eq!(sandbox.config(name), json!({"mcpServers": {"waitfold": entry(host, limit, own)}}));
     }

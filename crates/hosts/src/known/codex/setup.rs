@@ -69,7 +69,7 @@ impl Codex {
 }
 
 /// Codex passes a server only the variables that its config lists. These are listed by name, and skipped when unset.
-const FORWARDED: [&str; 7] = [
+const FORWARDED: [&str; 16] = [
     "CODEX_HOME",
     "GH_CONFIG_DIR",
     "GH_HOST",
@@ -77,6 +77,15 @@ const FORWARDED: [&str; 7] = [
     "GITHUB_TOKEN",
     "GH_ENTERPRISE_TOKEN",
     "DBUS_SESSION_BUS_ADDRESS",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
 ];
 
 impl Setup for Codex {
@@ -99,7 +108,7 @@ impl Setup for Codex {
                 texts: FORWARDED.map(Into::into).into(),
                 problem: (
                     "config",
-                    "without these env_vars the server may find neither the thread to wake nor gh's login",
+                    "without these env_vars the server may not find the thread to wake, gh's login or your proxy",
                 ),
             }),
             Box::new(Members {

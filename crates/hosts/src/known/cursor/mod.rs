@@ -41,6 +41,10 @@ impl Host for Cursor {
         payload.json.get("cursor_version").is_some()
     }
 
+    fn may_start_server_at_home(&self) -> bool {
+        true
+    }
+
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {
         env.var("CURSOR_CONVERSATION_ID").map(|session| session_caller(self, session))
     }

@@ -163,8 +163,12 @@ pub enum HookPhase {
 }
 
 pub enum ChildRole {
-    Command { agent: String },
+    Command {
+        agent: String,
+    },
     Hook,
+    /// A hook, or the command of any agent. The system hides its environment, as macOS does for its own programs.
+    Unknown,
 }
 
 pub struct ParsedHook {

@@ -25,6 +25,6 @@ pub fn is_approved(host: &dyn Host, agent: &Agent) -> bool {
     children.any(|child| match host.role_of(child, parent) {
         Some(ChildRole::Command { agent: owner }) => owner == agent.id,
         Some(ChildRole::Hook) => false,
-        None => command.is_in(&child.argv()),
+        Some(ChildRole::Unknown) | None => command.is_in(&child.argv()),
     })
 }

@@ -162,6 +162,9 @@ fn place_watch(watcher: &mut Option<RecommendedWatcher>, folder: &Path) -> bool 
     }
     let (identity, misses_events) = (identity(folder), platform::misses_events(folder));
     update(&|watched| (watched.identity, watched.misses_events) = (identity, misses_events));
+    if !platform::uses_file_events() {
+        return false;
+    }
     if watcher.is_none() {
         // Leave out opens and reads, which we cause ourselves. Keep a writer's close, which is when a lock is released.
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;

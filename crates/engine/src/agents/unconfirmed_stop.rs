@@ -85,17 +85,25 @@ impl UnconfirmedStop {
         let are_all_started = look.now >= POLL.after(look.began);
         if self.live.is_empty() && are_all_started {
             let host = hosts::find(&self.provider)?;
-            self.live = process::all().or_trace("list the processes").unwrap_or_default();
-            self.live.retain(|child| {
-                child.parent == self.host.pid
-                    && host.role_of(child, &self.host).is_some_and(|role| match role {
-                        ChildRole::Command { agent } => agent == self.agent,
-                        ChildRole::Hook => {
-                            child.started.abs_diff(self.hook.started) <= process::TICKS_PER_SECOND && !is_ours(child)
-                        }
-                    })
-            });
+            let all = process::all().or_trace("list the processes").unwrap_or_default();
+            let mut is_in_doubt = false;
+            for child in all.into_iter().filter(|child| child.parent == self.host.pid && !is_ours(child)) {
+                match host.role_of(&child, &self.host) {
+                    Some(ChildRole::Command { agent }) if agent == self.agent => self.live.push(child),
+                    Some(ChildRole::Hook) if child.started.abs_diff(self.hook.started) <= process::TICKS_PER_SECOND => {
+                        self.live.push(child);
+                    }
+                    // It is looked at again each time, since it may yet start a program that shows whose it is.
+                    Some(ChildRole::Unknown) => {
+                        is_in_doubt |= child.started <= self.hook.started + process::TICKS_PER_SECOND;
+                    }
+                    _ => {}
+                }
+            }
+            if self.live.is_empty() && !is_in_doubt {
+                return Ok(true);
+            }
         }
-        Ok((self.live.is_empty() && are_all_started) || !self.host.is_alive())
+        Ok(!self.host.is_alive())
     }
 }

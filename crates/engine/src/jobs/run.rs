@@ -190,6 +190,7 @@ impl<'a> Wrapper<'a> {
         let kept = output.clone();
         let keep: Keep = Arc::new(move |bytes| lock(&kept).write(bytes));
         let relayed = relay::Options {
+            mark: Some(relay::Mark { variable: JOB_VARIABLE, value: self.job.id.clone() }),
             destination: options.destination,
             kill_requests: self.kill_requests.take(),
             keep,

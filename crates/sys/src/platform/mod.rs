@@ -14,6 +14,8 @@ pub mod relay;
 pub mod signals;
 #[cfg(unix)]
 mod unix;
+#[cfg(not(target_os = "linux"))]
+mod unobserved;
 #[cfg(windows)]
 mod windows;
 #[cfg(any(windows, test))]
@@ -40,3 +42,12 @@ use self::windows as system;
 
 /// Whether every host's shell reads the same quotes. On Windows it may be Git Bash, PowerShell or cmd.
 pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);
+
+/// Whether to ask the system for file events. On macOS every folder is polled anyway, and a watch would bring us each
+/// change in all the folders below it: for a path in `/tmp`, which is a link in `/`, those of the whole volume.
+pub fn uses_file_events() -> bool {
+    #[cfg(unix)]
+    return !system::is_macos();
+    #[cfg(windows)]
+    true
+}

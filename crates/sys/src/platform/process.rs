@@ -1,7 +1,8 @@
 //! Other processes.
 
+use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
+use std::path::{PathBuf, is_separator};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -75,6 +76,30 @@ impl Process {
         self.visible_argv().unwrap_or_default()
     }
 
+    /// Whether its program is `name`, or was started by that name. macOS names a process after the file that a link
+    /// leads to.
+    pub fn is_called(&self, name: &str) -> bool {
+        let is_it = |word: &str| word.strip_suffix(".exe").unwrap_or(word) == name;
+        is_it(&self.name) || self.argv().first().and_then(|first| first.rsplit(is_separator).next()).is_some_and(is_it)
+    }
+
+    /// Itself, or if the system hides its environment, the nearest descendant whose environment can be read.
+    pub fn nearest_with_environment(&self) -> Option<Self> {
+        let is_readable = |process: &Self| system::environment(process.pid).is_some();
+        if is_readable(self) {
+            return Some(self.clone());
+        }
+        let mut others = all().ok()?;
+        let mut queue = VecDeque::from([self.clone()]);
+        while let Some(process) = queue.pop_front() {
+            if is_readable(&process) {
+                return Some(process);
+            }
+            queue.extend(others.extract_if(.., |other| other.parent == process.pid));
+        }
+        None
+    }
+
     /// A variable that it was started with, if the system shows us those.
     pub fn variable(&self, name: &str) -> Option<String> {
         system::environment(self.pid)?
@@ -141,13 +166,18 @@ pub fn own_listed_pid() -> u32 {
 /// Identifies where our pids are valid: the machine, its boot and our pid namespace.
 fn pid_scope() -> Option<&'static str> {
     static PID_SCOPE: OnceLock<Option<String>> = OnceLock::new();
-    let name = |parts: [Vec<u8>; 3]| parts.map(|part| format!("{:x}", text::fingerprint(&part) as u32)).join("-");
+    let name = |parts: [Vec<u8>; 3]| parts.map(|part| short_hash(&part)).join("-");
     PID_SCOPE.get_or_init(|| system::pid_scope().map(name)).as_deref()
 }
 
-/// A hash of this machine's identity.
+fn short_hash(bytes: &[u8]) -> String {
+    format!("{:x}", text::fingerprint(bytes) as u32)
+}
+
+/// A hash of this machine's identity. It is the same in a sandbox that hides the rest of the pid scope.
 pub fn machine() -> &'static str {
-    pid_scope().and_then(|pid_scope| pid_scope.split('-').next()).unwrap_or_default()
+    static MACHINE: OnceLock<String> = OnceLock::new();
+    MACHINE.get_or_init(|| system::machine().map(|identity| short_hash(&identity)).unwrap_or_default())
 }
 
 /// Whether the process with this identity is, or was, among those that we can see.

@@ -45,7 +45,16 @@ pub enum Destination {
     HiddenTerminal,
 }
 
+/// A variable that only the command's processes have. It tells which orphans are the command's, where they cannot be
+/// adopted.
+pub struct Mark {
+    pub variable: &'static str,
+    pub value: String,
+}
+
 pub struct Options {
+    /// The command must have been given it.
+    pub mark: Option<Mark>,
     pub destination: Destination,
     /// The pipe on which `waitfold kill` sends its requests.
     pub kill_requests: Option<File>,
@@ -55,7 +64,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { destination: Destination::Shown, kill_requests: None, keep: Arc::new(|_| {}), on_stop: Arc::new(|| {}) }
+        Self {
+            mark: None,
+            destination: Destination::Shown,
+            kill_requests: None,
+            keep: Arc::new(|_| {}),
+            on_stop: Arc::new(|| {}),
+        }
     }
 }
 

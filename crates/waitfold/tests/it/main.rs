@@ -22,6 +22,7 @@ mod jobs;
 mod kills;
 mod listings;
 mod lost_output;
+mod macos_rules;
 mod mcp;
 mod nats;
 mod odd_input;

@@ -125,8 +125,11 @@ impl Host for Claude {
 
     /// Hooks and shells are given Claude Code's pid. The MCP server is not, but is its child.
     fn is_own_process(&self, process: &Process, env: &Env) -> bool {
-        let is_named = ["claude", "claude.exe"].contains(&process.name.as_str());
-        is_named || env.var("CLAUDE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
+        // The native installer names the program after its version.
+        let is_installed = |program: &Path| program.parent().is_some_and(|folder| folder.ends_with("claude/versions"));
+        env.var("CLAUDE_PID").is_some_and(|pid| pid.parse() == Ok(process.pid))
+            || process.is_called("claude")
+            || process.program().is_some_and(|program| is_installed(&program))
     }
 
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {

@@ -100,9 +100,12 @@ impl Host for Codex {
 
     /// Codex starts hooks and commands in their own process sessions, unlike servers. Only a command gets a thread id.
     fn role_of(&self, child: &Process, host: &Process) -> Option<ChildRole> {
+        let leads_session = child.leads_session();
+        let witness = if leads_session { child.nearest_with_environment() } else { Some(child.clone()) };
+        let Some(witness) = witness else { return Some(ChildRole::Unknown) };
         let thread =
-            child.variable(THREAD_VARIABLE).filter(|thread| host.variable(THREAD_VARIABLE).as_ref() != Some(thread));
-        thread.map(|agent| ChildRole::Command { agent }).or(child.leads_session().then_some(ChildRole::Hook))
+            witness.variable(THREAD_VARIABLE).filter(|thread| host.variable(THREAD_VARIABLE).as_ref() != Some(thread));
+        thread.map(|agent| ChildRole::Command { agent }).or(leads_session.then_some(ChildRole::Hook))
     }
 
     /// The session's id is for older versions of Codex, which do not tell the MCP server who is calling.
@@ -131,7 +134,9 @@ impl Host for Codex {
     }
 
     fn is_own_process(&self, process: &Process, _: &Env) -> bool {
-        process.name == "codex"
+        // A release file is named after its target, and need not have been renamed.
+        process.is_called("codex")
+            || ["codex-aarch64-", "codex-x86_64-"].iter().any(|start| process.name.starts_with(start))
     }
 
     fn caller_in_env(&self, env: &Env) -> Option<Caller> {

@@ -244,6 +244,7 @@ fn open(path: &Path, creates: bool, is_remote: impl Fn() -> bool) -> Result<Opti
     if version == 0 && !creates {
         return Ok(None);
     }
+    // On macOS a plain sync stops at the drive's cache, and only `fullfsync` makes a commit survive power loss.
     // Keep the page cache small: rereading a page costs less than allocating memory for it.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = 24")?;
     if version == 0 {

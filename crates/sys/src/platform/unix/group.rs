@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::kernel::children::{KILL_GROUPS_SCRIPT, die_with_us};
+use super::kernel::children::{die_with_us, kill_groups_script};
 use super::process;
 use super::process_tree::send;
 use crate::lock;
@@ -33,7 +33,7 @@ pub(super) fn tell_watchdog(line: &str) -> io::Result<()> {
     if watchdog.as_mut().is_none_or(|watchdog| !matches!(watchdog.try_wait(), Ok(None))) {
         let mut shell = std::process::Command::new("/bin/sh");
         shell
-            .args(["-c", &[WATCHDOG, KILL_GROUPS_SCRIPT].concat(), "waitfold-watchdog"])
+            .args(["-c", &[WATCHDOG, kill_groups_script()].concat(), "waitfold-watchdog"])
             .env_clear()
             .current_dir("/")
             .process_group(0);
@@ -93,12 +93,13 @@ pub fn exit_code(status: std::process::ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or(0))
 }
 
-/// All that we start from now on, even a daemon that leaves its group. Dropping it kills them, and waits for that.
+/// All that we start from now on, on Linux even a daemon that leaves its session. Dropping it kills them, and waits for
+/// that. It resets SIGCHLD, so on macOS tokio cannot await a child afterwards.
 pub struct Orphans(super::process_tree::ProcessTree);
 
 impl Orphans {
     pub fn adopt() -> Self {
-        Self(super::process_tree::ProcessTree::adopt_orphans())
+        Self(super::process_tree::ProcessTree::adopt_orphans(None))
     }
 }
 

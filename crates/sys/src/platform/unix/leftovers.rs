@@ -28,7 +28,7 @@ fn marked(variable: &str, value: &str) -> Vec<Process> {
     let mut others = super::process::descendant_candidates();
     others.retain(|process| !own_line.contains(&process.pid));
     let roots = others.extract_if(.., |process| process.variable(variable).as_deref() == Some(value)).collect();
-    super::process_tree::with_descendants(roots, others)
+    super::process_tree::with_descendants(roots, &mut others)
 }
 
 fn await_exits(processes: &mut Vec<Process>, deadline: Option<Instant>) {

@@ -9,6 +9,7 @@ mod leftovers;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod macos_children;
 pub mod net;
 mod process_tree;
 pub mod programs;
@@ -19,7 +20,7 @@ mod terminal;
 
 #[cfg(target_os = "linux")]
 pub use self::kernel::overlay;
-pub use self::kernel::process;
+pub use self::kernel::{is_macos, process};
 #[cfg(target_os = "linux")]
 use self::linux as kernel;
 #[cfg(target_os = "macos")]

@@ -8,12 +8,14 @@ use rustix::process::{WaitId, WaitIdOptions};
 use super::kernel::children;
 use crate::lock;
 use crate::platform::process::{self, Process};
+use crate::platform::relay::Mark;
 
 pub struct ProcessTree {
     /// Children that a shell started before it `exec`ed us, such as the reader in `> >(tee log)`.
     unrelated: Vec<Process>,
     /// The members at the last look, which may have been orphaned since.
     known: Mutex<Vec<Process>>,
+    mark: Option<Mark>,
 }
 
 pub fn send(pid: u32, signal: i32) {
@@ -21,24 +23,31 @@ pub fn send(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
-/// Parents come before their children.
-fn descendants(known: &[Process]) -> Vec<Process> {
-    let (own, mut others) = (process::own_listed_pid(), super::process::descendant_candidates());
-    let is_root = |process: &mut Process| process.pid == own || children::is_unadopted_orphan(process, known);
-    let roots = others.extract_if(.., is_root).collect();
-    let mut process_tree = with_descendants(roots, others);
-    process_tree.retain(|process| process.pid != own);
+/// Our descendants, parents first, and then the orphans that the system did not let us adopt.
+fn descendants(known: &[Process], mark: Option<&Mark>) -> Vec<Process> {
+    let own_pid = process::own_listed_pid();
+    let mut others = super::process::descendant_candidates();
+    let Some(own) = others.extract_if(.., |process| process.pid == own_pid).next() else { return Vec::new() };
+    let mut process_tree = with_descendants(vec![own.clone()], &mut others).split_off(1);
+    let orphans = others.extract_if(.., |process| children::is_unadopted_orphan(process, &own, known, mark)).collect();
+    process_tree.extend(with_descendants(orphans, &mut others));
     process_tree
 }
 
-/// `roots`, followed by those of `others` that descend from them.
-pub(super) fn with_descendants(mut roots: Vec<Process>, mut others: Vec<Process>) -> Vec<Process> {
+/// `roots`, followed by those of `others` that descend from them, which are taken out of it.
+pub(super) fn with_descendants(mut roots: Vec<Process>, others: &mut Vec<Process>) -> Vec<Process> {
     let mut next = 0;
     while let Some(parent) = roots.get(next).map(|process| process.pid) {
         roots.extend(others.extract_if(.., |process| process.parent == parent));
         next += 1;
     }
     roots
+}
+
+/// The processes with these local pids. `getsid` is the cheapest way to pass over those that are not in use.
+#[cfg(any(target_os = "macos", test))]
+pub(super) fn among(pids: std::ops::RangeInclusive<u32>) -> Vec<Process> {
+    pids.filter(|pid| super::session_of(*pid).is_some()).filter_map(|pid| Process::find_local(pid).ok()?).collect()
 }
 
 /// Far cheaper than reading the process table.
@@ -49,17 +58,18 @@ fn has_children() -> bool {
 
 impl ProcessTree {
     /// Call before the job starts.
-    pub fn adopt_orphans() -> Self {
+    pub fn adopt_orphans(mark: Option<Mark>) -> Self {
         children::adopt_orphans();
         // SAFETY: restoring a default action touches no memory. Left ignored, it would discard every exit code.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-        Self { unrelated: if has_children() { descendants(&[]) } else { Vec::new() }, known: Mutex::default() }
+        let unrelated = if has_children() { descendants(&[], None) } else { Vec::new() };
+        Self { unrelated, known: Mutex::default(), mark }
     }
 
     fn members(&self) -> HashSet<u32> {
         let mut spared: HashSet<_> = self.unrelated.iter().filter(|one| one.is_alive()).map(|one| one.pid).collect();
         let mut known = lock(&self.known);
-        for process in descendants(&std::mem::take(&mut *known)) {
+        for process in descendants(&std::mem::take(&mut *known), self.mark.as_ref()) {
             if spared.contains(&process.pid) || spared.contains(&process.parent) {
                 spared.insert(process.pid);
             } else {
@@ -71,7 +81,9 @@ impl ProcessTree {
 
     /// The members that remain once the leader has been collected.
     pub fn survivors(&self) -> Vec<Process> {
-        if has_children() && !self.members().is_empty() { lock(&self.known).clone() } else { Vec::new() }
+        // On macOS an orphan is not our child.
+        let may_have_any = super::is_macos() || has_children();
+        if may_have_any && !self.members().is_empty() { lock(&self.known).clone() } else { Vec::new() }
     }
 
     /// Sends SIGTERM to the tree. `leader` gets it even where the process table cannot be read.
@@ -99,5 +111,24 @@ impl ProcessTree {
     /// Blocks until every process in the tree has exited.
     pub fn collect_all(&self) {
         while self.members().into_iter().next().is_some_and(children::await_an_exit) {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_in_another_group_is_found_without_the_table() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let pid = child.id();
+        let is_found =
+            || among(pid.saturating_sub(50).max(1)..=pid + 50).iter().any(|found| found.local_pid() == Some(pid));
+        assert!(is_found());
+        child.wait().unwrap();
+        assert!(!is_found());
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use waitfold_core::{Result, text};
 
-use super::kernel::files::HAS_TWO_TEMPORARY_FOLDERS;
 use crate::Env;
 
 /// Where the system and its package managers install programs.
@@ -22,7 +21,7 @@ pub const SEARCHES_AS_A_SHELL: bool = true;
 
 pub fn temporary_folders(env: &Env) -> Vec<PathBuf> {
     let named = env.path("TMPDIR");
-    let usual = (named.is_none() || HAS_TWO_TEMPORARY_FOLDERS).then(|| "/tmp".into());
+    let usual = (named.is_none() || super::is_macos()).then(|| "/tmp".into());
     named.into_iter().chain(usual).collect()
 }
 

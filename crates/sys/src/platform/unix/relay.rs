@@ -29,6 +29,8 @@ const RELAYED: [i32; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGWINCH];
 /// A command that still runs this long after a SIGHUP or SIGQUIT took it for something else, such as a reload.
 const SURVIVED_AFTER: Duration = Duration::from_secs(2);
+/// For a terminal on which a pager would get no keys.
+const NO_PAGER: [(&str, &str); 4] = [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GH_PAGER", "cat"), ("MANPAGER", "cat")];
 
 impl Exit {
     /// Ends this process as the command ended, so that a shell's loop stops at Ctrl-C. Returns for a plain exit, and
@@ -91,26 +93,33 @@ struct Channel {
     /// Nothing if the output is only kept.
     to: Option<BorrowedFd<'static>>,
     terminal: Option<Terminal>,
+    /// The command's side of a terminal, kept open until all that the command wrote has been read. macOS discards what
+    /// is unread soon after the last close.
+    held: Option<OwnedFd>,
+}
+
+fn hold(theirs: &OwnedFd) -> io::Result<Option<OwnedFd>> {
+    super::is_macos().then(|| theirs.try_clone()).transpose()
 }
 
 /// Gives the command a terminal if `to` is one, so that it keeps its colours and its line buffering.
 fn open_channel(to: BorrowedFd<'static>) -> io::Result<(Channel, OwnedFd)> {
     if let Some(Ok((terminal, from, theirs))) = to.is_terminal().then(|| Terminal::open(to)) {
-        return Ok((Channel { from, to: Some(to), terminal: Some(terminal) }, theirs));
+        return Ok((Channel { from, to: Some(to), terminal: Some(terminal), held: hold(&theirs)? }, theirs));
     }
     open_pipe(Some(to))
 }
 
 fn open_pipe(to: Option<BorrowedFd<'static>>) -> io::Result<(Channel, OwnedFd)> {
-    io::pipe().map(|(from, theirs)| (Channel { from: from.into(), to, terminal: None }, theirs.into()))
+    io::pipe().map(|(from, theirs)| (Channel { from: from.into(), to, terminal: None, held: None }, theirs.into()))
 }
 
 /// Gives `command` a terminal that nobody looks at, or a pipe if there is none to be had.
 fn open_hidden_terminal(command: &mut Command) -> io::Result<(Channel, OwnedFd)> {
     let Some((from, theirs)) = terminal::open_hidden().or_trace("open a terminal") else { return open_pipe(None) };
     // Nobody would press a pager's keys, and a log has no use for colours or a moving cursor.
-    command.envs([("TERM", "dumb"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
-    Ok((Channel { from, to: None, terminal: None }, theirs))
+    command.env("TERM", "dumb").envs(NO_PAGER);
+    Ok((Channel { from, to: None, terminal: None, held: hold(&theirs)? }, theirs))
 }
 
 /// Points the command's stdout and stderr at new channels.
@@ -131,6 +140,9 @@ fn connect_output(command: &mut Command, destination: Destination) -> io::Result
         channels.push(channel);
         theirs
     };
+    if channels[0].terminal.as_ref().is_some_and(|terminal| !terminal.passes_keys()) {
+        command.envs(NO_PAGER);
+    }
     command.stdout(Stdio::from(theirs)).stderr(Stdio::from(for_errors));
     Ok(channels)
 }
@@ -165,6 +177,7 @@ impl Channel {
         while drain.as_ref().is_none_or(Drain::has_room) {
             let (patience, began) = (drain.as_ref().map(|drain| drain.patience), Instant::now());
             let (sources, count) = ([self.from.as_fd(), exited.as_fd()], if drain.is_some() { 1 } else { 2 });
+            self.held.take_if(|_| drain.is_some() && children::ready(sources, 1, Some(Duration::ZERO)).is_none());
             let Some([has_output, has_exited]) = children::ready(sources, count, patience) else { break };
             match &mut drain {
                 Some(drain) => drain.patience = drain.patience.saturating_sub(began.elapsed()),
@@ -242,17 +255,17 @@ pub fn write_error(bytes: &[u8]) {
 }
 
 pub fn supervise(mut command: Command, options: Options, on_start: impl FnOnce(Killer)) -> io::Result<Exit> {
-    let Options { destination, kill_requests, keep, on_stop } = options;
+    let Options { mark, destination, kill_requests, keep, on_stop } = options;
     let channels = connect_output(&mut command, destination)?;
     if let Some(input) = terminal::input_for_background()? {
         command.stdin(input);
     }
     children::die_with_us(&mut command);
     // Start the watchdog first, so that it does not count as part of the job's process tree.
-    let has_watchdog = !children::HAS_DEATH_SIGNAL && tell_watchdog("").is_ok();
+    let has_watchdog = !children::has_death_signal() && tell_watchdog("").is_ok();
 
     let signals = Signals::catch(&RELAYED)?;
-    let process_tree = Arc::new(ProcessTree::adopt_orphans());
+    let process_tree = Arc::new(ProcessTree::adopt_orphans(mark));
     let mut child = command.spawn()?;
     drop(command);
     let pid = child.id();

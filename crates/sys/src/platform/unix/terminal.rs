@@ -133,7 +133,7 @@ impl Terminal {
         modes.local_modes.insert(LocalModes::EXTPROC);
         termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
         termios::tcsetwinsize(&ours, termios::tcgetwinsize(real)?)?;
-        let reports_mode_changes = cfg!(target_os = "linux") && set_packet_mode(&ours, true);
+        let reports_mode_changes = !super::is_macos() && set_packet_mode(&ours, true);
         Ok((Self { real, name, original, reports_mode_changes, has_changed: false }, ours, theirs))
     }
 
@@ -169,6 +169,10 @@ impl Terminal {
         }
     }
 
+    pub fn passes_keys(&self) -> bool {
+        self.reports_mode_changes
+    }
+
     /// From now on, forwards keys while a process is reading the command's side. Otherwise they stay on the real
     /// terminal.
     pub fn pass_keys(&self, ours: &OwnedFd) -> io::Result<()> {
@@ -189,7 +193,7 @@ impl Terminal {
             }
             Ok(())
         };
-        if self.reports_mode_changes { std::thread::Builder::new().spawn(pass).map(drop) } else { Ok(()) }
+        if self.passes_keys() { std::thread::Builder::new().spawn(pass).map(drop) } else { Ok(()) }
     }
 
     /// Turns packet mode off, so that the next reader of our side gets plain output.

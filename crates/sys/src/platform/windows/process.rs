@@ -20,7 +20,8 @@ use windows_sys::Win32::System::Threading as threading;
 
 pub use self::look as look_local;
 use super::{check, check_status, is_error, owned, read_path, timestamp, wide};
-use crate::platform::process::{Activity, Process};
+use crate::platform::process::Process;
+pub use crate::platform::unobserved::{activity, folder, sockets, tcp_sockets};
 
 /// Git Bash and WSL number their processes themselves.
 pub const HAS_FOREIGN_PIDS: bool = true;
@@ -120,22 +121,6 @@ pub fn is_busy(_: u32) -> bool {
     false
 }
 
-pub fn activity(_: u32) -> Option<Activity> {
-    None
-}
-
-pub fn tcp_sockets(_: u32) -> Vec<crate::platform::process::Socket> {
-    Vec::new()
-}
-
-pub fn sockets(_: u32) -> Vec<u64> {
-    Vec::new()
-}
-
-pub fn folder(_: u32) -> Option<PathBuf> {
-    None
-}
-
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     // A `UNICODE_STRING`, and after it the text that it points to, of at most 64 KiB.
     let mut buffer = vec![0_u64; (size_of::<UNICODE_STRING>() + (1 << 16)) / 8];
@@ -220,6 +205,10 @@ pub fn is_in_sandbox() -> bool {
         let opened = check(threading::OpenProcessToken(threading::GetCurrentProcess(), TOKEN_QUERY, &mut token));
         opened.and_then(|()| owned(token)).map_or(true, |token| IsTokenRestricted(token.as_raw_handle()) != 0)
     }
+}
+
+pub fn machine() -> Option<Vec<u8>> {
+    pid_scope().map(|[machine, ..]| machine)
 }
 
 /// There are no pid namespaces.

@@ -144,7 +144,7 @@ pub fn write_error(bytes: &[u8]) {
 }
 
 pub fn supervise(mut command: Command, options: Options, on_start: impl FnOnce(Killer)) -> io::Result<Exit> {
-    let Options { destination, kill_requests, keep, on_stop } = options;
+    let Options { destination, kill_requests, keep, on_stop, .. } = options;
     let (stdout, stderr) = (io::stdout(), io::stderr());
     let nothing = (destination != Destination::Shown).then(open_null).transpose()?;
     // SAFETY: it only compares two handles.

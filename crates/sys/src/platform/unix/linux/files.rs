@@ -5,9 +5,6 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-/// Whether `/tmp` is in use even where `TMPDIR` names another folder.
-pub const HAS_TWO_TEMPORARY_FOLDERS: bool = false;
-
 /// Where an open file really is, whatever links led to it.
 pub fn path_of(file: &File) -> io::Result<PathBuf> {
     std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
@@ -31,7 +28,7 @@ pub fn is_remote(folder: &Path) -> bool {
 /// Whether changes in this folder may come with no file event.
 pub fn misses_events(folder: &Path) -> bool {
     const PROC_AND_SYS: [u32; 2] = [0x9fa0, 0x6265_6572];
-    is_remote(folder) || file_system(folder).is_some_and(|kind| PROC_AND_SYS.contains(&kind))
+    super::is_macos() || is_remote(folder) || file_system(folder).is_some_and(|kind| PROC_AND_SYS.contains(&kind))
 }
 
 fn file_system(folder: &Path) -> Option<u32> {

@@ -2,6 +2,9 @@
 
 mod activity;
 pub mod children;
+mod emulation;
 pub mod files;
 pub mod overlay;
 pub mod process;
+
+pub use self::emulation::is_macos;

@@ -2,11 +2,18 @@
 
 use std::fs;
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-pub use super::activity::{activity, sockets, tcp_sockets};
-use crate::platform::process::Process;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+pub use super::activity::{sockets, tcp_sockets};
+use super::{emulation, is_macos};
+use crate::platform::process::{Activity, Process};
 
 /// Whether common shells give out pids that the system does not know.
 pub const HAS_FOREIGN_PIDS: bool = false;
@@ -42,7 +49,8 @@ fn parse(stat: &str) -> Option<Process> {
     // A leader whose other threads go on is shown as a zombie too.
     let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
     let (parent, started) = (fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?);
-    (!has_exited).then(|| Process { pid, parent, name: name.into(), started })
+    let emulated_name = is_macos().then(|| emulation::name_of(&program(pid)?)).flatten();
+    (!has_exited).then(|| Process { pid, parent, name: emulated_name.unwrap_or_else(|| name.into()), started })
 }
 
 pub fn all() -> io::Result<Vec<Process>> {
@@ -119,11 +127,19 @@ pub fn is_busy(pid: u32) -> bool {
     stat.is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['R', 'D'])))
 }
 
+pub fn activity(pid: u32) -> Option<Activity> {
+    if is_macos() { None } else { super::activity::activity(pid) }
+}
+
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     words(pid, "cmdline")
 }
 
+/// Nothing if the system hides it.
 pub fn environment(pid: u32) -> Option<Vec<String>> {
+    if is_macos() && emulation::hides_environment(&program(pid)?) {
+        return None;
+    }
     words(pid, "environ")
 }
 
@@ -140,19 +156,32 @@ pub fn folder(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
+/// What tells this machine from others, in any sandbox.
+pub fn machine() -> Option<Vec<u8>> {
+    Some(["/etc/machine-id", "/proc/sys/kernel/hostname"].map(|path| fs::read(path).unwrap_or_default()).concat())
+}
+
 /// The machine, its boot and our pid namespace. Nothing if they are hidden.
 pub fn pid_scope() -> Option<[Vec<u8>; 3]> {
-    let machine =
-        [fs::read("/etc/machine-id").unwrap_or_default(), fs::read("/proc/sys/kernel/hostname").unwrap_or_default()];
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default().into_os_string().into_encoded_bytes();
-    Some([machine.concat(), boot, namespace])
+    Some([machine()?, boot, namespace])
+}
+
+/// A descriptor that can be read once the process with this local pid has exited.
+pub fn exit_notice(pid: u32) -> rustix::io::Result<OwnedFd> {
+    pidfd_open(Pid::from_raw(pid as i32).ok_or(Errno::SRCH)?, PidfdFlags::empty())
+}
+
+/// Blocks until `notice` can be read, or `patience` runs out.
+pub fn await_notice(notice: &OwnedFd, patience: Option<Duration>) -> rustix::io::Result<()> {
+    let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(notice, PollFlags::IN)], patience.as_ref()).map(drop))
 }
 
 /// Completes when the process with this local pid exits.
 pub fn exit_of(pid: u32) -> Option<impl Future<Output = ()> + use<>> {
-    let pid = rustix::process::Pid::from_raw(pid as i32)?;
-    rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok().map(super::super::readable)
+    exit_notice(pid).ok().map(super::super::readable)
 }
 
 /// Whether we run in an agent's sandbox, which hides other processes and kills ours when its command ends.

@@ -6,9 +6,6 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-/// `TMPDIR` is always set, to a folder under `/var/folders`.
-pub const HAS_TWO_TEMPORARY_FOLDERS: bool = true;
-
 pub fn path_of(file: &File) -> io::Result<PathBuf> {
     Ok(OsString::from_vec(rustix::fs::getpath(file)?.into_bytes()).into())
 }

@@ -1,5 +1,10 @@
 //! What only macOS has. The siblings in `linux/` describe each item.
 
-pub mod children;
 pub mod files;
 pub mod process;
+
+pub(super) use super::macos_children as children;
+
+pub fn is_macos() -> bool {
+    true
+}

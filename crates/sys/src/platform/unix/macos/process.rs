@@ -14,7 +14,8 @@ use rustix::process::Pid;
 
 pub use self::look as look_local;
 use crate::platform::macos_sysctl::{self, KINFO_PROC_BYTES, kinfo_proc, procargs};
-use crate::platform::process::{Activity, Process};
+use crate::platform::process::Process;
+pub use crate::platform::unobserved::{activity, folder, sockets, tcp_sockets};
 pub use std::env::current_exe as own_program;
 
 pub const HAS_FOREIGN_PIDS: bool = false;
@@ -69,10 +70,10 @@ pub fn all() -> io::Result<Vec<Process>> {
     table(&mut [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_ALL])
 }
 
-/// A sandbox that hides the table may still list our group, which a job shares.
+/// Codex's sandbox does not list the table, but answers for one pid at a time.
 pub fn descendant_candidates() -> Vec<Process> {
-    let group = rustix::process::getpgrp().as_raw_pid();
-    all().or_else(|_| table(&mut [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PGRP, group])).unwrap_or_default()
+    const HIGHEST_PID: u32 = 99_999;
+    all().unwrap_or_else(|_| super::super::process_tree::among(1..=HIGHEST_PID))
 }
 
 fn table(name: &mut [c_int]) -> io::Result<Vec<Process>> {
@@ -83,11 +84,11 @@ fn table(name: &mut [c_int]) -> io::Result<Vec<Process>> {
 }
 
 pub fn local_pids() -> Vec<u32> {
-    all().unwrap_or_default().iter().map(|process| process.pid).collect()
+    descendant_candidates().iter().map(|process| process.pid).collect()
 }
 
 pub fn children(pid: u32) -> Vec<u32> {
-    all().unwrap_or_default().iter().filter(|process| process.parent == pid).map(|process| process.pid).collect()
+    descendant_candidates().iter().filter(|process| process.parent == pid).map(|process| process.pid).collect()
 }
 
 pub fn local_pid(pid: u32) -> Option<u32> {
@@ -113,33 +114,24 @@ pub fn ignored_signals(pid: u32) -> Option<u64> {
     macos_sysctl::ignored_signals(&record_of(pid)?)
 }
 
-/// Always `false`: macOS lists nearly every process as running, so the state says nothing.
-pub fn is_busy(_: u32) -> bool {
-    false
-}
-
-pub fn activity(_: u32) -> Option<Activity> {
-    None
-}
-
-pub fn tcp_sockets(_: u32) -> Vec<crate::platform::process::Socket> {
-    Vec::new()
-}
-
-pub fn sockets(_: u32) -> Vec<u64> {
-    Vec::new()
-}
-
-pub fn folder(_: u32) -> Option<PathBuf> {
-    None
+/// Goes by its threads, since macOS lists nearly every process as running. A wait for the disk is not seen.
+pub fn is_busy(pid: u32) -> bool {
+    let size = size_of::<libc::proc_taskinfo>() as c_int;
+    // SAFETY: a zeroed `proc_taskinfo` is valid, and `size` is its size.
+    unsafe {
+        let mut task: libc::proc_taskinfo = std::mem::zeroed();
+        libc::proc_pidinfo(pid as c_int, libc::PROC_PIDTASKINFO, 0, (&raw mut task).cast(), size) == size
+            && task.pti_numrunning > 0
+    }
 }
 
 pub fn argv(pid: u32) -> Option<Vec<String>> {
     started_with(pid).map(|(argv, _)| argv)
 }
 
+/// For most programs that come with macOS, the kernel leaves the environment out. So an empty one is unknown.
 pub fn environment(pid: u32) -> Option<Vec<String>> {
-    started_with(pid).map(|(_, environment)| environment)
+    started_with(pid).map(|(_, environment)| environment).filter(|environment| !environment.is_empty())
 }
 
 /// A process's arguments and environment. Only root may read those of another user.
@@ -155,21 +147,26 @@ pub fn program(pid: u32) -> Option<PathBuf> {
     Some(OsString::from_vec(path).into())
 }
 
-/// Avoids the host name and the boot time, which change with the network and the clock.
+/// Avoids the host name, which changes with the network.
+pub fn machine() -> Option<Vec<u8>> {
+    let mut machine = [0_u8; 16];
+    let patience = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+    // SAFETY: a UUID takes 16 bytes.
+    (unsafe { libc::gethostuuid(machine.as_mut_ptr(), &patience) } == 0).then(|| machine.into())
+}
+
+/// Avoids the boot time, which changes with the clock. The hosts' sandboxes hide the boot's id.
 pub fn pid_scope() -> Option<[Vec<u8>; 3]> {
-    let (mut machine, mut boot) = ([0_u8; 16], [0_u8; 64]);
-    let (mut length, patience) = (boot.len(), libc::timespec { tv_sec: 1, tv_nsec: 0 });
+    let mut boot = [0_u8; 64];
+    let mut length = boot.len();
     let name = c"kern.bootsessionuuid";
-    // SAFETY: a UUID takes 16 bytes, `length` is that of `boot`, and nothing is set.
-    let is_known = unsafe {
-        libc::gethostuuid(machine.as_mut_ptr(), &patience) == 0
-            && libc::sysctlbyname(name.as_ptr(), boot.as_mut_ptr().cast(), &mut length, null_mut(), 0) == 0
-    };
-    is_known.then(|| [machine.into(), boot.into(), Vec::new()])
+    // SAFETY: `length` is that of `boot`, and nothing is set.
+    let status = unsafe { libc::sysctlbyname(name.as_ptr(), boot.as_mut_ptr().cast(), &mut length, null_mut(), 0) };
+    (status == 0).then_some([machine()?, boot.into(), Vec::new()])
 }
 
 /// A queue that can be read once the process has exited. `SRCH` if it has already.
-pub(super) fn exit_notice(pid: u32) -> rustix::io::Result<OwnedFd> {
+pub fn exit_notice(pid: u32) -> rustix::io::Result<OwnedFd> {
     let pid = Pid::from_raw(pid as i32).ok_or(Errno::SRCH)?;
     let filter = EventFilter::Proc { pid, flags: ProcessEvents::EXIT };
     let queue = kqueue()?;
@@ -178,7 +175,7 @@ pub(super) fn exit_notice(pid: u32) -> rustix::io::Result<OwnedFd> {
     Ok(queue)
 }
 
-pub(super) fn await_notice(queue: &OwnedFd, patience: Option<Duration>) -> rustix::io::Result<()> {
+pub fn await_notice(queue: &OwnedFd, patience: Option<Duration>) -> rustix::io::Result<()> {
     let mut events = [std::mem::MaybeUninit::<Event>::uninit()];
     // SAFETY: the queue holds no event that names a descriptor.
     rustix::io::retry_on_intr(|| unsafe { kevent(queue, &[], &mut events, patience) }.map(drop))

@@ -1,4 +1,7 @@
 //! Keeping hold of the programs that we start, on macOS. It has no parent-death signal, and launchd takes all orphans.
+//!
+//! These rules need no call that only macOS has, so they are also compiled and tested on Linux. Each item is described
+//! in `linux/children.rs`.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -10,29 +13,36 @@ use rustix::io::Errno;
 
 use super::process::{await_notice, exit_notice};
 use crate::platform::process::Process;
+use crate::platform::relay::Mark;
 
-const LAUNCHD: u32 = 1;
 /// How long one exit is awaited before the process tree is scanned again.
 const TIMEOUT: Duration = Duration::from_millis(100);
 
 /// No program here lists a session, so other groups are found by descent. A stopped process forks no more.
-pub const KILL_GROUPS_SCRIPT: &str = r#"end() {
+pub fn kill_groups_script() -> &'static str {
+    r#"end() {
   kill -s STOP "$1"
   for child in $(/usr/bin/pgrep -P "$1"); do end "$child"; done
   kill -s KILL -- "$1" "-$1"
 }
-for group in $live; do end "$group"; done"#;
+for group in $live; do end "$group"; done"#
+}
 
-pub const HAS_DEATH_SIGNAL: bool = false;
+pub fn has_death_signal() -> bool {
+    false
+}
 
 pub fn die_with_us(_: &mut Command) {}
 
 pub fn adopt_orphans() {}
 
-/// If we lead a session, as a detached job does, every orphan in it is ours.
-pub fn is_unadopted_orphan(process: &Process, known: &[Process]) -> bool {
+/// An orphan is ours if we have seen it before, if it is in a session that we lead, as a detached job does, or if it
+/// has inherited the job's mark.
+pub fn is_unadopted_orphan(process: &Process, own: &Process, known: &[Process], mark: Option<&Mark>) -> bool {
     let is_known = || known.iter().any(|one| (one.pid, one.started) == (process.pid, process.started));
-    process.parent == LAUNCHD && (is_known() || super::super::session_of(process.pid) == Some(std::process::id()))
+    let is_marked = |mark: &Mark| process.variable(mark.variable).as_ref() == Some(&mark.value);
+    process.started >= own.started
+        && (is_known() || process.session() == Some(std::process::id()) || mark.is_some_and(is_marked))
 }
 
 /// Avoids `waitid`, which on macOS also returns when the child is only stopped.
@@ -54,7 +64,7 @@ pub fn await_an_exit(member: u32) -> bool {
 /// On macOS, Ctrl-C and Ctrl-\ look like signals sent by the terminal program. So while we are in the foreground,
 /// SIGINT and SIGQUIT are taken to come from the keyboard.
 pub fn is_from_process(number: i32, _has_user_code: bool) -> bool {
-    !(matches!(number, libc::SIGINT | libc::SIGQUIT) && super::super::signals::is_in_foreground() == Some(true))
+    !(matches!(number, libc::SIGINT | libc::SIGQUIT) && super::signals::is_in_foreground() == Some(true))
 }
 
 /// Avoids `poll`, which on macOS does not support devices such as terminals.

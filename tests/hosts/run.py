@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run waitfold in real Codex and Claude Code, against a scripted model. Linux only; see docs/hosts.md."""
+"""Run waitfold in real hosts, against a scripted model. Linux only; see docs/hosts.md."""
 
 import argparse
 import importlib
@@ -80,7 +80,7 @@ def main():
     if args.inside:
         package, name, folder, paths = args.inside
         select(package, [name])
-        figures = SCENARIOS[name].play(Lab(Path(folder), paths))
+        figures = SCENARIOS[name].play(Lab(Path(folder), paths, SCENARIOS[name].home))
         if package == "measurements":
             Path(folder, "figures.json").write_text(json.dumps(figures))
         return

@@ -43,6 +43,24 @@ class Host:
             with (self.lab.folder / f"{self.name}-output.txt").open("ab") as output:
                 self.process = self.lab.spawn(*argv, env=self.env, stdout=output, stderr=output)
 
+    def use_node(self) -> None:
+        """Puts the lab's Node on the host's PATH, without the programs that lie beside it."""
+        folder = self.lab.folder / "node"
+        folder.mkdir()
+        (folder / "node").symlink_to(self.lab.programs["node"])
+        self.env["PATH"] = f"{folder}:{self.lab.env['PATH']}"
+
+    def finish(self) -> None:
+        """Ends the main agent's turn, and any that a notification starts, until the host has exited cleanly."""
+
+        def has_exited() -> bool:
+            if self.main.is_asking():
+                self.main.say("Done.")
+            return self.process.poll() is not None
+
+        until(f"{self.name} exits", has_exited)
+        assert self.process.returncode == 0, f"{self.name} exited with {self.process.returncode}"
+
     def tmux(self, *args):
         command = ["tmux", "-u", "-f", "/dev/null", "-S", self.lab.tmp / f"{self.name}.tmux", *args]
         return subprocess.check_output(command, env=self.lab.env | self.env, encoding="utf-8")

@@ -13,19 +13,25 @@ from typing import NamedTuple
 PATIENCE = 60
 # The start of a message that wakes an agent.
 MARK = "[waitfold, not the user]"
+# A home folder's name that every path which setup writes has to survive.
+AWKWARD_HOME = "o'host #1 home"
 BEGAN = time.monotonic()
 
 
 class Scenario(NamedTuple):
     play: Callable
     needs: list[str]
+    home: str
 
 
 SCENARIOS = {}
 
 
 def scenario(function):
-    """Registers `function(lab)` as FILE.FUNCTION. The file's NEEDS lists the programs that it runs."""
+    """Registers `function(lab)` as FILE.FUNCTION.
+
+    The file's NEEDS lists the programs that it runs. Its HOME, if it has one, names the home folder.
+    """
     return _register(function, "", function)
 
 
@@ -41,8 +47,9 @@ def scenario_for(**variants):
 
 
 def _register(function, suffix, play):
-    module = function.__module__
-    SCENARIOS[f"{module.split('.')[-1]}.{function.__name__}{suffix}"] = Scenario(play, sys.modules[module].NEEDS)
+    module = sys.modules[function.__module__]
+    name = f"{module.__name__.split('.')[-1]}.{function.__name__}{suffix}"
+    SCENARIOS[name] = Scenario(play, module.NEEDS, getattr(module, "HOME", "home"))
     return function
 
 
@@ -102,10 +109,10 @@ def running(word):
 class Lab:
     """Hosts made in one lab share its home, project and store."""
 
-    def __init__(self, folder, programs):
+    def __init__(self, folder, programs, home):
         assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "hosts run only where there is no network"
         self.folder, self.programs = folder, programs
-        self.home, self.project, self.tmp = folder / "home", folder / "home/project", folder / "tmp"
+        self.home, self.project, self.tmp = folder / home, folder / home / "project", folder / "tmp"
         self.project.mkdir(parents=True)
         self.tmp.mkdir(mode=0o700)
         self.env = {

@@ -118,9 +118,14 @@ class Call:
         assert "{" in text, f"no JSON in {text!r}"
         return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
 
+    def begun(self) -> "Call":
+        """Waits until this wait has had its first look."""
+        until("the wait has begun", lambda: watchers() or self._outputs())
+        return self
+
     def holds(self):
         """Asserts that this wait has begun and goes on. A slow machine cannot make that fail."""
-        until("the wait has begun", lambda: watchers() or self._outputs())
+        self.begun()
         assert not self.ends_within(QUIET_SECONDS), f"the wait ended early: {self._outputs()[0]}"
 
     def ends_within(self, seconds):
@@ -157,6 +162,14 @@ class Model(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
 
+def frame(event: dict | str) -> str:
+    """A server-sent event, which is named if it has a type. Text is sent as it is."""
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -184,4 +197,4 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": "invalid_request_error", "message": "scripted failure"}
             return self.send(request.answer, json.dumps({"type": "error", "error": error}))
         events = self.server.dialect.events(request)
-        self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events), "text/event-stream")
+        self.send(200, "".join(map(frame, events)), "text/event-stream")

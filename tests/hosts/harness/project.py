@@ -1,8 +1,11 @@
-"""The repository, jobs and signals of a lab's project."""
+"""The repository, jobs, signals and room of a lab's project."""
 
+import re
 import subprocess
 
+from .host import Host
 from .lab import until
+from .model import Actor
 
 
 def git(lab, *args):
@@ -42,3 +45,11 @@ def report_a_green_run(host):
 
 def signal_target(key):
     return [{"kind": "signal", "key": key}]
+
+
+def room_member(host: Host, actor: Actor) -> str:
+    """Who the agent is in the project's room. Asserts that its shell and its MCP calls agree."""
+    asks = [host.shell("waitfold room whoami"), host.tool("room", action="join")]
+    in_shell, over_mcp = (re.search(rf"{host.name}:\w{{8}}", actor.call(ask).output())[0] for ask in asks)
+    assert in_shell == over_mcp, f"{in_shell} in the shell, and {over_mcp} over MCP"
+    return in_shell

@@ -1,4 +1,4 @@
-//! dsh and opencode: our plugins' payloads, `wait_for_agent`, and their set-up. `tests/hosts/others` runs the hosts.
+//! dsh and opencode: our plugins' payloads, `wait_for_agent`, and their set-up. `tests/hosts` runs the hosts.
 
 use std::io::Write;
 

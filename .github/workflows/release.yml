@@ -19,11 +19,19 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu}
-          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu}
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, linux: "2_28"}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, linux: "2_28"}
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-musl, linux: musllinux_1_2}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl, linux: musllinux_1_2}
           - {runner: macos-15, target: aarch64-apple-darwin}
           - {runner: macos-15-intel, target: x86_64-apple-darwin}
+          - {runner: windows-2025, target: x86_64-pc-windows-msvc}
     runs-on: ${{ matrix.runner }}
+    env:
+      # The first version with mkfifoat. Without this, the wheel would install on older ones and then fail to load.
+      MACOSX_DEPLOYMENT_TARGET: "13.0"
+      # A fresh Windows lacks the C runtime's DLL.
+      CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
     steps:
       - uses: actions/checkout@v4
         with:
@@ -32,9 +40,9 @@ jobs:
         with:
           target: ${{ matrix.target }}
           rust-toolchain: "1.95"
-          manylinux: "2_28"
+          manylinux: ${{ matrix.linux }}
           args: --release --out wheels
-      - name: Try the wheel's binary, and make an archive of it
+      - name: Make an archive of the wheel's binary, and try both
         env:
           TARGET: ${{ matrix.target }}
         run: bash .ci/archive wheels/*.whl "$TARGET" dist

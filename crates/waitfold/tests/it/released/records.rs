@@ -68,6 +68,8 @@ pub fn jobs_keep_their_endings_and_logs(store: &mut Store) {
         {"name": "late", "state": "exited", "exit_code": 5},
         {"name": "deploy", "state": "exited", "exit_code": 0},
         {"name": "deploy", "state": "exited", "exit_code": 7},
+        // A coder of the squad.
+        {"state": "exited", "exit_code": 0},
         {"name": "vanished", "state": "lost", "exit_code": null},
         {"name": "server", "state": "killed", "exit_code": 143},
         {"name": "test", "state": "exited", "exit_code": 3},

@@ -24,6 +24,7 @@ mod jobs;
 mod kills;
 mod listings;
 mod lost_output;
+mod macos_rules;
 mod mcp;
 mod mcp_protocol;
 mod nats;

@@ -277,8 +277,9 @@ mod tests {
 
     #[test]
     fn permission_covers_what_it_names_and_no_more() {
+        let script = "/home/ada/app/check".replace('/', std::path::MAIN_SEPARATOR_STR);
         let permissions = Permissions {
-            command: vec![words("cargo test"), words("/home/ada/app/check"), vec![]],
+            command: vec![words("cargo test"), vec![script], vec![]],
             host: vec!["a.test".into(), "b.test:8443".into()],
             ..Permissions::default()
         };

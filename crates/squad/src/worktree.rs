@@ -25,7 +25,7 @@ use crate::model::planner::Files;
 use crate::model::settings::{Dependencies, Settings};
 
 /// These name places that must stay the same for a job, even if they lie in the checkout.
-const KEPT_VARIABLES: [&str; 5] = ["WAITFOLD_", "XDG_", "HOME", "TMPDIR", "CODEX_"];
+const KEPT_VARIABLES: [&str; 5] = ["WAITFOLD_", "XDG_", waitfold_sys::platform::HOME_VARIABLE, "TMPDIR", "CODEX_"];
 
 /// A host runs outside its own sandbox, so nothing that it loads may come from the worktree. These name no such thing.
 const HARMLESS_VARIABLES: [&str; 2] = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"];

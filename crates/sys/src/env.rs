@@ -68,7 +68,8 @@ impl Env {
     }
 
     pub fn home(&self) -> Result<PathBuf> {
-        self.path("HOME").or_else(|| self.path("USERPROFILE")).ok_or_else(|| Error::new("HOME is not set"))
+        let home = [platform::HOME_VARIABLE, "HOME", "USERPROFILE"].into_iter().find_map(|name| self.path(name));
+        home.ok_or_else(|| Error::new(format_args!("{} is not set", platform::HOME_VARIABLE)))
     }
 
     /// An XDG base folder. The specification says to ignore a relative one.

@@ -156,6 +156,9 @@ impl PathWatch {
 
 /// Says whether events will arrive from `folder`.
 fn place_watch(watcher: &mut Option<RecommendedWatcher>, folder: &Path) -> bool {
+    if platform::WATCHES_HOLD_FOLDERS {
+        return false;
+    }
     let update = |change: &dyn Fn(&mut Watched)| lock(&TABLE).folders.get_mut(folder).map(change);
     if let Some(watched) = lock(&TABLE).folders.get(folder).filter(|watched| watched.identity.is_some()) {
         return !watched.misses_events;

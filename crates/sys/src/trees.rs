@@ -47,3 +47,25 @@ fn open_up(folder: &Path, permissions: &fs::Permissions) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+
+    #[test]
+    fn a_copy_keeps_its_times_and_is_removed_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let original = folder.path().join("original");
+        let copied = folder.path().join("copied");
+        let written_at = SystemTime::UNIX_EPOCH + Duration::from_secs(1_600_000_000);
+        fs::create_dir_all(original.join("deep")).unwrap();
+        File::create(original.join("deep/file")).unwrap().set_modified(written_at).unwrap();
+
+        copy(&original, &copied).unwrap();
+        assert_eq!(copied.join("deep/file").metadata().unwrap().modified().unwrap(), written_at);
+        remove(&copied).unwrap();
+        assert!(!copied.exists() && original.join("deep/file").exists());
+    }
+}

@@ -13,10 +13,10 @@ use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::scope::Scope;
 use crate::signals::{Logged, Watch};
-use crate::testing::{at, seeded};
+use crate::testing::{absolute, at, seeded};
 
 fn plan(request: Value, now: Timestamp) -> crate::Result<Plan> {
-    let scope = Scope { cwd: "/project".into(), ..Scope::default() };
+    let scope = Scope { cwd: absolute("/project").into(), ..Scope::default() };
     Plan::new(Request::read(request)?, &scope, now)
 }
 

@@ -10,7 +10,7 @@ use waitfold_core::error::Context;
 use waitfold_core::{Error, Result};
 use waitfold_hosts::setup::Target;
 use waitfold_hosts::setup::parts::items;
-use waitfold_sys::platform::ESSENTIAL_VARIABLES;
+use waitfold_sys::platform::{ESSENTIAL_VARIABLES, HOME_VARIABLE};
 use waitfold_sys::trace::Trace;
 
 /// As long as Codex waits for a server.
@@ -19,7 +19,10 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 pub fn tools(target: &Target) -> Result<Vec<String>> {
     // With no provider, the server registers no host process, and so does not touch the store.
     let mut command = Command::new(&target.binary);
-    command.args(["--db", &target.store, "serve"]).env_clear().envs(target.env.home().map(|home| ("HOME", home)));
+    command
+        .args(["--db", &target.store, "serve"])
+        .env_clear()
+        .envs(target.env.home().map(|home| (HOME_VARIABLE, home)));
     command.envs(ESSENTIAL_VARIABLES.iter().filter_map(|name| Some((name, target.env.var(name)?))));
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
     let mut server = spawned.context(|| "the MCP server does not start")?;

@@ -84,14 +84,21 @@ pub fn copy(app: &Arc<App>, found: &Found, filter: &mut LineFilter, follows: boo
     sink.pass(LineFilter::finish).context(cannot_read(found))
 }
 
-fn follow(app: &Arc<App>, found: &Found, mut reader: Reader, sink: &mut dyn Write) -> Result<()> {
+fn follow(app: &Arc<App>, found: &Found, reader: Reader, sink: &mut dyn Write) -> Result<()> {
     let path = super::log_path(&app.store, &found.job.id)?;
     let mut watch = EndWatch::default();
+    let mut position = reader.position;
+    let mut kept = Some(reader);
     reactor::run(app, Arc::default(), |look| {
         look.on_change(&path);
         // Read the state before the output, so that everything printed before the job's end is copied.
         let is_running = watch.look(&found.job.id, look).map(|found| found.state == State::Running);
+        let mut reader =
+            kept.take().map_or_else(|| Reader::of(&app.store, &found.job), Ok).context(cannot_read(found))?;
+        reader.position = position;
         reader.copy_new(sink).context(cannot_read(found))?;
+        position = reader.position;
+        kept = reader.can_stay_open().then_some(reader);
         Ok((!is_running?).then_some(()))
     })
     .map(drop)

@@ -42,6 +42,8 @@ struct LogFile {
     draft: String,
     file: File,
     size: u64,
+    /// The size past which it is cut.
+    limit: u64,
 }
 
 impl Writer {
@@ -50,7 +52,7 @@ impl Writer {
         let name = file_name(id, LOG);
         let file = folder.file(&name, Access::New)?;
         Ok(Self {
-            file: Some(LogFile { folder, name, draft: file_name(id, TEMP_LOG), file, size: 0 }),
+            file: Some(LogFile { folder, name, draft: file_name(id, TEMP_LOG), file, size: 0, limit: LONGEST }),
             ..Self::default()
         })
     }
@@ -97,7 +99,7 @@ impl LogFile {
     fn write(&mut self, bytes: &[u8], printed: u64) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.size += bytes.len() as u64;
-        if self.size > LONGEST { self.cut(printed) } else { Ok(()) }
+        if self.size > self.limit { self.cut(printed) } else { Ok(()) }
     }
 
     /// Replaces the log with a shorter file. Readers finish the old file first, so those that keep up miss nothing.
@@ -111,10 +113,23 @@ impl LogFile {
         writeln!(shorter, "{CUT}{}]", printed - HEAD - kept)?;
         self.file.seek(SeekFrom::Start(self.size - kept))?;
         io::copy(&mut (&self.file).take(kept), &mut shorter)?;
-        self.folder.rename(&self.draft, &self.name)?;
-        self.size = shorter.stream_position()?;
+        // This closes the old file. Some Windows volumes cannot replace one that is open.
         self.file = shorter;
+        if let Err(cause) = self.folder.rename(&self.draft, &self.name) {
+            return self.put_off_cut(cause);
+        }
+        self.size = self.file.stream_position()?;
+        self.limit = LONGEST;
         Ok(())
+    }
+
+    /// Goes on in the old file, up to twice the usual size. On Windows a reader can keep it from being replaced.
+    fn put_off_cut(&mut self, cause: io::Error) -> io::Result<()> {
+        self.file = self.folder.file(&self.name, Access::Write)?;
+        self.file.seek(SeekFrom::Start(self.size))?;
+        self.folder.remove(&self.draft)?;
+        self.limit += HEAD;
+        if self.limit <= 2 * LONGEST { Ok(()) } else { Err(cause) }
     }
 }
 

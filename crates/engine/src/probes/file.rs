@@ -82,11 +82,10 @@ pub fn start(spec: &File, start: &Start<'_>) -> Result<Observer> {
         })));
     }
     let mut follower = Follower::new(spec.path.clone(), start.matcher.clone(), start.policy.clone());
-    follower.open().map_err(refuse)?;
+    follower.check().map_err(refuse)?;
     match start.checkpoint::<Bookmark>()? {
         Some(bookmark) => follower.resume(bookmark),
-        None if spec.new_only => follower.skip_what_is_there().map_err(refuse)?,
-        None => follower.note_what_is_there().map_err(refuse)?,
+        None => follower.begin(spec.new_only).map_err(refuse)?,
     }
     Ok(Observer::Local(Box::new(LineSource {
         spec: spec.clone(),

@@ -88,6 +88,9 @@ pub struct Bookmark {
     /// A file that takes the log's place has nothing new if it was last written before this.
     #[serde(skip_serializing_if = "is_default")]
     new_since: Option<Timestamp>,
+    /// The identity and size of a log that was locked when the wait began, until it can be read.
+    #[serde(skip_serializing_if = "is_default")]
+    locked: Option<(u64, u64)>,
 }
 
 pub struct Follower {
@@ -137,24 +140,49 @@ impl Follower {
         self.is_resuming = true;
     }
 
-    fn end(&self) -> Result<Option<Position>> {
-        let Some(file) = self.open()? else { return Ok(None) };
-        Stamp::of(&file)
-            .and_then(|stamp| Position::new(&file, stamp.identity, stamp.size))
-            .map(Some)
-            .map_err(unreadable)
+    /// Fails if the log cannot be read, unless that is for a lock, which will pass.
+    pub fn check(&self) -> Result<()> {
+        match gate::open(&self.path, &self.policy)? {
+            Err(cause) if !platform::is_absent(&cause) && !platform::is_locked(&cause) => Err(unreadable(cause)),
+            _ => Ok(()),
+        }
     }
 
-    pub fn skip_what_is_there(&mut self) -> Result<()> {
-        self.bookmark.new_since = Some(Timestamp::now());
-        if let Some(end) = self.end()? {
-            self.skip_to(end);
+    /// Notes what the log holds as the wait begins. With `new_only`, that is skipped.
+    pub fn begin(&mut self, new_only: bool) -> Result<()> {
+        self.bookmark.new_since = new_only.then(Timestamp::now);
+        let end_of = |file| Stamp::of(&file).and_then(|stamp| Position::new(&file, stamp.identity, stamp.size));
+        match gate::open(&self.path, &self.policy)?.and_then(end_of) {
+            Ok(end) => self.begin_at(end),
+            Err(cause) if platform::is_absent(&cause) => {}
+            Err(cause) if platform::is_locked(&cause) => {
+                self.bookmark.locked = stamp_at(&self.path)?.map(|stamp| (stamp.identity, stamp.size));
+            }
+            Err(cause) => return Err(unreadable(cause)),
         }
         Ok(())
     }
 
-    pub fn note_what_is_there(&mut self) -> Result<()> {
-        self.bookmark.old_end = self.end()?.filter(|end| end.offset > 0);
+    fn begin_at(&mut self, end: Position) {
+        if self.bookmark.new_since.is_some() {
+            self.skip_to(end);
+        } else {
+            self.bookmark.old_end = Some(end).filter(|end| end.offset > 0);
+        }
+    }
+
+    /// Finishes [`Self::begin`] for a log that was locked. What was written under the lock since then is new.
+    fn begin_after_lock(&mut self) -> Result<()> {
+        let Some((identity, size)) = self.bookmark.locked else { return Ok(()) };
+        let mut end = Position { identity, ..Position::default() };
+        if let Some(file) = self.open()? {
+            let stamp = Stamp::of(&file).map_err(unreadable)?;
+            if stamp.identity == identity && stamp.size >= size {
+                end = Position::new(&file, identity, size).map_err(unreadable)?;
+            }
+        }
+        self.begin_at(end);
+        self.bookmark.locked = None;
         Ok(())
     }
 
@@ -245,7 +273,7 @@ impl Follower {
         Ok(next)
     }
 
-    pub fn open(&self) -> Result<Option<File>> {
+    fn open(&self) -> Result<Option<File>> {
         match gate::open(&self.path, &self.policy)? {
             Err(cause) if platform::is_absent(&cause) => Ok(None),
             opened => opened.map(Some).map_err(unreadable),
@@ -268,6 +296,7 @@ impl Follower {
     /// Reads what is new.
     pub fn advance(&mut self, look: &mut Look<'_>) -> Result<Findings> {
         look.on_change(&self.path);
+        self.begin_after_lock()?;
         let stamp = stamp_at(&self.path)?;
         if stamp.is_some() {
             Quiet::update(&mut self.bookmark.quiet, stamp, look.now);

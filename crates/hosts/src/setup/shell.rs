@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use waitfold_core::{Result, text};
+use waitfold_sys::platform::HOME_VARIABLE;
 use waitfold_sys::{Env, paths, programs};
 
 use super::parts::{self, History, Keys, Part, Problem};
@@ -56,7 +57,7 @@ impl Part for StoreVariable {
 pub fn findings(setup: &dyn Setup, target: &Target) -> Vec<Finding> {
     let mut env = target.env.clone();
     let mut withheld = Vec::new();
-    for name in ["PATH", "HOME", "XDG_STATE_HOME", STORE_VARIABLE] {
+    for name in ["PATH", HOME_VARIABLE, "XDG_STATE_HOME", STORE_VARIABLE] {
         if let Some(value) = [target, &target.for_user()].iter().find_map(|scope| setup.shell_variable(scope, name)) {
             env.vars.insert(name.into(), value.into());
         }
@@ -70,8 +71,8 @@ pub fn findings(setup: &dyn Setup, target: &Target) -> Vec<Finding> {
         None => finding,
     };
     let program = check_program(&env, Path::new(&target.binary)).map(|finding| blame(finding, &["PATH"]));
-    let store =
-        check_store(&env, &target.store).map(|finding| blame(finding, &["HOME", "XDG_STATE_HOME", STORE_VARIABLE]));
+    let store = check_store(&env, &target.store)
+        .map(|finding| blame(finding, &[HOME_VARIABLE, "XDG_STATE_HOME", STORE_VARIABLE]));
     program.into_iter().chain(store).collect()
 }
 

@@ -24,7 +24,8 @@ pub use self::folder::{Access, Folder};
 pub use self::folder_entry::{FolderEntry, Node};
 pub use self::system::files::{
     Pin, can_keep_open, canonical_spelling, create_link, create_private_file, create_private_folders, descriptor_limit,
-    has_other_names, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of, pin_folder,
+    has_other_names, is_locked, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of,
+    pin_folder,
 };
 pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};
@@ -40,3 +41,9 @@ use self::windows as system;
 
 /// Whether every host's shell reads the same quotes. On Windows it may be Git Bash, PowerShell or cmd.
 pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);
+
+/// The variable from which hosts take the home folder. On Windows they ignore `HOME`, which only some shells set.
+pub const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+
+/// Whether a watch holds its folder open, so that the folder cannot be made again, nor one above it renamed.
+pub const WATCHES_HOLD_FOLDERS: bool = cfg!(windows);

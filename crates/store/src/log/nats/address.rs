@@ -155,16 +155,17 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Address> {
-        Address::parse(text, &Env { cwd: "/work".into(), ..Env::default() }).unwrap()
+        Address::parse(text, &Env { cwd: "/app".into(), ..Env::default() }).unwrap()
     }
 
     #[test]
     fn an_address_displays_as_one_that_means_the_same_without_its_login() {
+        let with_path = format!("tls://a:4222/default?ca=/app{}c%40d%26e&replicas=3", std::path::MAIN_SEPARATOR);
         for (text, shown, login) in [
             ("NATS://Hub", "nats://hub:4222/default", None),
             ("nats://ann:a/b?c@d,e%25@a:1,[::1]/web/", "nats://a:1,[::1]:4222/web", Some("ann:a/b?c@d,e%")),
             ("nats://s3cret@a,tls://s3cret@b/web", "tls://a:4222,b:4222/web", Some("s3cret")),
-            ("nats://a?ca=c@d%26e&replicas=3", "tls://a:4222/default?ca=/work/c%40d%26e&replicas=3", None),
+            ("nats://a?ca=c@d%26e&replicas=3", with_path.as_str(), None),
         ] {
             let address = parse(text).unwrap();
             assert_eq!((address.to_string().as_str(), address.login.as_deref()), (shown, login));

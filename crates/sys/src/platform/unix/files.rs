@@ -114,3 +114,8 @@ pub fn pin_folder(command: &mut Command, path: &Path) -> io::Result<(PathBuf, Pi
 pub fn path_from(bytes: &[u8]) -> &Path {
     Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }
+
+/// Whether the error says that another program keeps readers out of the file for now. No lock does that on Unix.
+pub fn is_locked(_: &io::Error) -> bool {
+    false
+}

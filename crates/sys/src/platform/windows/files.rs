@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf, Prefix};
 use std::process::Command;
 
 use waitfold_core::text;
-use windows_sys::Win32::Foundation::ERROR_LOCK_VIOLATION;
+use windows_sys::Win32::Foundation::{ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION};
 use windows_sys::Win32::Storage::FileSystem as fs;
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
@@ -107,6 +107,10 @@ pub fn open_without_blocking(path: &Path) -> io::Result<File> {
 pub fn is_regular(file: &File) -> io::Result<bool> {
     // SAFETY: the handle is open.
     Ok(unsafe { fs::GetFileType(file.as_raw_handle()) } == fs::FILE_TYPE_DISK && file.metadata()?.is_file())
+}
+
+pub fn is_locked(cause: &io::Error) -> bool {
+    is_error(cause, ERROR_SHARING_VIOLATION) || is_error(cause, ERROR_LOCK_VIOLATION)
 }
 
 pub fn has_other_names(file: &File) -> io::Result<bool> {

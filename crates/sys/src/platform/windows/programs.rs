@@ -43,7 +43,8 @@ pub fn shell_line(words: &[&str]) -> Result<String> {
     let spell = |word: &&str| {
         bare_word(word).or_else(|| bare_word(with_short_folders(Path::new(word))?.to_str()?)).ok_or_else(|| {
             let word = text::printable(word);
-            Error::new(format_args!("no hook can name {word} on Windows: use a path with no spaces or punctuation"))
+            let advice = "use folders with no spaces or punctuation for the program, and for the store (--db)";
+            Error::new(format_args!("no hook can name {word} on Windows: {advice}"))
         })
     };
     Ok(words.iter().map(spell).collect::<Result<Vec<_>>>()?.join(" "))

@@ -156,15 +156,15 @@ impl PathWatch {
 
 /// Says whether events will arrive from `folder`.
 fn place_watch(watcher: &mut Option<RecommendedWatcher>, folder: &Path) -> bool {
-    if platform::WATCHES_HOLD_FOLDERS {
-        return false;
-    }
     let update = |change: &dyn Fn(&mut Watched)| lock(&TABLE).folders.get_mut(folder).map(change);
     if let Some(watched) = lock(&TABLE).folders.get(folder).filter(|watched| watched.identity.is_some()) {
         return !watched.misses_events;
     }
     let (identity, misses_events) = (identity(folder), platform::misses_events(folder));
     update(&|watched| (watched.identity, watched.misses_events) = (identity, misses_events));
+    if !platform::uses_file_events() {
+        return false;
+    }
     if watcher.is_none() {
         // Leave out opens and reads, which we cause ourselves. Keep a writer's close, which is when a lock is released.
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;

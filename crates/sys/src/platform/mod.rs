@@ -14,6 +14,8 @@ pub mod relay;
 pub mod signals;
 #[cfg(unix)]
 mod unix;
+#[cfg(not(target_os = "linux"))]
+mod unobserved;
 #[cfg(windows)]
 mod windows;
 #[cfg(any(windows, test))]
@@ -45,5 +47,12 @@ pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);
 /// The variable from which hosts take the home folder. On Windows they ignore `HOME`, which only some shells set.
 pub const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 
-/// Whether a watch holds its folder open, so that the folder cannot be made again, nor one above it renamed.
-pub const WATCHES_HOLD_FOLDERS: bool = cfg!(windows);
+/// Whether to ask the system for file events. On macOS every folder is polled anyway, and a watch would bring us each
+/// change in all the folders below it: for a path in `/tmp`, which is a link in `/`, those of the whole volume.
+/// Windows polls too, and there a watch would hold its folder open, so that it could not be made again.
+pub fn uses_file_events() -> bool {
+    #[cfg(unix)]
+    return !system::is_macos();
+    #[cfg(windows)]
+    false
+}

@@ -84,14 +84,15 @@ class Jobs(Case):
         self.assertEqual(toy.returncode, 2)
 
     def test_a_long_log_is_cut_while_it_is_followed(self):
-        steps = ["say", "up", "until", "go", "flood", 36, "say", "end"]
+        steps = ["say", "up", "until", "go", "flood", 50, "say", "end"]
         self.waitfold("run", "--detach", "--name", "f", "--", "toy", *steps)
         follower = self.start("logs", "f", "--follow", "--grep", "^(up|end)")
         self.assertEqual(follower.stdout.readline().strip(), b"up")
         self.write("go")
         self.assertEqual(self.end(follower), "end\n")
         self.assertEqual(self.waitfold("logs", "f", "--tail", 1), "end\n")
-        self.assertEqual(len(list(self.home.rglob("*.log*"))), 1)
+        [log] = self.home.rglob("*.log*")
+        self.assertLess(log.stat().st_size, 32 << 20)
 
     def test_a_cut_is_put_off_while_another_program_has_the_log_open(self):
         steps = ["until", "go", "flood", 35, "say", "half", "until", "on", "flood", 2, "say", "end"]

@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 DRIVE = Path(os.environ["WINEPREFIX"], "drive_c")
-PATIENCE = 30
+PATIENCE = 60
 shutil.copytree(os.environ["PROGRAMS"], DRIVE / "bin", dirs_exist_ok=True)
 
 

@@ -144,7 +144,10 @@ pub fn rename(folder: &File, from: &str, to: &str) -> io::Result<()> {
     };
     renaming.name[..to.len()].copy_from_slice(&to);
     set(&file, nt::FileRenameInformationEx, &renaming).or_else(|_| {
-        set(&file, nt::FileRenameInformation, &RenameInfo { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, ..renaming })
+        let older = RenameInfo { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, ..renaming };
+        // A network share takes no folder here, and Wine needs one.
+        set(&file, nt::FileRenameInformation, &older)
+            .or_else(|_| set(&file, nt::FileRenameInformation, &RenameInfo { folder: folder.as_raw_handle(), ..older }))
     })
 }
 

@@ -230,6 +230,7 @@ pub fn host_need(host: &str, port: u16) -> Option<Need> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::absolute;
 
     fn gated(project: &str, permissions: Permissions) -> Policy {
         let places = Places {
@@ -303,10 +304,10 @@ mod tests {
             Need::Host("forge.test".into(), 80),
             repo("o/a"),
             repo("o/b"),
-            Need::Folder("/srv".into()),
-            Need::Path("/srv".into()),
-            Need::Path("/srv/notes".into()),
-            Need::Socket("/srv/notes".into()),
+            Need::Folder(absolute("/srv").into()),
+            Need::Path(absolute("/srv").into()),
+            Need::Path(absolute("/srv/notes").into()),
+            Need::Socket(absolute("/srv/notes").into()),
         ];
         for granted in &needs {
             let mut policy = gated("/p", Permissions::default());

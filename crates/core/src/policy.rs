@@ -230,6 +230,7 @@ pub fn host_need(host: &str, port: u16) -> Option<Need> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::absolute;
 
     fn gated(project: &str, permissions: Permissions) -> Policy {
         let places = Places {
@@ -277,8 +278,9 @@ mod tests {
 
     #[test]
     fn permission_covers_what_it_names_and_no_more() {
+        let script = "/home/ada/app/check".replace('/', std::path::MAIN_SEPARATOR_STR);
         let permissions = Permissions {
-            command: vec![words("cargo test"), words("/home/ada/app/check"), vec![]],
+            command: vec![words("cargo test"), vec![script], vec![]],
             host: vec!["a.test".into(), "b.test:8443".into()],
             ..Permissions::default()
         };
@@ -302,10 +304,10 @@ mod tests {
             Need::Host("forge.test".into(), 80),
             repo("o/a"),
             repo("o/b"),
-            Need::Folder("/srv".into()),
-            Need::Path("/srv".into()),
-            Need::Path("/srv/notes".into()),
-            Need::Socket("/srv/notes".into()),
+            Need::Folder(absolute("/srv").into()),
+            Need::Path(absolute("/srv").into()),
+            Need::Path(absolute("/srv/notes").into()),
+            Need::Socket(absolute("/srv/notes").into()),
         ];
         for granted in &needs {
             let mut policy = gated("/p", Permissions::default());

@@ -26,7 +26,8 @@ pub use self::folder::{Access, Folder};
 pub use self::folder_entry::{FolderEntry, Node};
 pub use self::system::files::{
     Pin, can_keep_open, canonical_spelling, create_link, create_private_file, create_private_folders, descriptor_limit,
-    has_other_names, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of, pin_folder,
+    has_other_names, is_locked, is_remote, is_writable, misses_events, open_folder_lock, path_from, path_of,
+    pin_folder,
 };
 pub use self::system::group::{Group, Orphans, exit_code};
 pub use self::system::net::{connect_socket, is_forbidden};
@@ -43,11 +44,15 @@ use self::windows as system;
 /// Whether every host's shell reads the same quotes. On Windows it may be Git Bash, PowerShell or cmd.
 pub const SHELLS_QUOTE_ALIKE: bool = cfg!(unix);
 
+/// The variable from which hosts take the home folder. On Windows they ignore `HOME`, which only some shells set.
+pub const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+
 /// Whether to ask the system for file events. On macOS every folder is polled anyway, and a watch would bring us each
 /// change in all the folders below it: for a path in `/tmp`, which is a link in `/`, those of the whole volume.
+/// Windows polls too, and there a watch would hold its folder open, so that it could not be made again.
 pub fn uses_file_events() -> bool {
     #[cfg(unix)]
     return !system::is_macos();
     #[cfg(windows)]
-    true
+    false
 }

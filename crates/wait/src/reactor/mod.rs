@@ -110,6 +110,7 @@ impl Reactor {
         if !timeout.is_zero() {
             self.interests.arm(&self.app.store);
             timeout = timeout.min(self.interests.quiet_for(self.clock.now(), self.clock.monotonic()));
+            tracing::debug!(thread = ?std::thread::current().id(), at_most_ms = timeout.as_millis(), "sleeps");
         }
         self.clock.sleep(timeout, &|timeout| self.inbox.wait_for_mail(timeout));
         let mut mail = self.inbox.take_mail();

@@ -136,6 +136,7 @@ impl Waiter {
         if let Err(error) = self.start_probes() {
             return error.into();
         }
+        tracing::debug!("a call blocks");
         tell(Update::Blocked, &self.wait);
         loop {
             if let Some(verdict) = self.interruption(tell) {

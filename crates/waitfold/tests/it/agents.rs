@@ -142,6 +142,7 @@ fn a_worker_that_leaves_the_hosts_list_is_lost() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn a_waiter_that_cannot_see_the_host_does_not_take_our_servers_death_for_the_hosts() {
     if !can_unshare() {
@@ -317,10 +318,10 @@ fn a_task_path_is_taken_only_from_the_workers_own_header() {
 fn a_run_too_short_for_any_look_still_counts_as_running() {
     let sandbox = Sandbox::new();
     let wait = sandbox.block(json!({"targets": [with(agent("codex", "a"), json!({"states": ["running"]}))]}));
-    wait.send(libc::SIGSTOP);
+    wait.send(SIGSTOP);
     sandbox.hook("codex", start("a"));
     sandbox.hook("codex", stop("a", "done"));
-    wait.send(libc::SIGCONT);
+    wait.send(SIGCONT);
     assert_has(&wait.result(), json!({"status": "matched", "ready": [{"state": "running"}]}));
 }
 
@@ -356,6 +357,7 @@ fn a_name_passes_to_a_new_agent_only_if_its_holder_has_ended() {
     assert_refused(&sandbox.look(agent("claude", "reviewer")), "could mean b or c");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_worker_is_blocked_until_its_own_command_runs() {
     let sandbox = Sandbox::new();
@@ -395,6 +397,7 @@ fn a_card_tells_what_has_happened_since_the_worker_answered() {
     assert_has(&sandbox.look(agent("codex", "b")), json!({"status": "matched", "ready": [{"note": null}]}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn a_worker_is_held_up_by_its_detached_job_and_fails_with_it() {
     let Some(clock) = Clock::stopped() else { return };

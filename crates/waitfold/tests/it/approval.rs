@@ -1,5 +1,6 @@
 //! `setup --approve`, and the offer of it on a terminal.
 
+#[cfg(unix)] // needs a pseudo-terminal
 use std::io::Write;
 
 use crate::support::*;
@@ -27,6 +28,7 @@ fn approval_is_given_only_on_request_and_stays_until_it_is_undone() {
     }
 }
 
+#[cfg(unix)] // needs a pseudo-terminal
 #[test]
 fn a_person_is_asked_until_the_answer_is_yes() {
     let sandbox = Sandbox::new();

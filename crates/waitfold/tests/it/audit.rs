@@ -175,6 +175,9 @@ fn compressed_transcripts_are_read_unless_the_plain_one_exists() {
 
 #[test]
 fn what_cannot_be_read_is_skipped_and_reported() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     assert_refused(&sandbox.run(&["audit", "absent"]).exits(2).json(), "cannot read absent");
     sandbox.write("b.jsonl", "{\"other\": 1}\n");

@@ -33,6 +33,7 @@ fn assert_refusal(run: Run, cause: &str) {
     assert!(refused.stdout.is_empty() && refused.stderr.contains(cause), "{refused:?}");
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn one_run_decides_by_pattern_or_exit_code() {
     let sandbox = Sandbox::new();
@@ -60,6 +61,7 @@ fn one_run_decides_by_pattern_or_exit_code() {
     }
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn the_banner_the_outcome_and_the_templates_come_in_order() {
     let sandbox = Sandbox::new();
@@ -73,6 +75,7 @@ fn the_banner_the_outcome_and_the_templates_come_in_order() {
     assert_eq!(patient(&sandbox, flags).run().success().json(), json!({"r": "SUCCESS", "q": "\"Q\""}));
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn a_timeout_explains_itself() {
     let sandbox = Sandbox::new();
@@ -94,6 +97,7 @@ fn a_timeout_explains_itself() {
     });
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn bad_usage_exits_2_with_nothing_on_stdout() {
     let sandbox = Sandbox::new();
@@ -112,6 +116,7 @@ fn bad_usage_exits_2_with_nothing_on_stdout() {
     assert_refused(&sandbox.run(&["await", "--json", "--", "true"]).exits(2).json(), "--timeout");
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn a_probe_runs_again_when_a_file_that_it_names_changes() {
     let sandbox = Sandbox::new();
@@ -124,12 +129,14 @@ fn a_probe_runs_again_when_a_file_that_it_names_changes() {
     assert_has(&waited.result(), json!({"status": "matched"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_probe_that_writes_its_own_file_does_not_spin() {
     let sandbox = open_sandbox();
     assert_timeout_says(&sandbox, r#"-- sh -c 'echo >> "$0"; false' runs"#, "(2 probe run(s))");
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn a_follower_succeeds_while_it_streams_but_a_failure_in_its_backlog_wins() {
     let sandbox = Sandbox::new();
@@ -146,6 +153,7 @@ fn a_follower_succeeds_while_it_streams_but_a_failure_in_its_backlog_wins() {
     sandbox.run(&["wait", "--command", chatty, "--streams", "--contains", "PASS", "--fail-text", "FAIL"]).success();
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn a_follower_can_skip_an_old_marker_and_outlast_a_rotation() {
     let sandbox = Sandbox::new();
@@ -160,6 +168,7 @@ fn a_follower_can_skip_an_old_marker_and_outlast_a_rotation() {
     following.finish().success();
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees that a follower is still at work")]
 #[test]
 fn an_unfinished_test_run_or_backlog_does_not_pass() {
     let sandbox = open_sandbox();
@@ -177,6 +186,7 @@ fn an_unfinished_test_run_or_backlog_does_not_pass() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 #[test]
 fn a_large_log_is_read_in_little_memory() {
     let sandbox = Sandbox::new();
@@ -191,6 +201,7 @@ fn a_large_log_is_read_in_little_memory() {
     assert!(peak.unwrap() < 50_000, "{peak:?} kB");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_signal_ends_the_probe_and_is_reported_after_the_heartbeats() {
     let sandbox = open_sandbox();
@@ -198,12 +209,13 @@ fn a_signal_ends_the_probe_and_is_reported_after_the_heartbeats() {
     let flags = "--heartbeat 0.02 --heartbeat-to stdout --heartbeat-emit {CMD}:{TICKS} --emit {STATUS} -- ./stuck";
     let wait = patient(&sandbox, flags).spawn();
     until("it runs and beats", || sandbox.path("pid").exists() && wait.stdout().contains("./stuck:1\n"));
-    wait.send(libc::SIGTERM);
+    wait.send(SIGTERM);
     let done = wait.finish().exits(143);
     assert!(done.stdout.contains("\nERROR (interrupted") && done.stdout.ends_with(")\ncancelled\n"), "{done:?}");
     until("the probe is gone", || !is_alive(sandbox.read("pid").trim().parse().unwrap()));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_child_that_holds_the_output_open_delays_nothing() {
     patient(&open_sandbox(), "-- sh -c 'sleep 600 & exit 0'").run().success();
@@ -222,6 +234,7 @@ fn http_matches_the_body_and_keeps_to_the_deadline() {
     assert_timeout_says(&sandbox, &format!("--http {}", silent.local_addr().unwrap()), "still running");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn only_the_real_read_only_programs_run_without_permission() {
     let sandbox = Sandbox::new();

@@ -8,6 +8,7 @@ fn sh(script: &str, more: Value) -> Value {
     with(json!({"kind": "command", "argv": ["sh", "-c", script]}), more)
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_run_is_judged_by_its_exit_code_and_its_lines() {
     #[rustfmt::skip]
@@ -26,6 +27,7 @@ fn a_run_is_judged_by_its_exit_code_and_its_lines() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_run_that_hangs_is_ended_and_followed_by_another() {
     let sandbox = Sandbox::new();
@@ -34,6 +36,7 @@ fn a_run_that_hangs_is_ended_and_followed_by_another() {
     until("it has run twice", || fs::read(sandbox.path("tries")).is_ok_and(|tries| tries.len() > 1));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_complaint_is_no_proof_and_is_shown() {
     let sandbox = Sandbox::new();
@@ -91,16 +94,18 @@ fn assert_family_ends(sandbox: &Sandbox, end: impl FnOnce()) {
     fs::remove_file(sandbox.path("pids")).unwrap();
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn nothing_of_a_probe_outlives_a_signal() {
     let sandbox = Sandbox::new();
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+    for signal in [SIGHUP, SIGINT, SIGTERM, SIGKILL] {
         let wait = sandbox.block(family("wait"));
         assert_family_ends(&sandbox, || wait.send(signal));
-        assert_eq!(wait.finish().code, (signal != libc::SIGKILL).then_some(128 + signal));
+        assert_eq!(wait.finish().code, (signal != SIGKILL).then_some(128 + signal));
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn nothing_of_a_probe_outlives_a_verdict() {
     let sandbox = Sandbox::new();
@@ -112,22 +117,24 @@ fn nothing_of_a_probe_outlives_a_verdict() {
     assert_eq!(wait.result()["status"], "interrupted");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_child_in_a_session_of_its_own_ends_with_its_probe() {
     let sandbox = Sandbox::new();
     let script = "setsid sh -c 'sleep 600 & printf \"%s\\n\" $PPID $$ $! > pids; wait' & wait";
     let wait = sandbox.block(json!({"targets": [sh(script, json!({"probe_timeout": "1h"}))]}));
-    assert_family_ends(&sandbox, || wait.send(libc::SIGTERM));
+    assert_family_ends(&sandbox, || wait.send(SIGTERM));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn nothing_of_a_probe_outlives_its_mcp_call() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_ALLOW", "all");
     let endings: [fn(&mut Mcp, u64); 4] = [
         Mcp::cancel,
         |mcp, _| drop(mcp.server.child.stdin.take()),
-        |mcp, _| mcp.server.send(libc::SIGTERM),
-        |mcp, _| mcp.server.send(libc::SIGKILL),
+        |mcp, _| mcp.server.send(SIGTERM),
+        |mcp, _| mcp.server.send(SIGKILL),
     ];
     for end in endings {
         let mut mcp = sandbox.mcp();
@@ -142,6 +149,7 @@ fn the_deadline_ends_a_probe_that_hangs() {
     assert_eq!(Sandbox::new().waiter(request).run().exits(124).json()["status"], "timed_out");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_word_that_only_a_shell_would_expand_is_refused() {
     let sandbox = Sandbox::new();
@@ -153,6 +161,7 @@ fn a_word_that_only_a_shell_would_expand_is_refused() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_run_that_exits_badly_shows_its_cause_and_not_its_last_lines() {
     let script = "echo 'cart.c:3:9: error: no price'; seq -f 'test %g ... ok' 300; exit 1";

@@ -24,11 +24,12 @@ fn job_names_are_offered_only_where_a_job_is_meant() {
     assert_eq!(offered("--db other/db logs").success().stdout, "");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn bash_completes_and_quotes_a_job_name() {
     let sandbox = with_jobs();
     let script = r#"
-        source <(waitfold completions bash)
+        eval "$(waitfold completions bash)"
         offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _waitfold "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}"; }
         offer waitfold wait --job b
         offer waitfold kill tw

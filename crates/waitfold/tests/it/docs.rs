@@ -85,6 +85,7 @@ fn generated_plugin_is_what_setup_writes() {
     assert_generated("plugins/claude/.claude-plugin/plugin.json", &format!("{manifest:#}\n"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn completions_and_man_pages_know_every_command_and_its_flags() {
     let sandbox = Sandbox::new();
@@ -92,7 +93,7 @@ fn completions_and_man_pages_know_every_command_and_its_flags() {
         let script = sandbox.run(&["completions", shell]).success().stdout;
         assert!(script.contains("fail-regex") && !script.contains(waitfold_wait::background::COMMAND));
     }
-    let press_tab = r#"source <("$0" completions bash); COMP_WORDS=(waitfold wait --quo) COMP_CWORD=2
+    let press_tab = r#"eval "$("$0" completions bash)"; COMP_WORDS=(waitfold wait --quo) COMP_CWORD=2
         _waitfold waitfold --quo wait; echo "${COMPREPLY[@]}""#;
     assert_eq!(sandbox.program("bash").args(["-c", press_tab, BINARY]).run().success().stdout, "--quorum\n");
 
@@ -185,6 +186,7 @@ fn run_request_examples(page: &str) {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_readme_works() {
     if skip::unless_installed("python3").is_none() {
@@ -200,6 +202,7 @@ fn the_readme_works() {
     run_request_examples("README.md");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_recipes_work() {
     if skip::unless_installed("jq").is_none() {

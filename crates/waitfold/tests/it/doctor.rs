@@ -53,6 +53,7 @@ fn an_unusable_store_and_an_unparsable_config_are_findings() {
     assert!(report["findings"][1]["problem"].as_str().unwrap().contains("settings.json: line 3"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_command_in_a_projects_config_is_reported_and_never_run() {
     let sandbox = Sandbox::new().with_waitfold_on_path();

@@ -50,6 +50,7 @@ fn filters_select_by_subject_cursor_time_and_count() {
     }
 }
 
+#[cfg_attr(windows, ignore = "the folder of an open store cannot be renamed")]
 #[test]
 fn following_gives_each_event_once_and_outlasts_the_store() {
     let sandbox = Sandbox::new();
@@ -65,6 +66,7 @@ fn following_gives_each_event_once_and_outlasts_the_store() {
     assert_has(&json!(parse(&follower.finish().success().stdout)), json!(expected));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
     let sandbox = Sandbox::new();

@@ -49,6 +49,9 @@ type Step = fn(&Sandbox);
 
 #[test]
 fn a_log_is_followed_by_its_path() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     #[rustfmt::skip]
     let stories: [(&str, &[Step]); 12] = [
         ("a line in two writes", &[|s| s.append("a/b/log", "rea"), |s| s.append("a/b/log", "dy\n")]),
@@ -92,6 +95,7 @@ fn a_path_may_lie_in_folders_that_come_and_go() {
     assert_has(&wait.result(), json!({"status": "matched", "ready": [{"path": out}]}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn files_and_signals_are_noticed_when_inotify_has_run_out() {
     if !can_unshare() {
@@ -194,6 +198,7 @@ fn a_file_settles_only_after_its_last_change() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn each_change_starts_the_settle_time_again() {
     let Some(clock) = Clock::stopped() else { return };
@@ -256,10 +261,10 @@ fn a_wake_line_just_before_a_rotation_hides_nothing_in_the_new_log() {
     sandbox.write("log", "start\n");
     let wake = file("log", json!({"text": "ERROR"}));
     let wait = sandbox.block(json!({"targets": [file("done", json!({}))], "wake_on": [wake]}));
-    wait.send(libc::SIGSTOP);
+    wait.send(SIGSTOP);
     sandbox.append("log", "ERROR old\n");
     sandbox.rename(sandbox.write("next", "ERROR new\nand enough to pass the old offset\n"), "log");
-    wait.send(libc::SIGCONT);
+    wait.send(SIGCONT);
     let first = wait.result();
     assert_eq!(first["triggered"][0]["line"], "ERROR old");
     let second = sandbox.wait(with(first["continue_wait"].clone(), json!({"timeout": ONE_LOOK, "deadline": null})));
@@ -278,6 +283,7 @@ fn a_failure_in_a_log_that_was_rotated_between_two_calls_still_wins() {
     assert_has(&second, json!({"status": "failed", "failed": [{"line": "FATAL now"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs POSIX tools")]
 #[test]
 fn what_is_no_log_is_refused_at_once() {
     let sandbox = Sandbox::new();
@@ -289,6 +295,9 @@ fn what_is_no_log_is_refused_at_once() {
 
 #[test]
 fn one_file_under_two_names_is_no_quorum() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.write("dir/a", "");
     sandbox.link("link", "dir/a");
@@ -298,6 +307,7 @@ fn one_file_under_two_names_is_no_quorum() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 #[test]
 fn only_the_new_bytes_of_a_log_are_read() {
     let sandbox = Sandbox::new();
@@ -312,6 +322,7 @@ fn only_the_new_bytes_of_a_log_are_read() {
     assert!((7 << 20..8 << 20).contains(&bytes_read), "{bytes_read}");
 }
 
+#[cfg_attr(windows, ignore = "no name may hold a star")]
 #[test]
 fn a_star_is_refused_unless_it_is_part_of_a_real_name() {
     let sandbox = Sandbox::new();
@@ -325,6 +336,7 @@ fn a_star_is_refused_unless_it_is_part_of_a_real_name() {
     assert_eq!(sandbox.wait(first["continue_wait"].clone())["status"], "matched");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn a_new_mode_or_link_is_no_change() {
     let sandbox = Sandbox::new();
@@ -337,6 +349,7 @@ fn a_new_mode_or_link_is_no_change() {
     assert_eq!(wait.result()["status"], "timed_out");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn a_folder_settles_only_when_all_in_it_has() {
     let Some(clock) = Clock::stopped() else { return };
@@ -383,6 +396,7 @@ fn an_old_line_counts_only_while_the_log_holds_it() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn stillness_before_the_wait_does_not_count_as_settling() {
     let Some(clock) = Clock::stopped() else { return };
@@ -398,6 +412,9 @@ fn stillness_before_the_wait_does_not_count_as_settling() {
 
 #[test]
 fn new_only_finds_nothing_new_in_a_copy_or_in_an_older_log() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let replacements: [Step; 2] = [
         |sandbox| sandbox.rename(sandbox.write("next", "ready 1\nmore\n"), "log"),
         |sandbox| sandbox.link("log", "older"),
@@ -416,6 +433,9 @@ fn new_only_finds_nothing_new_in_a_copy_or_in_an_older_log() {
 
 #[test]
 fn a_path_that_cannot_name_the_lock_is_not_missing() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let missing = |path| sandbox.look(file(path, json!({"event": "missing"})));
     for path in ["a?.lock", "a[0-9].lock", "{a,b}.lock", "$HOME/a.lock", "${PWD}/a.lock", "%TEMP%/a.lock", "~root/a"] {
@@ -431,6 +451,7 @@ fn a_path_that_cannot_name_the_lock_is_not_missing() {
     assert_eq!(sandbox.look(file("[slug]/page", json!({})))["status"], "timed_out");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn an_earlier_runs_log_shows_its_age_and_an_agents_new_run_may_replace_it() {
     let Some(clock) = Clock::stopped() else { return };
@@ -466,16 +487,19 @@ fn a_failure_that_is_rotated_away_while_the_waiter_is_suspended_still_wins() {
         let sandbox = Sandbox::new();
         sandbox.write("log", "start\n");
         let wait = sandbox.block(json!({"targets": [file("log", json!({"text": "ready", "fail_text": "FATAL"}))]}));
-        wait.send(libc::SIGSTOP);
+        wait.send(SIGSTOP);
         rotate(&sandbox);
         sandbox.write("log", "ready\n");
-        wait.send(libc::SIGCONT);
+        wait.send(SIGCONT);
         assert_has(&wait.result(), json!({"status": "failed", "failed": [{"line": "FATAL"}]}));
     }
 }
 
 #[test]
 fn an_old_file_needs_a_folder_if_the_session_wrote_its_twin_in_another_worktree() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init"]);
     sandbox.git(&["commit", "--allow-empty", "-m", "first"]);

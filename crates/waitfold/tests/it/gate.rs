@@ -37,6 +37,9 @@ fn a_command_runs_only_while_its_first_words_are_allowed() {
 
 #[test]
 fn an_allowed_command_stays_in_the_project_when_its_folder_is_swapped() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.write("inside/notes", "");
     sandbox.write("../outside/notes", "private words\n");
@@ -50,6 +53,9 @@ fn an_allowed_command_stays_in_the_project_when_its_folder_is_swapped() {
 
 #[test]
 fn only_files_in_the_project_and_the_temporary_folder_are_read() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     for path in ["log", "../tmp/log", "../home/log", "../project2/log"] {
         sandbox.write(path, "private words\n");
@@ -73,6 +79,9 @@ fn only_files_in_the_project_and_the_temporary_folder_are_read() {
 
 #[test]
 fn a_link_made_during_the_wait_leads_nowhere_new() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     for (link, target) in [("logs/log", "../../home/log"), ("logs", "../home")] {
         let sandbox = Sandbox::new();
         sandbox.write("../home/log", "private words\n");
@@ -140,6 +149,7 @@ fn with_first_on_path(folder: &str) -> Sandbox {
     sandbox.with_env("PATH", path)
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn no_program_is_taken_from_a_folder_that_an_agent_can_write() {
     for folder in [".venv/bin", "../tmp/bin", "../home/.local/state/waitfold/bin", "../home/link", "."] {
@@ -163,6 +173,7 @@ fn no_program_is_taken_from_a_folder_that_an_agent_can_write() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_program_that_only_the_project_has_needs_permission_by_its_path() {
     let sandbox = with_first_on_path(".venv/bin");

@@ -65,6 +65,7 @@ fn assert_held_until(sandbox: &Sandbox, transcript: &str, cause: &str, act: impl
     assert!(last.ends_with(cause), "{last}");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees what a command is doing")]
 #[test]
 fn a_hold_needs_no_store_and_only_the_end_of_a_huge_transcript() {
     let sandbox = Sandbox::new();
@@ -74,6 +75,7 @@ fn a_hold_needs_no_store_and_only_the_end_of_a_huge_transcript() {
     assert_ends_because(&sandbox, "a command ended", || sandbox.append("rollout", end()));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees what a command is doing")]
 #[test]
 fn polls_are_held_however_much_they_and_the_work_before_them_printed() {
     let other_work = call("apply_patch", json!({}), &"x\n".repeat(200_000));
@@ -84,6 +86,7 @@ fn polls_are_held_however_much_they_and_the_work_before_them_printed() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees what a command is doing")]
 #[test]
 fn typing_ends_a_hold() {
     let sandbox = Sandbox::new();
@@ -93,6 +96,7 @@ fn typing_ends_a_hold() {
     });
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees what a command is doing")]
 #[test]
 fn a_workers_report_ends_a_hold() {
     let sandbox = Sandbox::new();
@@ -100,6 +104,7 @@ fn a_workers_report_ends_a_hold() {
     assert_ends_because(&sandbox, "a worker reported", || drop(sandbox.hook("codex", stop)));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux sees what a command is doing")]
 #[test]
 fn a_line_after_silence_ends_a_hold() {
     let sandbox = Sandbox::new();

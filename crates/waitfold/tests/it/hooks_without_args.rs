@@ -29,6 +29,7 @@ fn assert_none_blocks(sandbox: &Sandbox, config: &Value) {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn no_hook_of_the_plugin_blocks() {
     let folder = Path::new(BINARY).parent().unwrap();
@@ -37,6 +38,7 @@ fn no_hook_of_the_plugin_blocks() {
     assert_none_blocks(&sandbox, &serde_json::from_str(&hooks).unwrap());
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn no_hook_of_setup_blocks_and_a_path_stays_text() {
     for folder in ["plain", "a b", "it's \"odd\" $(touch ran)"] {
@@ -49,6 +51,7 @@ fn no_hook_of_setup_blocks_and_a_path_stays_text() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn setup_replaces_and_removes_hooks_with_an_unquoted_path() {
     let sandbox = Sandbox::new();
@@ -74,6 +77,7 @@ fn setup_replaces_and_removes_hooks_with_an_unquoted_path() {
     assert!(!sandbox.read(sandbox.home.join(SETTINGS)).contains("waitfold"));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn a_hook_that_cannot_write_its_reply_does_not_block() {
     let ended = Sandbox::new().shell("hook claude >/dev/full").stdin("{}").run().success();

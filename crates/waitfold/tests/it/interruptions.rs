@@ -76,6 +76,7 @@ fn typing_leaves_a_call_that_the_host_has_moved_to_the_background() {
     assert_eq!(mcp.result(call)["status"], "matched");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn an_answer_that_only_a_command_holds_up_interrupts_once() {
     let Some(clock) = Clock::stopped() else { return };

@@ -28,6 +28,7 @@ fn holders_of(sandbox: &Sandbox, text: &str) -> usize {
     sandbox.program("grep").args(["-rlF", text]).arg(&sandbox.root).run().stdout.lines().count()
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs strace")]
 #[test]
 fn no_copy_of_a_config_outlives_a_killed_setup_or_removal() {
     for (calls, args) in
@@ -54,6 +55,7 @@ fn no_copy_of_a_config_outlives_a_killed_setup_or_removal() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs strace")]
 #[test]
 fn no_copy_of_our_own_config_outlives_a_killed_allow() {
     for next in [&["allow", "host", "kept.invalid"][..], &["setup", "codex"]] {

@@ -36,7 +36,7 @@ fn an_old_job_is_listed_for_as_long_as_it_runs() {
     for jobs in [list(&[]), list(&["--all"])] {
         assert_has(&jobs[50], json!({"name": "old", "state": "running"}));
     }
-    old.send(libc::SIGKILL);
+    old.send(SIGKILL);
     until("it is known to be lost", || list(&[]).as_array().unwrap().len() == 50);
     assert_eq!(index(&sandbox), [""; 0]);
 }
@@ -80,7 +80,7 @@ fn an_old_wait_is_listed_as_abandoned_until_it_is_cancelled() {
     let [killed_id, ended_id] = [&killed, &ended].map(stored_id);
     ended.cancel();
     copy(&sandbox, &format!("wait.state.{ended_id}"), &ended_id, 60);
-    killed.send(libc::SIGKILL);
+    killed.send(SIGKILL);
     until("it is known to be abandoned", || list()[0]["state"] == "abandoned");
     assert_eq!(index(&sandbox).len(), 1);
     assert_has(&list()[0], json!({"id": killed_id, "state": "abandoned"}));

@@ -3,7 +3,11 @@
 use crate::support::*;
 
 /// A full disk, a closed stdout, and one that is open only for reading.
-pub const UNWRITABLE: [&str; 3] = [">/dev/full", ">&-", "1</dev/null"];
+pub const UNWRITABLE: &[&str] = match cfg!(target_os = "linux") {
+    // Only Linux has `/dev/full`.
+    true => &[">/dev/full", ">&-", "1</dev/null"],
+    false => &[">&-", "1</dev/null"],
+};
 
 impl Sandbox {
     /// `waitfold LINE` in a shell, so that the line can redirect.
@@ -21,6 +25,7 @@ fn save_a_match(sandbox: &Sandbox) {
     assert_eq!(saved(sandbox)["status"], "matched");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn every_command_fails_if_stdout_cannot_be_written() {
     let sandbox = Sandbox::new();
@@ -51,6 +56,7 @@ fn every_command_fails_if_stdout_cannot_be_written() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
     let sandbox = Sandbox::new();
@@ -62,12 +68,14 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn the_server_ends_with_an_error_if_it_cannot_reply() {
     let failed = Sandbox::new().shell("serve >/dev/full").stdin("not JSON\n").run().exits(2);
     assert!(failed.stderr.contains("cannot write to stdout"), "{}", failed.stderr);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_refusal_or_a_usage_error_replaces_the_saved_result() {
     let sandbox = Sandbox::new();
@@ -84,16 +92,18 @@ fn a_refusal_or_a_usage_error_replaces_the_saved_result() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_killed_wait_leaves_no_earlier_result() {
     let sandbox = Sandbox::new();
     save_a_match(&sandbox);
     let wait = sandbox.cli(&["wait", "--file", "absent", "--output", "saved.json"]).spawn().blocked();
-    wait.send(libc::SIGKILL);
+    wait.send(SIGKILL);
     wait.finish();
     assert_eq!(saved(&sandbox)["status"], "pending");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_request_is_not_overwritten_by_its_result() {
     let sandbox = Sandbox::new();

@@ -1,8 +1,5 @@
 //! Odd configs and paths get an answer, and the server goes on.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-
 use crate::support::*;
 
 const CONFIG: &str = ".config/waitfold/config.toml";
@@ -23,8 +20,12 @@ fn allow_edits_or_refuses_every_shape_of_config() {
     }
 }
 
+#[cfg(target_os = "linux")] // other file systems take only Unicode names
 #[test]
 fn a_store_whose_path_is_not_utf8_gives_a_jobs_result() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
     let sandbox = Sandbox::new();
     let store = sandbox.root.join(OsStr::from_bytes(b"\xff/events.sqlite3"));
     let cli = || sandbox.cli(&["--db"]).arg(&store);

@@ -95,6 +95,7 @@ fn a_question_that_cannot_work_is_refused() {
     assert!(server(&sandbox, "gemini").tools().iter().all(|tool| tool["name"] != "wait_for_agent"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_killed_host_leaves_its_agent_lost() {
     let hosts = [

@@ -3,6 +3,7 @@
 use crate::support::*;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use waitfold_sys::platform::process::{self, Process};
 
 /// A process that lasts until its input closes, and a text that only its command line holds.
 fn subject(sandbox: &Sandbox, script: &str) -> (Running, String) {
@@ -10,19 +11,21 @@ fn subject(sandbox: &Sandbox, script: &str) -> (Running, String) {
     (sandbox.program("sh").args(["-c", script, BINARY, &mark]).open_stdin().spawn(), mark)
 }
 
-fn children(pid: u32) -> String {
-    std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap()
+fn children(pid: u32) -> Vec<Process> {
+    process::all().unwrap().into_iter().filter(|process| process.parent == pid).collect()
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_process_has_exited_even_before_it_is_collected() {
     let sandbox = Sandbox::new();
     let (running, _) = subject(&sandbox, "read line");
     let waiter = sandbox.block(json!({"targets": [{"kind": "process", "pid": running.pid()}]}));
-    running.send(libc::SIGKILL);
+    running.send(SIGKILL);
     assert_has(&waiter.result(), json!({"status": "matched", "ready": [{"state": "exited"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_process_that_is_starting_another_program_has_not_exited() {
     let (sandbox, mark) = (Sandbox::new(), format!("mark-{}", fastrand::u64(..)));
@@ -32,6 +35,7 @@ fn a_process_that_is_starting_another_program_has_not_exited() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_later_process_with_the_same_pid_is_not_waited_for() {
     let sandbox = Sandbox::new();
@@ -46,6 +50,7 @@ fn a_later_process_with_the_same_pid_is_not_waited_for() {
     assert_has(&sandbox.wait(continuation), json!({"ready": [{"state": "exited"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn waiters_match_neither_themselves_nor_their_shells_nor_each_other() {
     let sandbox = Sandbox::new();
@@ -60,19 +65,18 @@ fn waiters_match_neither_themselves_nor_their_shells_nor_each_other() {
     shells.into_iter().for_each(|shell| assert_has(&shell.result(), json!({"status": "matched"})));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_script_that_waits_for_something_else_still_matches() {
     let sandbox = Sandbox::new();
     let (running, mark) = subject(&sandbox, r#""$0" wait --signal go --timeout 60; exit"#);
-    until("it waits", || {
-        let command_line = std::fs::read(format!("/proc/{}/cmdline", children(running.pid()).trim()));
-        command_line.is_ok_and(|line| line.starts_with(BINARY.as_bytes()))
-    });
+    until("it waits", || children(running.pid()).iter().any(|child| child.argv().starts_with(&[BINARY.into()])));
     let waiter = sandbox.block(json!({"targets": [{"kind": "process", "match": mark}]}));
     sandbox.signal("go", &[]);
     assert_has(&waiter.result(), json!({"ready": [{"state": "exited"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn what_never_ran_is_not_said_to_have_exited_and_what_cannot_work_is_refused() {
     let sandbox = Sandbox::new();
@@ -85,6 +89,7 @@ fn what_never_ran_is_not_said_to_have_exited_and_what_cannot_work_is_refused() {
     assert_refused(&itself.json(), "the waiter itself");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_pattern_that_matches_nothing_fails_and_names_what_is_similar() {
     let sandbox = Sandbox::new();
@@ -97,6 +102,7 @@ fn a_pattern_that_matches_nothing_fails_and_names_what_is_similar() {
     waiter.finish().success();
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_program_is_found_under_the_name_that_windows_shows() {
     let sandbox = Sandbox::new();
@@ -107,6 +113,7 @@ fn a_program_is_found_under_the_name_that_windows_shows() {
     until("it is seen to run", || sandbox.look(condition.clone())["pending"][0]["state"] == "running");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn a_pid_that_a_sandbox_printed_is_refused_outside_it() {
     if !can_unshare() {
@@ -123,13 +130,14 @@ fn a_pid_that_a_sandbox_printed_is_refused_outside_it() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_process_that_matched_is_followed_into_another_program() {
     let sandbox = Sandbox::new();
     let (running, mark) = subject(&sandbox, r#"until [ -e go ] || [ ! -d "$HOME" ]; do sleep 0.02; done; exec cat"#);
     let first = sandbox.block(json!({"targets": [{"kind": "process", "match": mark}]})).cancel();
     sandbox.write("go", "");
-    until("it runs cat", || sandbox.read(format!("/proc/{}/cmdline", running.pid())) == "cat\0");
+    until("it runs cat", || Process::find(running.pid()).is_some_and(|process| process.argv() == ["cat"]));
     let second = sandbox.block(first["continue_wait"].clone());
     running.finish();
     assert_has(&second.result(), json!({"ready": [{"state": "exited"}]}));

@@ -17,7 +17,8 @@ fn replay(name: &str) {
     let (sandbox, host) = (Sandbox::new(), name.split('_').next().unwrap());
     let path =
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/replay/{}.jsonl", name.replace('_', "-")));
-    let steps = std::fs::read_to_string(path).unwrap().replace("/home/user", sandbox.home.to_str().unwrap());
+    let steps =
+        std::fs::read_to_string(path).unwrap().replace("/home/user", json!(sandbox.home).to_string().trim_matches('"'));
     let clock = if steps.contains("briefly") {
         let Some(clock) = Clock::stopped() else { return };
         Some(clock)
@@ -68,12 +69,20 @@ fn replay(name: &str) {
 }
 
 macro_rules! replays {
-    ($($name:ident)*) => { $(#[test] fn $name() { replay(stringify!($name)) })* };
+    ($($(#[$exception:meta])* $name:ident)*) => { $($(#[$exception])* #[test] fn $name() { replay(stringify!($name)) })* };
 }
 
 replays! {
     claude_api_error claude_child_background_bash claude_compact claude_kill claude_nested
-    claude_permission_prompt_tty claude_queued_message claude_resume claude_teammate
-    codex_v1_lifecycle codex_v2_ephemeral codex_v2_errors codex_v2_followup codex_v2_grandchild
+    claude_permission_prompt_tty
+    codex_v1_lifecycle codex_v2_ephemeral codex_v2_errors codex_v2_grandchild
     codex_v2_interrupt codex_v2_root_exits_first
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
+    claude_queued_message
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
+    claude_resume
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
+    claude_teammate
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
+    codex_v2_followup
 }

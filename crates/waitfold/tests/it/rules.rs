@@ -7,6 +7,7 @@ fn before_bash(sandbox: &Sandbox, line: &str) -> Value {
         "tool_name": "Bash", "tool_input": {"command": line, "timeout": 5}})
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn claude_is_shown_the_wrapped_command_which_still_runs_once() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -19,6 +20,7 @@ fn claude_is_shown_the_wrapped_command_which_still_runs_once() {
     assert_eq!(sandbox.hook("claude", before_bash(&sandbox, "rm x")), json!({}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a shell that can be copied under another name")]
 #[test]
 fn codex_is_asked_about_the_wrapped_command_and_no_answer_is_a_refusal() {
     let sandbox = Sandbox::new();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+#[cfg(unix)] // needs Unix modes
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::support::*;
@@ -59,7 +60,7 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
     HOSTS.iter().for_each(|host| drop(sandbox.setup(&[host, "--max-wait", "30d"])));
     let entry = |host, limit, own| {
         let args = json!(["--db", sandbox.db, "--provider", host, "serve", "--call-limit", limit]);
-        with(json!({"command": BINARY, "args": args, "env": {"XDG_CONFIG_HOME": "/nowhere/config"}}), own)
+        with(json!({"command": binary(), "args": args, "env": {"XDG_CONFIG_HOME": "/nowhere/config"}}), own)
     };
     let folder = sandbox.db.parent().unwrap();
     let own = json!({"tool_timeout_sec": 2_592_030, "required": true, "omit_tools_from": ["code_mode", "deferred"]});
@@ -89,10 +90,12 @@ fn each_host_gets_direct_tools_and_its_real_call_limit() {
         &sandbox.config(SETTINGS),
         json!({"sandbox": {"filesystem": {"allowWrite": [folder]}}, "permissions": null}),
     );
+    #[cfg(unix)] // needs Unix modes
     assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
     assert!(sandbox.read(sandbox.home.join(".claude/skills/waitfold/SKILL.md")).lines().count() <= 40);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_installed_hook_and_server_meet_in_a_store_with_an_awkward_name() {
     let sandbox = Sandbox::new();
@@ -187,6 +190,9 @@ fn a_deleted_hook_comes_back_without_taking_over_the_one_that_wakes() {
 
 #[test]
 fn a_moved_binary_and_store_are_updated_in_place() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.link("bin/wf", BINARY);
     sandbox.program(sandbox.path("bin/wf")).args(["--db", "old/db", "setup", "claude"]).run().success();
@@ -194,7 +200,7 @@ fn a_moved_binary_and_store_are_updated_in_place() {
     sandbox.edit_config(SETTINGS, "\n    ],", ", {\"hooks\": [{\"command\": \"mine\"}]}],");
 
     sandbox.setup(&["claude"]);
-    let ours = json!({"command": BINARY, "args": ["--db", sandbox.db, "hook", "claude"]});
+    let ours = json!({"command": binary(), "args": ["--db", sandbox.db, "hook", "claude"]});
     let expected = json!({
         "hooks": {"SubagentStart": [{"hooks": [ours]}, {"hooks": [{"command": "mine"}]}]},
         "sandbox": {"filesystem": {"allowWrite": [sandbox.db.parent()]}},
@@ -204,15 +210,19 @@ fn a_moved_binary_and_store_are_updated_in_place() {
 
 #[test]
 fn a_linked_config_keeps_its_link_and_mode_and_gets_a_private_backup() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let (real, bystander) = (sandbox.write("dotfiles/codex.toml", "# mine\n"), sandbox.write("bystander", "safe"));
-    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+    set_mode(&real, 0o640);
     sandbox.link(sandbox.home.join(CODEX), &real);
     let backup = real.with_added_extension("waitfold-backup");
     sandbox.link(&backup, &bystander);
 
     assert_has(&sandbox.setup(&["codex"]), json!({"backups": [backup]}));
     assert!(sandbox.home.join(CODEX).is_symlink() && sandbox.read(&real).starts_with("# mine\n\n[mcp_servers"));
+    #[cfg(unix)] // needs Unix modes
     assert_eq!([&real, &backup].map(|path| path.metadata().unwrap().mode() & 0o777), [0o640, 0o600]);
     assert_eq!([sandbox.read(backup), sandbox.read(bystander)], ["# mine\n", "safe"]);
 }
@@ -246,9 +256,12 @@ fn one_bad_file_stops_its_own_host_and_is_named() {
 
 #[test]
 fn a_read_only_config_is_named_and_never_replaced() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let real = sandbox.write("generated/x7k2.json", "{}");
-    fs::set_permissions(&real, fs::Permissions::from_mode(0o444)).unwrap();
+    set_mode(&real, 0o444);
     sandbox.link(sandbox.home.join(SETTINGS), &real);
     sandbox.assert_setup_refused(&["claude"], &format!("{SETTINGS} (a link to {}) is read-only", real.display()));
     let shown = sandbox.run(&["setup", "claude", "--dry-run", "--text"]).success().stdout;
@@ -260,7 +273,7 @@ fn removal_goes_on_past_a_host_that_fails_and_leaves_it_its_skill() {
     let sandbox = Sandbox::new();
     sandbox.setup(&["codex"]);
     sandbox.setup(&["gemini"]);
-    let set_mode = |mode| fs::set_permissions(sandbox.home.join(CODEX), fs::Permissions::from_mode(mode)).unwrap();
+    let set_mode = |mode| set_mode(sandbox.home.join(CODEX), mode);
     set_mode(0o444);
     let ended = sandbox.run(&["setup", "--remove", "--text"]).exits(2);
     assert!(ended.stdout.starts_with("removed waitfold from gemini; failed for codex\n"), "{ended:?}");
@@ -328,6 +341,9 @@ fn doctor_finds_a_profile_that_a_project_chooses() {
 
 #[test]
 fn the_backup_of_an_ignored_config_is_ignored_too() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init", "-q"]);
     sandbox.write(".git/info/exclude", ".mcp.json");
@@ -344,6 +360,9 @@ fn the_backup_of_an_ignored_config_is_ignored_too() {
 
 #[test]
 fn the_ignore_patterns_go_with_the_last_backup_of_any_worktree() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init", "-q"]);
     sandbox.git(&["commit", "-qm", "First", "--allow-empty"]);
@@ -406,6 +425,9 @@ fn a_shared_skill_goes_with_its_last_host_and_the_store_stays() {
 
 #[test]
 fn a_dry_run_shows_the_diff_for_the_hosts_found_and_writes_nothing() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let bin = sandbox.path("bin");
     let sandbox = sandbox.with_env("PATH", bin);

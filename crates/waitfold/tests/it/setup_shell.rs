@@ -12,6 +12,7 @@ fn assert_both_say(sandbox: &Sandbox, host: &str, problem: &str) {
     assert!(findings.contains(problem), "{findings}");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_shell_without_this_waitfold_is_noticed() {
     let sandbox = Sandbox::new();

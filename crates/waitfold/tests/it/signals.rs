@@ -45,6 +45,9 @@ fn queued_wake_signals_come_in_order_and_the_rest_is_kept() {
 
 #[test]
 fn a_signal_belongs_to_its_repository_and_all_of_its_worktrees() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init"]);
     sandbox.git(&["commit", "--allow-empty", "-m", "first"]);

@@ -1,7 +1,6 @@
 //! The SQLite store when things go wrong.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
@@ -27,8 +26,11 @@ fn make_40_days_pass(sandbox: &Sandbox) {
     sql(sandbox, "UPDATE events SET at = at - 40 * 86400 * 1000000");
 }
 
+#[cfg(unix)] // needs Unix modes
 #[test]
 fn the_store_is_made_only_when_needed_and_for_its_owner_alone() {
+    use std::os::unix::fs::PermissionsExt;
+
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.wait(json!({"targets": [{"kind": "file", "path": "."}]}))["status"], "matched");
     assert_eq!(sandbox.run(&["agents"]).json()["agents"], json!([]));
@@ -60,6 +62,7 @@ fn racing_first_writers_lose_nothing() {
     assert_eq!(sandbox.wait(json!({"targets": targets, "timeout": ONE_LOOK}))["progress"]["ready"], 24);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn a_read_only_store_can_be_waited_on() {
     if !can_unshare() {
@@ -96,6 +99,7 @@ fn a_stop_that_meets_a_busy_store_is_spooled_seen_and_stored_later() {
     assert_eq!(sandbox.look(agent("codex", "w"))["ready"][0]["result"], "done");
 }
 
+#[cfg_attr(windows, ignore = "an open store cannot be deleted")]
 #[test]
 fn a_wait_outlives_the_deletion_of_its_store() {
     for suffixes in [&["", "-wal", "-shm", ".d"][..], &["", "-wal", "-shm"], &[""]] {
@@ -105,17 +109,20 @@ fn a_wait_outlives_the_deletion_of_its_store() {
         // Held, so that the new store has caught up with the old one's cursors by the time the wait looks.
         let old_head = sandbox.signal("other", &[]);
         let wait = wait.blocked();
-        wait.send(libc::SIGSTOP);
+        wait.send(SIGSTOP);
         sandbox.program("rm").arg("-r").args(suffixes.iter().map(|suffix| beside(&sandbox, suffix))).run().success();
         sandbox.signal("go", &[]);
         (0..old_head).for_each(|_| _ = sandbox.signal("other", &[]));
-        wait.send(libc::SIGCONT);
+        wait.send(SIGCONT);
         assert_eq!(wait.result()["status"], "matched", "{suffixes:?}");
     }
 }
 
 #[test]
 fn an_unusable_store_is_named_left_alone_and_fails_only_what_needs_it() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     type Spoil = fn(&Sandbox);
     let cases: [(Spoil, &str); 4] = [
         (|sandbox| drop(sandbox.write(&sandbox.db, "no database ".repeat(100))), "move it away"),
@@ -146,6 +153,9 @@ fn an_unusable_store_is_named_left_alone_and_fails_only_what_needs_it() {
 
 #[test]
 fn no_link_in_the_state_folder_is_followed() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let links = [
         ("-wal", "file"),
         ("-shm", "file"),

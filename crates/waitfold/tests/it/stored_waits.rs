@@ -1,6 +1,5 @@
 //! Waits that outlive their call: resuming, listing, cancelling, the call limit, deadlocks and forgetting.
 
-use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use rusqlite::Connection;
@@ -41,6 +40,10 @@ pub fn endless_probe(sandbox: &Sandbox) -> (Value, impl Fn() -> u32) {
     let pid =
         || until_some("the probe runs", || std::fs::read_to_string(sandbox.path("pid")).ok()?.trim().parse().ok());
     (json!({"kind": "command", "argv": argv, "probe_timeout": "10m"}), pid)
+}
+
+pub fn with_tasks(serve: Run) -> Mcp {
+    Mcp::start(serve, Handshake::Discover, json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}))
 }
 
 fn listed(sandbox: &Sandbox, id: &str) -> Value {
@@ -91,7 +94,7 @@ fn a_wait_killed_at_any_moment_misses_nothing() {
                 "line" => sandbox.append("log", format!("ready in {key}\n")),
                 "change" => sandbox.append("config", "x"),
                 _ => {
-                    waiter.send(libc::SIGKILL);
+                    waiter.send(SIGKILL);
                     let said = waiter.finish().stderr;
                     assert!(said.is_empty() || said.contains(&id), "round {round}: {said}");
                     waiter = sandbox.cli(&["wait", "--resume", &id]).spawn();
@@ -207,6 +210,7 @@ fn states_must_hold_together_across_the_call_limit() {
     assert_has(&mcp.wait(second["continue_wait"].clone()), json!({"status": "matched"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn an_abandoned_call_consumes_nothing_and_its_probes_stop_at_the_call_limit() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_ALLOW", "all");
@@ -257,16 +261,16 @@ fn a_url_with_credentials_is_never_stored() {
             assert_has(&result, json!({"status": "cancelled"}));
             assert!(result["continue_wait"].to_string().contains(&url));
         }
-        let mut mcp = crate::wake::with_tasks(sandbox.cli(&["serve", "--call-limit", "2s"]));
+        let mut mcp = with_tasks(sandbox.cli(&["serve", "--call-limit", "2s"]));
         let result = mcp.wait(json!({"targets": targets, "wake": true}));
         assert_has(&result, json!({"status": "pending", "continue_wait": {"targets": targets}}));
     }
     assert!(!sandbox.store_holds("hunter2"));
 }
 
+#[cfg(target_os = "linux")] // needs capabilities, to keep root from writing
 #[test]
 fn a_busy_or_read_only_store_gives_the_whole_request_to_continue_with() {
-    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
     let sandbox = Sandbox::new();
     sandbox.signal("a", &[]);
     let request = json!({"targets": [signal("a"), signal("b")]});
@@ -274,21 +278,15 @@ fn a_busy_or_read_only_store_gives_the_whole_request_to_continue_with() {
 
     let writer = store(&sandbox);
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
-    let mut mcp = crate::wake::with_tasks(sandbox.cli(&["serve", "--call-limit", "2s"]));
+    let mut mcp = with_tasks(sandbox.cli(&["serve", "--call-limit", "2s"]));
     let busy = mcp.wait(with(request.clone(), json!({"wake": true})));
     assert_has(&busy, with(whole.clone(), json!({"status": "pending"})));
     drop((mcp, writer));
 
     let chmod = |mode| sandbox.program("chmod").args(["-R", mode]).arg(sandbox.db.parent().unwrap()).run().success();
     chmod("a-w");
-    let mut reader = sandbox.waiter(with(request, json!({"timeout": "0.3s"})));
-    // SAFETY: one system call. It keeps root from writing all the same, and fails harmlessly for anyone else.
-    unsafe {
-        reader.command.pre_exec(|| {
-            libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
-            Ok(())
-        })
-    };
+    let reader = sandbox.waiter(with(request, json!({"timeout": "0.3s"})));
+    let reader = unable_to_override_modes(reader);
     let result = reader.run().json();
     chmod("u+w");
     assert_has(&result, with(whole, json!({"status": "timed_out"})));
@@ -352,4 +350,19 @@ fn finished_waits_and_dead_leases_go_and_live_waits_stay() {
     assert_eq!(leases(), 0);
     sandbox.signal("never", &[]);
     [killed, slow_id].iter().for_each(|id| _ = sandbox.run(&["wait", "--resume", id]).success());
+}
+
+#[cfg(target_os = "linux")] // needs capabilities
+fn unable_to_override_modes(mut run: Run) -> Run {
+    use std::os::unix::process::CommandExt;
+
+    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+    // SAFETY: one system call. It keeps root from writing all the same, and fails harmlessly for anyone else.
+    unsafe {
+        run.command.pre_exec(|| {
+            libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
+            Ok(())
+        })
+    };
+    run
 }

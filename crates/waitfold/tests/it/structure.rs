@@ -84,3 +84,35 @@ fn only_sys_may_have_unsafe_code() {
         assert!(source(root).contains("#![forbid(unsafe_code)]"), "{}", root.display());
     }
 }
+
+/// Whether the first of these lines keeps something from a system, and does not say why.
+fn is_unexplained_exception(lines: &[&str]) -> bool {
+    let line = lines[0].trim();
+    let has_words_after = |mark| line.split_once(mark).is_some_and(|(_, rest)| rest.starts_with(char::is_alphabetic));
+    if line.starts_with("#[cfg(") || line.starts_with("#![cfg(") {
+        return !has_words_after(")] // ");
+    }
+    if line.starts_with("#[cfg_attr(") || line.starts_with("#[ignore") {
+        return !has_words_after("ignore = \"");
+    }
+    if line.starts_with("if is_skipped_under_wine(") {
+        return !has_words_after("(\"");
+    }
+    let asks_for_system = ["if", "match", "="].iter().any(|word| line.contains(&format!("{word} cfg!(")));
+    asks_for_system && !lines.iter().take(2).any(|line| line.contains("// "))
+}
+
+#[test]
+fn each_exception_for_a_system_gives_its_reason() {
+    for bare in ["#[cfg(unix)]", "#![cfg(unix)] // ", "#[cfg_attr(windows, ignore)]", "#[ignore = \"\"]"] {
+        assert!(is_unexplained_exception(&[bare]), "{bare}");
+    }
+    let crates = crates();
+    let tests = entries(&crates).map(|folder| folder.join("tests")).filter(|folder| folder.is_dir());
+    let sources: String =
+        tests.filter(|folder| !folder.ends_with("squad/tests")).map(|folder| source(&folder)).collect();
+    let lines: Vec<_> = sources.lines().collect();
+    let unexplained = (0..lines.len()).filter(|at| is_unexplained_exception(&lines[*at..]));
+    let unexplained: Vec<_> = unexplained.map(|at| lines[at..lines.len().min(at + 3)].join("\n")).collect();
+    assert!(unexplained.is_empty(), "these give no reason:\n{}", unexplained.join("\n\n"));
+}

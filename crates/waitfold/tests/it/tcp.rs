@@ -1,7 +1,7 @@
 //! The `tcp` condition.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+#[cfg(unix)] // needs Unix sockets
 use std::os::unix::net::UnixListener;
 
 use tokio::net::TcpSocket;
@@ -35,8 +35,7 @@ impl Port {
 }
 
 fn listen(socket: &TcpSocket, backlog: i32) -> SocketAddr {
-    // SAFETY: `listen` takes no pointer, and the descriptor is open.
-    assert_eq!(unsafe { libc::listen(socket.as_raw_fd(), backlog) }, 0);
+    listen_on(socket, backlog);
     socket.local_addr().unwrap()
 }
 
@@ -67,6 +66,7 @@ fn localhost_is_reached_in_whichever_family_starts_to_listen() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a connection hang on a full backlog")]
 #[test]
 fn an_address_that_hangs_does_not_hold_up_the_other() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
@@ -79,12 +79,14 @@ fn an_address_that_hangs_does_not_hold_up_the_other() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux refuses at once on a port that is just bound")]
 #[test]
 fn a_timeout_says_that_the_port_refused() {
     let (sandbox, port) = (Sandbox::new(), Port::hold());
     sandbox.assert_timeout_shows(tcp(port.number), "Connection refused");
 }
 
+#[cfg(unix)] // needs Unix sockets
 #[test]
 fn a_socket_counts_once_something_listens_on_it() {
     let sandbox = Sandbox::new();
@@ -103,6 +105,7 @@ fn what_can_never_answer_is_refused_at_once() {
     }
 }
 
+#[cfg(unix)] // needs Unix sockets
 #[test]
 fn over_mcp_a_socket_outside_the_project_needs_permission_even_through_a_link() {
     let sandbox = Sandbox::new();
@@ -137,8 +140,11 @@ fn a_port_that_drops_each_connection_is_pending_until_it_keeps_one() {
     assert_has(&wait.result(), json!({"status": "matched"}));
 }
 
+#[cfg(target_os = "linux")] // only there does `shutdown` end the listening and keep the port
 #[test]
 fn missing_waits_until_nothing_listens() {
+    use std::os::fd::AsRawFd;
+
     let (sandbox, port) = (Sandbox::new(), Port::hold());
     let address = listen(&port.v4, 128).to_string();
     let flags = ["wait", "--tcp", &address, "--missing"];
@@ -150,6 +156,7 @@ fn missing_waits_until_nothing_listens() {
     sandbox.run(&["wait", "--tcp", "./absent.sock", "--missing"]).success();
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn a_deadline_that_passed_in_a_sleep_leaves_a_last_try() {
     let Some(clock) = Clock::stopped() else { return };
@@ -171,6 +178,7 @@ fn a_deadline_that_passed_in_a_sleep_leaves_a_last_try() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn over_mcp_a_port_is_not_free_while_a_sandboxed_command_listens_on_it() {
     if !can_unshare() || skip::unless_installed("python3").is_none() {

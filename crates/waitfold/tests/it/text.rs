@@ -10,6 +10,7 @@ fn words(line: &str) -> Vec<&str> {
     line.split(' ').collect()
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_result_begins_with_what_happened() {
     let sandbox = Sandbox::new();
@@ -39,6 +40,7 @@ fn a_result_begins_with_what_happened() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_tab_in_output_is_shown_as_spaces() {
     let sandbox = Sandbox::new();
@@ -85,6 +87,7 @@ fn an_error_in_a_json_request_names_fields_and_lists_them_all() {
     assert_refused(&unknown, "use one of key, state, after, new_only, project, label");
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]
 #[test]
 fn a_misspelt_job_gets_the_near_name() {
     let sandbox = Sandbox::new();
@@ -95,6 +98,7 @@ fn a_misspelt_job_gets_the_near_name() {
     assert!(!sandbox.run(&["logs", "other"]).exits(2).stdout.contains("did you mean"));
 }
 
+#[cfg(unix)] // needs a pseudo-terminal
 #[test]
 fn a_finished_wait_is_listed_with_what_it_was_for() {
     let sandbox = Sandbox::new();
@@ -116,6 +120,7 @@ fn doctor_says_that_it_means_hook_events() {
     assert!(shown.contains("\nhook events: none has arrived"), "{shown}");
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn quiet_leaves_the_exit_code_and_errors() {
     let sandbox = Sandbox::new();

@@ -138,6 +138,7 @@ fn it_ends_with_its_terminal_and_refuses_a_pipe() {
     assert!(matches!(code, Some(2 | 129)), "{code:?}");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn a_store_that_is_read_only_or_broken_is_shown_as_such() {
     if !can_unshare() {

@@ -76,6 +76,7 @@ fn timeouts_become_a_deadline() {
     assert_has(&again, json!({"status": "timed_out", "deadline": "2020-01-01T00:00:00Z"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn flags_give_each_verdict_its_exit_code() {
     let sandbox = Sandbox::new();
@@ -106,7 +107,7 @@ fn flags_give_each_verdict_its_exit_code() {
 fn a_signal_ends_the_wait_with_its_progress_printed_and_saved() {
     let sandbox = Sandbox::new();
     let wait = sandbox.cli(&["wait", "--file", ".", "--file", "out", "--output", "saved.json"]).spawn().blocked();
-    wait.send(libc::SIGTERM);
+    wait.send(SIGTERM);
     let ended = wait.finish().exits(143);
     assert_has(&ended.json(), json!({"status": "cancelled", "progress": {"ready": 1}}));
     assert_eq!(sandbox.read("saved.json"), ended.stdout);
@@ -114,6 +115,7 @@ fn a_signal_ends_the_wait_with_its_progress_printed_and_saved() {
     assert_has(&sandbox.wait(ended.json()["continue_wait"].take()), json!({"status": "matched", "ready": [{}]}));
 }
 
+#[cfg_attr(windows, ignore = "no name may hold a control character")]
 #[test]
 fn text_output_cannot_drive_a_terminal() {
     let (sandbox, hostile) = (Sandbox::new(), "x\x1b]0;title\x07\x1b[2J\u{9b}1m\x08\u{202e}y");
@@ -177,6 +179,7 @@ fn a_key_that_is_given_twice_is_refused() {
     assert!(mcp.reply(77).to_string().contains("path: is given twice"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_shell_operator_is_refused_unless_the_program_has_a_use_for_it() {
     let sandbox = Sandbox::new();
@@ -200,6 +203,7 @@ fn a_shell_operator_is_refused_unless_the_program_has_a_use_for_it() {
     }
 }
 
+#[cfg(unix)] // a variable is bytes only on Unix
 #[test]
 fn a_variable_of_ours_that_is_not_utf8_is_not_ignored() {
     let sandbox = Sandbox::new();

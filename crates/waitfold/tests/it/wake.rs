@@ -1,6 +1,6 @@
 //! `wake: true`: MCP tasks, `codex queue` (a stub here) and Claude Code's hook.
 
-use crate::stored_waits::{count, endless_probe, next_id, on_signal, signal, store, stored_id};
+use crate::stored_waits::{count, endless_probe, next_id, on_signal, signal, store, stored_id, with_tasks};
 use crate::support::*;
 
 /// A sandbox with a stub for `codex`. Dropping it ends the waits that a failed test left in the background.
@@ -17,15 +17,14 @@ impl Desk {
 
 impl Drop for Desk {
     fn drop(&mut self) {
-        in_background(&self.0).into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
+        in_background(&self.0).into_iter().for_each(|pid| kill(pid, SIGKILL));
     }
 }
 
 fn in_background(sandbox: &Sandbox) -> Vec<u32> {
-    let ending = format!("{}\0background-wait\0", sandbox.db.display());
-    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(&ending)))
-        .collect()
+    let ending = [sandbox.db.display().to_string(), "background-wait".into()];
+    let processes = waitfold_sys::platform::process::all().unwrap().into_iter();
+    processes.filter(|process| process.argv().ends_with(&ending)).filter_map(|process| process.local_pid()).collect()
 }
 
 fn kill(pid: u32, signal: i32) {
@@ -93,10 +92,6 @@ fn stop_hook(sandbox: &Sandbox, session: &str) -> Running {
     sandbox.cli(&["hook", "claude", "--rewake"]).stdin(payload.to_string()).spawn()
 }
 
-pub fn with_tasks(serve: Run) -> Mcp {
-    Mcp::start(serve, Handshake::Discover, json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}))
-}
-
 #[track_caller]
 fn task(mcp: &mut Mcp, request: Value) -> String {
     let call = mcp.begin("wait_for", waking(request));
@@ -138,10 +133,10 @@ fn a_result_that_was_collected_wakes_nobody() {
     let id = start_in_background(&mut codex(sandbox), on_signal("go"));
     let slow_collector = sandbox.waiter(json!({"resume": id})).spawn();
     stored_id(&slow_collector);
-    slow_collector.send(libc::SIGSTOP);
+    slow_collector.send(SIGSTOP);
     sandbox.signal("go", &[]);
     until("the result is stored", || count(sandbox, "wait.result.*") == 1);
-    slow_collector.send(libc::SIGCONT);
+    slow_collector.send(SIGCONT);
     slow_collector.finish().success();
     assert_eq!(wakes(sandbox), [""; 0]);
     assert_eq!(deliveries(sandbox, &id), r#""collected""#);
@@ -189,13 +184,13 @@ fn cancelling_leaves_no_probe_no_process_and_no_wake() {
 fn an_agent_is_told_when_its_wait_has_lost_its_process() {
     let Desk(sandbox) = &Desk::new();
     let id = start_in_background(&mut codex(sandbox), on_signal("go"));
-    end_process(sandbox, libc::SIGTERM);
+    end_process(sandbox, SIGTERM);
     assert_eq!(wakes(sandbox), queued(&id, LOST));
 
     let mut mcp = sandbox.mcp();
     let id = start_in_background(&mut mcp, from_claude(on_signal("go")));
     let hook = stop_hook(sandbox, "s");
-    end_process(sandbox, libc::SIGKILL);
+    end_process(sandbox, SIGKILL);
     assert_eq!(hook.finish().exits(2).stderr.trim(), message(&id, LOST));
     sandbox.signal("go", &[]);
     assert_has(&mcp.wait(json!({"resume": id})), json!({"status": "matched"}));
@@ -318,7 +313,7 @@ fn a_task_outlives_its_server_and_its_own_process() {
     let changed = json!({"targets": [signal("go"), {"kind": "file", "path": "out", "event": "changed"}]});
     let id = task(&mut with_tasks(sandbox.cli(&["serve"])), changed);
     let mut mcp = with_tasks(sandbox.cli(&["serve"]));
-    for signal in [libc::SIGKILL, libc::SIGTERM] {
+    for signal in [SIGKILL, SIGTERM] {
         // A process looks dead a moment before its last thread has let go of its lock.
         until("a process is waiting", || {
             assert_has(&poll(&mut mcp, &id), json!({"status": "working"}));
@@ -358,7 +353,7 @@ fn a_cancelled_task_stays_cancelled_even_if_its_process_was_dead() {
     for is_killed in [false, true] {
         let id = task(&mut mcp, on_signal("never"));
         if is_killed {
-            end_process(sandbox, libc::SIGKILL);
+            end_process(sandbox, SIGKILL);
         }
         assert_has(&mcp.request("tasks/cancel", json!({"taskId": id})), json!({"error": null}));
         assert_has(&ended(&mut mcp, &id), json!({"status": "cancelled"}));

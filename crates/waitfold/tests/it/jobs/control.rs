@@ -2,6 +2,7 @@
 
 use super::*;
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds an orphan")]
 #[test]
 fn kill_ends_the_whole_tree_even_orphans_that_ignore_it() {
     let sandbox = Sandbox::new();
@@ -13,6 +14,7 @@ fn kill_ends_the_whole_tree_even_orphans_that_ignore_it() {
     assert_has(&sandbox.run(&["kill", &id]).success().json(), json!({"state": "killed"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_grace_is_for_grandchildren_too() {
     let sandbox = Sandbox::new();
@@ -28,6 +30,7 @@ fn the_grace_is_for_grandchildren_too() {
     assert!(running.finish().stdout.ends_with("saved\n"));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs bash 4")]
 #[test]
 fn kill_spares_the_reader_and_is_not_held_up_by_it() {
     let sandbox = Sandbox::new();
@@ -39,6 +42,7 @@ fn kill_spares_the_reader_and_is_not_held_up_by_it() {
     assert!(is_alive(reader));
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]
 #[test]
 fn a_detached_job_outlives_the_command_that_started_it() {
     let sandbox = Sandbox::new();
@@ -63,17 +67,19 @@ fn pruning_removes_the_files_of_ended_jobs_only() {
     assert_has(&sandbox.run(&["kill", "build"]).json(), json!({"id": live, "state": "killed"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn kill_ends_a_suspended_job() {
     let sandbox = Sandbox::new();
     let (running, _) = start(&sandbox, "echo $$ > pid; hold never");
     let pid = pid_in(&sandbox, "pid");
-    running.send(libc::SIGSTOP);
+    running.send(SIGSTOP);
     until("the card says so", || sandbox.look(condition("build", json!({}))).to_string().contains("suspended"));
     assert_has(&sandbox.run(&["kill", "build"]).success().json(), json!({"state": "killed"}));
     assert!(!is_alive(pid));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds an orphan")]
 #[test]
 fn kill_ends_what_a_finished_or_lost_job_left_behind() {
     let sandbox = Sandbox::new();
@@ -88,6 +94,7 @@ fn kill_ends_what_a_finished_or_lost_job_left_behind() {
     assert_eq!(pids.map(is_alive), [false, false]);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds an orphan")]
 #[test]
 fn a_leftover_that_cannot_be_shown_to_be_the_jobs_is_named_and_spared() {
     let sandbox = Sandbox::new();
@@ -98,6 +105,7 @@ fn a_leftover_that_cannot_be_shown_to_be_the_jobs_is_named_and_spared() {
     assert!(reason.contains(&format!("left pid {pid} (daemon) running")) && is_alive(pid), "{reason}");
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]
 #[test]
 fn kill_takes_several_names_or_all_of_the_project() {
     let sandbox = Sandbox::new();

@@ -2,9 +2,10 @@
 
 use super::*;
 
+#[cfg(unix)] // needs Unix signals
 #[test]
 fn a_job_that_ignores_a_signal_was_not_killed() {
-    for signal in [libc::SIGHUP, libc::SIGTERM] {
+    for signal in [SIGHUP, SIGTERM] {
         let sandbox = Sandbox::new();
         let (running, id) = start(&sandbox, "trap '' HUP TERM; trap 'touch go' WINCH; echo up; hold go");
         until_printed(&running, "up");
@@ -16,9 +17,10 @@ fn a_job_that_ignores_a_signal_was_not_killed() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_job_that_works_on_after_a_hangup_was_not_killed_but_a_slow_shutdown_was() {
-    for (signal, status) in [(libc::SIGHUP, "matched"), (libc::SIGTERM, "failed")] {
+    for (signal, status) in [(SIGHUP, "matched"), (SIGTERM, "failed")] {
         let sandbox = Sandbox::new();
         let (running, id) = start(&sandbox, "trap 'sleep 2.2; exit 0' HUP TERM; echo up; hold never");
         until_printed(&running, "up");
@@ -27,6 +29,7 @@ fn a_job_that_works_on_after_a_hangup_was_not_killed_but_a_slow_shutdown_was() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds an orphan")]
 #[test]
 fn a_card_tells_of_what_a_job_left_running() {
     let sandbox = Sandbox::new();
@@ -38,6 +41,7 @@ fn a_card_tells_of_what_a_job_left_running() {
     );
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_card_tells_of_a_suspended_job() {
     let sandbox = Sandbox::new();

@@ -1,5 +1,6 @@
 //! `run --brief`, `--timeout`, `--replace` and `--detach`, and a job that is started with `&`.
 
+#[cfg(unix)] // needs a pseudo-terminal
 use std::io::Write;
 
 use super::*;
@@ -21,6 +22,7 @@ fn a_brief_run_prints_only_the_digest() {
     assert!(missing.stdout.contains("cannot run") && !missing.stderr.contains("cannot run"), "{missing:?}");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_timeout_ends_the_whole_job_and_is_no_success() {
     let sandbox = Sandbox::new();
@@ -32,6 +34,7 @@ fn a_timeout_ends_the_whole_job_and_is_no_success() {
     run(&sandbox, &["--timeout", "1h"], "exit 7").run().exits(7);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_replacement_starts_once_the_old_run_has_ended() {
     let sandbox = Sandbox::new();
@@ -49,6 +52,7 @@ fn a_replacement_starts_once_the_old_run_has_ended() {
     assert_has(&wait(&sandbox, &old_id, json!({})), json!({"failed": [{"state": "killed"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_detached_job_writes_to_a_terminal_and_a_piped_one_is_suspected_of_buffering() {
     let sandbox = Sandbox::new();
@@ -66,6 +70,7 @@ fn a_detached_job_writes_to_a_terminal_and_a_piped_one_is_suspected_of_buffering
     assert_eq!(sandbox.run(&["logs", id]).stdout, "serving\n");
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]
 #[test]
 fn detaching_a_missing_program_fails() {
     let sandbox = Sandbox::new();
@@ -73,6 +78,7 @@ fn detaching_a_missing_program_fails() {
     assert!(reason.contains("cannot run") && reason.contains("no-such-program"), "{reason}");
 }
 
+#[cfg(unix)] // needs a pseudo-terminal
 #[test]
 fn a_job_in_a_shells_background_is_not_suspended_for_reading_keys() {
     let sandbox = Sandbox::new();
@@ -90,6 +96,7 @@ fn a_job_in_a_shells_background_is_not_suspended_for_reading_keys() {
     terminal.child.kill().and_then(|()| terminal.child.wait()).unwrap();
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn each_round_of_a_watcher_has_its_own_verdict_even_for_a_new_shell() {
     let sandbox = Sandbox::new();

@@ -4,6 +4,7 @@ use super::*;
 
 const SCRIPT: &str = r"seq 500; printf '\033[31ma.c:7:2: error\033[0m: no semicolon\n'; seq 500; printf end";
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn logs_picks_lines() {
     let sandbox = Sandbox::new();
@@ -16,6 +17,7 @@ fn logs_picks_lines() {
     assert!(sandbox.run(&["logs", "build", "--grep", "("]).exits(2).stdout.contains("--grep"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn following_starts_at_the_last_lines() {
     let sandbox = Sandbox::new();
@@ -27,6 +29,7 @@ fn following_starts_at_the_last_lines() {
     assert_eq!(logs.finish().success().stdout, "30\n35\n40\n45\n");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_model_gets_a_bounded_look() {
     let sandbox = Sandbox::new();

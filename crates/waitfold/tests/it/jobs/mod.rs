@@ -9,6 +9,7 @@ mod native;
 mod output;
 mod ports;
 mod start;
+#[cfg(unix)] // is about POSIX shells, signals and terminals
 mod transparency;
 mod waiting;
 
@@ -17,7 +18,11 @@ use std::path::PathBuf;
 use crate::support::*;
 
 /// Defines `hold FILE`, which lasts until that file exists or the test has ended.
-const PRELUDE: &str = r#"hold() { until [ -e "$1" ] || [ ! -d "$HOME" ]; do sleep 0.02; done; }; "#;
+const PRELUDE: &str = match cfg!(windows) {
+    // Its stand-in for the shell has `hold` built in.
+    true => "",
+    false => r#"hold() { until [ -e "$1" ] || [ ! -d "$HOME" ]; do sleep 0.02; done; }; "#,
+};
 
 fn job(sandbox: &Sandbox, script: &str) -> Run {
     sandbox.cli(&["run", "--name", "build", "--", "sh", "-c"]).arg(format!("{PRELUDE}{script}"))

@@ -78,6 +78,7 @@ fn a_run_from_before_the_session_is_not_the_answer() {
     assert_refused(&wait_as(&sandbox, "s"), "before your session began");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn an_announced_start_is_awaited_for_as_long_as_its_command_runs() {
     let sandbox = Sandbox::new();
@@ -165,6 +166,9 @@ fn new_only_gives_each_line_once_across_waits() {
 
 #[test]
 fn names_and_paths_resolve_in_the_callers_worktree() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init"]);
     sandbox.git(&["commit", "--allow-empty", "-m", "first"]);
@@ -188,6 +192,9 @@ fn names_and_paths_resolve_in_the_callers_worktree() {
 
 #[test]
 fn a_folder_does_not_become_readable_by_being_listed_as_a_worktree() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.git(&["init"]);
     let private = sandbox.write(sandbox.path("..").join("private/notes"), "text");
@@ -196,6 +203,7 @@ fn a_folder_does_not_become_readable_by_being_listed_as_a_worktree() {
     assert_refused(&sandbox.mcp().wait(request), "permission");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn a_result_that_could_not_be_written_has_not_been_reported() {
     let sandbox = Sandbox::new();
@@ -210,6 +218,7 @@ fn in_shell(sandbox: &Sandbox, script: &str) -> Run {
     sandbox.program("bash").args(["-c", script, BINARY])
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_wrapper_or_a_subshell_is_not_another_caller() {
     let sandbox = Sandbox::new();
@@ -218,6 +227,7 @@ fn a_wrapper_or_a_subshell_is_not_another_caller() {
     assert_refused(&in_shell(&sandbox, script).run().json(), "has been reported");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_wait_is_not_held_up_by_a_start_that_its_own_command_skipped() {
     let sandbox = Sandbox::new();
@@ -235,6 +245,7 @@ fn a_later_pass_in_another_folder_does_not_hide_a_failure_here() {
     assert_refused(&wait(&sandbox, "build", json!({})), "could mean 2 runs");
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]
 #[test]
 fn a_detached_job_that_is_started_again_is_the_newer_run() {
     let sandbox = Sandbox::new();
@@ -248,6 +259,7 @@ fn a_detached_job_that_is_started_again_is_the_newer_run() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_shells_old_pass_does_not_hide_a_run_whose_starter_has_gone() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -264,6 +276,7 @@ fn last_result(sandbox: &Sandbox, script: &str) -> Value {
     serde_json::from_str(output.stdout.lines().last().unwrap()).unwrap()
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_run_that_is_over_does_not_stand_in_for_one_that_a_later_command_may_start() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -282,6 +295,7 @@ fn a_run_that_is_over_does_not_stand_in_for_one_that_a_later_command_may_start()
     assert_refused(&last_result(&sandbox, next_script), "no new run has started");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_run_behind_many_build_tools_is_still_the_shells_own() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -290,6 +304,7 @@ fn a_run_behind_many_build_tools_is_still_the_shells_own() {
     assert_has(&last_result(&sandbox, script), json!({"status": "failed"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_quick_failure_is_not_hidden_by_a_pass_that_was_started_with_it() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -347,6 +362,7 @@ fn an_agents_pass_does_not_hide_a_failed_rerun_from_outside_its_session() {
     assert_has(&other_session, json!({"failed": [{"note": "this run was not started in your session"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_recipes_failure_is_not_hidden_by_a_pass_from_elsewhere() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -371,6 +387,7 @@ fn earlier_runs_that_overlapped_do_not_refuse_a_wait_for_a_new_one() {
     assert_has(&waiter.finish().json(), json!({"failed": [{"exit_code": 4}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_first_pass_of_a_loop_is_not_the_answer_while_the_loop_runs() {
     let sandbox = Sandbox::new();
@@ -399,6 +416,7 @@ fn of_two_agents_that_gave_the_same_command_neither_is_given_the_others_run() {
     assert_refused(&sandbox.mcp().call("wait_for", request), "could mean 2 runs");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_server_that_is_being_restarted_is_not_ready_by_its_old_line() {
     let sandbox = Sandbox::new().with_waitfold_on_path();
@@ -408,6 +426,7 @@ fn a_server_that_is_being_restarted_is_not_ready_by_its_old_line() {
     assert_refused(&last_result(&sandbox, script), "may yet start another");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_server_that_is_shutting_down_is_not_ready() {
     let sandbox = Sandbox::new();
@@ -420,6 +439,7 @@ fn a_server_that_is_shutting_down_is_not_ready() {
     kill.finish().success();
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_script_is_not_given_the_run_that_it_was_given_the_time_before() {
     let sandbox = Sandbox::new().with_waitfold_on_path();

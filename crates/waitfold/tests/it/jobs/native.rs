@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::support::hooks::{SESSION, after_call};
 use crate::support::*;
+#[cfg(unix)] // needs a pseudo-terminal
 use crate::top::Top;
 
 const TRANSCRIPT: &str = "transcript.jsonl";
@@ -120,6 +121,7 @@ fn the_hosts_trailer_is_no_part_of_the_first_error() {
     assert_eq!(sandbox.wait(json!({"jobs": [TASK]}))["failed"][0]["output"], "starting\nerror: boom");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_person_can_use_an_id_that_jobs_lists() {
     let sandbox = Sandbox::new();
@@ -151,6 +153,7 @@ fn a_file_that_is_no_tasks_output_is_not_read() {
     assert_refused(&claude("notes.txt").wait(json!({"targets": [target]})), "no live output");
 }
 
+#[cfg(unix)] // needs a pseudo-terminal
 #[test]
 fn top_shows_the_commands_of_both_hosts() {
     let sandbox = codex();

@@ -10,6 +10,7 @@ fn start_quietly(sandbox: &Sandbox, script: &str) -> String {
     started["id"].as_str().unwrap().into()
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_long_log_keeps_head_and_tail_and_those_who_follow_it_miss_nothing() {
     let sandbox = Sandbox::new();
@@ -35,6 +36,7 @@ fn a_long_log_keeps_head_and_tail_and_those_who_follow_it_miss_nothing() {
     assert_has(&wait(&sandbox, &id, json!({"text": "tail"})), json!({"status": "matched"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_line_is_not_delivered_again_after_a_cut() {
     let sandbox = Sandbox::new();
@@ -47,6 +49,7 @@ fn a_line_is_not_delivered_again_after_a_cut() {
     assert_has(&sandbox.wait(first["continue_wait"].clone()), json!({"triggered": [{"line": "warning 2"}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_rest_of_a_line_is_no_line_of_its_own_after_a_cut_or_in_a_continuation() {
     let sandbox = Sandbox::new();
@@ -63,6 +66,9 @@ fn the_rest_of_a_line_is_no_line_of_its_own_after_a_cut_or_in_a_continuation() {
 
 #[test]
 fn a_link_among_the_logs_leads_nowhere() {
+    if is_skipped_under_wine("Wine's CreateSymbolicLinkW is a stub") {
+        return;
+    }
     let sandbox = Sandbox::new();
     let secret = sandbox.write(sandbox.root.join("secret"), "password hunter2\n");
     let (_running, id) = start(&sandbox, "hold never");
@@ -100,6 +106,7 @@ fn the_card_of_a_failed_cargo_build_names_the_first_error_and_its_place() {
     assert!(output.len() < 2500 && !output.contains('\x1b'), "{output}");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_card_holds_a_cause_that_the_log_has_lost() {
     let sandbox = Sandbox::new();
@@ -109,6 +116,7 @@ fn the_card_holds_a_cause_that_the_log_has_lost() {
     assert!(!sandbox.run(&["logs", &id]).stdout.contains("no price"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn each_of_several_failed_jobs_keeps_its_causes() {
     let sandbox = Sandbox::new();

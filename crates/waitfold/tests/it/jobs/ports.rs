@@ -10,6 +10,7 @@ fn request(port: u16) -> Value {
     json!({"targets": [condition("build", json!({"text": "up"})), {"kind": "tcp", "address": port}]})
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux tells which process has a port")]
 #[test]
 fn a_job_is_not_ready_while_an_older_server_has_its_port() {
     let sandbox = Sandbox::new();
@@ -29,6 +30,7 @@ fn a_job_is_not_ready_while_an_older_server_has_its_port() {
     assert_has(&second.result(), json!({"status": "failed", "failed": [{"exit_code": 3}]}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux tells which process has a port")]
 #[test]
 fn a_port_that_the_job_does_not_want_counts_and_is_said_to_be_anothers() {
     let sandbox = Sandbox::new();

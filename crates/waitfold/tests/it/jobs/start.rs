@@ -23,6 +23,7 @@ fn a_command_runs_only_after_a_match_and_has_stdout_and_the_exit_code() {
     assert!(!sandbox.path("ran").exists());
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_server_lives_for_as_long_as_the_command_and_no_longer() {
     let sandbox = Sandbox::new();
@@ -32,6 +33,7 @@ fn a_server_lives_for_as_long_as_the_command_and_no_longer() {
     assert_eq!(["server.pid", "worker.pid"].map(|file| is_alive(pid_in(&sandbox, file))), [false, false]);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn what_a_server_writes_at_once_is_new_to_the_wait() {
     let sandbox = Sandbox::new();
@@ -42,6 +44,7 @@ fn what_a_server_writes_at_once_is_new_to_the_wait() {
     assert_has(&sandbox.run(&["kill", "api"]).json(), json!({"state": "killed"}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_crash_at_the_start_fails_the_wait_and_leaves_nothing() {
     let sandbox = Sandbox::new();
@@ -53,15 +56,16 @@ fn a_crash_at_the_start_fails_the_wait_and_leaves_nothing() {
     assert_has(&missing, json!({"failed": [{"label": "no-such-program", "exit_code": 127}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_server_ends_however_the_wait_or_the_command_is_ended() {
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+    for signal in [SIGINT, SIGTERM, SIGKILL] {
         for is_up in [false, true] {
             let sandbox = Sandbox::new();
             let script = format!("{} hold never", if is_up { "echo ready;" } else { "" });
             // Nothing is left to end the command's own children after SIGKILL.
             let test = match signal {
-                libc::SIGKILL => "echo $$ > test.pid; exec sleep 600",
+                SIGKILL => "echo $$ > test.pid; exec sleep 600",
                 _ => "sleep 600 & echo $! > test.pid; wait",
             };
             let rest = ["--contains", "ready", "--", "sh", "-c", test];
@@ -70,7 +74,7 @@ fn a_server_ends_however_the_wait_or_the_command_is_ended() {
             running.send(signal);
             let ended = running.finish();
             assert!(ended.signal == Some(signal) || ended.code == Some(128 + signal), "{ended:?}");
-            if signal == libc::SIGKILL {
+            if signal == SIGKILL {
                 until("both have ended", || !pids.into_iter().any(is_alive));
             }
             assert_eq!(pids.map(is_alive), [false, false], "signal {signal}");
@@ -78,6 +82,7 @@ fn a_server_ends_however_the_wait_or_the_command_is_ended() {
     }
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_crash_during_the_command_is_told_of() {
     let sandbox = Sandbox::new();
@@ -87,6 +92,7 @@ fn a_crash_during_the_command_is_told_of() {
     assert!(ran.stderr.contains("job server exited 9") && ran.stderr.contains("out of memory"), "{ran:?}");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn nothing_is_started_for_a_wait_that_is_refused() {
     let sandbox = Sandbox::new();
@@ -106,6 +112,7 @@ fn nothing_is_started_for_a_wait_that_is_refused() {
     assert_eq!(sandbox.run(&["jobs"]).json(), json!({"jobs": []}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds an orphan")]
 #[test]
 fn what_a_launcher_left_behind_ends_with_a_wait_that_is_killed() {
     let sandbox = Sandbox::new();

@@ -45,7 +45,7 @@ fn it_ends_as_the_command_does() {
     let sandbox = Sandbox::new();
     job(&sandbox, "exit 7").run().exits(7);
     job(&sandbox, "kill -SEGV $$").run().exits(139);
-    assert_eq!(job(&sandbox, "kill -TERM $$").run().signal, Some(libc::SIGTERM));
+    assert_eq!(job(&sandbox, "kill -TERM $$").run().signal, Some(SIGTERM));
     sandbox.cli(&["run"]).arg(sandbox.write("plain", "")).run().exits(126);
     sandbox.run(&["run", "no-such-program"]).exits(127);
     assert_has(&wait(&sandbox, "no-such-program", json!({})), json!({"failed": [{"exit_code": 127}]}));
@@ -54,7 +54,7 @@ fn it_ends_as_the_command_does() {
 
 #[test]
 fn a_signal_is_passed_on_and_a_polite_exit_is_no_success() {
-    for signal in [libc::SIGHUP, libc::SIGTERM] {
+    for signal in [SIGHUP, SIGTERM] {
         let sandbox = Sandbox::new();
         let (running, id) = start(&sandbox, "trap 'echo reloaded' USR1; trap 'exit 0' HUP TERM; echo up; hold never");
         until_printed(&running, "up");
@@ -72,6 +72,7 @@ fn a_closed_pipe_ends_the_command() {
     assert_eq!(printed, "y\n141\n");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn output_that_cannot_be_written_is_a_failure() {
     let finished = shell(&Sandbox::new(), r#""$0" run echo precious > /dev/full"#).run().exits(1);
@@ -102,10 +103,11 @@ fn a_terminal_keeps_its_input_its_size_and_ctrl_c() {
     Terminal::resize(&terminal.keys, 50, 132);
     terminal.shows("50 132\r\n");
     terminal.keys.write_all(b"\x03").unwrap();
-    assert_eq!(terminal.child.wait().unwrap().signal(), Some(libc::SIGINT));
+    assert_eq!(terminal.child.wait().unwrap().signal(), Some(SIGINT));
     assert_has(&wait(&sandbox, "build", json!({})), json!({"failed": [{"state": "killed", "exit_code": 130}]}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs the packet mode of Linux terminals")]
 #[test]
 fn a_pager_gets_the_modes_and_the_keys_that_it_asks_its_output_for() {
     let sandbox = Sandbox::new();

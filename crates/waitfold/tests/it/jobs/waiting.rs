@@ -17,6 +17,9 @@ fn a_name_means_the_newest_run_and_an_id_is_exact() {
 
 #[test]
 fn a_name_belongs_to_its_project() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     ["one", "two"].iter().for_each(|name| drop(sandbox.git(&["init", name])));
     sandbox.write("one/deep/file", "");
@@ -37,6 +40,7 @@ fn a_new_run_gets_time_to_appear_before_an_earlier_one_counts() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs libfaketime")]
 #[test]
 fn a_run_that_starts_within_the_grace_replaces_an_earlier_one() {
     // The grace cannot run out on a clock that stands still.
@@ -65,17 +69,19 @@ fn a_continuation_stays_with_its_run() {
     assert_has(&sandbox.wait(paused["continue_wait"].clone()), json!({"failed": [{"id": id, "exit_code": 7}]}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_killed_wrapper_is_lost_and_takes_its_command_along() {
     let sandbox = Sandbox::new();
     let (running, _) = start(&sandbox, "echo $$; hold never");
     until_printed(&running, "\n");
     let (waiter, pid) = (sandbox.block(json!({"jobs": ["build"]})), running.stdout().trim().to_owned());
-    running.send(libc::SIGKILL);
+    running.send(SIGKILL);
     assert_has(&waiter.result(), json!({"failed": [{"state": "lost", "exit_code": null, "output": pid}]}));
     until("the command has gone", || !is_alive(pid.parse().unwrap()));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn lines_prove_and_fail() {
     let sandbox = Sandbox::new();

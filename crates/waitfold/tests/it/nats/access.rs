@@ -28,6 +28,7 @@ fn a_login_comes_from_the_address_a_variable_or_a_file() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 #[test]
 fn a_login_reaches_no_output_argument_file_or_config() {
     let Some(server) = Server::start("authorization { token: s3cret }") else { return };

@@ -95,6 +95,7 @@ fn a_hook_whose_answer_is_lost_is_delivered_once() {
     assert_eq!(events(&server, "agent").len(), 3);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a second loopback address")]
 #[test]
 fn what_happens_while_the_server_is_away_is_delivered_with_no_further_command() {
     // On an address of its own, no other test can take its port meanwhile.
@@ -110,6 +111,7 @@ fn what_happens_while_the_server_is_away_is_delivered_with_no_further_command() 
     assert_has(&laptop.wait(json!({"jobs": ["build"]})), json!({"failed": [{"exit_code": 3}]}));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a second loopback address")]
 #[test]
 fn an_absent_server_fails_a_write_and_keeps_a_wait_pending_until_it_is_back() {
     let Some(mut server) = Server::start_on("127.0.0.6", "") else { return };

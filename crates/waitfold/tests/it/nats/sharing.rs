@@ -51,7 +51,7 @@ fn a_job_whose_machine_falls_silent_is_lost() {
     ]);
     until("it beats", || open(&server.address()).shared().unwrap().mark(&beat).is_ok_and(|mark| mark.is_some()));
     assert_has(&laptop.run(&["jobs"]).json(), json!({"jobs": [{"state": "running"}]}));
-    job.send(libc::SIGKILL);
+    job.send(SIGKILL);
     assert_has(&laptop.wait(json!({"jobs": ["build"]})), json!({"status": "failed", "failed": [{"state": "lost"}]}));
 }
 
@@ -80,6 +80,7 @@ fn the_paths_of_an_agents_records_count_only_on_its_own_machine() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs namespaces")]
 #[test]
 fn an_agent_is_lost_with_its_host() {
     if !can_unshare() {
@@ -100,7 +101,7 @@ fn an_agent_is_lost_with_its_host() {
     let request = json!({"targets": [agent("codex", "a")]});
     let seen = laptop.wait(with(request.clone(), json!({"timeout": ONE_LOOK})));
     assert_has(&seen, json!({"pending": [{"state": "running"}]}));
-    host.send(libc::SIGKILL);
+    host.send(SIGKILL);
     assert_has(&laptop.wait(request), json!({"status": "failed", "failed": [{"state": "lost"}]}));
 }
 

@@ -28,7 +28,7 @@ exit 1"#;
 
 fn kill_with_children(worker: Running) {
     // SAFETY: `kill` takes no pointer, and the group's leader is our child that has not been reaped.
-    assert_eq!(unsafe { libc::kill(-(worker.pid() as i32), libc::SIGKILL) }, 0);
+    assert_eq!(unsafe { libc::kill(-(worker.pid() as i32), SIGKILL) }, 0);
     worker.finish();
 }
 

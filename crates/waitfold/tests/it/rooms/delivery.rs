@@ -31,6 +31,7 @@ fn the_turn_is_an_ordinary_condition_that_is_claimed_only_when_it_ends_the_wait(
     assert_eq!(owner(&sandbox), "b");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
     let sandbox = held_room();
@@ -48,6 +49,7 @@ fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
     assert_eq!(bodies(result["events"].as_array().unwrap()), ["hello"]);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_take_whose_reply_cannot_be_written_gives_back_only_a_turn_that_it_got() {
     let sandbox = held_room();
@@ -75,6 +77,7 @@ fn a_message_stays_unread_if_its_result_cannot_be_saved() {
     assert_eq!(ok(&sandbox, "b", "msg recv")["payload"]["body"], "hello");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn a_message_stays_unread_and_a_turn_free_if_the_server_cannot_write_its_reply() {
     let sandbox = held_room();

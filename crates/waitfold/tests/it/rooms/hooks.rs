@@ -11,6 +11,7 @@ fn before(tool: &str, input: Value) -> Value {
     json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input})
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn an_agent_has_one_id_in_its_shell_and_over_mcp_and_siblings_have_their_own() {
     let sandbox = Sandbox::new();
@@ -35,6 +36,7 @@ fn an_agent_has_one_id_in_its_shell_and_over_mcp_and_siblings_have_their_own() {
     assert_eq!(sandbox.hook("claude", other), json!({}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn the_death_of_a_host_that_a_hook_vouched_for_is_offered_once() {
     let sandbox = Sandbox::new();
@@ -49,7 +51,7 @@ fn the_death_of_a_host_that_a_hook_vouched_for_is_offered_once() {
     let agent = |line: &str| sandbox.cli(&["room"]).args(line.split(' ')).env("CODEX_THREAD_ID", "t");
     assert_eq!(refusal(agent("take --reason impatient"))["error"], "takeover_not_available");
     let waiter = queue(&sandbox, "b", "");
-    host.send(libc::SIGKILL);
+    host.send(SIGKILL);
     assert_has(&waiter.result(), json!({"status": "takeover_available", "reason": "owner_gone"}));
     assert_has(
         &ok(&sandbox, "b", "wait --events --timeout 1ms"),

@@ -92,7 +92,7 @@ fn following_prints_what_comes_and_ends_with_its_cursor() {
     ok(&sandbox, "a", "msg send room hello");
     let last = ok(&sandbox, "a", "release")["event_seq"].take();
     until("both are printed", || follower.stdout().lines().count() == 2);
-    follower.send(libc::SIGTERM);
+    follower.send(SIGTERM);
     let followed = follower.finish().success();
     assert_has(&lines(&followed.stdout).into(), json!([{"event_type": "message_sent"}, {"event_type": "release"}]));
     assert_eq!(followed.stderr, format!("cursor_event_seq={last}\n"));

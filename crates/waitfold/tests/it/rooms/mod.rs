@@ -1,5 +1,6 @@
 //! Rooms, through the command line, the MCP tool and the hooks.
 
+#[cfg(unix)] // needs a POSIX shell and process groups
 mod crowd;
 mod delivery;
 mod hooks;

@@ -8,7 +8,7 @@ fn the_turn_goes_to_those_who_really_wait_in_their_order_with_the_handoff() {
     assert_has(&ok(&sandbox, "b", "wait --timeout 1ms"), json!({"status": "not_yet", "current_owner": "a"}));
     let [killed, parked, first, second] =
         [("k", ""), ("p", "--park"), ("d", ""), ("c", "")].map(|(agent, flags)| queue(&sandbox, agent, flags));
-    killed.send(libc::SIGKILL);
+    killed.send(SIGKILL);
     killed.finish();
 
     let handoff = json!({"status": "done", "next_action": "review", "artifacts": ["a.rs"], "own": 1});
@@ -110,6 +110,9 @@ fn closing_and_kicking_end_waits_and_history_outlives_the_members() {
 
 #[test]
 fn worktrees_share_a_room_and_nested_ones_are_their_own() {
+    if is_skipped_under_wine("needs git for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     ["src/lib.rs", "vendor/x"].into_iter().for_each(|path| drop(sandbox.write(path, "")));
     for line in ["init -q", "add .", "commit -qm first", "worktree add -q ../linked", "init -q vendor"] {
@@ -148,6 +151,7 @@ fn pruning_spares_a_live_room_and_its_unread_messages() {
     assert_eq!(refusal(room(&sandbox, "a", "state"))["error"], "room_not_found");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn instructions_are_layered_and_show_only_the_callers_section() {
     let sandbox = Sandbox::new();
@@ -164,6 +168,7 @@ fn instructions_are_layered_and_show_only_the_callers_section() {
     assert_has(&ok(&sandbox, "a", "instructions reset --user"), json!({"removed": true}));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn of_two_live_shells_with_the_default_id_only_one_has_the_turn() {
     let sandbox = Sandbox::new();

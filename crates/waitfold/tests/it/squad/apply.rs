@@ -17,7 +17,7 @@ fn every_kind_of_change_reaches_a_dirty_checkout_and_only_on_apply() {
     let reply = repo.finish(repo.tasks(&[
         (
             "one",
-            "grep -q uncommitted a.txt; [ ! -e ignored.log ]; sed -i s/1/one/ a.txt; mv b.txt c.txt; echo x > x.log",
+            "grep -q uncommitted a.txt; [ ! -e ignored.log ]; perl -pi -e s/1/one/ a.txt; mv b.txt c.txt; echo x > x.log",
         ),
         (
             "two",
@@ -25,7 +25,7 @@ fn every_kind_of_change_reaches_a_dirty_checkout_and_only_on_apply() {
         ),
         (
             "three",
-            "sed -i s/9/nine/ b.txt; rm README.md; chmod +x api/go.mod; echo more | tee -a untracked.txt st*.txt",
+            "perl -pi -e s/9/nine/ b.txt; rm README.md; chmod +x api/go.mod; echo more | tee -a untracked.txt st*.txt",
         ),
     ]));
     assert_ends(&reply, "done", &["9 paths"]);
@@ -51,7 +51,7 @@ fn every_kind_of_change_reaches_a_dirty_checkout_and_only_on_apply() {
 #[test]
 fn coders_that_change_one_line_conflict_by_name() {
     let repo = Repo::new();
-    let tasks = [("a", "sed -i s/1/A/ a.txt"), ("b", "echo b > b.txt"), ("c", "sed -i s/1/C/ a.txt")];
+    let tasks = [("a", "perl -pi -e s/1/A/ a.txt"), ("b", "echo b > b.txt"), ("c", "perl -pi -e s/1/C/ a.txt")];
     let reply = repo.finish(repo.tasks(&tasks));
     assert_ends(&reply, "conflict", &["c conflicts with a in: a.txt"]);
     assert!(repo.read(repo.file_of(&id(&reply), "task-c.diff")).contains("+C"));
@@ -61,7 +61,7 @@ fn coders_that_change_one_line_conflict_by_name() {
 #[test]
 fn a_patch_that_does_not_fit_changes_nothing() {
     let repo = Repo::new();
-    let edits = "sed -i s/1/coder/ a.txt b.txt; rm README.md; mkdir -p new/sub z; echo > new/sub/f";
+    let edits = "perl -pi -e s/1/coder/ a.txt b.txt; rm README.md; mkdir -p new/sub z; echo > new/sub/f";
     let run = repo.done(&format!("{edits}; head -c 9000000 /dev/zero > z/big"));
     let refused = |apply: Run, cause: &str| {
         let before = repo.contents();
@@ -140,7 +140,8 @@ fn verify_runs_on_the_merged_work() {
 #[test]
 fn the_files_tell_whether_a_patch_is_applied() {
     let repo = Repo::new();
-    let run = repo.done("sed -i s/1/coder/ a.txt; mv b.txt c.txt; rm README.md; echo new > d.txt; chmod +x api/go.mod");
+    let run =
+        repo.done("perl -pi -e s/1/coder/ a.txt; mv b.txt c.txt; rm README.md; echo new > d.txt; chmod +x api/go.mod");
     let apply = || repo.run(&["squad", "apply", "--write", &run]).success().json();
     assert_has(&apply(), json!({"applied": true, "dry_run": false}));
     let applied = repo.contents();

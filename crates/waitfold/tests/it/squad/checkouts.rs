@@ -22,7 +22,7 @@ fn coders_and_verify_see_a_submodules_files_and_can_change_them() {
     repo.append("lib/a.txt", "uncommitted\n");
     repo.write("lib/private.log", "");
     let script =
-        "[ ! -e lib/private.log ]; [ -z $(git status --porcelain) ]; sed -i s/1/one/ lib/a.txt; echo > lib/new";
+        "[ ! -e lib/private.log ]; [ -z $(git status --porcelain) ]; perl -pi -e s/1/one/ lib/a.txt; echo > lib/new";
     let reply = repo.finish(with(repo.tasks(&[("a", script)]), json!({"verify": ["test", "-f", "lib/b.txt"]})));
     assert_ends(&reply, "done", &["2 paths: M lib/a.txt, A lib/new"]);
     assert_eq!(repo.squad(&["apply", "--write", &id(&reply)])["applied"], true);
@@ -76,7 +76,7 @@ fn a_filtered_file_is_patched_as_the_user_sees_it() {
 #[test]
 fn a_coders_ignored_files_are_named_and_the_small_ones_kept() {
     let repo = Repo::new();
-    let script = "mkdir out build.log; echo findings > out/report.log; truncate -s 9M build.log/big";
+    let script = "mkdir out build.log; echo findings > out/report.log; head -c 9437184 /dev/zero > build.log/big";
     let reply = repo.finish(repo.tasks(&[("a", script)]));
     assert_ends(&reply, "no_changes", &["git ignores it: build.log/, out/"]);
     let kept = repo.read(repo.file_of(&id(&reply), "ignored-a.diff"));

@@ -120,7 +120,7 @@ fn revise_and_verify_each_give_a_new_run_from_the_latest() {
     assert!(verified.stderr.contains(&format!("from the work of {failed}")), "{}", verified.stderr);
     assert_ends(&verified.json(), "done", &["It passes ls"]);
 
-    repo.tasks(&[("a", "sed -i s/wrong/right/ c.txt")]);
+    repo.tasks(&[("a", "perl -pi -e s/wrong/right/ c.txt")]);
     let revised = repo.squad(&["revise", &failed[3..9], "--wait", "Make it right"]);
     assert_ends(&revised, "done", &["It passes grep"]);
     repo.tasks(&[("a", "echo more >> c.txt")]);

@@ -10,6 +10,7 @@ fn assert_none_is_left(repo: &Repo) {
     assert_eq!(["coder", "child", "daemon"].map(|name| is_alive(repo.pid(name))), [false; 3]);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds a daemon that has left its session")]
 #[test]
 fn a_failure_has_its_code_its_words_and_its_log_and_waits_for_the_others() {
     let repo = Repo::new();
@@ -46,6 +47,7 @@ fn a_run_without_changes_says_so() {
     assert_eq!(reply["next_action"], "none");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds a daemon that has left its session")]
 #[test]
 fn cancelling_stops_everything_keeps_the_work_and_is_final() {
     let repo = Repo::new();
@@ -74,6 +76,7 @@ fn cancelling_in_the_review_window_costs_nothing() {
     assert_ends(&repo.finish(with(repo.tasks(&[("a", "")]), json!({"review_window": "50ms"}))), "no_changes", &[]);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux finds a daemon that has left its session")]
 #[test]
 fn cancelling_stops_verify() {
     let repo = Repo::new();
@@ -84,6 +87,7 @@ fn cancelling_stops_verify() {
     assert_none_is_left(&repo);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 #[test]
 fn a_supervisor_that_is_killed_takes_its_coders_and_leaves_their_work() {
     for (signal, state) in [("-KILL", "lost"), ("-TERM", "cancelled")] {
@@ -104,6 +108,7 @@ fn a_supervisor_that_is_killed_takes_its_coders_and_leaves_their_work() {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 #[test]
 fn a_supervisor_that_is_killed_during_verify_leaves_the_merged_patch() {
     let repo = Repo::new();

@@ -5,7 +5,7 @@ use crate::kills::{RENAME, is_killed_at, with_fault};
 
 /// The journal's own rename comes first, so at this one `a.txt` has been written and `b.txt` has not.
 const AFTER_A: usize = 3;
-const BOTH: &str = "sed -i s/1/coder/ a.txt b.txt";
+const BOTH: &str = "perl -pi -e s/1/coder/ a.txt b.txt";
 
 fn apply(run: &str) -> [&str; 4] {
     ["squad", "apply", "--write", run]
@@ -16,7 +16,7 @@ fn every_kind(repo: &Repo) -> String {
     repo.link("link", "a.txt");
     repo.program("chmod").args(["go=", "a.txt", "api", "web/src", "web/src/app.js"]).run().success();
     let run = repo.done(
-        "sed -i s/1/coder/ a.txt; chmod +x web/package.json; mv web/src/app.js moved; ln -sfn moved link
+        "perl -pi -e s/1/coder/ a.txt; chmod +x web/package.json; mv web/src/app.js moved; ln -sfn moved link
          rm -r b.txt api README.md; mkdir -p b.txt/deep; echo in > b.txt/deep/f; echo file > api",
     );
     repo.append("a.txt", "uncommitted\n");

@@ -52,6 +52,7 @@ fn a_rename_of_case_reaches_the_patch_and_the_checkout() {
     assert_says(&repo.squad(&["apply", "--write"]), &["has this patch already"]);
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs strace")]
 #[test]
 fn a_rename_of_case_is_undone_after_a_kill_at_any_step() {
     let (repo, _folder) = repo();

@@ -5,6 +5,7 @@ mod checkouts;
 mod commands;
 mod dependencies;
 mod endings;
+#[cfg(target_os = "linux")] // needs strace
 mod journal;
 mod letter_case;
 mod planning;
@@ -13,7 +14,10 @@ mod safety;
 mod verifying;
 
 use std::ops::Deref;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+
+use waitfold_core::text::fingerprint;
 
 use crate::support::*;
 
@@ -110,8 +114,20 @@ impl Repo {
 
     /// The name, mode and contents of all in the checkout, `.git` included, but for the squad's own folder.
     fn contents(&self) -> String {
-        let list = "find . -path ./.codex -prune -o -printf '%p %m %l\\n' -type f -exec cksum {} + | sort";
-        self.program("sh").args(["-c", list]).run().success().stdout
+        let mut lines = Vec::new();
+        let mut queue = vec![self.project.clone()];
+        while let Some(path) = queue.pop() {
+            let metadata = path.symlink_metadata().unwrap();
+            if metadata.is_dir() {
+                let entries = path.read_dir().unwrap().map(|entry| entry.unwrap().path());
+                queue.extend(entries.filter(|entry| *entry != self.path(".codex")));
+            }
+            let sum = metadata.is_file().then(|| fingerprint(&std::fs::read(&path).unwrap()));
+            let name = path.strip_prefix(&self.project).unwrap();
+            lines.push(format!("{name:?} {:o} {:?} {sum:?}\n", metadata.mode(), path.read_link().ok()));
+        }
+        lines.sort();
+        lines.concat()
     }
 }
 
@@ -235,7 +251,7 @@ fn thirteen_coders_start_while_git_is_locked_and_a_failed_ones_work_outlives_pru
 
     let old = repo.done("echo new > c.txt");
     until("its worktrees are gone", || !repo.workshop(&old).join("trees").exists());
-    let age = "touch -d '20 days ago' \"$1/lock\" .codex/*/runs/*/*";
+    let age = "touch -t 202001010000 \"$1/lock\" .codex/*/runs/*/*";
     repo.program("sh").args(["-c", age, "sh"]).arg(repo.workshop(&old)).run().success();
     repo.done("echo new > c.txt");
     until("the old run is pruned", || !repo.file_of(&old, "").exists() && !repo.workshop(&old).exists());

@@ -20,7 +20,7 @@ fn a_revision_starts_from_the_failed_work_and_the_checkout_as_it_is_now() {
     let failed = repo.finish(with(repo.tasks(&[("a", "echo wrong > a.txt; echo kept > new.txt")]), verify));
     assert_ends(&failed, "failed", &[]);
     repo.write("b.txt", "the user's edit\n");
-    let mended = repo.revise(&failed, "a", "grep -q user b.txt; sed -i s/wrong/right/ a.txt");
+    let mended = repo.revise(&failed, "a", "grep -q user b.txt; perl -pi -e s/wrong/right/ a.txt");
     assert_ends(&mended, "done", &["2 paths: M a.txt, A new.txt", "It passes"]);
     for told in ["Mend it", "It was asked: Do the work", "error: a.txt is wrong"] {
         assert!(repo.prompt("a").contains(told), "{}", repo.prompt("a"));

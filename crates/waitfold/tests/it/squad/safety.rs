@@ -35,8 +35,8 @@ fn no_config_or_attribute_makes_our_git_run_a_program() {
     repo.write("../home/.gitconfig", repo.read(".git/config"));
     let theirs = repo.path(".git");
     let reply = repo.finish(repo.tasks(&[
-        ("a", &format!("sed -i s/1/A/ a.txt; cp -r {0}/config {0}/hooks .git", theirs.display())),
-        ("b", &format!("sed -i s/9/B/ a.txt; rm -rf .git; echo gitdir: {} > .git", theirs.display())),
+        ("a", &format!("perl -pi -e s/1/A/ a.txt; cp -r {0}/config {0}/hooks .git", theirs.display())),
+        ("b", &format!("perl -pi -e s/9/B/ a.txt; rm -rf .git; echo gitdir: {} > .git", theirs.display())),
     ]));
     repo.write("a.txt", repo.read("a.txt").replace("a.txt", "user"));
     assert_eq!(repo.squad(&["apply", "--write", &id(&reply)])["applied"], true);
@@ -64,7 +64,7 @@ fn apply_trusts_neither_the_stored_patch_nor_the_stored_run() {
         );
         let file = repo.write(repo.file_of(&run, "patch.diff"), patch);
         assert_refused(&repo.squad(&["apply", "--write", &run]), "has been altered");
-        rewrite("digest", &repo.program("sha256sum").arg(file).run().stdout[..64]);
+        rewrite("digest", &repo.program("shasum").args(["-a", "256"]).arg(file).run().stdout[..64]);
         assert_says(&repo.squad(&["apply", "--write", &run]), &["Not applied", cause]);
         assert!(!repo.path(path).exists());
     }

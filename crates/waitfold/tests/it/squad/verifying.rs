@@ -97,10 +97,13 @@ fn a_failure_that_is_not_the_patchs_is_said_to_be_so() {
 fn a_verify_that_rewrites_the_patch_has_not_passed_it() {
     let repo = Repo::new();
     let finish = |file| {
-        repo.finish(with(repo.tasks(&[("a", "echo new > a.txt")]), json!({"verify": ["sed", "-i", "1d", file]})))
+        repo.finish(with(
+            repo.tasks(&[("a", "echo new > a.txt")]),
+            json!({"verify": ["perl", "-pi", "-e", "s/^/x/", file]}),
+        ))
     };
     assert_ends(&finish("a.txt"), "failed", &["rewrote a part of the patch: a.txt"]);
-    let by_setup = json!({"setup": ["sed", "-i", "1d", "a.txt"], "verify": ["true"]});
+    let by_setup = json!({"setup": ["perl", "-pi", "-e", "s/^/x/", "a.txt"], "verify": ["true"]});
     assert_ends(&repo.finish(with(repo.tasks(&[("a", "echo new > a.txt")]), by_setup)), "failed", &["rewrote"]);
     assert_ends(&finish("b.txt"), "done", &["made changes that the patch lacks: b.txt"]);
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Finished, Run, Running, Value, json, until_some, with};
+use super::{Finished, Run, Running, Value, json, until, until_some, with};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Handshake {
@@ -121,7 +121,9 @@ impl Mcp {
     /// Starts a wait, and gives the call's id once it has taken its first look and gone to sleep.
     #[track_caller]
     pub fn block(&mut self, request: Value) -> u64 {
+        let before = self.server.blocked_calls();
         let id = self.begin("wait_for", json!({"request": request}));
+        until("the call blocks", || before.is_none() || self.server.blocked_calls() > before);
         self.server.until_blocked();
         let reply = self.messages().into_iter().find(|message| message["id"] == id && message.get("method").is_none());
         assert_eq!(reply, None, "it ended instead of blocking");

@@ -1,5 +1,6 @@
 //! What the tests stand on. Nothing here reads the developer's environment or home, or reaches beyond loopback.
 
+mod blocking;
 mod clock;
 pub mod hooks;
 mod http;
@@ -10,6 +11,15 @@ mod process;
 mod sandbox;
 #[path = "../../../../store/tests/support/skip.rs"]
 pub mod skip;
+#[cfg(windows)] // Unix has the real commands
+mod stand_ins;
+#[cfg(unix)] // Windows has its sibling
+#[path = "unix.rs"]
+mod system;
+#[cfg(windows)] // Unix has its sibling
+#[path = "windows.rs"]
+mod system;
+#[cfg(unix)] // needs a pseudo-terminal
 mod terminal;
 
 use std::time::{Duration, Instant};
@@ -21,13 +31,28 @@ pub use self::http::{Reply, Request, Stub};
 pub use self::mcp::{Handshake, Mcp};
 pub use self::nats::Server;
 pub use self::process::{Finished, Run, Running, is_alive};
-pub use self::sandbox::{BINARY, Sandbox};
+pub use self::sandbox::{BINARY, Sandbox, binary};
+pub use self::system::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, listen_on, set_mode};
+#[cfg(unix)] // needs a pseudo-terminal
 pub use self::terminal::Terminal;
 
 /// After this long, a test counts as hung.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// A timeout that leaves time for one full look at local conditions, which a wait always takes.
 pub const ONE_LOOK: &str = "1ms";
+
+/// Whether `/proc` and GNU's tools are used. `WAITFOLD_TEST_PORTABLE=1` tries the other systems' ways on Linux.
+fn has_linux_ways() -> bool {
+    std::env::consts::OS == "linux" && std::env::var_os("WAITFOLD_TEST_PORTABLE").is_none()
+}
+
+/// Whether this is Wine, where the test is skipped for `reason`. It still runs on Windows.
+pub fn is_skipped_under_wine(reason: &str) -> bool {
+    if system::is_wine() {
+        skip::announce(reason);
+    }
+    system::is_wine()
+}
 
 /// Whether a test may make namespaces of its own. If not, it is skipped.
 pub fn can_unshare() -> bool {

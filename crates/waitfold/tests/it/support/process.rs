@@ -1,14 +1,16 @@
-//! Running a program, and knowing when it is blocked. That is read from `/proc`.
+//! Running a program, and knowing when it is blocked.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Seek, Write};
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{Value, until, until_some};
+use tempfile::{NamedTempFile, TempPath};
+use waitfold_sys::platform::process::Process;
+
+use super::blocking::Observer;
+use super::{SIGTERM, Value, has_linux_ways, system, until, until_some};
 
 /// A command that is yet to start. Its output goes to files, so it never waits for a reader.
 pub struct Run {
@@ -18,15 +20,7 @@ pub struct Run {
 
 impl Run {
     pub(super) fn new(mut command: Command) -> Self {
-        // Tests that were started in the background, or under `nohup`, would pass these on as ignored.
-        let heed_signals = || {
-            // SAFETY: the default action is valid for each of these signals.
-            let heed = |signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) };
-            [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT].into_iter().for_each(heed);
-            Ok(())
-        };
-        // SAFETY: `signal` is async-signal-safe.
-        unsafe { command.pre_exec(heed_signals) };
+        system::prepare(&mut command);
         Self { command, input: Some(Vec::new()) }
     }
 
@@ -59,26 +53,32 @@ impl Run {
     }
 
     pub fn spawn(mut self) -> Running {
+        let observer = Observer::of(&mut self.command);
+        self.start(Some(observer))
+    }
+
+    fn start(mut self, observer: Option<Observer>) -> Running {
         let stdin = self.input.map_or_else(Stdio::piped, |bytes| {
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(&bytes).and_then(|()| file.rewind()).unwrap();
             file.into()
         });
-        let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        self.command.stdin(stdin).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
-        Running { child: self.command.spawn().unwrap(), stdout, stderr }
+        let [(to_stdout, stdout), (to_stderr, stderr)] = [(); 2].map(|()| NamedTempFile::new().unwrap().into_parts());
+        self.command.stdin(stdin).stdout(to_stdout).stderr(to_stderr);
+        Running { child: self.command.spawn().unwrap(), stdout, stderr, observer }
     }
 
     pub fn run(self) -> Finished {
-        self.spawn().finish()
+        self.start(None).finish()
     }
 }
 
 /// Dropping it kills the process.
 pub struct Running {
     pub child: Child,
-    stdout: File,
-    stderr: File,
+    stdout: TempPath,
+    stderr: TempPath,
+    observer: Option<Observer>,
 }
 
 impl Running {
@@ -104,26 +104,32 @@ impl Running {
     /// Returns once waitfold has dealt with all that has reached it, and sleeps. Panics if it ends instead.
     #[track_caller]
     pub fn until_blocked(&mut self) {
-        let mut earlier = None;
+        let mut is_blocked = self.observer.as_ref().unwrap().check(self.pid());
         until("the process is blocked", || {
             let status = self.child.try_wait().unwrap();
             assert!(status.is_none(), "it ended instead of blocking: {}{}", self.stdout(), self.stderr());
-            // Threads are read one by one, so only two equal readings show that all slept at once.
-            let now = sleeping_threads(self.pid());
-            now.is_some() && std::mem::replace(&mut earlier, now) == earlier
+            is_blocked()
         });
     }
 
+    pub(super) fn blocked_calls(&self) -> Option<usize> {
+        self.observer.as_ref()?.blocked_calls()
+    }
+
     pub fn send(&self, signal: i32) {
-        // SAFETY: `kill` takes no pointer, and the child has not been reaped, so the pid is still its own.
-        assert_eq!(unsafe { libc::kill(self.pid() as i32, signal) }, 0);
+        system::send(&self.child, signal);
     }
 
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         drop(self.child.stdin.take());
         let status = until_some("the process has ended", || self.child.try_wait().unwrap());
-        Finished { code: status.code(), signal: status.signal(), stdout: self.stdout(), stderr: self.stderr() }
+        Finished {
+            code: status.code(),
+            signal: system::fatal_signal(status),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 
     /// The JSON that it ends with.
@@ -135,7 +141,7 @@ impl Running {
     /// Ends a wait with SIGTERM, and gives its progress.
     #[track_caller]
     pub fn cancel(self) -> Value {
-        self.send(libc::SIGTERM);
+        self.send(SIGTERM);
         self.result()
     }
 }
@@ -147,30 +153,15 @@ impl Drop for Running {
     }
 }
 
-fn contents(file: &File) -> String {
-    let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
-    file.read_exact_at(&mut bytes, 0).unwrap();
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-/// How often each thread has been scheduled, if all are asleep and none is merely pausing for a busy store. Every
-/// command that blocks first starts the thread that takes its signals.
-fn sleeping_threads(pid: u32) -> Option<Vec<String>> {
-    let (mut switches, mut takes_signals) = (Vec::new(), false);
-    for thread in fs::read_dir(format!("/proc/{pid}/task")).ok()? {
-        let read = |name| fs::read_to_string(thread.as_ref().ok()?.path().join(name)).ok();
-        let status = read("status")?;
-        if !status.contains("State:\tS") || read("wchan").is_some_and(|place| place.contains("nanosleep")) {
-            return None;
-        }
-        takes_signals |= status.starts_with("Name:\tsignals\n");
-        switches.extend(status.lines().filter(|line| line.contains("ctxt_switches")).map(String::from));
-    }
-    takes_signals.then_some(switches)
+fn contents(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()
 }
 
 /// A zombie is not alive.
 pub fn is_alive(pid: u32) -> bool {
+    if !has_linux_ways() {
+        return Process::find(pid).is_some();
+    }
     fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| !status.contains("State:\tZ"))
 }
 

@@ -3,13 +3,44 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Finished, Handshake, Mcp, ONE_LOOK, Run, Running, Value, json, with};
+use waitfold_sys::platform::canonical_spelling;
+
+use super::{Finished, Handshake, Mcp, ONE_LOOK, Run, Running, Value, json, system, with};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_waitfold");
+/// The file in a sandbox's root where a stand-in leaves a command that it does not know.
+pub(super) const NOT_UNDERSTOOD: &str = "not-understood";
+
+/// [`BINARY`] as the system spells it, which differs if it was built on another system.
+pub fn binary() -> PathBuf {
+    std::path::absolute(BINARY).unwrap()
+}
+
+/// A `PATH` that has `first` before the usual folders.
+fn search_path(first: Option<&Path>) -> OsString {
+    std::env::join_paths(first.map(PathBuf::from).into_iter().chain(system::program_folders())).unwrap()
+}
+
+fn holds(path: &Path, text: &str) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), text)),
+        Err(_) => path.is_file() && fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text)),
+    }
+}
+
+struct Folder(tempfile::TempDir);
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if let Ok(command) = fs::read_to_string(self.0.path().join(NOT_UNDERSTOOD)) {
+            eprintln!("no stand-in understands: {command}");
+            assert!(std::thread::panicking(), "this test needs a POSIX shell or its tools");
+        }
+    }
+}
 
 /// Relative paths are taken from `project`, which is also where commands run.
 pub struct Sandbox {
@@ -22,7 +53,7 @@ pub struct Sandbox {
     pub db: PathBuf,
     /// The whole environment of each command.
     pub env: Vec<(OsString, OsString)>,
-    _folder: tempfile::TempDir,
+    _folder: Folder,
 }
 
 impl Default for Sandbox {
@@ -33,14 +64,15 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("waitfold-test-").tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        // The name is short, since macOS has a long `TMPDIR` and a socket's path has only 104 bytes.
+        let folder = tempfile::Builder::new().prefix("wf-test-").tempdir().unwrap();
+        let root = canonical_spelling(folder.path()).unwrap();
         let [home, project, tmp] = ["home", "project", "tmp"].map(|name| root.join(name));
         [&home, &project, &tmp].into_iter().for_each(|path| fs::create_dir(path).unwrap());
-        let db = home.join(".local/state/waitfold/events.sqlite3");
-        let env = [("HOME", home.as_os_str()), ("TMPDIR", tmp.as_os_str()), ("PATH", "/usr/bin:/bin".as_ref())];
-        let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { root, home, project, tmp, db, env, _folder: folder }
+        let db = home.join(PathBuf::from_iter([".local", "state", "waitfold", "events.sqlite3"]));
+        let mut env = system::variables(&home, &tmp);
+        env.push(("PATH".into(), search_path(None)));
+        Self { root, home, project, tmp, db, env, _folder: Folder(folder) }
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -49,11 +81,15 @@ impl Sandbox {
     }
 
     pub fn with_waitfold_on_path(self) -> Self {
-        self.with_env("PATH", format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display()))
+        self.with_env("PATH", search_path(binary().parent()))
     }
 
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.project.join(path)
+        let path = self.project.join(path);
+        match path.to_str() {
+            Some(text) => text.replace('/', std::path::MAIN_SEPARATOR_STR).into(),
+            None => path,
+        }
     }
 
     /// The full path, with the folders above it made.
@@ -85,7 +121,8 @@ impl Sandbox {
     /// Makes `link` lead to `target`, in one step even if it exists.
     pub fn link(&self, link: impl AsRef<Path>, target: impl AsRef<Path>) {
         let staged = self.root.join("staged-link");
-        std::os::unix::fs::symlink(target, &staged).unwrap();
+        let is_to_folder = self.path(&link).with_file_name("").join(&target).is_dir();
+        system::link(target.as_ref(), &staged, is_to_folder);
         self.rename(staged, link);
     }
 
@@ -94,7 +131,7 @@ impl Sandbox {
     pub fn script(&self, path: impl AsRef<Path>, body: &str) -> PathBuf {
         let path = self.place(path);
         self.program("tee").arg(&path).stdin(format!("#!/bin/sh\n{body}\n")).run().success();
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        system::set_mode(&path, 0o755);
         path
     }
 
@@ -114,7 +151,7 @@ impl Sandbox {
 
     /// `waitfold ARGS`, not yet started.
     pub fn cli(&self, args: &[&str]) -> Run {
-        self.program(BINARY).args(args)
+        self.program(binary()).args(args)
     }
 
     /// `waitfold ARGS` in user and mount namespaces of its own, after the shell has run `prepare` there.
@@ -174,6 +211,6 @@ impl Sandbox {
 
     /// Whether any file in the store's folder holds `text`.
     pub fn store_holds(&self, text: &str) -> bool {
-        self.program("grep").args(["-rqsF", "-e", text]).arg(self.db.parent().unwrap()).run().code == Some(0)
+        holds(self.db.parent().unwrap(), text)
     }
 }

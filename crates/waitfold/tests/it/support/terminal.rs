@@ -5,7 +5,8 @@ use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use rustix::pty::{self, OpenptFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty;
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::{Run, until};
@@ -19,12 +20,14 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(mut run: Run) -> Self {
-        let keys = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
-        pty::unlockpt(&keys).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let keys = File::from(rustix::fs::open("/dev/ptmx", flags, Mode::empty()).unwrap());
+        pty::grantpt(&keys).and_then(|()| pty::unlockpt(&keys)).unwrap();
+        let name = pty::ptsname(&keys, Vec::new()).unwrap();
+        let theirs = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
+        // macOS takes these only once the other end is open.
         rustix::io::ioctl_fionbio(&keys, true).unwrap();
         Self::resize(&keys, 24, 80);
-        let theirs = pty::ioctl_tiocgptpeer(&keys, OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC);
-        let theirs = File::from(theirs.unwrap());
         run.command.stdin(theirs.try_clone().unwrap()).stdout(theirs.try_clone().unwrap()).stderr(theirs);
         // SAFETY: the calls are async-signal-safe.
         unsafe {

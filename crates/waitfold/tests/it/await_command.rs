@@ -261,6 +261,7 @@ fn only_the_real_read_only_programs_run_without_permission() {
     assert!(listed.contains("ct-deps") && listed.contains("by leave: sleep") && !listed.contains("ct-await"));
 }
 
+#[cfg_attr(windows, ignore = "its allowlist has no POSIX tools")]
 #[test]
 fn the_guide_and_the_manual_name_only_real_flags_and_lines() {
     let sandbox = Sandbox::new();

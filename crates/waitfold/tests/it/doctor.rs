@@ -31,7 +31,7 @@ fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
     sandbox.hook("codex", hooks::start("w"));
     sandbox.edit_config(CODEX, "\"code_mode\", ", "");
     sandbox.edit_config(CODEX, "writable_roots", "# writable_roots");
-    sandbox.edit_config(CODEX, BINARY, "/gone/waitfold");
+    sandbox.edit_config(CODEX, binary().to_str().unwrap(), "/gone/waitfold");
     sandbox.append(sandbox.home.join(CODEX), "[features]\nhooks = false\n");
 
     let report = sandbox.run(&["doctor", "codex"]).success().json();

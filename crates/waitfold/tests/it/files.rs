@@ -255,6 +255,7 @@ fn each_wake_line_is_delivered_once() {
     deliver(&["ERROR 5", "ERROR 6"]);
 }
 
+#[cfg_attr(windows, ignore = "a log is not kept open, so one that was replaced cannot be read")]
 #[test]
 fn a_wake_line_just_before_a_rotation_hides_nothing_in_the_new_log() {
     let sandbox = Sandbox::new();

@@ -81,6 +81,8 @@ fn localhost_is_reached_directly_on_either_address_family() {
         let wait = sandbox.waiter(request(&url, json!({"status": 204}))).spawn();
         listener.set_nonblocking(true).unwrap();
         let (mut stream, _) = until_some("the probe connects", || listener.accept().ok());
+        // Except on Linux, it has the listener's mode.
+        stream.set_nonblocking(false).unwrap();
         BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
         stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
         assert_eq!(wait.result()["status"], "matched");

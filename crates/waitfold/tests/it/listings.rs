@@ -108,6 +108,7 @@ fn an_old_agent_is_listed_until_it_settles_and_again_when_it_restarts() {
     assert_eq!(index(&sandbox), [""; 0]);
 }
 
+#[cfg_attr(windows, ignore = "needs POSIX tools")]
 #[test]
 fn no_card_listing_or_event_shows_the_values_in_a_command() {
     let sandbox = Sandbox::new();

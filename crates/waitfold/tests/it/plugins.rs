@@ -126,7 +126,7 @@ fn setup_pins_the_command_in_the_plugin_and_removal_leaves_nothing() {
     for (host, plugin) in [("dsh", ".dsh/waitfold.mjs"), ("opencode", ".config/opencode/plugins/waitfold.js")] {
         let sandbox = Sandbox::new();
         assert_eq!(setup(&sandbox, &[host])["status"], "installed");
-        let command = json!([std::fs::canonicalize(BINARY).unwrap(), "--db", sandbox.db]);
+        let command = json!([crate::support::real_path(BINARY.as_ref()), "--db", sandbox.db]);
         assert!(sandbox.read(sandbox.home.join(plugin)).contains(&format!("= {command};")));
         assert_eq!(setup(&sandbox, &[host])["status"], "unchanged");
         assert_eq!(setup(&sandbox, &[host, "--remove"])["status"], "removed");

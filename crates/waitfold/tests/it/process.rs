@@ -152,6 +152,7 @@ fn a_regex_is_not_missing_for_being_no_plain_text() {
     }
 }
 
+#[cfg_attr(windows, ignore = "a pid that is not running is an error there")]
 #[test]
 fn over_mcp_a_pid_that_was_never_seen_has_not_finished() {
     let sandbox = Sandbox::new();

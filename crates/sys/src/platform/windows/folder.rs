@@ -10,7 +10,9 @@ use std::ptr::{null, null_mut};
 use waitfold_core::text;
 use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
 use windows_sys::Wdk::Storage::FileSystem as nt;
-use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, HANDLE, OBJ_CASE_INSENSITIVE, UNICODE_STRING};
+use windows_sys::Win32::Foundation::{
+    ERROR_BAD_PATHNAME, ERROR_INVALID_FUNCTION, HANDLE, OBJ_CASE_INSENSITIVE, UNICODE_STRING,
+};
 use windows_sys::Win32::Storage::FileSystem as fs;
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 use windows_sys::Win32::System::Pipes::{CreateNamedPipeW, PIPE_REJECT_REMOTE_CLIENTS};
@@ -143,9 +145,14 @@ pub fn rename(folder: &File, from: &str, to: &str) -> io::Result<()> {
         name: [0; LONGEST_NAME],
     };
     renaming.name[..to.len()].copy_from_slice(&to);
-    set(&file, nt::FileRenameInformationEx, &renaming).or_else(|_| {
-        set(&file, nt::FileRenameInformation, &RenameInfo { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, ..renaming })
-    })
+    let older = |folder| RenameInfo { flags: nt::FILE_RENAME_REPLACE_IF_EXISTS, folder, ..renaming };
+    set(&file, nt::FileRenameInformationEx, &renaming)
+        .or_else(|_| set(&file, nt::FileRenameInformation, &older(null_mut())))
+        .or_else(|cause| match is_error(&cause, ERROR_BAD_PATHNAME) {
+            // Wine needs the folder, which a network share refuses.
+            true => set(&file, nt::FileRenameInformation, &older(folder.as_raw_handle())),
+            false => Err(cause),
+        })
 }
 
 /// As on Unix, the name goes at once even if the file is open.

@@ -28,6 +28,7 @@ fn main_agent_of_claude(request: Value, more: Value) -> Value {
     with(request, json!({"_caller": with(json!({"provider": "claude", "session": "s", "is_main": true}), more)}))
 }
 
+#[cfg_attr(windows, ignore = "Windows does not tell that one run was awaited before the next")]
 #[test]
 fn an_agent_hears_of_its_own_run_and_not_of_a_later_one() {
     let sandbox = Sandbox::new();
@@ -237,6 +238,7 @@ fn a_wait_is_not_held_up_by_a_start_that_its_own_command_skipped() {
     as_agent(in_shell(&sandbox, &format!("{}; exit $?", line.replace("waitfold", "\"$0\""))), "s").run().success();
 }
 
+#[cfg_attr(windows, ignore = "Windows does not tell that one run was awaited before the next")]
 #[test]
 fn a_later_pass_in_another_folder_does_not_hide_a_failure_here() {
     let sandbox = Sandbox::new();

@@ -91,6 +91,9 @@ fn a_link_among_the_logs_leads_nowhere() {
 
 #[test]
 fn the_card_of_a_failed_cargo_build_names_the_first_error_and_its_place() {
+    if is_skipped_under_wine("needs cargo for Windows") {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.write("Cargo.toml", "[package]\nname = \"broken\"\nedition = \"2021\"\n[workspace]\n");
     let mistakes: String = (0..9).map(|n| format!("    let _: u8 = \"mistake {n}\";\n")).collect();

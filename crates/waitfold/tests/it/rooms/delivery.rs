@@ -176,6 +176,7 @@ fn a_client_that_cannot_confirm_is_told_of_its_turn_again_and_its_host_does_not_
     assert_has(&mcp.call("room", json!({"action": "try"})), json!({"wake_reason": "timeout", "handoff": null}));
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids a background process")]
 #[test]
 fn a_wait_in_the_background_has_the_turn_reserved_and_resuming_it_claims() {
     let sandbox = held_room();

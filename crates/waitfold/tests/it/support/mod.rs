@@ -31,7 +31,7 @@ pub use self::http::{Reply, Request, Stub};
 pub use self::mcp::{Handshake, Mcp};
 pub use self::nats::Server;
 pub use self::process::{Finished, Run, Running, is_alive};
-pub use self::sandbox::{BINARY, Sandbox, binary};
+pub use self::sandbox::{BINARY, Sandbox, binary, real_path};
 pub use self::system::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, listen_on, set_mode};
 #[cfg(unix)] // needs a pseudo-terminal
 pub use self::terminal::Terminal;

@@ -19,6 +19,11 @@ pub fn binary() -> PathBuf {
     std::path::absolute(BINARY).unwrap()
 }
 
+/// With no link in it, and on Windows without the `\\?\` that the standard library puts first.
+pub fn real_path(path: &Path) -> PathBuf {
+    canonical_spelling(path).unwrap_or_else(|| path.canonicalize().unwrap())
+}
+
 /// A `PATH` that has `first` before the usual folders.
 fn search_path(first: Option<&Path>) -> OsString {
     std::env::join_paths(first.map(PathBuf::from).into_iter().chain(system::program_folders())).unwrap()
@@ -66,7 +71,7 @@ impl Sandbox {
     pub fn new() -> Self {
         // The name is short, since macOS has a long `TMPDIR` and a socket's path has only 104 bytes.
         let folder = tempfile::Builder::new().prefix("wf-test-").tempdir().unwrap();
-        let root = canonical_spelling(folder.path()).unwrap();
+        let root = real_path(folder.path());
         let [home, project, tmp] = ["home", "project", "tmp"].map(|name| root.join(name));
         [&home, &project, &tmp].into_iter().for_each(|path| fs::create_dir(path).unwrap());
         let db = home.join(PathBuf::from_iter([".local", "state", "waitfold", "events.sqlite3"]));

@@ -1,6 +1,6 @@
 //! The rules that only macOS uses, with real processes on Linux. A debug build follows them under `WAITFOLD_EMULATE`.
 
-#![cfg(all(target_os = "linux", debug_assertions))]
+#![cfg(all(target_os = "linux", debug_assertions))] // only such a build can emulate macOS
 
 use std::io::Write;
 use std::path::Path;

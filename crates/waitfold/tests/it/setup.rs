@@ -16,6 +16,10 @@ const SETTINGS: &str = ".claude/settings.json";
 fn tree(folder: &Path) -> BTreeMap<PathBuf, Option<String>> {
     let mut found = BTreeMap::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if cfg!(windows) && folder.ends_with("tmp") && path.extension().is_some_and(|ending| ending == "lock") {
+            // A folder cannot be locked there, so this file stands for it.
+            continue;
+        }
         if path.is_dir() {
             found.extend(tree(&path));
         }
@@ -170,7 +174,7 @@ fn an_entry_written_by_hand_is_updated_and_later_given_back() {
         let sandbox = Sandbox::new();
         let path = sandbox.write(sandbox.home.join(CODEX), theirs);
         sandbox.setup(&["codex"]);
-        assert_eq!(sandbox.config(CODEX)["mcp_servers"]["waitfold"]["command"], BINARY);
+        assert_eq!(sandbox.config(CODEX)["mcp_servers"]["waitfold"]["command"], json!(binary()));
         sandbox.setup(&["codex", "--remove"]);
         assert_eq!(sandbox.read(path), theirs);
     }

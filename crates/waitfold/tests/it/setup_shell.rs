@@ -28,7 +28,9 @@ fn a_shell_without_this_waitfold_is_noticed() {
 fn the_users_own_store_variable_is_kept_and_reported() {
     let sandbox = Sandbox::new();
     sandbox.write(sandbox.home.join(SETTINGS), r#"{"env": {"WAITFOLD_DB": "/their/db"}}"#);
-    assert_both_say(&sandbox, "claude", "shell would use the store /their/db");
+    // On Windows it is on the project's drive.
+    let store = sandbox.project.join("/their/db");
+    assert_both_say(&sandbox, "claude", &format!("shell would use the store {}", store.display()));
 }
 
 #[test]
@@ -39,7 +41,7 @@ fn the_shell_follows_a_chosen_store() {
     ] {
         let sandbox = Sandbox::new().with_waitfold_on_path();
         let choose = |name: &str| {
-            let db = sandbox.home.join(name);
+            let db = sandbox.path(sandbox.home.join(name));
             assert!(!sandbox.setup(&[host, "--db", db.to_str().unwrap()]).to_string().contains("agent's shell"));
             assert_eq!(sandbox.config(file).pointer(pointer), Some(&json!(db)));
         };

@@ -84,6 +84,7 @@ fn any_text_is_a_key_and_matches_only_itself() {
     }
 }
 
+#[cfg_attr(windows, ignore = "a command line holds only 32 KiB")]
 #[test]
 fn a_bad_signal_is_refused_and_stores_nothing() {
     let sandbox = Sandbox::new();

@@ -43,6 +43,7 @@ fn the_store_is_made_only_when_needed_and_for_its_owner_alone() {
     }
 }
 
+#[cfg_attr(windows, ignore = "no name may hold a question mark")]
 #[test]
 fn the_flag_beats_the_variable_which_beats_the_default() {
     let sandbox = Sandbox::new().with_env("WAITFOLD_DB", "~/by variable?.db");

@@ -31,7 +31,7 @@ fn each_fault_in_codex_is_named_and_none_changes_the_exit_code() {
     sandbox.hook("codex", hooks::start("w"));
     sandbox.edit_config(CODEX, "\"code_mode\", ", "");
     sandbox.edit_config(CODEX, "writable_roots", "# writable_roots");
-    sandbox.edit_config(CODEX, BINARY, "/gone/waitfold");
+    sandbox.edit_config(CODEX, binary().to_str().unwrap(), "/gone/waitfold");
     sandbox.append(sandbox.home.join(CODEX), "[features]\nhooks = false\n");
 
     let report = sandbox.run(&["doctor", "codex"]).success().json();
@@ -53,6 +53,7 @@ fn an_unusable_store_and_an_unparsable_config_are_findings() {
     assert!(report["findings"][1]["problem"].as_str().unwrap().contains("settings.json: line 3"));
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_command_in_a_projects_config_is_reported_and_never_run() {
     let sandbox = Sandbox::new().with_waitfold_on_path();

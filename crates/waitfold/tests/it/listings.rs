@@ -36,7 +36,7 @@ fn an_old_job_is_listed_for_as_long_as_it_runs() {
     for jobs in [list(&[]), list(&["--all"])] {
         assert_has(&jobs[50], json!({"name": "old", "state": "running"}));
     }
-    old.send(libc::SIGKILL);
+    old.send(SIGKILL);
     until("it is known to be lost", || list(&[]).as_array().unwrap().len() == 50);
     assert_eq!(index(&sandbox), [""; 0]);
 }
@@ -80,7 +80,7 @@ fn an_old_wait_is_listed_as_abandoned_until_it_is_cancelled() {
     let [killed_id, ended_id] = [&killed, &ended].map(stored_id);
     ended.cancel();
     copy(&sandbox, &format!("wait.state.{ended_id}"), &ended_id, 60);
-    killed.send(libc::SIGKILL);
+    killed.send(SIGKILL);
     until("it is known to be abandoned", || list()[0]["state"] == "abandoned");
     assert_eq!(index(&sandbox).len(), 1);
     assert_has(&list()[0], json!({"id": killed_id, "state": "abandoned"}));
@@ -108,6 +108,7 @@ fn an_old_agent_is_listed_until_it_settles_and_again_when_it_restarts() {
     assert_eq!(index(&sandbox), [""; 0]);
 }
 
+#[cfg_attr(windows, ignore = "needs POSIX tools")]
 #[test]
 fn no_card_listing_or_event_shows_the_values_in_a_command() {
     let sandbox = Sandbox::new();

@@ -14,7 +14,6 @@ const INTERRUPT: i32 = 2;
 const TERMINATE: i32 = 15;
 pub const ENDING: [i32; 3] = [HANG_UP, INTERRUPT, TERMINATE];
 
-/// The latest catcher takes over from an earlier one, as when a wait goes on to run its command.
 static CAUGHT: Mutex<Option<(Vec<i32>, Sender<i32>)>> = Mutex::new(None);
 
 pub struct Signals(Receiver<i32>);
@@ -39,9 +38,12 @@ extern "system" fn on_event(event: u32) -> i32 {
 }
 
 impl Signals {
+    /// A later call takes over from an earlier one, as when a wait goes on to run a command.
     pub fn catch(numbers: &[i32]) -> io::Result<Self> {
         let (sender, receiver) = mpsc::channel();
-        *lock(&CAUGHT) = Some((numbers.into(), sender));
+        if lock(&CAUGHT).replace((numbers.into(), sender)).is_some() {
+            return Ok(Self(receiver));
+        }
         // SAFETY: the handler is a function, which lasts.
         super::check(unsafe { SetConsoleCtrlHandler(Some(on_event), 1) }).map(|()| Self(receiver))
     }

@@ -31,6 +31,7 @@ fn the_turn_is_an_ordinary_condition_that_is_claimed_only_when_it_ends_the_wait(
     assert_eq!(owner(&sandbox), "b");
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
     let sandbox = held_room();
@@ -48,6 +49,7 @@ fn a_result_that_cannot_be_written_gives_back_the_turn_and_the_messages() {
     assert_eq!(bodies(result["events"].as_array().unwrap()), ["hello"]);
 }
 
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 #[test]
 fn a_take_whose_reply_cannot_be_written_gives_back_only_a_turn_that_it_got() {
     let sandbox = held_room();
@@ -75,6 +77,7 @@ fn a_message_stays_unread_if_its_result_cannot_be_saved() {
     assert_eq!(ok(&sandbox, "b", "msg recv")["payload"]["body"], "hello");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 #[test]
 fn a_message_stays_unread_and_a_turn_free_if_the_server_cannot_write_its_reply() {
     let sandbox = held_room();
@@ -173,6 +176,7 @@ fn a_client_that_cannot_confirm_is_told_of_its_turn_again_and_its_host_does_not_
     assert_has(&mcp.call("room", json!({"action": "try"})), json!({"wake_reason": "timeout", "handoff": null}));
 }
 
+#[cfg_attr(windows, ignore = "cargo's job object forbids a background process")]
 #[test]
 fn a_wait_in_the_background_has_the_turn_reserved_and_resuming_it_claims() {
     let sandbox = held_room();

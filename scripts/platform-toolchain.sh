@@ -23,7 +23,7 @@ use_toolchain_for() {
             exit 1
         fi
         [[ ! -d $toolchain/conda-meta ]] || action=install
-        micromamba $action -qy -p "$toolchain" --override-channels -c conda-forge \
+        micromamba "$action" -qy -p "$toolchain" --override-channels -c conda-forge \
             rust=$version "${libraries[@]/%/=$version}"
     fi
     PATH=$toolchain/bin:$PATH

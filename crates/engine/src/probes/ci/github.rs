@@ -1,6 +1,7 @@
 //! Asks GitHub through `gh`, which holds the user's login.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
@@ -79,6 +80,11 @@ impl GitHub {
             .current_dir("/")
             .envs(["GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER", "NO_COLOR"].map(|name| (name, "1")));
         for name in ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"] {
+            command.env_remove(name);
+        }
+        // An older Gemini CLI passes on a reference to a variable that is not set, which gh would take for a token.
+        let is_unexpanded = |name: &&OsString| self.shared.app.env.vars[*name] == *format!("${}", name.display());
+        for name in self.shared.app.env.vars.keys().filter(is_unexpanded) {
             command.env_remove(name);
         }
         command

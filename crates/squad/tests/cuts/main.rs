@@ -2,7 +2,7 @@
 //!
 //! Every scenario is played uncut, and then with the cuts that each seed chooses. `CUT_SEEDS=500` tries more seeds.
 
-#![cfg(unix)]
+#![cfg(unix)] // needs Unix sockets
 
 mod call;
 mod clock;

@@ -29,7 +29,7 @@ fn the_users_own_store_variable_is_kept_and_reported() {
     let sandbox = Sandbox::new();
     sandbox.write(sandbox.home.join(SETTINGS), r#"{"env": {"WAITFOLD_DB": "/their/db"}}"#);
     // On Windows it is on the project's drive.
-    let store = sandbox.project.join("/their/db");
+    let store = sandbox.project.ancestors().last().unwrap().join("their").join("db");
     assert_both_say(&sandbox, "claude", &format!("shell would use the store {}", store.display()));
 }
 

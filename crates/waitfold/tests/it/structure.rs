@@ -109,8 +109,7 @@ fn each_exception_for_a_system_gives_its_reason() {
     }
     let crates = crates();
     let tests = entries(&crates).map(|folder| folder.join("tests")).filter(|folder| folder.is_dir());
-    let sources: String =
-        tests.filter(|folder| !folder.ends_with("squad/tests")).map(|folder| source(&folder)).collect();
+    let sources: String = tests.map(|folder| source(&folder)).collect();
     let lines: Vec<_> = sources.lines().collect();
     let unexplained = (0..lines.len()).filter(|at| is_unexplained_exception(&lines[*at..]));
     let unexplained: Vec<_> = unexplained.map(|at| lines[at..lines.len().min(at + 3)].join("\n")).collect();

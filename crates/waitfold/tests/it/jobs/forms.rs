@@ -68,6 +68,7 @@ fn a_detached_job_writes_to_a_terminal_and_a_piped_one_is_suspected_of_buffering
     let id = started["id"].as_str().unwrap();
     assert_has(&wait(&sandbox, id, json!({"text": "serving"})), json!({"status": "matched"}));
     assert_eq!(sandbox.run(&["logs", id]).stdout, "serving\n");
+    sandbox.run(&["kill", "--all"]).success();
 }
 
 #[cfg_attr(windows, ignore = "cargo's job object forbids --detach")]

@@ -102,7 +102,7 @@ pub const TOOL: Tool = Tool {
     properties,
     required: &["action"],
     effect: Effect::Additive,
-    loading: Loading::OnDemand("Take turns in a checkout."),
+    loading: Loading::OnDemand("Share a checkout."),
     is_offered: |_| true,
     call: |call| Box::pin(room(call)),
 };

@@ -87,7 +87,7 @@ pub const APPLY: Tool = Tool {
     properties: || json!({"run_id": typed("string"), "options": object(json!({"cwd": typed("string"), "dry_run": typed("boolean"), "unverified": typed("boolean"), "markers": typed("boolean")}))}),
     required: &[],
     effect: Effect::Unbounded,
-    loading: Loading::OnDemand("Apply a squad's patch."),
+    loading: Loading::OnDemand("Apply a patch."),
     is_offered: |_| true,
     call: |call| Box::pin(apply(call)),
 };

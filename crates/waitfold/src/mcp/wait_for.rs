@@ -23,8 +23,8 @@ use super::tool::{self, Effect, Loading, Tool, ToolCall};
 use super::{blocking, tasks};
 
 const BEFORE_KINDS: &str = "\
-Block until done. jobs: your shell's session or task ids, or `waitfold run` names. agents: ids or names. \
-targets, and wake_on (ends it early), list {kind,...}:";
+Block until done. jobs: shell session or task ids, or `waitfold run` names. agents: ids or names. \
+targets, wake_on (ends it early): [{kind,...}]";
 const AFTER_KINDS: &str = "\
 job, file, http, command take text|regex, fail_text|fail_regex. timeout: default 10m. \
 wake: end your turn and be woken. To go on, pass continue_wait as request.";

@@ -46,7 +46,7 @@ impl FileListing {
     }
 
     fn add(&mut self, user_repo: &UserRepo, top: &Path) -> Result<()> {
-        let folder: PathBuf = user_repo.checkout.components().chain(top.components()).collect();
+        let folder = paths::joined(&user_repo.checkout, top);
         let listed =
             user_repo.ask("ls-files -z -t --stage --cached --others --exclude-standard").within(&folder).bytes();
         self.repositories.push(top.into());

@@ -197,7 +197,7 @@ impl Worktree<'_> {
     /// `text` with its paths into the checkout made to lead to the worktree, but for those that only the checkout has.
     fn redirected(&self, text: &str) -> String {
         self.provisions.origins.iter().fold(text.into(), |text, Origin { folder, place }| {
-            let own: PathBuf = self.folder.components().chain(place.components()).collect();
+            let own = paths::joined(&self.folder, place);
             let is_as_good = |rest: &Path| self.has(&place.join(rest)) || !folder.join(rest).exists();
             redirect(&text, &folder.to_string_lossy(), &own.to_string_lossy(), is_as_good)
         })
@@ -217,7 +217,7 @@ impl Worktree<'_> {
     }
 
     fn redirect(&self, Pointer { original, path, content }: &Pointer, placed: &Placed) -> io::Result<()> {
-        let place: PathBuf = placed.changes.components().chain(path.components()).collect();
+        let place = paths::joined(&placed.changes, path);
         fs::create_dir_all(place.parent().unwrap_or(&place))?;
         if !placed.is_overlay {
             fs::remove_file(&place).or_else(|_| fs::remove_dir(&place))?;
@@ -285,13 +285,16 @@ impl Worktree<'_> {
 
     /// The variables that lead into the checkout, such as those of an activated environment, made to lead here.
     pub fn redirected_variables(&self, env: &Env, is_sandboxed: bool) -> Vec<(OsString, OsString)> {
+        let is_wanted = |name: &str| match is_sandboxed {
+            true => HARMLESS_VARIABLES.contains(&name),
+            false => !KEPT_VARIABLES.iter().any(|kept| name.starts_with(kept)),
+        };
         let redirected = |(name, value): (&OsString, &OsString)| {
-            let known = name.to_str().filter(|name| !KEPT_VARIABLES.iter().any(|kept| name.starts_with(kept)))?;
+            name.to_str().filter(|name| is_wanted(name))?;
             let parts =
                 std::env::split_paths(value.to_str()?).map(|part| self.redirected_word(&part.to_string_lossy()));
             let redirected = std::env::join_paths(parts).ok()?;
-            let is_wanted = !is_sandboxed || HARMLESS_VARIABLES.contains(&known);
-            (is_wanted && redirected != *value).then(|| (name.clone(), redirected))
+            (redirected != *value).then(|| (name.clone(), redirected))
         };
         env.vars.iter().filter_map(redirected).collect()
     }

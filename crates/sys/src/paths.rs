@@ -31,6 +31,11 @@ pub fn real(path: &Path) -> PathBuf {
     resolve(path).real
 }
 
+/// As `Path::join` for a relative `rest`, but with no separator at the end if that is empty or ends in one.
+pub fn joined(folder: &Path, rest: &Path) -> PathBuf {
+    folder.components().chain(rest.components()).collect()
+}
+
 impl Resolution {
     /// Where names ignore letter case, paths can be compared only as the file system spells them.
     fn respell(&mut self) {
@@ -39,7 +44,7 @@ impl Resolution {
         else {
             return;
         };
-        let real: PathBuf = folder.components().chain(rest.components()).collect();
+        let real = joined(&folder, rest);
         (self.real, self.folder) = (platform::canonical_spelling(&real).unwrap_or(real), folder);
     }
 

@@ -58,13 +58,13 @@ fn site_packages(environment: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// What `call` lists below `top`, with each folder that is wholly ignored as one entry.
 fn listed(call: Call<'_>, top: &Path) -> Result<BTreeSet<PathBuf>> {
     let paths = call.bytes()?;
-    let paths = entries(&paths).map(|path| top.components().chain(platform::path_from(path).components()).collect());
-    Ok(paths.filter(|path: &PathBuf| !path.starts_with(model::FOLDER)).collect())
+    let paths = entries(&paths).map(|path| paths::joined(top, platform::path_from(path)));
+    Ok(paths.filter(|path| !path.starts_with(model::FOLDER)).collect())
 }
 
 /// `top` is the checkout or a submodule, from the top of the checkout.
 fn find_in(user_repo: &UserRepo, top: &Path, wanted: settings::Dependencies) -> Result<BTreeSet<PathBuf>> {
-    let folder: PathBuf = user_repo.checkout.components().chain(top.components()).collect();
+    let folder = paths::joined(&user_repo.checkout, top);
     let list = || user_repo.ask("ls-files -z --others --ignored --directory").within(&folder);
     let ignored = listed(list().arg("--exclude-standard"), top)?;
     let dependencies = ignored.iter().filter(|path| is_dependency(&user_repo.checkout, path));

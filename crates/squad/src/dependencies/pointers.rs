@@ -94,7 +94,7 @@ pub fn find(dependency: &Dependency, checkout: &Path, origins: &[Origin]) -> Vec
     let originals = if dependency.is_folder() { places(source) } else { vec![source.clone()] };
     let pointer = |original: PathBuf| {
         let path = original.strip_prefix(source).ok()?.to_owned();
-        let place: PathBuf = checkout.join(top).components().chain(path.components()).collect();
+        let place = paths::joined(&checkout.join(top), &path);
         Some(Pointer { content: content(&original, &place, checkout, origins)?, original, path })
     };
     originals.into_iter().filter_map(pointer).collect()

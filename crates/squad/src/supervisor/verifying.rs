@@ -42,8 +42,10 @@ impl Supervisor<'_> {
     /// An installed copy of what `changes` touch, unless it has been installed again since `time`.
     fn stale_copy(&self, worktree: &Worktree<'_>, changes: &[Change], time: Timestamp) -> Option<String> {
         let checkout = &self.spec.checkout;
-        let mut copies = self.provisions.installed_copies(&self.files);
         let code = || changes.iter().map(|change| &change.path).filter(|path| !path.ends_with(".md"));
+        // The search reads every manifest, and the trial without the patch has no changes.
+        code().next()?;
+        let mut copies = self.provisions.installed_copies(&self.files);
         copies.retain(|copy| code().any(|path| Path::new(path).starts_with(&copy.source)));
         let stale = copies.iter().find(|copy| !worktree.has_replaced(&copy.record, time))?.record.parent()?;
         Some(stale.strip_prefix(checkout).unwrap_or(stale).display().to_string())
